@@ -1,0 +1,1 @@
+"""covary timed beside its peers. Run ``python -m benchmarks [SUITE ...]``."""

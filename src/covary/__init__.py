@@ -1,0 +1,72 @@
+"""Exact inference with multivariate Gaussians: say what you know, and get the rest."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from covary.errors import CovaryError, CovaryWarning
+
+if TYPE_CHECKING:
+    from covary import plot
+    from covary.distributions.gaussian import Gaussian, Posterior
+    from covary.distributions.joint_table import JointTable
+    from covary.distributions.transformed import Transformed
+    from covary.explorer import explore
+    from covary.regression.linear import regress
+    from covary.regression.process import GaussianProcess
+    from covary.tables.fitting import fit, outliers
+    from covary.tables.model import Model, load
+    from covary.tables.moments import Moments
+    from covary.tracking.statespace import StateSpace
+    from covary.tracking.tracker import Tracker
+
+__version__ = "0.1.0"
+__all__ = [
+    "CovaryError",
+    "CovaryWarning",
+    "Gaussian",
+    "GaussianProcess",
+    "JointTable",
+    "Model",
+    "Moments",
+    "Posterior",
+    "StateSpace",
+    "Tracker",
+    "Transformed",
+    "explore",
+    "fit",
+    "load",
+    "outliers",
+    "plot",
+    "regress",
+]
+
+# Each name is imported on first use, so that a program waits only for what it needs.
+_HOMES = {
+    "Gaussian": "distributions.gaussian",
+    "GaussianProcess": "regression.process",
+    "JointTable": "distributions.joint_table",
+    "Model": "tables.model",
+    "Moments": "tables.moments",
+    "Posterior": "distributions.gaussian",
+    "StateSpace": "tracking.statespace",
+    "Tracker": "tracking.tracker",
+    "Transformed": "distributions.transformed",
+    "explore": "explorer",
+    "fit": "tables.fitting",
+    "load": "tables.model",
+    "outliers": "tables.fitting",
+    "regress": "regression.linear",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("covary.plot")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'covary' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"covary.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Arrays in, arrays out, on the array API. Nothing here knows a name."""

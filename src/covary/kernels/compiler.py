@@ -1,0 +1,39 @@
+"""The one set of options that every kernel is compiled with."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# The other fast-math flags assume that there is no NaN, and NaN marks a hole.
+OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile ``function`` on first use, to run without the GIL, and cache it on disk."""
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles its own
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the wait, once, when a kernel is not in the cache."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.given and started.data["dispatcher"].__module__.startswith("covary"):
+            self.given = True
+            logging.getLogger("covary").info("Compiling for this machine; later runs skip this.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())

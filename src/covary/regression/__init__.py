@@ -1,0 +1,1 @@
+"""Regression as conditioning: on weights, and on function values."""

@@ -1,0 +1,1 @@
+"""Gaussians learned from tables."""

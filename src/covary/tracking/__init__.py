@@ -1,0 +1,1 @@
+"""Conditioning repeated over time: filters, smoothers and sensor fusion."""

@@ -1,0 +1,48 @@
+"""Runs the manual: `pycon` blocks as doctests, and `console` blocks as commands."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+
+
+def pages_with(language):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, language)]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+
+
+@pytest.mark.parametrize("page", pages_with("pycon"))
+def test_python_examples(page):
+    text = "\n".join(blocks(page, "pycon"))
+    for optional in re.findall(r">>> import (torch|jax)", text):
+        pytest.importorskip(optional)
+    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
+    assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
+
+
+@pytest.mark.parametrize("page", pages_with("console"))
+def test_command_examples(page):
+    for example in re.split(r"^\$ ", "".join(blocks(page, "console")), flags=re.M)[1:]:
+        command, _, shown = example.partition("\n")
+        printed = subprocess.check_output(command, shell=True, stderr=subprocess.STDOUT, text=True)
+        assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
