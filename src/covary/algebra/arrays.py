@@ -1,0 +1,230 @@
+"""Small operations on batches of vectors and matrices, in any array library."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from covary.algebra.backend import Array, library, namespace, placement, possibly, to_numpy
+from covary.errors import CovaryError
+
+DOUBLE = float(np.finfo(np.float64).eps)
+
+
+def as_floats(value: Any, what: str, like: Array | None = None) -> Array:
+    """``value`` as a real floating array. Lists and numbers follow ``like``, and integers too."""
+    if type(value) is np.ndarray and value.dtype.char == "d" and type(like) is np.ndarray:
+        return value
+    source = None if isinstance(value, np.generic) and like is not None else library(value)
+    if source and like is not None:
+        check_together(like, value, what)
+    if source in (None, "numpy"):
+        if like is not None and library(like) != "numpy":
+            return _from_lists(value, what, like)
+        array = _as_numpy(value, what)
+        return array if source or like is None else array.astype(like.dtype, copy=False)
+    xp = namespace(value)
+    if xp.isdtype(value.dtype, "complex floating"):
+        raise CovaryError(f"{what} must hold real numbers, not complex ones.")
+    if xp.isdtype(value.dtype, "real floating"):
+        return value if xp.finfo(value.dtype).bits >= 32 else xp.astype(value, xp.float32)
+    widest = float if source == "jax" else xp.float64  # JAX has float64 only if it is switched on
+    return xp.astype(value, widest if like is None else like.dtype)
+
+
+def _as_numpy(value: Any, what: str) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+        if array.dtype.kind not in "biufO" or value is None:
+            raise TypeError(f"it holds {array.dtype.name if array.ndim else repr(value)}")
+        if array.dtype.char not in "df":
+            array = array.astype(np.float32 if array.dtype.char == "e" else np.float64)
+    except (TypeError, ValueError, RuntimeError) as cause:
+        raise CovaryError(f"{what} must be real numbers in a regular shape: {cause}") from None
+    if type(value) is not np.ndarray and hasattr(value, "filled"):  # a masked array
+        return np.where(value.mask, np.nan, array)
+    return array
+
+
+def _from_lists(value: Any, what: str, like: Array) -> Array:
+    """Stack nested lists piece by piece, so that arrays inside them keep their gradients."""
+    xp = namespace(like)
+    if isinstance(value, list | tuple) and first_array(value) is not None:
+        return xp.stack([as_floats(item, what, like) for item in value])
+    return xp.asarray(_as_numpy(value, what).tolist(), dtype=like.dtype, **placement(like))
+
+
+def first_array(values: Any) -> Array | None:
+    """The first array among nested lists, which sets the library for the rest."""
+    for value in values:
+        if type(value) in (float, int, np.float64):
+            continue
+        found = first_array(value) if isinstance(value, list | tuple) else value
+        if library(found) and not isinstance(found, np.generic):
+            return found
+    return None
+
+
+def check_together(ours: Array, theirs: Array, what: str) -> None:
+    """Refuse arrays of two libraries or on two devices."""
+    if library(ours) != library(theirs):
+        raise CovaryError(
+            f"Array libraries are mixed: {what} is in {library(theirs)}, but the rest is in "
+            f"{library(ours)}. Convert one of them."
+        )
+    if placement(ours) != placement(theirs):
+        raise CovaryError(
+            f"Devices are mixed: {what} is on {theirs.device}, but the rest is on {ours.device}. "
+            "Move one of them."
+        )
+
+
+def epsilon(array: Array) -> float:
+    """The relative precision of an array's type."""
+    return _epsilon(namespace(array), array.dtype)
+
+
+@cache
+def _epsilon(xp: Any, dtype: Any) -> float:
+    return float(xp.finfo(dtype).eps)
+
+
+def first_true(mask: Array) -> tuple[int, ...]:
+    """The index of the first true entry, for a message."""
+    return tuple(np.argwhere(to_numpy(mask))[0].tolist())
+
+
+def cast(array: Array, like: Array) -> Array:
+    """The array in the type of ``like``; a mask becomes ones and zeros."""
+    return array if array.dtype == like.dtype else namespace(like).astype(array, like.dtype)
+
+
+def zeros(shape: tuple[int, ...], like: Array) -> Array:
+    return namespace(like).zeros(shape, dtype=like.dtype, **placement(like))
+
+
+def eye(size: int, like: Array) -> Array:
+    return namespace(like).eye(size, dtype=like.dtype, **placement(like))
+
+
+def arange(size: int, like: Array) -> Array:
+    return namespace(like).arange(size, **placement(like))
+
+
+def diagonal(matrix: Array) -> Array:
+    if type(matrix) is np.ndarray:
+        return matrix.diagonal(0, -2, -1)
+    return namespace(matrix).linalg.diagonal(matrix)
+
+
+def diagonal_matrix(entries: Array) -> Array:
+    return entries[..., None] * eye(entries.shape[-1], entries)
+
+
+def total(array: Array) -> Array:
+    """The sum over the last axis."""
+    if type(array) is np.ndarray:
+        return np.add.reduce(array, -1)
+    return namespace(array).sum(array, axis=-1)
+
+
+def nonzero(scale: Array) -> Array:
+    """A scale that is safe to divide by: one where it is zero."""
+    if type(scale) is np.ndarray:
+        return scale + (scale == 0)
+    return namespace(scale).where(scale == 0, 1.0, scale)
+
+
+def root(squares: Array) -> Array:
+    """The square root, with a gradient of zero at zero instead of an infinite one."""
+    xp = namespace(squares)
+    if xp is np:
+        return np.sqrt(squares)
+    return xp.where(squares == 0, 0.0, xp.sqrt(nonzero(squares)))
+
+
+def squares(rows: Array) -> Array:
+    """The sum of squares over the last axis."""
+    return np.vecdot(rows, rows) if type(rows) is np.ndarray else total(rows * rows)
+
+
+def norms(rows: Array) -> Array:
+    """The length of each row."""
+    return root(squares(rows))
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """``left @ right``, in the wider of their types: PyTorch does not promote."""
+    return namespace(left).matmul(left, right)
+
+
+def apply(matrix: Array, vectors: Array) -> Array:
+    """``matrix`` times each vector. A matrix that all of them share takes one product."""
+    if matrix.ndim == 2:
+        return matmul(vectors, matrix.mT)
+    if type(matrix) is np.ndarray:
+        return np.einsum("...ij,...j->...i", matrix, vectors)
+    return matmul(matrix, vectors[..., None])[..., 0]
+
+
+def keep(mask: Array, array: Array) -> Array:
+    """The array, with zeros where the mask is false."""
+    return namespace(array).where(mask, array, 0.0)
+
+
+def poison(mask: Array, array: Array) -> Array:
+    """NaN where the mask is true: how compiled code, which cannot raise, refuses."""
+    return namespace(array).where(mask, np.nan, array) if possibly(mask) else array
+
+
+def take(array: Array, index: Any, axis: int) -> Array:
+    """Entries along the last axis (-1) or the one before (-2), the same for the whole batch."""
+    if type(array) is np.ndarray:
+        return array.take(index, axis)
+    xp = namespace(array)
+    index = xp.asarray(np.asarray(index, dtype=np.int32).tolist(), **placement(array))
+    return xp.take(array, xp.astype(index, arange(0, array).dtype), axis=array.ndim + axis)
+
+
+def scatter(values: Array, index: Sequence[int], size: int, filler: float) -> Array:
+    """Vectors of length ``size`` with ``values`` at ``index``, and ``filler`` elsewhere."""
+    source = np.full(size, len(index))
+    source[list(index)] = range(len(index))
+    return take(join([values, zeros((1,), values) + filler], -1, core=1), source, -1)
+
+
+def permute(array: Array, order: Array, axis: int) -> Array:
+    """A vector's entries (axis -1) or a matrix's rows (-2), in an order that varies over the batch."""
+    xp = namespace(array)
+    if order.ndim == 1:
+        return (
+            array.take(order, axis) if xp is np else xp.take(array, order, axis=array.ndim + axis)
+        )
+    order = order if axis == -1 else order[..., None]
+    shape = np.broadcast_shapes(array.shape, order.shape)
+    return xp.take_along_axis(
+        xp.broadcast_to(array, shape), xp.broadcast_to(order, shape), axis=axis
+    )
+
+
+def permute_columns(matrix: Array, order: Array) -> Array:
+    return permute(matrix.mT, order, -2).mT
+
+
+def join(parts: list[Array], axis: int, core: int = 2) -> Array:
+    """Concatenate arrays with ``core`` axes of their own, broadcasting the batch axes."""
+    xp = namespace(parts[0])
+    batches = {tuple(part.shape[: part.ndim - core]) for part in parts}
+    if len(batches) > 1:
+        batch = np.broadcast_shapes(*batches)
+        parts = [xp.broadcast_to(part, (*batch, *part.shape[-core:])) for part in parts]
+    return xp.concat(parts, axis=axis)
+
+
+def widen(matrix: Array, width: int) -> Array:
+    """The matrix with columns of zeros added, if it has fewer than ``width``."""
+    missing = width - matrix.shape[-1]
+    return (
+        matrix if missing <= 0 else join([matrix, zeros((matrix.shape[-2], missing), matrix)], -1)
+    )

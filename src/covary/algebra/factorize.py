@@ -1,0 +1,136 @@
+"""From a covariance matrix to its triangle: validation, and Cholesky with a rank decision."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from covary.algebra import arrays, backend, tolerances
+from covary.algebra.backend import Array, certainly, namespace, possibly
+from covary.algebra.triangle import Triangle, complete
+from covary.errors import CovaryError
+
+Labels = Sequence[Hashable] | None
+
+
+def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 0) -> Triangle:
+    """Check that ``cov`` is symmetric and positive semi-definite, and find its triangle.
+
+    Every decision is made on the correlation matrix, so units do not matter. ``what`` and
+    ``names`` are for messages; ``eps`` is the precision of ``cov``, if coarser than its type's.
+    """
+    xp, eps = namespace(cov), max(eps, arrays.epsilon(cov))
+    variance = arrays.diagonal(cov)
+    lower = backend.cholesky(cov)
+    comfortable = is_comfortable(lower, variance, eps)
+    if comfortable and not possibly(cov != cov.mT):
+        return Triangle(lower)
+
+    check_finite(cov, what)
+    _refuse(cov, what, names, arrays.diagonal_matrix(variance) < 0, "a variance cannot be negative")
+    sd = arrays.root(abs(variance))
+    unit = arrays.nonzero(sd)
+    corr = cov / unit[..., None] / unit[..., None, :]
+    allowed = tolerances.validity(eps)
+    lopsided = abs(corr - corr.mT) > allowed
+    _refuse(cov, what, names, lopsided, "the two must be equal", mirrored=True)
+    constant = (sd[..., None] == 0) | (sd[..., None, :] == 0)
+    _refuse(cov, what, names, constant & (cov != 0), "a variable with no variance cannot covary")
+    _refuse(cov, what, names, abs(corr) > 1 + allowed, "that is a correlation beyond ±1")
+    if comfortable:
+        return Triangle(lower)
+
+    corr = (corr + corr.mT) / 2
+    floor = tolerances.rank_pivot(eps, cov.shape[-1])
+    find = _pivot_with_lapack if backend.is_single(corr) else _pivot_in_steps
+    lower, order, live = find(backend.detach(corr), floor)
+    corr = arrays.permute(arrays.permute_columns(corr, order), order, -2)
+    if backend.is_differentiable(corr):
+        lower = _retrace(corr, live)
+    unexplained = abs(corr - lower @ lower.mT) > max(allowed, 2 * floor)
+    if certainly(unexplained):
+        raise _indefinite(what, names, unexplained, order)
+    invalid = xp.any(unexplained | lopsided | xp.isnan(corr), axis=(-2, -1), keepdims=True)
+    found = complete(lower, order, live, unit)
+    return found._replace(lower=arrays.poison(invalid, found.lower))
+
+
+def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
+    """Whether a triangle found without pivoting is known to be far from singular."""
+    pivots = arrays.diagonal(lower)
+    return not possibly(~(pivots * pivots > tolerances.comfortable_pivot(eps) * variance))
+
+
+def check_finite(array: Array, what: str) -> None:
+    """Refuse a parameter that holds NaN or an infinity."""
+    if certainly(bad := ~namespace(array).isfinite(array)):
+        index = arrays.first_true(bad)
+        where = f"{what}{list(index)}" if index else what
+        raise CovaryError(
+            f"{where} is {backend.to_numpy(array)[index]}, but a parameter must be finite. "
+            "For a variable that nothing is known about, start from Gaussian.flat."
+        )
+
+
+def _pivot_with_lapack(corr: np.ndarray, floor: float) -> tuple[Array, Array, Array]:
+    packed, order, rank, _ = backend.lapack("pstrf", corr.dtype.char)(corr, tol=floor, lower=1)
+    live = np.arange(len(corr)) < rank
+    return np.where(backend.upper_mask(len(corr)).T & live, packed, 0), order - 1, live
+
+
+def _pivot_in_steps(corr: Array, floor: float) -> tuple[Array, Array, Array]:
+    """Pivoted Cholesky with masks for branches, so that a batch and ``jit`` can take it."""
+    xp, size = namespace(corr), corr.shape[-1]
+    index = arrays.arange(size, corr)
+
+    def step(turn: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        rest, columns, turns = state
+        waiting = turns >= turn
+        variance = xp.where(waiting, arrays.diagonal(rest), -np.inf)
+        chosen = index == xp.argmax(variance, axis=-1, keepdims=True)
+        pivot = xp.max(variance, axis=-1, keepdims=True)
+        column = arrays.apply(rest, arrays.cast(chosen, rest))
+        column = arrays.keep(waiting & (pivot > floor), column / xp.sqrt(xp.clip(pivot, floor)))
+        rest = rest - column[..., None] * column[..., None, :]
+        columns = xp.where(index == turn, column[..., None], columns)
+        return rest, columns, xp.where(chosen, turn, turns)
+
+    never = xp.broadcast_to(index * 0 + size, corr.shape[:-1])
+    _, columns, turns = backend.repeat(size, step, (corr, xp.zeros_like(corr), never), corr)
+    order = xp.argsort(turns, axis=-1)
+    lower = arrays.permute(columns, order, -2)
+    return lower, order, arrays.diagonal(lower) > 0
+
+
+def _retrace(corr: Array, live: Array) -> Array:
+    """The same triangle with gradients, which the library's Cholesky has on the live block."""
+    xp = namespace(corr)
+    block = xp.where(live[..., None] & live[..., None, :], corr, arrays.eye(corr.shape[-1], corr))
+    return backend.solve_lower(backend.cholesky(block), arrays.keep(live[..., None], corr)).mT
+
+
+def _refuse(
+    cov: Array, what: str, names: Labels, bad: Array, reason: str, *, mirrored: bool = False
+) -> None:
+    if not certainly(bad):
+        return
+    *batch, row, column = arrays.first_true(bad)
+
+    def entry(*pair: int) -> str:
+        labels = [*batch, *(names[i] if names else i for i in pair)]
+        return f"{what}{labels} is {backend.to_numpy(cov)[(*batch, *pair)]:.12g}"
+
+    if mirrored:
+        found = f"not symmetric: {entry(row, column)} and {entry(column, row)}"
+    else:
+        found = f"not positive semi-definite: {entry(row, column)}"
+    raise CovaryError(f"{what} is {found}, but {reason}. Check how that entry was computed.")
+
+
+def _indefinite(what: str, names: Labels, unexplained: Array, order: Array) -> CovaryError:
+    *batch, row, _ = arrays.first_true(unexplained)
+    position = int(backend.to_numpy(order)[(*batch, row)])
+    return CovaryError(
+        f"{what}{batch or ''} is not positive semi-definite: the correlations of variable "
+        f"{names[position] if names else position!r} cannot hold together with the others. "
+        "Rounded entries or pairwise estimates cause this; fit the table with covary.fit instead."
+    )

@@ -1,0 +1,41 @@
+"""Using up flat directions: each reading that touches one settles it and says nothing else."""
+
+from covary.algebra import arrays, backend
+from covary.algebra.backend import Array, namespace
+
+
+def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Array, Array]:
+    """Gaussian elimination on ``flat``, whose last ``count`` rows are readings with these ``sd``.
+
+    Returns the flat directions that are left, the multiples of the readings to subtract from each
+    row, and the log of the pivots' product. Unlike a rotation, elimination is indifferent to the
+    scale of a flat direction, which has none. An entry that cancels to ``cut`` of its terms is zero.
+    """
+    xp, (height, width) = namespace(flat), flat.shape[-2:]
+    own = arrays.join([arrays.zeros((height - count, count), flat), arrays.eye(count, flat)], -2)
+    row_index, column_index = arrays.arange(count, flat), arrays.arange(width, flat)
+    first = height - count
+    # The sharpest reading makes the best pivot; among exact ones, the one most about this direction.
+    unit = xp.where(sd > 0, sd, cut * arrays.nonzero(arrays.norms(flat[..., first:, :])))
+
+    def step(turn: int, state: tuple[Array, Array, Array, Array]) -> tuple[Array, ...]:
+        rest, size, mix, log_pivots = state
+        column = arrays.apply(rest, arrays.cast(column_index == turn, rest))
+        best = xp.argmax(abs(column[..., first:]) / unit, axis=-1, keepdims=True)
+        chosen = arrays.cast(row_index == best, rest)
+        pivot = arrays.total(column[..., first:] * chosen)[..., None]
+        multiple = arrays.keep(pivot != 0, column / arrays.nonzero(pivot))[..., None]
+
+        def taken(matrix: Array) -> Array:
+            return multiple * arrays.apply(matrix[..., first:, :].mT, chosen)[..., None, :]
+
+        size = xp.maximum(size, abs(change := taken(rest)))
+        rest = arrays.keep(abs(rest - change) > cut * size, rest - change)
+        log_pivot = xp.log(abs(arrays.nonzero(pivot[..., 0])))
+        return rest, size, mix - taken(mix), log_pivots + log_pivot
+
+    start = xp.zeros_like(unit[..., 0])
+    flat = flat + start[..., None, None]
+    state = flat, abs(flat), own + start[..., None, None], start
+    rest, _, mix, log_pivots = backend.repeat(width, step, state, flat)
+    return rest, own - mix, log_pivots

@@ -1,0 +1,118 @@
+"""From a factor to a triangle, by rotating its columns: the step under all conditioning.
+
+``F z`` and ``(F Q) z`` have one distribution for any orthogonal ``Q``. Choosing ``Q`` to make some
+rows triangular shows which directions of ``z`` those rows depend on, and which they leave free.
+"""
+
+import numpy as np
+
+from covary.algebra import arrays, backend, tolerances
+from covary.algebra.backend import Array, namespace
+from covary.algebra.factorize import is_comfortable
+from covary.algebra.triangle import Triangle, complete
+
+
+def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tuple[Triangle, Array]:
+    """The triangle of ``rows`` ``(..., m, k)``, and ``others`` ``(..., n, k)`` rotated likewise.
+
+    Rows are measured in ``unit`` and taken largest first. One with no more than ``floor`` left
+    after those before it is dead. The first columns of the rotated ``others`` go with the live
+    rows; there are at least ``m`` columns.
+    """
+    xp, (count, width) = namespace(rows), rows.shape[-2:]
+    others = arrays.zeros((0, width), rows) if others is None else others
+    if width < count:
+        rows, others = arrays.widen(rows, count), arrays.widen(others, count)
+    if not count:
+        return Triangle(rows[..., :0]), others
+    scaled = rows / unit[..., None]
+    # Largest columns first: otherwise a vague prior's round-off drowns a sharp reading's noise.
+    by_size = xp.argsort(-arrays.squares(backend.detach(scaled).mT), axis=-1, stable=True)
+    scaled, others = (arrays.permute_columns(part, by_size) for part in (scaled, others))
+
+    if backend.is_differentiable(scaled):
+        lower, order, live, others = _reflect_with_gradients(scaled, others, floor)
+    elif backend.is_single(scaled) and others.ndim == 2:
+        lower, order, live, others = _reflect_with_lapack(scaled, others, floor)
+    else:
+        lower, order, live, others = _reflect_in_steps(scaled, others, floor)
+    if backend.possibly(~live):
+        return complete(lower, order, live, unit), others
+    return Triangle(lower * arrays.permute(unit, order, -1)[..., None], order), others
+
+
+def triangulate(factor: Array, eps: float) -> Triangle:
+    """The triangle of ``factor @ factor.mT``: its Cholesky factor, unless it is near singular."""
+    variance = arrays.squares(factor)
+    if factor.shape[-1] >= factor.shape[-2]:
+        lower = backend.qr_triangle(factor.mT).mT
+        if is_comfortable(lower, variance, eps):
+            return Triangle(lower * namespace(lower).sign(arrays.diagonal(lower))[..., None, :])
+    unit = arrays.nonzero(arrays.root(backend.detach(variance)))
+    return rotate(factor, None, unit, tolerances.cancellation(eps))[0]
+
+
+def compress(factor: Array) -> Array:
+    """A factor of the same covariance that is no wider than it is tall."""
+    if factor.shape[-1] <= factor.shape[-2]:
+        return factor
+    # The rank is not decided here, but gradients cannot pass through a pivot that is round-off.
+    floor = tolerances.rounding(arrays.epsilon(factor)) if backend.is_differentiable(factor) else 0
+    unit = arrays.nonzero(arrays.norms(backend.detach(factor)))
+    return rotate(factor, None, unit, floor)[0].factor()
+
+
+Reflected = tuple[Array, Array, Array, Array]  # lower, order, live, others
+
+
+def _reflect_with_lapack(rows: np.ndarray, others: np.ndarray, floor: float) -> Reflected:
+    count, kind = len(rows), rows.dtype.char
+    packed, order, tau, _, _ = backend.lapack("geqp3", kind)(rows.T, 64 * (count + 1))
+    live = abs(packed.diagonal()) > floor
+    if len(others) and (rank := np.count_nonzero(live)):
+        reflect = backend.lapack("ormqr", kind)
+        others = reflect("L", "T", packed[:, :rank], tau[:rank], others.T, 64 * len(others))[0].T
+    return (packed[:count] * backend.upper_mask(count)).T, order - 1, live, others
+
+
+def _reflect_in_steps(rows: Array, others: Array, floor: float) -> Reflected:
+    """Pivoted Householder steps with masks for branches, so that a batch and ``jit`` take them."""
+    xp, (count, width) = namespace(rows), rows.shape[-2:]
+    row_index, column_index = arrays.arange(count, rows), arrays.arange(width, rows)
+
+    def step(turn: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        work, turns = state
+        rest = work[..., :count, :] * arrays.cast(column_index >= turn, work)
+        size = xp.where(turns >= turn, arrays.squares(rest), -1.0)
+        chosen = row_index == xp.argmax(size, axis=-1, keepdims=True)
+        row = arrays.apply(rest.mT, arrays.cast(chosen, work))
+        length = arrays.norms(row)[..., None]
+        mirror = row + xp.copysign(length, row) * arrays.cast(column_index == turn, work)
+        weight = arrays.keep(length > floor, 2 / arrays.nonzero(arrays.squares(mirror)[..., None]))
+        work = work - (arrays.apply(work, mirror) * weight)[..., None] * mirror[..., None, :]
+        return work, xp.where(chosen, turn, turns)
+
+    work = arrays.join([rows, others], -2)
+    never = xp.broadcast_to(row_index * 0 + count, (*work.shape[:-2], count))
+    work, turns = backend.repeat(count, step, (work, never), work)
+    order = xp.argsort(turns, axis=-1)
+    lower = xp.tril(arrays.permute(work[..., :count, :count], order, -2))
+    others = work[..., count:, :] if others.shape[-2] else others
+    return lower, order, abs(arrays.diagonal(lower)) > floor, others
+
+
+def _reflect_with_gradients(rows: Array, others: Array, floor: float) -> Reflected:
+    """Find the rotation without gradients, then express it as a smooth function of the rows.
+
+    With the triangle held fixed, the live rows solve to an orthonormal basis. If the rows move,
+    that basis bends, and one Cholesky factorization, of the identity, straightens it again.
+    """
+    xp, (count, width), fixed = namespace(rows), rows.shape[-2:], backend.detach(rows)
+    lower, order, live, rotation = _reflect_in_steps(fixed, arrays.eye(width, rows), floor)
+    held = complete(lower, order, live, xp.ones_like(lower[..., 0]))
+    moved = held.sort(rows - fixed, -2)
+    bend = arrays.keep(live[..., None], backend.solve_lower(held.lower, moved))
+    basis = rotation.mT + arrays.widen(bend.mT, width).mT
+    rotation = backend.solve_lower(backend.cholesky(basis @ basis.mT), basis).mT
+    turned = held.sort(rows, -2) @ rotation[..., :count]
+    return lower + xp.tril(turned - backend.detach(turned)), order, live, others @ rotation

@@ -1,0 +1,32 @@
+"""Every tolerance in covary. Each is relative, and follows from the input's precision ``eps``."""
+
+
+def rank_pivot(eps: float, size: int) -> float:
+    """A pivot of a correlation matrix below this is zero."""
+    # Single precision has so few digits that the worst-case growth would swallow real variance.
+    return float(eps * (32 * size if eps < 1e-10 else 8 * size**0.5))
+
+
+def comfortable_pivot(eps: float) -> float:
+    """With every Cholesky pivot of a correlation matrix above this, pivoting is not needed."""
+    return float(eps ** (1 / 3))
+
+
+def validity(eps: float) -> float:
+    """The asymmetry or indefiniteness allowed in a correlation matrix: 1e-10 in float64."""
+    return float(max(eps**0.64, 1024 * eps))
+
+
+def cancellation(eps: float) -> float:
+    """A sum this much smaller than its terms is zero: 8e-13 in float64."""
+    return float(eps**0.77)
+
+
+def support(eps: float) -> float:
+    """A point within this many standard deviations of the support is on it: 1e-6 in float64."""
+    return float(eps**0.383)
+
+
+def rounding(eps: float) -> float:
+    """The error of a difference, relative to the numbers that were subtracted."""
+    return eps * (64 if eps < 1e-10 else 8)

@@ -1,0 +1,118 @@
+"""The arguments of ``given`` and ``observe``, and the words for evidence that cannot be true."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays, backend
+from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.condition import Contradiction, member
+from covary.algebra.factorize import check_finite
+from covary.distributions import frames, labelled
+from covary.distributions.names import Names, align, as_list, is_unnamed, listing, locate
+from covary.errors import CovaryError
+
+
+class Sensor(NamedTuple):
+    """Readings ``y``, of shape ``(..., m)``, of ``through``: a matrix or the positions of variables."""
+
+    y: Array
+    through: Array | list[int]
+    labels: Names  # for lining up the noise
+
+
+def read_facts(
+    names: Names, facts: Any, keywords: dict[str, Any], like: Array
+) -> tuple[list[int], Array]:
+    """The positions and values of the variables that ``given`` was told."""
+    if facts is None:
+        facts = keywords
+    elif keywords:
+        if twice := [key for key in keywords if key in facts]:
+            raise CovaryError(f"{listing(twice)} is given twice. State each fact once.")
+        facts = {**facts, **keywords}
+    labels, values = labelled.read(facts, "The facts", like)
+    if labels is None:
+        raise CovaryError("Facts need names: given(height=190), or given({'height': 190}).")
+    refuse_infinite(values, labels)
+    return labelled.locate_once(names, labels), values
+
+
+def read_sensor(names: Names, scalar: bool, y: Any, through: Any, like: Array) -> Sensor:
+    """What ``observe`` was told, with the readings in the order of the rows of ``through``."""
+    elementwise = isinstance(through, str | int) or (scalar and through is None)
+    if elementwise and not isinstance(y, Mapping):
+        labels, y = None, arrays.as_floats(y, "y", like)[..., None]
+    else:
+        labels, y = labelled.read(y, "y", like)
+    if through is None:
+        positional = labels is None or (
+            is_unnamed(labels) and len(labels) == len(names) and not is_unnamed(names)
+        )
+        index = list(range(len(names))) if positional else locate(names, labels)
+        through, rows = index, [names[i] for i in index]
+        labels = None
+    elif isinstance(through, int) or _are_names(through):
+        through = locate(names, through)
+        rows = [names[i] for i in through]
+    else:
+        rows = labelled.row_labels(through) if frames.is_frame(through) else None
+        through = read_coefficients(names, through, "through", like)
+        through = through[None, :] if through.ndim == 1 else through
+        rows = rows or labels or range(through.shape[-2])
+        labelled.check_shape(through, (len(rows), len(names)), "through")
+    y = y[None] if y.ndim == 0 and len(rows) == 1 else y
+    if labels is not None and (order := align(tuple(rows), labels, "y")) is not None:
+        y = arrays.take(y, order, -1)
+    labelled.check_shape(y, (len(rows),), "y")
+    refuse_infinite(y, rows)
+    return Sensor(y, through, rows if isinstance(rows, range) else tuple(rows))
+
+
+def _are_names(through: Any) -> bool:
+    if isinstance(through, Mapping) or labelled.is_series(through) or frames.is_frame(through):
+        return False
+    if backend.library(through):
+        return getattr(through.dtype, "kind", None) == "U"
+    return any(isinstance(item, str) for item in as_list(through))
+
+
+def read_coefficients(names: Names, value: Any, what: str, like: Array) -> Array:
+    """Weights with a last axis over the variables. Named ones may leave variables out."""
+    if isinstance(value, list | tuple) and value and all(isinstance(row, Mapping) for row in value):
+        return namespace(like).stack([read_coefficients(names, row, what, like) for row in value])
+    labels, weights = labelled.read(value, what, like)
+    check_finite(weights, what)
+    if labels is not None and (
+        isinstance(value, Mapping) or not (is_unnamed(labels) or is_unnamed(names))
+    ):
+        return arrays.scatter(weights, labelled.locate_once(names, labels), len(names), 0.0)
+    labelled.check_shape(weights, (len(names),), what)
+    return weights
+
+
+def refuse_infinite(values: Array, labels: Sequence[Hashable]) -> None:
+    if certainly(infinite := namespace(values).isinf(values)):
+        *row, column = arrays.first_true(infinite)
+        raise CovaryError(
+            f"The value of {labels[column]!r} is infinite{f' in row {row[0]}' if row else ''}. "
+            "Use NaN for what was not observed."
+        )
+
+
+def explain(
+    clash: Contradiction, labels: Sequence[Hashable], values: Array, about: Sequence[Hashable] = ()
+) -> CovaryError:
+    """Say which facts clash. ``labels`` name the values, and ``about`` the variables behind them."""
+    value = member(values, clash.where, 1)
+    *others, last = np.flatnonzero((clash.weights != 0) & ~np.isnan(value))
+    implied = value[last] - clash.gap / clash.weights[last]
+    implied = 0.0 if abs(implied) < 1e-12 * abs(value[last]) else implied
+    premise = ", ".join(f"{labels[i]}={value[i]:.12g}" for i in others) or "what is already known"
+    row = f" in row {', '.join(map(str, clash.where))}" if clash.where else ""
+    topic = f" about {listing(about)}" if about else ""
+    return CovaryError(
+        f"The facts{topic} contradict each other{row}: given {premise}, {labels[last]} must be "
+        f"{implied:.12g}, not {value[last]:.12g}. If they are measurements, use observe(..., sd=...)."
+    )

@@ -1,0 +1,157 @@
+"""From the ways of stating a Gaussian to a belief."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from covary.algebra import arrays, backend, tolerances
+from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.belief import Belief, from_precision
+from covary.algebra.factorize import check_finite, factorize
+from covary.algebra.rotate import compress
+from covary.algebra.triangle import Triangle
+from covary.distributions import labelled
+from covary.distributions.names import Names, align, as_names
+from covary.errors import CovaryError
+
+
+class Stated(NamedTuple):
+    """A belief, with what stating it has already worked out."""
+
+    belief: Belief
+    triangle: Triangle | None = None
+    cov: Array | None = None
+
+
+def read_mean(mean: Any, names: Any, spreads: tuple[Any, ...]) -> tuple[Array, Names, bool]:
+    """The mean with a last axis of variables, their names, and whether it was a scalar."""
+    like = None
+    if backend.library(mean) is None or not mean.shape:
+        like = arrays.first_array(
+            [*(mean.values() if isinstance(mean, Mapping) else [mean]), *spreads]
+        )
+        # Typed numbers are exact, so they take a spread's type only where the library needs it.
+        like = None if backend.library(like) == "numpy" else like
+        like = None if like is None else arrays.as_floats(like, "mean")
+    labels, array = labelled.read(mean, "mean", like)
+    scalar = array.ndim == 0
+    array = array[None] if scalar else array
+    check_finite(array, "mean")
+    if names is not None:
+        names = as_names(names)
+        if len(names) != array.shape[-1]:
+            raise CovaryError(
+                f"mean has shape {tuple(array.shape)}, but there are {len(names)} names."
+            )
+        if labels is not None and (order := align(names, labels, "mean")) is not None:
+            array = arrays.take(array, order, -1)
+    elif labels is None or labelled.is_unnamed(labels):
+        names = next(filter(None, map(_labels_of, spreads)), None)
+        names = names if names and len(names) == array.shape[-1] else range(array.shape[-1])
+    return backend.copy(array), labels if names is None else names, scalar
+
+
+def _labels_of(spread: Any) -> Names | None:
+    if spread is None or backend.library(spread):
+        return None
+    return tuple(spread) if isinstance(spread, Mapping) else labelled.row_labels(spread)
+
+
+def read_spread(
+    mean: Array,
+    names: Names,
+    cov: Any = None,
+    sd: Any = None,
+    corr: Any = None,
+    factor: Any = None,
+    precision: Any = None,
+) -> Stated:
+    """The belief with this mean and the one spread that is not None."""
+    spreads = {"cov": cov, "sd": sd, "factor": factor, "precision": precision}
+    given = [what for what, value in spreads.items() if value is not None]
+    if len(given) != 1 or (corr is not None and sd is None):
+        raise CovaryError(
+            "State the spread in exactly one way: cov=, sd= (with corr= if you like), factor= or "
+            f"precision=. Got {' and '.join(given + ['corr'] * (corr is not None)) or 'none'}."
+        )
+    what = given[0]
+    if what == "sd":
+        stated = _from_sd(mean, names, sd, corr)
+    elif isinstance(spreads[what], int | float) or getattr(spreads[what], "ndim", None) == 0:
+        stated = _from_number(mean, what, arrays.as_floats(spreads[what], what, mean))
+    else:
+        matrix = labelled.matrix(spreads[what], names, what, mean, square=what != "factor")
+        stated = _from_matrix(mean, names, what, matrix)
+    belief = stated.belief
+    if mean.ndim > 1:
+        spread = belief.factor.shape[: -1 if belief.diagonal else -2]
+        labelled.batch_shape({"the mean": mean.shape[:-1], what: spread})
+    return stated
+
+
+def _widest(*parts: Array) -> tuple[list[Array], float]:
+    """The arrays in their common type, and the precision of the coarsest."""
+    if all(part.dtype == parts[0].dtype for part in parts):
+        return list(parts), arrays.epsilon(parts[0])
+    finest = min(parts, key=arrays.epsilon)
+    return [arrays.cast(part, finest) for part in parts], max(map(arrays.epsilon, parts))
+
+
+def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Stated:
+    own_eps = arrays.epsilon(matrix)
+    (mean, matrix), eps = _widest(mean, matrix)
+    if what == "factor":
+        check_finite(matrix, what)
+        return Stated(Belief(mean, compress(backend.copy(matrix)), eps=eps))
+    triangle = factorize(matrix, what, names, own_eps)
+    if what == "precision":
+        return Stated(from_precision(mean, triangle, eps))
+    cov = (matrix + matrix.mT) / 2 if triangle.order is None else None
+    return Stated(Belief(mean, triangle.factor(), eps=eps), triangle, cov)
+
+
+def _from_number(mean: Array, what: str, number: Array) -> Stated:
+    """One number stands for that multiple of the identity."""
+    _check_size(number, what)
+    (mean, number), eps = _widest(mean, number)
+    if what == "precision" and certainly(number == 0):
+        return Stated(flat(mean))
+    sd = number if what == "factor" else arrays.root(number if what == "cov" else 1 / number)
+    return Stated(Belief(mean, sd + arrays.zeros(mean.shape[-1:], mean), diagonal=True, eps=eps))
+
+
+def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
+    sd = labelled.vector(sd, names, "sd", mean)
+    sd = _check_size(sd, "sd")
+    (mean, sd), eps = _widest(mean, sd)
+    sd = backend.copy(sd) if sd.ndim else sd + arrays.zeros(mean.shape[-1:], mean)
+    if corr is None:
+        return Stated(Belief(mean, sd, diagonal=True, eps=eps))
+
+    xp = namespace(mean)
+    if isinstance(corr, int | float) or getattr(corr, "ndim", None) == 0:
+        corr = xp.where(arrays.eye(len(names), mean) > 0, 1.0, arrays.as_floats(corr, "corr", mean))
+    corr = labelled.matrix(corr, names, "corr", mean)
+    labelled.batch_shape({"sd": sd.shape[:-1], "corr": corr.shape[:-2]})
+    if certainly(abs(arrays.diagonal(corr) - 1) > tolerances.validity(arrays.epsilon(corr))):
+        raise CovaryError("corr must have ones on its diagonal. If it is a covariance, pass cov=.")
+    root = factorize(corr, "corr", names).factor()
+    (mean, sd, root), root_eps = _widest(mean, sd, root)
+    return Stated(Belief(mean, sd[..., None] * root, eps=max(eps, root_eps)))
+
+
+def _check_size(value: Array, what: str) -> Array:
+    """Refuse a size that is negative or not finite. In compiled code it becomes NaN instead."""
+    if not backend.possibly(bad := ~((value >= 0) & (value < float("inf")))):
+        return value
+    check_finite(value, what)
+    if certainly(bad):
+        index = arrays.first_true(bad)
+        found = backend.to_numpy(value)[index]
+        raise CovaryError(f"{what}{list(index) or ''} is {found:g}, but it cannot be negative.")
+    return arrays.poison(bad, value)
+
+
+def flat(mean: Array) -> Belief:
+    """The belief that knows nothing."""
+    identity = arrays.eye(mean.shape[-1], mean)
+    return Belief(mean, identity[:, :0], identity, eps=arrays.epsilon(mean))
