@@ -13,6 +13,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # The other fast-math flags assume that there is no NaN, and NaN marks a hole.
 OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
 
+# A caller's float64 matrix, in C order, Fortran order or strided, writable or not.
+ANY_ROWS = "Array(f8, 2, 'A', readonly=True)"
+
 
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use, to run without the GIL, and cache it on disk."""
@@ -20,6 +23,18 @@ def kernel(function: Function) -> Function:
     with suppress(RuntimeError):  # no folder can be written, so each process compiles its own
         compiled.enable_caching()
     return cast(Function, compiled)
+
+
+def kernel_for(*arguments: str) -> Callable[[Function], Function]:
+    """Like ``kernel``, but compiled once, on import, for these Numba types and what converts to them."""
+
+    def decorate(function: Function) -> Function:
+        compiled: Any = kernel(function)
+        compiled.compile(f"({', '.join(arguments)},)")
+        compiled.disable_compile()
+        return cast(Function, compiled)
+
+    return decorate
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

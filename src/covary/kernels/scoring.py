@@ -1,0 +1,102 @@
+"""The fast body of ``density.squared_distance``, for many points and one Gaussian."""
+
+import numpy as np
+
+from covary.algebra import density, tolerances
+from covary.algebra.belief import Belief
+from covary.algebra.triangle import Scales, Triangle
+from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
+from covary.kernels.threads import map_chunks
+from covary.kernels.tiles import PANEL, aligned, multiply, padded, rows_per_chunk
+
+
+def score(
+    belief: Belief, triangle: Triangle | Scales, rows: np.ndarray, peak: float | None
+) -> tuple[np.ndarray, bool]:
+    """Each row's log density, given that at the mean, or with no ``peak`` its distance.
+
+    A row that is not finite scores NaN, and the second result says whether any did.
+    """
+    size, rank = belief.size, int(triangle.rank())
+    order = np.arange(size)
+    if isinstance(triangle, Scales):
+        order = order if triangle.live is None else np.argsort(~triangle.live, kind="stable")
+        whitener = padded(1 / triangle.divisor[order, None])
+    else:
+        order = order if triangle.order is None else triangle.order.astype(np.intp)
+        whitener = padded(Triangle(triangle.lower.astype(np.float64)).inverse())
+    slack = np.zeros(size)
+    if rank < size:
+        slack += density.allowance(belief, triangle)[order if belief.diagonal else ...]
+    mean = belief.mean[order].astype(np.float64)
+    model = order, mean, whitener, rank, slack, tolerances.rounding(belief.eps)
+    scores = np.empty(len(rows))
+
+    def work(start: int, stop: int) -> bool:
+        block = rows[start:stop].astype(np.float64, copy=False)
+        return _score(block, scores[start:stop], *model, np.nan if peak is None else float(peak))
+
+    odd = any(map_chunks(work, len(rows), rows_per_chunk(size)))
+    return scores.astype(belief.mean.dtype, copy=False), odd
+
+
+@kernel
+def _leaves(
+    point: np.ndarray,
+    order: np.ndarray,
+    weights: np.ndarray,
+    i: int,
+    excess: float,
+    rounding: float,
+) -> bool:
+    """Whether dead entry ``i`` is further from zero than the point's own round-off explains."""
+    size = abs(point[order[i]]) * weights[0] if len(weights) == 1 else 0.0
+    for j in range(i + 1 if len(weights) > 1 else 0):
+        size += abs(weights[j] * point[order[j]])
+    return excess > rounding * size
+
+
+@kernel_for(ANY_ROWS, "f8[::1], intp[::1], f8[::1], f8[:, ::1], intp, f8[::1], f8, f8")
+def _score(
+    rows: np.ndarray,
+    scores: np.ndarray,
+    order: np.ndarray,
+    mean: np.ndarray,
+    whitener: np.ndarray,  # a lower triangle, or one column that holds a diagonal
+    rank: int,
+    slack: np.ndarray,
+    rounding: float,
+    peak: float,
+) -> bool:
+    size, odd = len(mean), False
+    offsets, z, sums = aligned(size, PANEL), aligned(len(whitener), PANEL), np.empty(PANEL)
+    for start in range(0, len(rows), PANEL):
+        count = min(PANEL, len(rows) - start)
+        block = rows[start : start + count]
+        for i in range(size):
+            column, center = np.uintp(order[i]), mean[i]
+            for point in range(count):
+                offsets[i, point] = block[point, column] - center
+        multiply(z, whitener, offsets, True)
+        sums[:] = 0
+        for i in range(size):
+            live = 1.0 if i < rank else 0.0  # a product, so that a dead NaN still shows
+            for point in range(PANEL):
+                sums[point] += live * z[i, point] * z[i, point]
+        for point in range(count):
+            odd |= not sums[point] < np.inf
+            sums[point] += 0 * sums[point]  # infinity becomes NaN
+        for i in range(rank, size):
+            for point in range(count):
+                excess = abs(z[i, point]) - slack[i]
+                if excess > 0 and sums[point] < np.inf:
+                    outside = _leaves(block[point], order, whitener[i], i, excess, rounding)
+                    sums[point] = np.inf if outside else sums[point]
+        out = scores[start : start + count]
+        if np.isnan(peak):
+            for point in range(count):
+                out[point] = np.sqrt(sums[point])
+        else:
+            for point in range(count):
+                out[point] = peak - 0.5 * sums[point]
+    return odd
