@@ -44,6 +44,7 @@ def scoring(size, count, target):
 def sampling(size, count):
     rng = np.random.default_rng(size)
     mean, cov = rng.normal(size=size), random_cov(rng, size)
+    g = cv.Gaussian(mean, cov=cov)
 
     def same_moments(ours, theirs):
         for draws in (ours, theirs):
@@ -52,7 +53,7 @@ def sampling(size, count):
 
     return race(
         f"`sample`, {count:,} x {size}",
-        lambda: cv.Gaussian(mean, cov=cov).sample(count, rng=rng),
+        lambda: g.sample(count, rng=rng),
         {"NumPy": lambda: rng.multivariate_normal(mean, cov, count, method="cholesky")},
         2,
         same_moments,

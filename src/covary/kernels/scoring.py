@@ -1,5 +1,7 @@
 """The fast body of ``density.squared_distance``, for many points and one Gaussian."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from covary.algebra import density, tolerances
@@ -7,37 +9,46 @@ from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
 from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
 from covary.kernels.threads import map_chunks
-from covary.kernels.tiles import PANEL, aligned, multiply, padded, rows_per_chunk
+from covary.kernels.tiles import PANEL, aligned, multiply, padded, prefetch, rows_per_chunk
 
 
-def score(
-    belief: Belief, triangle: Triangle | Scales, rows: np.ndarray, peak: float | None
-) -> tuple[np.ndarray, bool]:
-    """Each row's log density, given that at the mean, or with no ``peak`` its distance.
+class Scorer(NamedTuple):
+    """A Gaussian laid out for the kernel. Making one inverts its triangle, so it is worth keeping."""
 
-    A row that is not finite scores NaN, and the second result says whether any did.
-    """
-    size, rank = belief.size, int(triangle.rank())
-    order = np.arange(size)
-    if isinstance(triangle, Scales):
-        order = order if triangle.live is None else np.argsort(~triangle.live, kind="stable")
-        whitener = padded(1 / triangle.divisor[order, None])
-    else:
-        order = order if triangle.order is None else triangle.order.astype(np.intp)
-        whitener = padded(Triangle(triangle.lower.astype(np.float64)).inverse())
-    slack = np.zeros(size)
-    if rank < size:
-        slack += density.allowance(belief, triangle)[order if belief.diagonal else ...]
-    mean = belief.mean[order].astype(np.float64)
-    model = order, mean, whitener, rank, slack, tolerances.rounding(belief.eps)
-    scores = np.empty(len(rows))
+    order: np.ndarray
+    mean: np.ndarray
+    whitener: np.ndarray  # a lower triangle, or one column that holds a diagonal
+    rank: int
+    slack: np.ndarray
 
-    def work(start: int, stop: int) -> bool:
-        block = rows[start:stop].astype(np.float64, copy=False)
-        return _score(block, scores[start:stop], *model, np.nan if peak is None else float(peak))
+    @classmethod
+    def of(cls, belief: Belief, triangle: Triangle | Scales) -> "Scorer":
+        size, rank = belief.size, int(triangle.rank())
+        order = np.arange(size)
+        if isinstance(triangle, Scales):
+            order = order if triangle.live is None else np.argsort(~triangle.live, kind="stable")
+            whitener = 1 / triangle.divisor[order, None]
+        else:
+            order = order if triangle.order is None else triangle.order.astype(np.intp)
+            whitener = Triangle(triangle.lower.astype(np.float64)).inverse()
+        slack = np.zeros(size)
+        if rank < size:
+            slack += density.allowance(belief, triangle)[order if belief.diagonal else ...]
+        return cls(order, belief.mean[order].astype(np.float64), padded(whitener), rank, slack)
 
-    odd = any(map_chunks(work, len(rows), rows_per_chunk(size)))
-    return scores.astype(belief.mean.dtype, copy=False), odd
+    def score(self, rows: np.ndarray, peak: float | None, eps: float) -> tuple[np.ndarray, bool]:
+        """Each row's log density, given that at the mean, or with no ``peak`` its distance.
+
+        A row that is not finite scores NaN, and the second result says whether any did.
+        """
+        scores, rounding = np.empty(len(rows)), tolerances.rounding(eps)
+        peak = np.nan if peak is None else float(peak)
+
+        def work(start: int, stop: int) -> bool:
+            block = rows[start:stop].astype(np.float64, copy=False)
+            return _score(block, scores[start:stop], *self, rounding, peak)
+
+        return scores, any(map_chunks(work, len(rows), rows_per_chunk(len(self.mean))))
 
 
 @kernel
@@ -62,7 +73,7 @@ def _score(
     scores: np.ndarray,
     order: np.ndarray,
     mean: np.ndarray,
-    whitener: np.ndarray,  # a lower triangle, or one column that holds a diagonal
+    whitener: np.ndarray,
     rank: int,
     slack: np.ndarray,
     rounding: float,
@@ -70,11 +81,18 @@ def _score(
 ) -> bool:
     size, odd = len(mean), False
     offsets, z, sums = aligned(size, PANEL), aligned(len(whitener), PANEL), np.empty(PANEL)
+    down, across = rows.strides
+    lead = down * PANEL * max(16 // size if down > across else 4, 1)
+    column_step = down * PANEL // size if down > across else across
+    line_step = column_step // 4 if down > across else 64
     for start in range(0, len(rows), PANEL):
         count = min(PANEL, len(rows) - start)
         block = rows[start : start + count]
+        upcoming = np.intp(block.ctypes.data) + lead
         for i in range(size):
             column, center = np.uintp(order[i]), mean[i]
+            for line in range(PANEL // 8):  # reading by columns defeats the processor's own guess
+                prefetch(upcoming + i * column_step + line * line_step)
             for point in range(count):
                 offsets[i, point] = block[point, column] - center
         multiply(z, whitener, offsets, True)

@@ -64,6 +64,19 @@ def tile(
     return types.void(out, left, right, types.intp, types.intp, types.intp, types.boolean), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(typing: Any, address: Any) -> Any:
+    """Ask for the cache line at this address. It is only a hint, so any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, whole = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, whole, whole, whole])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(hint, [builder.inttoptr(arguments[0], pointer), whole(0), whole(3), whole(1)])
+
+    return types.void(types.intp), generate
+
+
 @kernel
 def multiply(out: np.ndarray, left: np.ndarray, panel: np.ndarray, lower: bool) -> None:
     """``out = left @ panel``, for a ``padded`` matrix, ``lower`` triangle or column of a diagonal."""

@@ -1,7 +1,7 @@
 """A Gaussian's verbs for points: scoring them, filling them in, and drawing them."""
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from covary.distributions import frames, labelled
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
 from covary.distributions.gaussian.state import State, remembered
 from covary.errors import CovaryError
+
+if TYPE_CHECKING:
+    from covary.kernels.scoring import Scorer
 
 
 class Pointwise(State):
@@ -131,17 +134,15 @@ class Pointwise(State):
         points = self._points(x)
         belief = self._proper("density").meet(points)
         if self._is_large(points.shape):
-            from covary.kernels import scoring
-
             peak = self._log_normalizer() if log_density else None
             rows = points.reshape(-1, belief.size)
-            scores, odd = scoring.score(belief, self._triangle(), rows, peak)
+            scores, odd = self._scorer().score(rows, peak, belief.eps)
             if odd:
                 redo = np.flatnonzero(np.isnan(scores))
                 for start in range(0, len(redo), step := max(kernels.LARGE // belief.size**2, 1)):
                     part = redo[start : start + step]
                     scores[part] = self._score_array(belief, rows[part], log_density)
-            return scores.reshape(points.shape[:-1])
+            return arrays.cast(scores, belief.mean).reshape(points.shape[:-1])
         scores = self._score_array(belief, points, log_density)
         return scores[()] if type(scores) is np.ndarray else scores
 
@@ -159,6 +160,12 @@ class Pointwise(State):
         return belief.mean + (
             belief.factor * z if belief.diagonal else arrays.apply(self._root()[0], z)
         )
+
+    @remembered
+    def _scorer(self) -> "Scorer":
+        from covary.kernels.scoring import Scorer
+
+        return Scorer.of(self._belief, self._triangle())
 
     @remembered
     def _log_normalizer(self) -> Array:
