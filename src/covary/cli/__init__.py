@@ -1,1 +1,95 @@
-"""Commands."""
+"""The ``covary`` command: arguments and printing only."""
+
+import io
+import logging
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from covary import CovaryError, __version__
+from covary.cli.options import spread
+from covary.cli.printing import note, say
+
+COMMANDS = ("given", "impute", "outliers", "check", "prob", "fit", "plot", "explore", "track")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command and exit: with 1 after a refusal, and 2 after a mistake of usage."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("covary").handlers = [_Notes()]
+    logging.getLogger("covary").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        warnings.simplefilter("default", UserWarning)
+        try:
+            try:
+                _application(arguments)(arguments, prog_name="covary")
+            finally:
+                sys.stdout.flush()
+        except BrokenPipeError:
+            _leave(1)
+        except (CovaryError, OSError) as error:
+            for line in f"Error: {error}".split("\n"):
+                say(line, stream=sys.stderr)
+            _leave(1)
+        except MemoryError:
+            sys.exit("Error: There is not enough memory. Choose fewer columns with --columns.")
+
+
+def _leave(status: int) -> None:
+    """Exit, dropping what standard output can no longer take."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)
+
+
+def _application(arguments: Sequence[str]) -> typer.Typer:
+    application = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    application.callback()(_covary)
+    # A command waits for no other command's imports.
+    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
+        application.command(name)(spread(getattr(import_module(f"covary.cli.{name}"), name)))
+    return application
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"covary {__version__}")
+        raise typer.Exit
+
+
+def _covary(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Say what you know about quantities that vary together, and get the rest.
+
+    \b
+    Examples:
+      covary given examples/penguins.csv flipper_length_mm=210
+      covary impute examples/penguins.csv -o filled.csv
+      covary outliers examples/penguins.csv --by species
+    """
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())

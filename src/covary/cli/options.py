@@ -1,0 +1,111 @@
+"""The arguments and options that commands share."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from covary.files.options import Reading
+
+
+def _option(metavar: str, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+Table = Annotated[
+    str,
+    Argument(
+        metavar="TABLE",
+        help="CSV, TSV, gzip, Parquet (a file or a folder) or .xlsx; - for standard input.",
+    ),
+]
+Source = Annotated[
+    str,
+    Argument(
+        metavar="TABLE|MODEL",
+        help="A table to fit (- for standard input), or a model saved by 'covary fit'.",
+    ),
+]
+Output = Annotated[
+    Path | None, _option("FILE", "Write a .csv, .tsv, .gz, .parquet or .xlsx.", "-o", "--output")
+]
+Saved = Annotated[str | None, _option("MODEL", "Use this saved model, and do not fit.", "--model")]
+By = Annotated[str | None, _option("COLUMN", "Fit each group of this column apart.")]
+Json = Annotated[bool, Option("--json", help="Print a list of JSON records.")]
+Level = Annotated[float, Option(metavar="P", help="The probability that an interval holds.")]
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """How a table is fitted."""
+
+    columns: Annotated[
+        list[str] | None, _option("A,B", "Use these columns, and not all that hold numbers.")
+    ] = None
+    ignore: Annotated[list[str] | None, _option("A,B", "Leave these columns out.")] = None
+    log: Annotated[
+        list[str] | None, _option("A,B", "Fit the logarithm of these positive, skewed columns.")
+    ] = None
+    weights: Annotated[str | None, _option("COLUMN", "Weigh each row by this column.")] = None
+    shrink: Annotated[
+        str, _option("auto|0..1", "Shrink correlations; auto does so only if rows are few.")
+    ] = "auto"
+    robust: Annotated[
+        bool | None, Option("--robust/--no-robust", help="Keep outliers from bending the fit.")
+    ] = None
+    scheduler: Annotated[
+        str | None, _option("ADDRESS", "Run on this Dask cluster; the table must be Parquet.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ReadingOptions(Reading):
+    """``Reading``, with the help for each option."""
+
+    missing: Annotated[
+        list[str], _option("TEXT", "Read this cell as missing, like NA. May be repeated.")
+    ] = ()  # type: ignore[assignment]
+    decimal: Annotated[
+        str | None, _option(".|,", "The decimal mark; the other one may group thousands.")
+    ] = None
+    separator: Annotated[
+        str | None, _option("CHAR", "What separates cells, if not a comma, ; | or tab.")
+    ] = None
+    header_line: Annotated[
+        int | None, _option("N", "The line that names the columns; 0 if none does.")
+    ] = None
+    skip_line: Annotated[
+        list[int], _option("N", "Leave out this line, such as units or a total. May be repeated.")
+    ] = ()  # type: ignore[assignment]
+    encoding: Annotated[str, _option("NAME", "The encoding, if not UTF-8: cp1252, utf-16.")] = (
+        "utf-8"
+    )
+    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
+    date_format: Annotated[
+        str | None, _option("FORMAT", "How a column of times is written: '%d/%m/%Y %H:%M'.")
+    ] = None
+
+
+def spread(command: Callable[..., None]) -> Callable[..., None]:
+    """The command as Typer must see it: each dataclass parameter is replaced by its fields."""
+    parameters = inspect.signature(command, eval_str=True).parameters.values()
+    groups: dict[str, Any] = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
+    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @wraps(command)
+    def gather(**values: Any) -> None:
+        for name, group in groups.items():
+            given = {field: values.pop(field) for field in fields[name]}
+            values[name] = group(**{key: item for key, item in given.items() if item is not None})
+        command(**values)
+
+    flat = [p for p in parameters if p.name not in groups]
+    flat += [field for group in fields.values() for field in group.values()]
+    signature = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in flat])
+    gather.__signature__ = signature  # type: ignore[attr-defined]
+    gather.__annotations__ = {p.name: p.annotation for p in flat}
+    return gather

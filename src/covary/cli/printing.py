@@ -1,0 +1,64 @@
+"""Results on standard output, and notes on standard error."""
+
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+from covary.distributions.summary import text_table
+
+# Control characters, and the marks that reverse the direction of what follows them.
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+BOLD, DIM = 1, 2
+
+
+def harmless(text: str) -> str:
+    """Text that a terminal shows and does not obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def say(text: str = "", style: int | None = None, stream: TextIO | None = None) -> None:
+    """Print one line, in a style if it goes to a terminal."""
+    stream = stream or sys.stdout
+    styled = style and stream.isatty() and not os.environ.get("NO_COLOR")
+    print(f"\x1b[{style}m{harmless(text)}\x1b[0m" if styled else harmless(text), file=stream)
+
+
+def note(text: str) -> None:
+    """Tell the user something that is not the result."""
+    sys.stdout.flush()  # so that the two streams keep their order in one file
+    say(text, DIM, sys.stderr)
+
+
+def show(rows: Sequence[Sequence[str]], title: str | None = None) -> None:
+    """Print a table, whose first row is its header."""
+    header, *lines = text_table([[harmless(cell) for cell in row] for row in rows]).split("\n")
+    if title:
+        say(title)
+    say(header, BOLD)
+    for line in lines:
+        say(line)
+
+
+def show_json(records: Iterable[Mapping[str, Any]]) -> None:
+    """Print a list of records, one to a line. What is not a finite number is null."""
+    opening = "["
+    for record in records:
+        print(opening, json.dumps(_plain(record)), sep="\n  ", end="")
+        opening = ","
+    print("[]" if opening == "[" else "\n]")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if isinstance(value, str | int | None) else str(value)
