@@ -1,0 +1,257 @@
+"""One predict, one update and one backward step, for every filter and smoother in covary.
+
+A belief is ``x = mean + z @ sources``: a row for each independent source of uncertainty, so every
+matrix here is the transpose of the textbook's. The first ``flat`` sources are flat and the others
+standard normal. Each step mixes rows orthogonally; none subtracts or inverts a covariance.
+
+For smoothing, further columns hold the ``z`` of the step before, as if it were part of the state.
+Going back is then a prediction of the old ``z`` from the new.
+
+This is plain Python, which small jobs run as it is. Importing ``kalman_compiled`` lets a kernel
+call any of the steps. They allocate nothing.
+"""
+
+import math
+
+import numpy as np
+
+from covary.kernels.kalman_flat import CUT, eliminate, largest, prune, separate
+from covary.kernels.kalman_rows import LANES, TINY, clear, copy, length, multiply, reflect, swap
+
+LOG_ROOT_2PI = math.log(2 * math.pi) / 2
+
+# The last two rows of a workspace, which concern exact readings only.
+REACH = -1  # the size of the terms that each column was summed from
+FLOOR = -2  # round-off that earlier steps left in each reading, if the caller keeps track of it
+
+
+def padded(columns: int) -> int:
+    return (columns + LANES - 1) & -LANES
+
+
+def blank(rows: int, columns: int) -> np.ndarray:
+    """Padded zeros that start on a cache line."""
+    size = rows * padded(columns)
+    spare = np.zeros(size + LANES)
+    first = -spare.ctypes.data % 64 // 8
+    return spare[first : first + size].reshape(rows, padded(columns))
+
+
+def pack(matrices: np.ndarray) -> np.ndarray:
+    """A padded copy of a matrix, or of a stack of them."""
+    *leading, columns = matrices.shape
+    packed = blank(math.prod(leading), columns).reshape(*leading, padded(columns))
+    packed[..., :columns] = matrices
+    return packed
+
+
+def start(size: int, smoothing: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Room for a mean and its sources. The lower half of the sources is for ``predict``."""
+    width = padded(size) * (1 + smoothing)
+    return blank(1, width), blank(2 * size, width)
+
+
+def workspace(sources: np.ndarray, readings: int) -> np.ndarray:
+    """Room for an update with up to this many readings."""
+    return blank(len(sources) // 2 + 2 * readings + 2, padded(readings) + sources.shape[1])
+
+
+def predict(
+    sources: np.ndarray, flat: int, transition: np.ndarray, push: np.ndarray, flat_push: int
+) -> tuple[int, int]:
+    """The sources of ``x @ transition + e @ push``. The mean is the caller's to move.
+
+    The last ``flat_push`` rows of ``push`` are flat. Returns how many sources are now flat, and
+    how many flat ones no longer touch the state. What was dropped is left in the lower half.
+    """
+    size, width = transition.shape
+    multiply(sources[size:, :width], sources[:, :width], transition, False)
+    if flat:
+        prune(sources[size : size + flat, :size], sources, transition)
+    copy(sources[:size, :width], sources[size:, :width])
+    copy(sources[size : size + len(push), :width], push)
+    clear(sources[size + len(push) :, :width])
+    if sources.shape[1] > width:
+        clear(sources[:, width:])
+        for i in range(size):
+            sources[i, width + i] = 1
+
+    for i in range(flat_push):
+        swap(sources, flat + i, size + len(push) - flat_push + i)
+    kept = separate(sources, flat + flat_push, size) if flat + flat_push else 0
+    lost, top = flat + flat_push - kept, kept
+    for column in range(size):
+        if reflect(sources[top : 2 * size - lost], column, False):
+            top += 1
+    return kept, lost
+
+
+def plan(
+    sources: np.ndarray,
+    flat: int,
+    observation: np.ndarray,
+    noise: np.ndarray,
+    residual: np.ndarray,
+    sd: np.ndarray,
+    work: np.ndarray,
+) -> tuple[int, float]:
+    """Work out the update for the readings ``x @ observation + e @ noise``, whatever their values.
+
+    Readings that are NaN in the first row of ``residual`` are left out; the others are taken in
+    turn, so exact ones should come first. ``sd`` gets the spread of each, given those before it:
+    infinite if it settles a flat source, zero if it is old news, NaN if left out. ``work`` gets a
+    row of gains for each reading, and then the new sources.
+
+    Returns how many sources stay flat, and the log density of readings that bring no surprise.
+    """
+    size, count, ahead = len(observation), len(noise), observation.shape[1]
+    joint = work[:, : ahead + sources.shape[1]]  # the readings' columns, then the state's
+    multiply(joint[:size, :ahead], sources[:, :size], observation, False)
+    if flat:
+        prune(joint[:flat, :count], sources, observation)
+    copy(joint[:size, ahead:], sources)
+    clear(joint[size : size + count, :])
+    spare = joint[size + count : size + 2 * count, :ahead]
+    copy(spare, noise)
+    clear(sd)
+
+    log_scale, measured = 0.0, False
+    for j in range(count):
+        rows = joint[j : j + size + 1, :]  # the state's sources, and one for this reading's noise
+        exact, idle = False, math.isnan(residual[0, j])
+        if idle:
+            sd[0, j] = math.nan
+        elif reflect(spare, j, False) > CUT * length(noise, j):
+            copy(rows[size:, :ahead], spare)
+            spare = spare[1:, :]
+        else:
+            if len(spare):
+                spare[0, j] = 0
+            if not measured:
+                _measure(joint, sources[flat:size], observation, noise)
+            _widen_reach(joint, rows[flat:, :])
+            exact = measured = True
+
+        if flat and not idle and rows[largest(rows[:flat, :], j), j] != 0:
+            log_scale -= _settle(rows, flat, j)
+            sd[0, j], flat = math.inf, flat - 1
+        else:
+            if exact and length(rows[flat:, :], j) <= floor(work, j):
+                sd[0, j], idle = 0, True
+            if idle:
+                swap(rows, flat, size)  # a gain of zero
+            else:
+                sd[0, j] = reflect(rows[flat:, :], j, True)
+                log_scale -= LOG_ROOT_2PI + math.log(sd[0, j])
+            swap(rows, 0, flat)
+        if exact:
+            flush(rows[1 + flat :, ahead : ahead + size], joint[REACH, ahead:])
+    return flat, log_scale
+
+
+def weigh(residual: np.ndarray, sd: np.ndarray, work: np.ndarray, total: np.ndarray) -> None:
+    """Turn each row of residuals into innovations, and add its squared surprise to ``total``.
+
+    An innovation is what is left of a residual, given the readings before it.
+    """
+    count = sd.shape[1]
+    for i in range(len(residual)):
+        for j in range(count):
+            if math.isnan(sd[0, j]):
+                residual[i, j] = 0
+            elif sd[0, j] > 0:
+                innovation = residual[i, j]
+                total[i] += (innovation / sd[0, j]) ** 2
+                for k in range(j + 1, count):
+                    residual[i, k] -= innovation * work[j, k]
+
+
+def correct(mean: np.ndarray, innovations: np.ndarray, work: np.ndarray, count: int) -> None:
+    """Move the means by the planned gains."""
+    ahead = innovations.shape[1]
+    multiply(mean, innovations, work[:count, ahead : ahead + mean.shape[1]], True)
+
+
+def commit(
+    mean: np.ndarray, sources: np.ndarray, innovations: np.ndarray, work: np.ndarray, count: int
+) -> None:
+    """Accept the planned update of ``count`` readings."""
+    correct(mean, innovations, work, count)
+    copy(sources[: len(sources) // 2], work[count:, innovations.shape[1] :])
+
+
+def remember(sources: np.ndarray, record: np.ndarray) -> None:
+    """Keep what ``smooth`` needs: the sources, and the old ``z`` in the kept and dropped ones."""
+    size = record.shape[1]
+    copy(record[:size], sources)
+    copy(record[size:], sources[:, padded(size) :])
+
+
+def smooth(
+    centre: np.ndarray,
+    spread: np.ndarray,
+    flat: int,
+    mean: np.ndarray,
+    record: np.ndarray,
+    lost: int,
+    scratch: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """Turn one step's filtered belief into the smoothed one, and go back a step.
+
+    ``centre``, ``spread`` and ``flat`` are the belief about this step's ``z`` given all readings,
+    and become that about the ``z`` before. The smoothed belief replaces the start of ``mean`` and
+    goes to ``out``, with as many flat sources as ``flat`` said.
+    """
+    size, width = record.shape[1], scratch.shape[1]
+    upper, lower = scratch[:size], scratch[size:]
+    copy(upper[:, :size], record)
+    multiply(mean[:, :width], centre, upper, True)
+    multiply(lower, spread, upper, False)
+    if flat:
+        prune(lower[:flat], spread, upper)
+    copy(out, lower)
+
+    copy(scratch[:, :size], record[size:])
+    multiply(mean[:, width:], centre, upper, True)
+    copy(centre, mean[:, width:])
+    return predict(spread, flat, upper, lower, lost)[0]
+
+
+def floor(work: np.ndarray, reading: int) -> float:
+    """The spread below which an exact reading is old news."""
+    return max(CUT * work[REACH, reading], work[FLOOR, reading], 2 * math.sqrt(TINY))
+
+
+def flush(rows: np.ndarray, reach: np.ndarray) -> None:
+    """Zero each column that has cancelled, lest its round-off come back as information."""
+    for j in range(rows.shape[1]):
+        if length(rows, j) <= CUT * reach[j]:
+            for i in range(len(rows)):
+                rows[i, j] = 0
+
+
+def _settle(rows: np.ndarray, flat: int, column: int) -> float:
+    """Spend a flat source on the reading in ``column``, and return the log of its weight there."""
+    swap(rows, 0, largest(rows[:flat, :], column))
+    eliminate(rows, flat, column)
+    weight = rows[0, column]
+    for j in range(rows.shape[1]):
+        rows[0, j] /= weight
+    return math.log(abs(weight))
+
+
+def _measure(
+    joint: np.ndarray, normal: np.ndarray, observation: np.ndarray, noise: np.ndarray
+) -> None:
+    for j in range(joint.shape[1]):
+        joint[REACH, j] = length(noise, j) if j < len(noise) else 0.0
+    for k in range(len(observation)):
+        sd = length(normal, k)
+        for j in range(len(noise)):
+            joint[REACH, j] += sd * abs(observation[k, j])
+
+
+def _widen_reach(joint: np.ndarray, normal: np.ndarray) -> None:
+    for j in range(joint.shape[1]):
+        joint[REACH, j] = max(joint[REACH, j], length(normal, j))
