@@ -93,7 +93,9 @@ class ReadingOptions(Reading):
 def spread(command: Callable[..., None]) -> Callable[..., None]:
     """The command as Typer must see it: each dataclass parameter is replaced by its fields."""
     parameters = inspect.signature(command, eval_str=True).parameters.values()
-    groups: dict[str, Any] = {p.name: p.annotation for p in parameters if is_dataclass(p.annotation)}
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
     fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
 
     @wraps(command)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from covary.errors import CovaryError
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -15,4 +17,19 @@ class Reading:
     skip_line: Sequence[int] = ()
     encoding: str = "utf-8"
     sheet: str | None = None
-    date_format: str | None = None  # as for strptime
+    date_format: str | None = None  # as for strptime, without the time of day
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise CovaryError(f"--decimal is {self.decimal!r}, but must be '.' or ','.")
+        mark = self.separator
+        if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
+            raise CovaryError(f"--separator is {mark!r}, but must be one character, such as ':'.")
+        if isinstance(self.missing, str):
+            raise CovaryError(f"missing is a list of spellings, such as [{self.missing!r}].")
+        try:
+            "".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise CovaryError(
+                f"--encoding {self.encoding!r} is unknown. Usual ones are cp1252 and utf-16."
+            ) from None

@@ -1,0 +1,125 @@
+"""One pass over a table that finds its columns of numbers, or the cell that spoils one."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from covary.errors import CovaryError
+from covary.files.batch import Batch
+from covary.files.notation import AMBIGUOUS, NUMBER, Parsed
+from covary.files.numbers import Numbers
+
+if TYPE_CHECKING:
+    from covary.files.table import Table
+
+_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|mean|average|median)\s*:?")
+
+
+@dataclass
+class Tally:
+    """What one column holds."""
+
+    numbers: int = 0
+    odd: int = 0
+    words: int = 0  # the odd cells that do not resemble a number
+    whole: bool = True
+    first_odd: tuple[int, str] = (0, "")  # its line, and the cell
+
+    def add(self, parsed: Parsed, cells: pl.Series, lines: np.ndarray) -> int:
+        """Count a batch in, and return how many numbers it has."""
+        values, odd, words = parsed
+        if len(odd) and not self.odd:
+            self.first_odd = int(lines[odd[0]]), str(cells[int(odd[0])]).strip()
+        numbers = int(np.count_nonzero(np.isfinite(values)))
+        self.whole = self.whole and not np.any(values - np.floor(np.nan_to_num(values)) > 0)
+        self.numbers += numbers
+        self.odd += len(odd)
+        self.words += words
+        return numbers
+
+    @property
+    def mostly_numbers(self) -> bool:
+        return 0 < self.numbers + self.odd >= 2 * self.words
+
+
+def survey(table: "Table", names: Sequence[str], chosen: bool) -> Numbers:
+    """Parse these columns. Unless they were ``chosen``, keep those that are mostly numbers.
+
+    That is judged on the whole column, so that no cell, however late, can make it text.
+    """
+    numbers, tallies, last = Numbers(), {name: Tally() for name in names}, None
+    for last in table.batches("Reading"):
+        kept = {}
+        for name, tally in tallies.items():
+            cells = last.cells.get_column(name)
+            parsed = table.notations[name].parse(cells)
+            if tally.add(parsed, cells, last.lines):
+                kept[name] = parsed.values
+        numbers.append(last.cells.height, kept)
+        if chosen and any(tally.odd for tally in tallies.values()):
+            break
+    assert last is not None  # a table has rows
+    table.tallies.update(tallies)
+    numbers.names = tuple(
+        name
+        for name, tally in tallies.items()
+        if chosen or (tally.mostly_numbers and not table.notations[name].label)
+    )
+    if spoilt := [name for name in numbers.names if tallies[name].odd]:
+        raise _odd_cell(table, {name: tallies[name] for name in spoilt})
+    if not table.typed and numbers.names and _ends_in_total(numbers, last):
+        raise CovaryError(
+            f"{table.place(last.lines[-1])}: this is a total of the rows above, and would count "
+            f"as one of them. Pass --skip-line {last.lines[-1]}, or delete it."
+        )
+    return numbers
+
+
+def _odd_cell(table: "Table", spoilt: dict[str, Tally]) -> CovaryError:
+    name, tally = min(spoilt.items(), key=lambda pair: pair[1].first_odd[0])
+    line, cell = tally.first_odd
+    shown = cell if len(cell) <= 60 else cell[:57] + "..."
+    together = sum(other.first_odd[0] == line for other in spoilt.values()) > 1
+    holds = "holds numbers" if tally.mostly_numbers else "must hold numbers"
+    more = f", and {tally.odd - 1:,} more are not numbers" if tally.odd > 1 else ""
+    way_out = f"Correct it, or pass --missing {shlex.quote(shown)}"
+    if re.fullmatch(rf"\D*{NUMBER}\D*", shown) and _has_doubtful_mark(table, name, shown):
+        more = ", which can be read in two ways" if AMBIGUOUS.fullmatch(shown) else ""
+        way_out = "Pass --decimal . if a thousand and a half is 1,000.5, or --decimal , if 1.000,5"
+    elif tally.odd > 1:
+        way_out += f", or leave the column out with --ignore {shlex.quote(name)}"
+    elif not table.typed and together:
+        way_out += f". If the line holds units or remarks, pass --skip-line {line}"
+    return CovaryError(
+        f"{table.place(line)}: column {name!r} {holds}, but this cell is {shown!r}{more}. "
+        f"{way_out}."
+    )
+
+
+def _has_doubtful_mark(table: "Table", name: str, cell: str) -> bool:
+    other = {".": ",", ",": "."}[table.notations[name].decimal]
+    return table.reading.decimal is None and bool(re.search(rf"\d[{other} ]\d", cell))
+
+
+def _ends_in_total(numbers: Numbers, batch: Batch) -> bool:
+    """Whether the last row is labelled as a total, or is the sum of the others."""
+    cells = batch.cells.row(-1, named=True)
+    text = {k: cell for k, cell in cells.items() if cell and not re.search(r"\d", cell)}
+    labels = [key for key, cell in text.items() if _TOTAL.fullmatch(cell.strip())]
+    if len(text) == len(labels) == 1 and (batch.cells[labels[0]] == text[labels[0]]).sum() == 1:
+        return True
+    final = numbers.block(-1)
+    row, present = final[-1], np.count_nonzero(~np.isnan(final[-1]))
+    largest = np.abs(row) > np.fmax.reduce(np.abs(final[:-1]), initial=0)
+    needed = 1 if labels else max(present // 2 + 1, 3 if numbers.count < 10 else 1)
+    if np.count_nonzero(largest) < needed:
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        others = sum(np.nansum(block, axis=0) for block in numbers.blocks()) - row
+        # A printed total may be rounded.
+        return bool(np.count_nonzero(largest & np.isclose(row, others, 1e-4, 0)) >= needed)

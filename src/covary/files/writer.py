@@ -1,0 +1,135 @@
+"""Tables written a batch at a time, whole or not at all."""
+
+import codecs
+import gzip
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import polars as pl
+
+from covary.errors import CovaryError
+from covary.files.atomic import whole_file
+
+_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
+_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".feather", ".arrow", ".zip", ".zst", ".bz2")
+
+
+class Style(NamedTuple):
+    """How a text table is written."""
+
+    separator: str = ","
+    line_end: str = "\n"
+    encoding: str = "utf-8"
+    header: list[str] | None = None  # in place of the frames' names; empty for no header
+
+
+def as_text(name: object) -> str:
+    """A name for a cell, marked as text if a spreadsheet would run it as a formula."""
+    text = str(name)
+    return (
+        f"'{text}" if text.lstrip().startswith(tuple("=+-@")) or text[:1] in ("\t", "\r") else text
+    )
+
+
+def format_of(path: str | os.PathLike[str] | None) -> str:
+    """By the file's suffix: "parquet", "xlsx" or "text"."""
+    suffix = Path(path or "").suffix.lower()
+    if suffix in _OTHER_FORMATS:
+        raise CovaryError(
+            f"Cannot write {path}. End its name in .csv, .tsv, .gz, .parquet or .xlsx."
+        )
+    return {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}.get(suffix, "text")
+
+
+def write_table(
+    frames: Iterable[pl.DataFrame],
+    path: str | os.PathLike[str] | None,
+    style: Style = Style(),  # noqa: B008
+) -> None:
+    """Write frames with the same columns as one table; with no path, to standard output."""
+    kind, suffixes = format_of(path), Path(str(path).lower()).suffixes[-2:]
+    if path is None:
+        sys.stdout.flush()
+    with nullcontext(sys.stdout.buffer) if path is None else whole_file(path) as stream:
+        try:
+            if kind == "parquet":
+                _write_parquet(iter(frames), stream)
+            elif kind == "xlsx":
+                _write_workbook(frames, stream)
+            elif suffixes[-1:] == [".gz"]:
+                with gzip.GzipFile("", "wb", 1, stream, mtime=0) as zipped:
+                    _write_text(frames, zipped, style, ".tsv" in suffixes)
+            else:
+                _write_text(frames, stream, style, suffixes[-1:] == [".tsv"])
+        except (pl.exceptions.PolarsError, UnicodeError) as error:
+            cause = str(error).partition("\n")[0]
+            raise CovaryError(f"Cannot write {path or 'the table'}: {cause}.") from None
+
+
+def _write_text(frames: Iterable[pl.DataFrame], stream: Any, style: Style, tabs: bool) -> None:
+    encode = codecs.getincrementalencoder(style.encoding)().encode
+    separator = "\t" if tabs else style.separator
+
+    def write(frame: pl.DataFrame) -> None:
+        if nested := [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
+            raise CovaryError(f"Column {nested[0]!r} is nested, so it needs -o FILE.parquet.")
+        frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
+        text = frame.write_csv(
+            include_header=False, separator=separator, line_terminator=style.line_end
+        )
+        stream.write(encode(text))
+
+    for i, frame in enumerate(frames):
+        if i == 0 and (header := frame.columns if style.header is None else style.header):
+            write(pl.DataFrame([[name or None for name in header]], orient="row"))
+        write(frame)
+    stream.flush()
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+    """Polars writes a stream of frames only by pulling them, from a thread of its own."""
+    from polars.io.plugins import register_io_source
+
+    first, refusals = next(frames), []
+
+    def pull(*_: Any) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], frames)
+        except CovaryError as error:
+            refusals.append(error)
+
+    register_io_source(pull, schema=first.schema).sink_parquet(stream)
+    if refusals:
+        raise refusals[0]
+
+
+def _write_workbook(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
+    import xlsxwriter
+
+    parts, rows = [], 0
+    for frame in frames:
+        parts.append(frame)
+        if (rows := rows + frame.height) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
+            raise CovaryError("The table is larger than a sheet can hold. Write .csv or .parquet.")
+    table, buffer = pl.concat(parts), io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        for j, column in enumerate(table):
+            sheet.write_string(0, j, column.name)
+            as_number = (
+                column.dtype.is_numeric() and not (column.cast(pl.Float64).abs() > 1e15).any()
+            )
+            write = sheet.write_number if as_number else sheet.write_string
+            cells = column.cast(pl.Float64).fill_nan(None) if as_number else column.cast(pl.String)
+            for i, cell in enumerate(cells, 1):
+                if cell is not None and write(i, j, cell):
+                    raise CovaryError(
+                        f"A cell of {column.name!r} is too long for a sheet. Write .csv."
+                    )
+    stream.write(buffer.getvalue())
