@@ -96,17 +96,17 @@ def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
     """Polars writes a stream of frames only by pulling them, from a thread of its own."""
     from polars.io.plugins import register_io_source
 
-    first, refusals = next(frames), []
+    first, failures = next(frames), []
 
     def pull(*_: Any) -> Iterator[pl.DataFrame]:
         try:
             yield from chain([first], frames)
-        except CovaryError as error:
-            refusals.append(error)
+        except (Exception, KeyboardInterrupt) as error:  # Polars would wrap it in one of its own
+            failures.append(error)
 
     register_io_source(pull, schema=first.schema).sink_parquet(stream)
-    if refusals:
-        raise refusals[0]
+    if failures:
+        raise failures[0]
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
