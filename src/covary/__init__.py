@@ -7,6 +7,7 @@ from covary.errors import CovaryError, CovaryWarning
 
 if TYPE_CHECKING:
     from covary import plot
+    from covary.distributions import maps
     from covary.distributions.gaussian import Gaussian, Posterior
     from covary.distributions.joint_table import JointTable
     from covary.distributions.transformed import Transformed
@@ -35,12 +36,14 @@ __all__ = [
     "explore",
     "fit",
     "load",
+    "maps",
     "outliers",
     "plot",
     "regress",
 ]
 
 # Each name is imported on first use, so that a program waits only for what it needs.
+_MODULES = {"maps": "distributions.maps", "plot": "plot"}
 _HOMES = {
     "Gaussian": "distributions.gaussian",
     "GaussianProcess": "regression.process",
@@ -60,8 +63,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return import_module("covary.plot")
+    if name in _MODULES:
+        return import_module(f"covary.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module 'covary' has no attribute {name!r}")
     globals()[name] = getattr(import_module(f"covary.{_HOMES[name]}"), name)

@@ -10,11 +10,12 @@ from covary.algebra.backend import Array, library, namespace, placement, possibl
 from covary.errors import CovaryError
 
 DOUBLE = float(np.finfo(np.float64).eps)
+_HOST = (np.ndarray, type(None))
 
 
 def as_floats(value: Any, what: str, like: Array | None = None) -> Array:
     """``value`` as a real floating array. Lists and numbers follow ``like``, and integers too."""
-    if type(value) is np.ndarray and value.dtype.char == "d" and type(like) is np.ndarray:
+    if type(value) is np.ndarray and value.dtype.char == "d" and type(like) in _HOST:
         return value
     source = None if isinstance(value, np.generic) and like is not None else library(value)
     if source and like is not None:
@@ -52,7 +53,7 @@ def _from_lists(value: Any, what: str, like: Array) -> Array:
     xp = namespace(like)
     if isinstance(value, list | tuple) and first_array(value) is not None:
         return xp.stack([as_floats(item, what, like) for item in value])
-    return xp.asarray(_as_numpy(value, what).tolist(), dtype=like.dtype, **placement(like))
+    return constant(_as_numpy(value, what), like)
 
 
 def first_array(values: Any) -> Array | None:
@@ -98,6 +99,16 @@ def first_true(mask: Array) -> tuple[int, ...]:
 def cast(array: Array, like: Array) -> Array:
     """The array in the type of ``like``; a mask becomes ones and zeros."""
     return array if array.dtype == like.dtype else namespace(like).astype(array, like.dtype)
+
+
+def constant(table: np.ndarray, like: Array) -> Array:
+    """Numbers that were worked out in NumPy, in the library, type and device of ``like``."""
+    return namespace(like).asarray(np.array(table), dtype=like.dtype, **placement(like))
+
+
+def plain(value: Array) -> Array:
+    """A NumPy result with no axes as a number, and anything else as it is."""
+    return value[()] if type(value) is np.ndarray else value
 
 
 def zeros(shape: tuple[int, ...], like: Array) -> Array:
@@ -161,10 +172,14 @@ def matmul(left: Array, right: Array) -> Array:
 
 def apply(matrix: Array, vectors: Array) -> Array:
     """``matrix`` times each vector. A matrix that all of them share takes one product."""
+    if type(matrix) is np.ndarray:
+        return (
+            vectors @ matrix.T
+            if matrix.ndim == 2
+            else np.einsum("...ij,...j->...i", matrix, vectors)
+        )
     if matrix.ndim == 2:
         return matmul(vectors, matrix.mT)
-    if type(matrix) is np.ndarray:
-        return np.einsum("...ij,...j->...i", matrix, vectors)
     return matmul(matrix, vectors[..., None])[..., 0]
 
 

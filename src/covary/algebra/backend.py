@@ -3,6 +3,7 @@
 PyTorch and JAX are imported only once the caller has passed one of their arrays.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
@@ -29,7 +30,7 @@ def _library_of(kind: type) -> str | None:
 
 def namespace(array: Array) -> Any:
     """The array API functions for this array."""
-    if isinstance(array, _NUMPY):
+    if type(array) is np.ndarray or isinstance(array, _NUMPY):
         return np
     if library(array) == "torch":
         import array_api_compat.torch
@@ -75,6 +76,13 @@ def possibly(mask: Array) -> bool:
     return _anywhere(mask) is not False
 
 
+def surely(mask: Array) -> bool:
+    """Whether every entry is known to be true: the test before a short cut."""
+    if type(mask) is np.ndarray:
+        return np.count_nonzero(mask) == mask.size
+    return _anywhere(~mask) is False
+
+
 def is_differentiable(array: Array) -> bool:
     """Whether gradients may flow through this array."""
     return library(array) in ("torch", "jax")
@@ -91,6 +99,8 @@ def detach(array: Array) -> Array:
 
 def copy(array: Array) -> Array:
     """An array that later changes to this one do not reach. Gradients still flow."""
+    if type(array) is np.ndarray:
+        return array.copy()
     if library(array) == "torch":
         return array.clone()
     return array if library(array) == "jax" else namespace(array).asarray(array, copy=True)
@@ -107,13 +117,27 @@ def to_numpy(array: Array) -> np.ndarray:
 
 def repeat(count: int, step: Callable[[Any, State], State], state: State, like: Array) -> State:
     """``state = step(index, state)``, as one loop that JAX compiles once and does not unroll."""
-    if library(like) == "jax" and count and _anywhere(like != like) is None:
+    if library(like) == "jax" and count and is_hidden(like):
         import jax
 
         return jax.lax.fori_loop(0, count, step, state)  # type: ignore[no-any-return]
     for index in range(count):
         state = step(index, state)
     return state
+
+
+def choose(test: Array, usual: Callable[[], State], general: Callable[[], State]) -> State:
+    """``usual()`` if every entry of ``test`` holds, else ``general()``, also under ``jax.jit``."""
+    if library(test) == "jax" and is_hidden(test):
+        import jax
+
+        return jax.lax.cond(test.all(), usual, general)  # type: ignore[no-any-return]
+    return usual() if surely(test) else general()
+
+
+def is_hidden(array: Array) -> bool:
+    """Whether the values cannot be looked at, as under ``jit`` and ``vmap``."""
+    return is_differentiable(array) and _anywhere(array != array) is None
 
 
 def cholesky(matrix: Array) -> Array:
@@ -131,15 +155,34 @@ def cholesky(matrix: Array) -> Array:
         return matrix * np.nan
 
 
-def qr_triangle(matrix: Array) -> Array:
-    """The square ``R`` of a matrix that is at least as tall as it is wide."""
-    if is_single(matrix):
-        size = matrix.shape[1]
-        packed = lapack("geqrf", matrix.dtype.char)(matrix, 64 * size)[0]
-        return packed[:size] * upper_mask(size)
-    if library(matrix) == "numpy":
-        return np.linalg.qr(matrix, mode="r")
-    return namespace(matrix).linalg.qr(matrix)[1]
+def lq_triangle(rows: Array) -> Array:
+    """The square ``L``, with no negative diagonal, in ``rows = L Q``. Rows are at least that long."""
+    xp, count = namespace(rows), rows.shape[-2]
+    if is_single(rows):
+        upper = lapack("geqrfp", rows.dtype.char)(rows.T, 64 * count)[0]
+        return (upper[:count] * upper_mask(count)).T
+    if xp is np and count <= 12:
+        return _lq_triangles(rows)
+    upper = np.linalg.qr(rows.mT, mode="r") if xp is np else xp.linalg.qr(rows.mT)[1]
+    return xp.where(xp.linalg.diagonal(upper)[..., None] < 0, -upper, upper).mT
+
+
+def _lq_triangles(rows: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt along a batch of small matrices, where a LAPACK call for each would dominate."""
+    *batch, count, width = rows.shape
+    stack = rows.reshape(math.prod(batch), count, width)
+    lower = np.zeros((count, count, len(stack)), rows.dtype)
+    for start in range(0, len(stack), 2048):
+        rest, found = (
+            stack[start : start + 2048].transpose(1, 2, 0).copy(),
+            lower[..., start : start + 2048],
+        )
+        for i, row in enumerate(rest):
+            length = found[i, i] = np.sqrt(np.einsum("kn,kn->n", row, row))
+            row /= length + (length == 0)
+            found[i + 1 :, i] = np.einsum("ikn,kn->in", rest[i + 1 :], row)
+            rest[i + 1 :] -= found[i + 1 :, i, None] * row
+    return lower.transpose(2, 0, 1).reshape(*batch, count, count)
 
 
 def upper_mask(size: int) -> np.ndarray:
@@ -153,13 +196,15 @@ def _small_upper_mask(size: int) -> np.ndarray:
 
 
 def solve_lower(lower: Array, right: Array) -> Array:
-    """``lower⁻¹ right``, for matrices whose leading axes broadcast."""
+    """``lower⁻¹ right``, for one vector, or for matrices whose leading axes broadcast."""
+    if is_single(lower) and right.ndim <= 2 and right.size:
+        kind = "d" if right.dtype.char == "d" else lower.dtype.char
+        return lapack("trtrs", kind)(lower.T, right, 0, 1)[0]
     xp = namespace(lower)
-    if lower.dtype != right.dtype:
-        common = xp.result_type(lower.dtype, right.dtype)
-        lower, right = xp.astype(lower, common), xp.astype(right, common)
-    if is_single(lower) and is_single(right):
-        return lapack("trtrs", lower.dtype.char)(lower.T, right, 0, 1)[0]
+    if right.ndim == 1:
+        return solve_lower(lower, right[:, None])[..., 0]
+    common = xp.result_type(lower.dtype, right.dtype)
+    lower, right = (xp.astype(part, common, copy=False) for part in (lower, right))
     if library(lower) == "torch":
         return xp.linalg.solve_triangular(lower, right, upper=False)
     batch = np.broadcast_shapes(lower.shape[:-2], right.shape[:-2])

@@ -88,6 +88,12 @@ class Belief(NamedTuple):
         return Belief._make(arrays.cast(a, array) if hasattr(a, "dtype") else a for a in self)
 
 
+def unknown(mean: Array) -> Belief:
+    """The belief that knows nothing."""
+    identity = arrays.eye(mean.shape[-1], mean)
+    return Belief(mean, identity[:, :0], identity, eps=arrays.epsilon(mean))
+
+
 def from_precision(mean: Array, precision: Triangle, eps: float) -> Belief:
     """The belief whose precision has this triangle. Where that is singular, the belief is flat."""
     columns = precision.inverse().mT

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, density, tolerances
-from covary.algebra.backend import Array, certainly, detach, namespace, possibly, to_numpy
+from covary.algebra.backend import Array, certainly, detach, is_differentiable, namespace, possibly, to_numpy
 from covary.algebra.belief import Belief, flush, marginal, move_flat, prune, stack
 from covary.algebra.flat import eliminate
-from covary.algebra.rotate import compress, rotate
+from covary.algebra.rotate import cholesky_of, compress, narrow, rotate
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.errors import CovaryError
 
@@ -26,6 +26,7 @@ class Update(NamedTuple):
     belief: Belief
     log_evidence: Array
     squared_surprise: Array
+    triangle: Triangle | None = None  # the belief's own, if the step happened to find it
 
 
 class Contradiction(CovaryError):
@@ -53,8 +54,11 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
         update = observe(belief, index, exact)
         return update._replace(belief=marginal(update.belief, rest))
+    holed = possibly(unseen := values != values)
+    if not holed and (update := _condition_regular(belief, index, values, rest)):
+        return update
     known = marginal(belief, index)
-    if possibly(unseen := namespace(values).isnan(values)):
+    if holed:
         known, values = only(known, ~unseen), arrays.keep(~unseen, values)
     slack = known.round_off() + tolerances.rounding(belief.eps) * abs(values)
     readings = _Readings(values - known.mean, known.factor, known.flat, known.sd(), slack)
@@ -99,6 +103,28 @@ def only(belief: Belief, seen: Array) -> Belief:
         mean=arrays.keep(seen, belief.mean),
         factor=arrays.keep(seen if belief.diagonal else seen[..., None], belief.factor),
         flat=None if belief.flat is None else prune(arrays.keep(seen[..., None], belief.flat)),
+    )
+
+
+def _condition_regular(
+    belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]
+) -> Update | None:
+    """Far from singular there is nothing to decide: one triangle, facts first, holds the answer."""
+    order, count = [*index, *rest], len(index)
+    if belief.flat is not None or not count:
+        return None
+    lower = cholesky_of(arrays.take(belief.factor, order, -2), belief.eps)
+    if lower is None:
+        return None
+    mean, facts = arrays.take(belief.mean, order, -1), Triangle(lower[..., :count, :count])
+    z, left = facts.solve(values - mean[..., :count]), lower[..., count:, count:]
+    mean, distance = (
+        mean[..., count:] + arrays.apply(lower[..., count:, :count], z),
+        arrays.squares(z),
+    )
+    log_evidence = density.log_normalizer(facts) - distance / 2
+    return Update(
+        Belief(mean, left, None, False, belief.eps), log_evidence, distance, Triangle(left)
     )
 
 
@@ -213,17 +239,35 @@ def _absorb_noisy(belief: Belief, matrix: Array, y: Array, sd: Array) -> Update:
     update = Update(belief, 0.0, 0.0)
     if count > 2 * size + 16:  # many readings say no more than `size` combinations of them
         floor = 0.0 if belief.flat is None else tolerances.cancellation(belief.eps)
-        unit = arrays.nonzero(arrays.norms(detach(matrix).mT))
-        triangle, turned = rotate(matrix.mT, residual[..., None, :], unit, floor)
-        head, tail = turned[..., 0, :size], turned[..., 0, size:]
-        matrix, residual = triangle.factor().mT, triangle.only_live(head)
-        misfit = arrays.squares(tail) + arrays.squares(head - residual)
+        matrix, residual, misfit = condense(matrix, residual, floor)
         spare = arrays.total(sd) - size
         update = Update(belief, -(LOG_2PI * spare + misfit) / 2, misfit)
-        sd = namespace(unit).ones_like(unit)
+        sd = arrays.zeros((size,), matrix) + 1
     factor = arrays.join([matrix @ belief.factor, arrays.diagonal_matrix(sd)], -1)
     readings = _Readings(residual, factor, move_flat(belief, matrix, abs(matrix)))
     return _then(update, _absorb(belief, readings))
+
+
+def condense(matrix: Array, y: Array, floor: float) -> tuple[Array, Array, Array]:
+    """Readings with equal noise as one for each column, and the squares that no ``x`` explains.
+
+    Whatever is below ``floor`` of its column is zero, lest round-off settle a flat direction.
+    """
+    size, unit = matrix.shape[-1], arrays.nonzero(arrays.norms(detach(matrix).mT))
+    if is_differentiable(matrix):  # whose rotation would be a square matrix as tall as this one
+        both = narrow(arrays.join([matrix.mT, y[..., None, :]], -2))
+        matrix, y = both[..., :-1, :].mT, both[..., -1, :]
+    triangle, turned = rotate(matrix.mT, y[..., None, :], unit, floor)
+    matrix, y = triangle.factor().mT, triangle.only_live(turned[..., 0, :size])
+    if triangle.live is not None:
+        matrix = matrix - arrays.keep(abs(matrix) <= floor * unit[..., None, :], detach(matrix))
+    return (
+        matrix,
+        y,
+        arrays.squares(
+            turned[..., 0, :] - arrays.widen(y[..., None, :], turned.shape[-1])[..., 0, :]
+        ),
+    )
 
 
 def _observe_with_flat_noise(belief: Belief, through: Array, reading: Belief) -> Update:
@@ -242,7 +286,7 @@ def _observe_each(belief: Belief, index: Sequence[int], reading: Belief) -> Upda
     sd = arrays.scatter(reading.factor, index, belief.size, 0.0)
     readings = Belief(mean[..., None], sd[..., None], diagonal=True, eps=reading.eps)
     try:
-        each, log_evidence, distance = observe(belief.split(), arrays.eye(1, mean), readings)
+        each, log_evidence, distance, _ = observe(belief.split(), arrays.eye(1, mean), readings)
     except Contradiction as clash:
         weights = clash.weights * (np.asarray(index) == clash.where[-1])
         raise Contradiction(clash.where[:-1], weights, clash.gap) from None

@@ -62,11 +62,11 @@ def steady_rotation(triangle: Triangle, eps: float) -> Array:
     factor = triangle.factor()
     xp, comfortable = namespace(factor), tolerances.comfortable_pivot(eps)
     factor = factor / arrays.nonzero(arrays.norms(factor))[..., None]
-    pivots = arrays.diagonal(backend.qr_triangle(detach(factor).mT)) ** 2
+    pivots = arrays.diagonal(backend.lq_triangle(detach(factor))) ** 2
     near_singular = xp.any(pivots <= comfortable, axis=-1)[..., None, None]
     widening = arrays.cast(near_singular, factor) * arrays.eye(factor.shape[-1], factor)
-    guide = backend.qr_triangle(arrays.join([factor, comfortable**0.5 * widening], -1).mT)
-    overlap = factor.mT @ (guide * xp.sign(arrays.diagonal(guide))[..., None]).mT
+    guide = backend.lq_triangle(arrays.join([factor, comfortable**0.5 * widening], -1))
+    overlap = factor.mT @ guide
     left, sizes, right = xp.linalg.svd(arrays.keep(~xp.isnan(overlap), detach(overlap)))
     if backend.is_differentiable(factor):  # the SVD's own gradient is NaN at equal singular values
         moved = left.mT @ (overlap - detach(overlap)) @ right.mT

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
-from covary.algebra.backend import Array, certainly, namespace, possibly
+from covary.algebra.backend import Array, certainly, namespace, surely
 from covary.algebra.triangle import Triangle, complete
 from covary.errors import CovaryError
 
@@ -22,7 +22,7 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     variance = arrays.diagonal(cov)
     lower = backend.cholesky(cov)
     comfortable = is_comfortable(lower, variance, eps)
-    if comfortable and not possibly(cov != cov.mT):
+    if comfortable and surely(cov == cov.mT):
         return Triangle(lower)
 
     check_finite(cov, what)
@@ -39,41 +39,64 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     if comfortable:
         return Triangle(lower)
 
-    corr = (corr + corr.mT) / 2
-    floor = tolerances.rank_pivot(eps, cov.shape[-1])
-    find = _pivot_with_lapack if backend.is_single(corr) else _pivot_in_steps
-    lower, order, live = find(backend.detach(corr), floor)
-    corr = arrays.permute(arrays.permute_columns(corr, order), order, -2)
-    if backend.is_differentiable(corr):
-        lower = _retrace(corr, live)
-    unexplained = abs(corr - lower @ lower.mT) > max(allowed, 2 * floor)
-    if certainly(unexplained):
-        raise _indefinite(what, names, unexplained, order)
-    invalid = xp.any(unexplained | lopsided | xp.isnan(corr), axis=(-2, -1), keepdims=True)
-    found = complete(lower, order, live, unit)
+    found, unexplained = pivot((corr + corr.mT) / 2, unit, eps)
+    invalid = ~(unexplained <= max(allowed, 2 * tolerances.rank_pivot(eps, cov.shape[-1])))
+    if certainly(invalid):
+        raise _indefinite(what, names, invalid, found.order)
+    invalid = xp.any(invalid | lopsided, axis=(-2, -1), keepdims=True)
     return found._replace(lower=arrays.poison(invalid, found.lower))
+
+
+def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
+    """The pivoted triangle of a covariance measured in ``unit``, and the size of what it leaves."""
+    floor = tolerances.rank_pivot(eps, scaled.shape[-1])
+    find = _pivot_with_lapack if backend.is_single(scaled) else _pivot_in_steps
+    lower, order, live = find(backend.detach(scaled), floor)
+    scaled = arrays.permute(arrays.permute_columns(scaled, order), order, -2)
+    unexplained = abs(backend.detach(scaled) - lower @ lower.mT)
+    if backend.is_differentiable(scaled):
+        lower = _retrace(scaled, live)
+    return complete(lower, order, live, unit), unexplained
 
 
 def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
     """Whether a triangle found without pivoting is known to be far from singular."""
     pivots = arrays.diagonal(lower)
-    return not possibly(~(pivots * pivots > tolerances.comfortable_pivot(eps) * variance))
+    return surely(pivots * pivots > tolerances.comfortable_pivot(eps) * variance)
 
 
 def check_finite(array: Array, what: str) -> None:
     """Refuse a parameter that holds NaN or an infinity."""
-    if certainly(bad := ~namespace(array).isfinite(array)):
+    if not surely(finite := namespace(array).isfinite(array)) and certainly(bad := ~finite):
         index = arrays.first_true(bad)
-        where = f"{what}{list(index)}" if index else what
+        where, found = f"{what}{list(index) or ''}", backend.to_numpy(array)[index]
         raise CovaryError(
-            f"{where} is {backend.to_numpy(array)[index]}, but a parameter must be finite. "
-            "For a variable that nothing is known about, start from Gaussian.flat."
+            f"{where} is {found}, but a parameter must be finite. "
+            + (
+                "Check how it was computed."
+                if np.isnan(found)
+                else "For no knowledge at all, use Gaussian.flat."
+            )
         )
+
+
+def check_size(value: Array, what: str) -> Array:
+    """Refuse a size that is negative or not finite. In compiled code it becomes NaN instead."""
+    if surely(good := (value >= 0) & (value < np.inf)):
+        return value
+    check_finite(value, what)
+    if certainly(bad := ~good):
+        index = arrays.first_true(bad)
+        found = backend.to_numpy(value)[index]
+        raise CovaryError(f"{what}{list(index) or ''} is {found:g}, but it cannot be negative.")
+    return arrays.poison(bad, value)
 
 
 def _pivot_with_lapack(corr: np.ndarray, floor: float) -> tuple[Array, Array, Array]:
     packed, order, rank, _ = backend.lapack("pstrf", corr.dtype.char)(corr, tol=floor, lower=1)
-    live = np.arange(len(corr)) < rank
+    live = (np.arange(len(corr)) < rank) & (
+        corr.diagonal().max() > floor
+    )  # LAPACK takes any first pivot
     return np.where(backend.upper_mask(len(corr)).T & live, packed, 0), order - 1, live
 
 
@@ -87,9 +110,9 @@ def _pivot_in_steps(corr: Array, floor: float) -> tuple[Array, Array, Array]:
         waiting = turns >= turn
         variance = xp.where(waiting, arrays.diagonal(rest), -np.inf)
         chosen = index == xp.argmax(variance, axis=-1, keepdims=True)
-        pivot = xp.max(variance, axis=-1, keepdims=True)
+        largest = xp.max(variance, axis=-1, keepdims=True)
         column = arrays.apply(rest, arrays.cast(chosen, rest))
-        column = arrays.keep(waiting & (pivot > floor), column / xp.sqrt(xp.clip(pivot, floor)))
+        column = arrays.keep(waiting & (largest > floor), column / xp.sqrt(xp.clip(largest, floor)))
         rest = rest - column[..., None] * column[..., None, :]
         columns = xp.where(index == turn, column[..., None], columns)
         return rest, columns, xp.where(chosen, turn, turns)

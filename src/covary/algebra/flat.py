@@ -1,7 +1,10 @@
 """Using up flat directions: each reading that touches one settles it and says nothing else."""
 
+import numpy as np
+
 from covary.algebra import arrays, backend
 from covary.algebra.backend import Array, namespace
+from covary.algebra.rotate import cholesky_of
 
 
 def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Array, Array]:
@@ -13,6 +16,14 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
     """
     xp, (height, width) = namespace(flat), flat.shape[-2:]
     own = arrays.join([arrays.zeros((height - count, count), flat), arrays.eye(count, flat)], -2)
+    if (
+        backend.is_single(flat)
+        and count == width > 16
+        and cholesky_of(flat[-count:].T, cut) is not None
+    ):
+        # The readings clearly settle every direction, so LAPACK can do the same elimination.
+        gain = np.linalg.solve(flat[-count:].T, flat[:-count].T).T
+        return flat * 0, np.vstack([gain, np.eye(count)]), np.linalg.slogdet(flat[-count:])[1]
     row_index, column_index = arrays.arange(count, flat), arrays.arange(width, flat)
     first = height - count
     # The sharpest reading makes the best pivot; among exact ones, the one most about this direction.

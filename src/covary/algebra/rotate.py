@@ -43,13 +43,18 @@ def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tupl
 
 def triangulate(factor: Array, eps: float) -> Triangle:
     """The triangle of ``factor @ factor.mT``: its Cholesky factor, unless it is near singular."""
-    variance = arrays.squares(factor)
-    if factor.shape[-1] >= factor.shape[-2]:
-        lower = backend.qr_triangle(factor.mT).mT
-        if is_comfortable(lower, variance, eps):
-            return Triangle(lower * namespace(lower).sign(arrays.diagonal(lower))[..., None, :])
-    unit = arrays.nonzero(arrays.root(backend.detach(variance)))
+    if (lower := cholesky_of(factor, eps)) is not None:
+        return Triangle(lower)
+    unit = arrays.nonzero(arrays.norms(backend.detach(factor)))
     return rotate(factor, None, unit, tolerances.cancellation(eps))[0]
+
+
+def cholesky_of(factor: Array, eps: float) -> Array | None:
+    """The Cholesky factor of ``factor @ factor.mT``, if that is known to be far from singular."""
+    if factor.shape[-1] < factor.shape[-2]:
+        return None
+    lower = backend.lq_triangle(factor)
+    return lower if is_comfortable(lower, arrays.squares(factor), eps) else None
 
 
 def compress(factor: Array) -> Array:
@@ -60,6 +65,18 @@ def compress(factor: Array) -> Array:
     floor = tolerances.rounding(arrays.epsilon(factor)) if backend.is_differentiable(factor) else 0
     unit = arrays.nonzero(arrays.norms(backend.detach(factor)))
     return rotate(factor, None, unit, floor)[0].factor()
+
+
+def narrow(factor: Array) -> Array:
+    """Like ``compress``, but without pivoting: much faster for very many columns of like size."""
+    if factor.shape[-1] <= factor.shape[-2]:
+        return factor
+    if backend.is_differentiable(factor):
+        # QR has no gradient at deficient rank, but the covariance is stationary in the rotation.
+        return factor @ namespace(factor).linalg.qr(backend.detach(factor).mT)[0]
+    if type(factor) is np.ndarray:  # NumPy's QR lets go of the GIL, and SciPy's does not
+        return np.linalg.qr(factor.mT, mode="r").mT
+    return backend.lq_triangle(factor)
 
 
 Reflected = tuple[Array, Array, Array, Array]  # lower, order, live, others

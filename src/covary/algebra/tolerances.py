@@ -12,6 +12,11 @@ def comfortable_pivot(eps: float) -> float:
     return float(eps ** (1 / 3))
 
 
+def subtractable(eps: float) -> float:
+    """A variance this large a part of another keeps half its digits when found by subtraction."""
+    return float(eps**0.5)
+
+
 def validity(eps: float) -> float:
     """The asymmetry or indefiniteness allowed in a correlation matrix: 1e-10 in float64."""
     return float(max(eps**0.64, 1024 * eps))

@@ -33,7 +33,9 @@ class Triangle(NamedTuple):
 
     def solve(self, offsets: Array) -> Array:
         """The ``z`` of each offset from the mean, of shape ``(..., d)``."""
-        if self.lower.ndim > 2 or offsets.ndim == 1:
+        if offsets.ndim == 1 and self.order is None:
+            return solve_lower(self.lower, offsets)
+        if self.lower.ndim > 2:
             return self.solve_columns(offsets[..., None])[..., 0]
         xp = namespace(offsets)
         rows = xp.reshape(offsets, (math.prod(offsets.shape[:-1]), offsets.shape[-1]))

@@ -35,7 +35,6 @@ def read_facts(
     labels, values = labelled.read(facts, "The facts", like)
     if labels is None:
         raise CovaryError("Facts need names: given(height=190), or given({'height': 190}).")
-    refuse_infinite(values, labels)
     return labelled.locate_once(names, labels), values
 
 

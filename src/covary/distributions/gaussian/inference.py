@@ -7,7 +7,7 @@ import numpy as np
 
 from covary.algebra import arrays, backend, condition, information, tolerances
 from covary.algebra import belief as beliefs
-from covary.algebra.backend import Array, certainly
+from covary.algebra.backend import Array, certainly, namespace
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.condition import Contradiction, Update
 from covary.algebra.factorize import check_finite
@@ -77,7 +77,7 @@ class Gaussian(Pointwise, Measures, Regions):
                 f"A flat Gaussian needs names or a positive count, not {variables!r}."
             )
         mean = arrays.zeros((len(names),), arrays.as_floats(0.0 if like is None else like, "like"))
-        return Gaussian._from_belief(parameters.flat(mean), names)
+        return Gaussian._from_belief(beliefs.unknown(mean), names)
 
     @staticmethod
     def from_natural(
@@ -128,7 +128,10 @@ class Gaussian(Pointwise, Measures, Regions):
         belief, known = self._belief.meet(values), set(index)
         if values.ndim > 1:
             labelled.batch_shape({"the Gaussian": self.batch_shape, "the facts": values.shape[:-1]})
-        if certainly(unseen := values != values):
+        if not backend.surely(namespace(values).isfinite(values)) and certainly(
+            unseen := ~namespace(values).isfinite(values)
+        ):
+            evidence.refuse_infinite(values, self._labels(index))
             holes = backend.to_numpy(unseen).reshape(-1, len(index)).any(axis=0)
             known -= {i for i, hole in zip(index, holes, strict=True) if hole}
         rest = [i for i in range(belief.size) if i not in known]
@@ -354,7 +357,9 @@ class Posterior(Gaussian):
     @classmethod
     def _after(cls, update: Update, names: Names, scalar: bool) -> Self:
         self = cls._from_belief(update.belief, names, scalar)
-        self._log_evidence, self._squared_surprise = update[1:]
+        self._log_evidence, self._squared_surprise = update[1:3]
+        if update.triangle is not None:
+            self._known["_triangle"] = update.triangle
         return self
 
     @property
@@ -372,10 +377,3 @@ class Posterior(Gaussian):
         for extra in self._EXTRAS:
             setattr(picked, extra, self._index(self._result(getattr(self, extra), 0), index))
         return picked
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "evidence": (self._log_evidence, self._squared_surprise)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        self._log_evidence, self._squared_surprise = state["evidence"]

@@ -67,11 +67,11 @@ class Measures(State):
         """
         ours, theirs = self._pair(other, "KL divergence")
         triangle = other._triangle() if theirs is other._belief else density.triangle_of(theirs)
-        return _plain(information.kl(ours, theirs, triangle))
+        return arrays.plain(information.kl(ours, theirs, triangle))
 
     def wasserstein(self, other: State) -> Array:
         """The 2-Wasserstein distance, not squared, in the units of the variables."""
-        return _plain(information.wasserstein(*self._pair(other, "Wasserstein distance")))
+        return arrays.plain(information.wasserstein(*self._pair(other, "Wasserstein distance")))
 
     def mutual_information(self, a: Any, b: Any) -> Array:
         """What the variables ``a`` tell about ``b``, in nats: infinite if they fix some of it.
@@ -114,8 +114,3 @@ class Measures(State):
         arrays.check_together(ours.mean, theirs.mean, "the other Gaussian")
         labelled.batch_shape({"this Gaussian": ours.batch_shape, "the other": theirs.batch_shape})
         return ours.meet(theirs.mean), theirs.meet(ours.mean)
-
-
-def _plain(value: Array) -> Array:
-    """A NumPy result with no axes, as a number."""
-    return value[()] if type(value).__name__ == "ndarray" else value

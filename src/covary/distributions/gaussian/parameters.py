@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, certainly, namespace
-from covary.algebra.belief import Belief, from_precision
-from covary.algebra.factorize import check_finite, factorize
+from covary.algebra.belief import Belief, from_precision, unknown
+from covary.algebra.factorize import check_finite, check_size, factorize
 from covary.algebra.rotate import compress
 from covary.algebra.triangle import Triangle
 from covary.distributions import labelled
@@ -105,23 +105,23 @@ def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Stated:
     triangle = factorize(matrix, what, names, own_eps)
     if what == "precision":
         return Stated(from_precision(mean, triangle, eps))
-    cov = (matrix + matrix.mT) / 2 if triangle.order is None else None
+    cov = backend.copy(matrix) if triangle.order is None else None
     return Stated(Belief(mean, triangle.factor(), eps=eps), triangle, cov)
 
 
 def _from_number(mean: Array, what: str, number: Array) -> Stated:
     """One number stands for that multiple of the identity."""
-    _check_size(number, what)
+    check_size(number, what)
     (mean, number), eps = _widest(mean, number)
     if what == "precision" and certainly(number == 0):
-        return Stated(flat(mean))
+        return Stated(unknown(mean))
     sd = number if what == "factor" else arrays.root(number if what == "cov" else 1 / number)
     return Stated(Belief(mean, sd + arrays.zeros(mean.shape[-1:], mean), diagonal=True, eps=eps))
 
 
 def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
     sd = labelled.vector(sd, names, "sd", mean)
-    sd = _check_size(sd, "sd")
+    sd = check_size(sd, "sd")
     (mean, sd), eps = _widest(mean, sd)
     sd = backend.copy(sd) if sd.ndim else sd + arrays.zeros(mean.shape[-1:], mean)
     if corr is None:
@@ -137,21 +137,3 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
     root = factorize(corr, "corr", names).factor()
     (mean, sd, root), root_eps = _widest(mean, sd, root)
     return Stated(Belief(mean, sd[..., None] * root, eps=max(eps, root_eps)))
-
-
-def _check_size(value: Array, what: str) -> Array:
-    """Refuse a size that is negative or not finite. In compiled code it becomes NaN instead."""
-    if not backend.possibly(bad := ~((value >= 0) & (value < float("inf")))):
-        return value
-    check_finite(value, what)
-    if certainly(bad):
-        index = arrays.first_true(bad)
-        found = backend.to_numpy(value)[index]
-        raise CovaryError(f"{what}{list(index) or ''} is {found:g}, but it cannot be negative.")
-    return arrays.poison(bad, value)
-
-
-def flat(mean: Array) -> Belief:
-    """The belief that knows nothing."""
-    identity = arrays.eye(mean.shape[-1], mean)
-    return Belief(mean, identity[:, :0], identity, eps=arrays.epsilon(mean))

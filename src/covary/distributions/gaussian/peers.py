@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import backend
 from covary.algebra.belief import Belief
 from covary.algebra.rotate import triangulate
 from covary.errors import CovaryError
@@ -19,7 +19,9 @@ def to_scipy(belief: Belief) -> Any:
     if triangulate(factor, belief.eps).live is not None:
         return stats.multivariate_normal(mean, factor @ factor.T, allow_singular=True)
     # Given the matrix, SciPy would take a badly scaled covariance for a singular one.
-    return stats.multivariate_normal(mean, stats.Covariance.from_cholesky(_cholesky(factor)))
+    return stats.multivariate_normal(
+        mean, stats.Covariance.from_cholesky(backend.lq_triangle(factor))
+    )
 
 
 def to_torch(belief: Belief) -> Any:
@@ -30,9 +32,4 @@ def to_torch(belief: Belief) -> Any:
         raise CovaryError("PyTorch's multivariate normal cannot be singular, and this Gaussian is.")
     if backend.library(mean) != "torch":
         mean, factor = (torch.tensor(backend.to_numpy(part)) for part in (mean, factor))
-    return torch.distributions.MultivariateNormal(mean, scale_tril=_cholesky(factor))
-
-
-def _cholesky(factor: Any) -> Any:
-    upper = backend.qr_triangle(factor.mT)
-    return (upper * backend.namespace(upper).sign(arrays.diagonal(upper))[..., None]).mT
+    return torch.distributions.MultivariateNormal(mean, scale_tril=backend.lq_triangle(factor))

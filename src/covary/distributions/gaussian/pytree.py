@@ -10,9 +10,9 @@ from covary.algebra.belief import Belief
 
 
 @cache
-def register(kind: type) -> None:
+def register(kind: Any) -> None:
     """Register a class of Gaussians, the first time that one holds JAX arrays."""
-    extras = getattr(kind, "_EXTRAS", ())
+    extras = kind._EXTRAS
 
     def flatten(gaussian: Any) -> tuple[Any, Any]:
         belief = gaussian._belief

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from functools import wraps
 from statistics import NormalDist
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
@@ -43,6 +43,7 @@ class State:
     _names: Names
     _scalar: bool
     _known: dict[str, Any]
+    _EXTRAS: ClassVar[tuple[str, ...]] = ()  # a subclass's own state, for pickle and for JAX
 
     def _hold(self, belief: Belief, names: Names, scalar: bool) -> None:
         self._belief, self._names, self._scalar, self._known = belief, names, scalar, {}
@@ -92,7 +93,7 @@ class State:
         belief, cov = self._belief.dense(), self._known.get("stated_cov")
         if cov is None:
             cov = belief.factor @ belief.factor.mT
-            cov = (cov + cov.mT) / 2
+        cov = (cov + cov.mT) / 2
         if belief.flat is not None:
             xp, unknown = namespace(cov), belief.unknown()
             undefined = xp.where(arrays.eye(belief.size, cov) > 0, np.inf, cov * np.nan)
@@ -143,9 +144,9 @@ class State:
         weight        70.0  12.0     46.5      93.5
         height       170.0  10.0    150.4     189.6
         """
-        shape = (*self.batch_shape, self._belief.size)
+        shape = (*self.batch_shape, len(self._names))
         mean, sd = (to_numpy(part).reshape(shape) for part in (self.mean, self.sd))
-        reach = -NormalDist().inv_cdf((1 - check_level(level)) / 2) * sd
+        reach = self._sds_within(check_level(level)) * sd
         center = np.nan_to_num(mean)
         return Summary(self.names, mean, sd, center - reach, center + reach, level)
 
@@ -170,11 +171,21 @@ class State:
         stated = {
             key: self._known[key] for key in ("_triangle", "stated_cov") if key in self._known
         }
-        return {"held": (self._belief, self._names, self._scalar), "known": stated}
+        return {
+            "held": (self._belief, self._names, self._scalar),
+            "known": stated,
+            "extras": [getattr(self, name) for name in self._EXTRAS],
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._hold(*state["held"])
         self._known.update(state["known"])
+        for name, value in zip(self._EXTRAS, state["extras"], strict=True):
+            setattr(self, name, value)
+
+    def _sds_within(self, level: float) -> Any:
+        """Half the width of a central interval, in standard deviations."""
+        return -NormalDist().inv_cdf((1 - level) / 2)
 
     @remembered
     def _triangle(self) -> Triangle | Scales:
@@ -183,18 +194,21 @@ class State:
     def _proper(self, task: str) -> Belief:
         """The belief, for a task that a flat variable makes impossible."""
         belief = self._belief
-        if belief.flat is not None and certainly(unknown := belief.unknown()):
-            flat = to_numpy(unknown).reshape(-1, belief.size).any(axis=0)
-            names = listing(
-                name for name, is_flat in zip(self._names, flat, strict=True) if is_flat
-            )
-            raise CovaryError(
-                f"There is no {task} while {names} {'is' if flat.sum() == 1 else 'are'} flat "
-                "(undetermined). Observe more, or select the other variables."
-            )
         if belief.flat is None:
             return belief
+        if names := self._flat_names():
+            raise CovaryError(
+                f"There is no {task} while {listing(names)} {'is' if len(names) == 1 else 'are'} "
+                "flat (undetermined). Observe more, or select the other variables."
+            )
         return belief._replace(mean=self._where_flat(np.nan, belief.mean), flat=None)
+
+    def _flat_names(self) -> list[Hashable]:
+        """The variables that are known to be flat somewhere in the batch."""
+        if not certainly(unknown := self._belief.unknown()):
+            return []
+        anywhere = to_numpy(unknown).reshape(-1, len(self._names)).any(axis=0)
+        return [name for name, flat in zip(self._names, anywhere, strict=True) if flat]
 
     def _precision_root(self, task: str) -> Array:
         root, singular = information.precision_root(self._belief)
@@ -218,7 +232,7 @@ class State:
             array = array[(..., *[0] * own_axes)]
         if library(array) == "torch":
             return array.clone()
-        return array[()] if type(array) is np.ndarray else array
+        return arrays.plain(array)
 
     def _points(self, x: Any, what: str = "x") -> Array:
         """``x`` with shape ``(..., d)``, in a batch that broadcasts with this one."""

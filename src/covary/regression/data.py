@@ -1,0 +1,79 @@
+"""The inputs of a regression, checked and turned into arrays."""
+
+from typing import Any, NamedTuple
+
+from covary.algebra import arrays, backend
+from covary.algebra.backend import Array, certainly, namespace, surely
+from covary.algebra.factorize import check_size
+from covary.distributions import frames, labelled
+from covary.distributions.names import Names, locate
+from covary.errors import CovaryError
+
+
+class Data(NamedTuple):
+    x: Array  # (..., n, p)
+    y: Array  # (..., n), NaN where it was not observed
+    columns: Names
+
+
+def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None = None) -> Data:
+    """Training rows. ``y`` may name a column of a frame."""
+    if isinstance(y, str) and frames.is_frame(x):
+        names = frames.column_names(x)
+        target = names[locate(names, y, "column")[0]]
+        columns = columns or tuple(name for name in names if name != target)
+        y = frames.to_matrix(x, [target])[:, 0]
+    elif (
+        hasattr(x, "iloc")
+        and labelled.is_series(y)
+        and len(x) == len(y)
+        and not x.index.equals(y.index)
+    ):
+        if not (y.index.is_unique and x.index.isin(y.index).all()):
+            raise CovaryError(
+                "X and y have different indexes. To pair them by position, pass y.to_numpy()."
+            )
+        y = y.loc[x.index]
+    if like is None and backend.is_differentiable(first := arrays.first_array([x, y])):
+        like = arrays.as_floats(first, "X")
+    x, columns = read_inputs(x, columns, like)
+    y = arrays.as_floats(y.to_numpy(na_value=float("nan")) if labelled.is_series(y) else y, "y", x)
+    if y.ndim == 0 or y.shape[-1] != x.shape[-2]:
+        raise CovaryError(
+            f"X has shape {tuple(x.shape)} and y has shape {tuple(y.shape)}, but y needs one value "
+            f"for each of the {x.shape[-2]} rows."
+        )
+    labelled.batch_shape({"X": x.shape[:-2], "y": y.shape[:-1]})
+    if certainly(infinite := namespace(y).isinf(y)):
+        row = arrays.first_true(infinite)[-1]
+        raise CovaryError(f"y is infinite in row {row}. Use NaN for what was not observed.")
+    return Data(x, y, columns)
+
+
+def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Array, Names]:
+    """Rows of shape ``(..., n, p)``, and their columns. A vector is one column, or one row of several."""
+    if columns is not None and (len(columns) > 1 or frames.is_frame(x) or isinstance(x, dict)):
+        x = labelled.points(x, columns, like, "X")
+        x = x[None, :] if x.ndim == 1 else x
+    else:
+        name = x.name if labelled.is_series(x) else None
+        labels, x = labelled.read(x.to_numpy() if labelled.is_series(x) else x, "X", like)
+        if x.ndim < 2:
+            x = namespace(x).reshape(x, (-1, 1) if labels is None else (1, -1))
+        columns = columns or labels or (range(x.shape[-1]) if name is None else (name,))
+        labelled.check_shape(x, (len(columns),), "X")
+    if not surely(finite := namespace(x).isfinite(x)) and certainly(~finite):
+        *_, row, column = arrays.first_true(~finite)
+        raise CovaryError(
+            f"X has NaN or an infinity in row {row}, column {columns[column]!r}. Drop that row, or "
+            "fill the holes first with covary.fit(X).impute(X)."
+        )
+    return x, columns
+
+
+def read_sd(value: Any, what: str, like: Array) -> Array:
+    """One standard deviation, as an array beside ``like``."""
+    sd = arrays.as_floats(value, what, like)
+    if sd.ndim > like.ndim - 2:
+        raise CovaryError(f"{what} must be one number, but it has shape {tuple(sd.shape)}.")
+    return check_size(arrays.cast(sd, like), what)

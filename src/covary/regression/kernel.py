@@ -1,0 +1,60 @@
+"""A user's covariance function, called and checked."""
+
+from collections.abc import Callable
+from typing import Any
+
+from covary.algebra import arrays, tolerances
+from covary.algebra.backend import Array, namespace, surely
+from covary.algebra.factorize import check_finite
+from covary.errors import CovaryError
+
+
+class Kernel:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise CovaryError(f"kernel must be a function k(A, B), not {function!r}.")
+        self.function = function
+        # scikit-learn's white noise shows only in kernel(A) and kernel.diag(A), not in kernel(A, A).
+        self._diagonal = getattr(function, "diag", None)
+
+    def between(self, a: Array, b: Array) -> Array:
+        return self._checked(self.function(a, b), a, b)
+
+    def own(self, a: Array) -> Array:
+        return self._checked(self.function(a), a, a) if self._diagonal else self.between(a, a)
+
+    def variances(self, a: Array) -> Array:
+        if self._diagonal:
+            return arrays.as_floats(self._diagonal(a), "kernel.diag(A)", a)
+        blocks = (a[..., start : start + 128, :] for start in range(0, max(a.shape[-2], 1), 128))
+        return arrays.join([arrays.diagonal(self.own(block)) + 0 for block in blocks], -1, core=1)
+
+    @staticmethod
+    def is_symmetric(cov: Array) -> Array:
+        """For each row, whether it equals its column to round-off."""
+        xp, equal = namespace(cov), cov == cov.mT
+        if not surely(equal):
+            sd = arrays.root(abs(arrays.diagonal(cov)))
+            allowed = tolerances.validity(arrays.epsilon(cov)) * sd[..., None] * sd[..., None, :]
+            equal = abs(cov - cov.mT) <= allowed
+        return xp.all(equal, axis=-1)
+
+    @staticmethod
+    def indefinite(evidence: str) -> CovaryError:
+        return CovaryError(
+            f"The kernel is not symmetric and positive semi-definite: {evidence}. Check its "
+            "formula; sums and products of valid kernels are valid."
+        )
+
+    @staticmethod
+    def _checked(value: Any, a: Array, b: Array) -> Array:
+        cov, wanted = arrays.as_floats(value, "The kernel's result", a), (a.shape[-2], b.shape[-2])
+        if cov.shape == (*wanted, 1) and a.ndim == 2:
+            cov = cov[..., 0]
+        if cov.shape[-2:] != wanted:
+            raise CovaryError(
+                f"For A of shape {tuple(a.shape)} and B of shape {tuple(b.shape)}, the kernel must "
+                f"return shape {wanted}, not {tuple(cov.shape)}."
+            )
+        check_finite(cov, "kernel(A, B)")
+        return cov
