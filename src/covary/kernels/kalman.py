@@ -184,7 +184,8 @@ def remember(sources: np.ndarray, record: np.ndarray) -> None:
     """Keep what ``smooth`` needs: the sources, and the old ``z`` in the kept and dropped ones."""
     size = record.shape[1]
     copy(record[:size], sources)
-    copy(record[size:], sources[:, padded(size) :])
+    if len(record) > size:
+        copy(record[size:], sources[:, padded(size) :])
 
 
 def smooth(

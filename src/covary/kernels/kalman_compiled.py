@@ -1,4 +1,4 @@
-"""Importing this lets a kernel call the Kalman steps."""
+"""The loops of a linear model, compiled. Importing this lets any kernel call the Kalman steps."""
 
 import inspect
 from types import ModuleType
@@ -6,7 +6,16 @@ from typing import Any
 
 from numba.extending import overload, register_jitable
 
-from covary.kernels import kalman, kalman_flat, kalman_lanes, kalman_rows
+from covary.kernels import (
+    kalman,
+    kalman_exact,
+    kalman_flat,
+    kalman_lanes,
+    kalman_rows,
+    kalman_score,
+    kalman_series,
+)
+from covary.kernels.compiler import kernel
 
 
 def _functions(module: ModuleType) -> dict[str, Any]:
@@ -20,5 +29,18 @@ def _replace(function: Any, body: Any) -> None:
 
 for _name, _function in _functions(kalman_rows).items():
     _replace(_function, getattr(kalman_lanes, _name))
-for _function in [*_functions(kalman_flat).values(), *_functions(kalman).values()]:
-    register_jitable(**kalman_lanes.STEP_OPTIONS)(_function)
+for _module in (kalman_flat, kalman, kalman_exact, kalman_series, kalman_score):
+    for _function in _functions(_module).values():
+        register_jitable(**kalman_lanes.STEP_OPTIONS)(_function)
+
+
+def _loop(function: Any) -> Any:
+    compiled = kernel(function)
+    compiled.targetoptions.update(kalman_lanes.STEP_OPTIONS)
+    return compiled
+
+
+forward = _loop(kalman_series.forward)
+backward = _loop(kalman_series.backward)
+covariances = _loop(kalman_series.covariances)
+score = _loop(kalman_score.score)

@@ -151,6 +151,12 @@ def copy(out: np.ndarray, rows: np.ndarray) -> None:
             _store_first(out, i, whole, _load_first(rows, i, whole, width - whole), width - whole)
 
 
+def transpose(out: np.ndarray, rows: np.ndarray) -> None:
+    for i in range(out.shape[0]):
+        for j in range(out.shape[1]):
+            out[i, j] = _at(rows, j, i)
+
+
 def clear(out: np.ndarray) -> None:
     for j in range(0, out.shape[1], LANES):
         for i in range(len(out)):

@@ -1,7 +1,7 @@
 """The few operations on rows that the Kalman steps are written in, as NumPy does them.
 
 ``kalman_lanes`` has the compiled body of each. Those work on ``LANES`` columns at a time, so
-arrays are padded with zeros to a multiple of that, and only ``copy`` takes any width.
+arrays are padded with zeros to a multiple of that, and only the copies take any width.
 """
 
 import math
@@ -15,6 +15,10 @@ TINY = 1e-300  # a smaller sum of squares is zero, since its reciprocal might ov
 def copy(out: np.ndarray, rows: np.ndarray) -> None:
     """Fill ``out`` from the top left corner of ``rows``."""
     out[:] = rows[: out.shape[0], : out.shape[1]]
+
+
+def transpose(out: np.ndarray, rows: np.ndarray) -> None:
+    copy(out, rows.T)
 
 
 def clear(out: np.ndarray) -> None:
