@@ -1,0 +1,1 @@
+"""The probability of a box, in logs throughout. NumPy only."""

@@ -1,0 +1,109 @@
+"""Carries out a plan on randomised Sobol points, whose copies give the error estimate."""
+
+import copy
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from covary import kernels
+from covary.distributions.box.plan import Plan
+from covary.kernels.threads import map_chunks
+
+COPIES = 12  # independent digital shifts of the same points
+CONFIDENCE = 4.0  # standard errors: 99.8% of Student's t for that many copies
+BLOCK = 1024  # points of each copy, at a time
+BUDGET = 2**29  # points times variables, which take some seconds
+COMPILED = 5  # from this many stages on, even the first block is work for the kernel
+BITS = 31
+
+
+def estimates(plan: Plan) -> Iterator[tuple[float, float]]:
+    """The log probability and its relative error, from twice the points each time."""
+    sums, size = np.full(COPIES, -np.inf), len(plan.tilts)
+    for done, digits in enumerate(_blocks(size), 1):
+        work = done * BLOCK * COPIES * len(plan.slopes)
+        weights = _weigh_copies(plan, digits, compiled=size >= COMPILED or work > 4 * kernels.LARGE)
+        if (top := weights.max()) > -np.inf:
+            sums = np.logaddexp(sums, top + np.log(np.exp(weights - top).sum(axis=1)))
+        if done.bit_count() == 1:  # Sobol points are evenly spread only in powers of two
+            yield _estimate(sums, done * BLOCK)
+            if 2 * work > BUDGET:
+                return
+
+
+def _estimate(sums: np.ndarray, count: int) -> tuple[float, float]:
+    if (top := sums.max()) == -np.inf:
+        return -math.inf, math.inf
+    copies = np.exp(sums - top)
+    scatter = copies / (mean := copies.sum() / COPIES) - 1
+    standard_error = math.sqrt(scatter @ scatter / (COPIES * (COPIES - 1)))
+    return top + math.log(mean / count), CONFIDENCE * standard_error
+
+
+def _weigh_copies(plan: Plan, digits: np.ndarray, compiled: bool) -> np.ndarray:
+    shifts, weights = _sobol(len(digits))[2], np.empty((COPIES, BLOCK))
+    weigh = log_weights_compiled if compiled else log_weights
+
+    def work(start: int, stop: int) -> None:
+        u = (digits[:, None] ^ shifts[:, start:stop]).reshape(len(digits), -1) * 0.5**BITS
+        with np.errstate(all="ignore"):
+            weights[start:stop] = weigh(plan, u).reshape(-1, BLOCK)
+
+    map_chunks(work, COPIES, COPIES if len(digits) < 10 else COPIES // 4)
+    return weights
+
+
+def log_weights(plan: Plan, u: np.ndarray) -> np.ndarray:
+    """The log of the integrand at each column of ``u``, which has a row for each stage."""
+    z, weights = np.empty_like(u), np.zeros(u.shape[1])
+    for k, tilt in enumerate(plan.tilts):
+        own = slice(plan.ends[k], plan.ends[k + 1])
+        within = plan.bounds.pick((own, None)).less(plan.slopes[own, :k] @ z[:k])
+        within = within.overlap() if len(within.low) > 1 else within.pick(0)
+        step, log_mass = within.draw(u[k], plan.bounds.low[own].max() > -np.inf)
+        z[k] = tilt + step
+        weights += log_mass - tilt * (step + tilt / 2)
+    return weights
+
+
+def log_weights_compiled(plan: Plan, u: np.ndarray) -> np.ndarray:
+    from covary.kernels import boxes
+
+    masses, weights = np.empty((2, u.shape[1]))
+    slopes, (low, high, _), ends, tilts = plan
+    boxes.weigh(slopes, low, high, ends, tilts, u, *boxes.tables(), masses, weights)
+    weights += np.log(masses)
+    if (beyond := np.isnan(weights)).any():
+        weights[beyond] = log_weights(plan, u[:, beyond])
+    return np.asarray(weights)
+
+
+def _blocks(size: int) -> Iterator[np.ndarray]:
+    """The binary digits of Sobol points, ``(size, BLOCK)`` at a time and without end."""
+    engine, first, _ = _sobol(size)
+    yield first
+    engine = copy.deepcopy(engine)
+    while True:
+        yield _next_digits(engine)
+
+
+@lru_cache(maxsize=32)
+def _sobol(size: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """An engine, the block that it has already given, and each copy's shift."""
+    from scipy.stats.qmc import Sobol
+
+    rng = np.random.default_rng(0)
+    engine = Sobol(size, bits=BITS - 1, rng=rng)
+    # An odd shift of even digits puts each point in the middle of its cell, and never at 0.
+    return (
+        engine,
+        _next_digits(engine),
+        rng.integers(2**BITS, size=(size, COPIES, 1), dtype="i4") | 1,
+    )
+
+
+def _next_digits(engine: Any) -> np.ndarray:
+    return np.ascontiguousarray(engine.random(BLOCK).T * 2**BITS, dtype="i4")

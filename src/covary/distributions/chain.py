@@ -1,0 +1,134 @@
+"""A chain of maps, each bound to the variables that it acts on."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays, backend
+from covary.algebra.backend import Array, library, namespace
+from covary.distributions import labelled, maps
+from covary.distributions.maps import Map
+from covary.distributions.names import Names, locate, unknown
+from covary.errors import CovaryError
+
+_NAMED = {"exp": maps.exp, "sigmoid": maps.sigmoid}
+
+
+class Step(NamedTuple):
+    """A map, and the positions of its variables."""
+
+    map: Map
+    index: tuple[int, ...]
+
+    def move(self, function: Callable[..., Array], points: Array) -> Array:
+        """The points, with this step's variables sent through its ``forward`` or ``inverse``."""
+        moved = self._call(function, points)
+        labelled.check_shape(moved, (len(self.index),), f"The result of the map {self.map!r}")
+        return self._place(moved, points)
+
+    def log_stretch(self, x: Array) -> Array:
+        """Each variable's log stretch, ``(..., d)``. Those of a joint map share theirs equally."""
+        stretch, count = self._call(self.map.log_stretch, x), len(self.index)
+        if not self.map.elementwise:
+            if stretch.ndim >= x.ndim:
+                raise CovaryError(
+                    f"log_stretch of the map {self.map!r} has shape {tuple(stretch.shape)}, but "
+                    f"points of shape {tuple(x.shape)} need one number each. Sum over the last "
+                    "axis, or pass elementwise=True if the map acts on each variable alone."
+                )
+            stretch = stretch[..., None] / count
+        return self._place(stretch + arrays.zeros((count,), x), arrays.zeros(x.shape[-1:], x))
+
+    def batched(self, shape: tuple[int, ...]) -> tuple[Any, ...]:
+        """The parameters, with these batch axes on those that follow the variables."""
+        if not (shape and self.map.elementwise):
+            return self.map.parameters
+        return tuple(p + arrays.zeros((*shape, len(self.index)), p) for p in self.map.parameters)
+
+    def _call(self, function: Callable[..., Array], points: Array) -> Array:
+        own = points if self._is_whole(points) else arrays.take(points, self.index, -1)
+        with np.errstate(all="ignore"):  # NaN is how an inverse says that a point is out of reach
+            result = function(own, *self.map.parameters)
+        return arrays.as_floats(result, f"The result of the map {self.map!r}", points)
+
+    def _place(self, own: Array, others: Array) -> Array:
+        if self._is_whole(others):
+            return own
+        source = np.arange(size := others.shape[-1])
+        source[list(self.index)] = range(size, size + len(self.index))
+        return arrays.take(arrays.join([others, own], -1, core=1), source, -1)
+
+    def _is_whole(self, points: Array) -> bool:
+        return self.index == tuple(range(points.shape[-1]))
+
+
+Chain = tuple[Step, ...]
+
+
+def bind(stated: Any, names: Names, index: Sequence[int], like: Array) -> Iterator[Step]:
+    """The steps that a map, its name, a list of maps or a mapping from variables stands for."""
+    if isinstance(stated, list | tuple):
+        for each in stated:
+            yield from bind(each, names, index, like)
+    elif isinstance(stated, Mapping):
+        for key, each in stated.items():
+            own = labelled.locate_once(names, [key] if key in names else key)
+            yield from bind(each, names, own, like)
+    elif isinstance(stated, str):
+        if stated not in _NAMED:
+            raise unknown(stated, tuple(_NAMED), "map")
+        yield Step(_NAMED[stated], tuple(index))
+    elif isinstance(stated, Map):
+        yield Step(_settle(stated, tuple(names[i] for i in index), like), tuple(index))
+    else:
+        raise CovaryError(
+            f"{stated!r} is not a map. Use 'exp', 'sigmoid', maps.affine(...), or "
+            "maps.Map(forward, inverse, log_stretch) for a function of your own."
+        )
+
+
+def _settle(stated: Map, names: Names, like: Array) -> Map:
+    """The map with its own copy of its parameters, lined up with the variables if they follow them."""
+    what, parameters = f"A parameter of the map {stated!r}", stated.parameters
+    if stated.elementwise:
+        parameters = tuple(labelled.vector(each, names, what, like) for each in parameters)
+    elif maps.mixes_linearly(stated):
+        matrix, shift = parameters
+        parameters = (
+            labelled.matrix(matrix, names, "matrix", like),
+            labelled.vector(shift, names, "shift", like),
+        )
+    return stated._with(backend.copy(each) if library(each) else each for each in parameters)
+
+
+def select(chain: Chain, kept: Sequence[int]) -> Chain:
+    """An elementwise chain, for just the variables at these positions."""
+    steps = []
+    for each, index in chain:
+        if own := [place for place, i in enumerate(index) if i in kept]:
+            parameters = (arrays.take(p, own, -1) if p.ndim else p for p in each.parameters)
+            steps.append(Step(each._with(parameters), tuple(locate(kept, [index[i] for i in own]))))
+    return tuple(steps)
+
+
+def forward(chain: Chain, x: Array) -> Array:
+    for step in chain:
+        x = step.move(step.map.forward, x)
+    return x
+
+
+def inverse(chain: Chain, y: Array) -> Array:
+    for step in reversed(chain):
+        y = step.move(step.map.inverse, y)
+    return y
+
+
+def pull_back(chain: Chain, y: Array) -> tuple[Array, Array]:
+    """The ``x`` of each ``y``, and each variable's log stretch on the way from it."""
+    stretch = namespace(y).zeros_like(y)
+    for step in reversed(chain):
+        y = step.move(step.map.inverse, y)
+        with np.errstate(invalid="ignore"):
+            stretch = stretch + step.log_stretch(y)
+    return y, stretch

@@ -1,0 +1,142 @@
+"""The shape of a Gaussian: its principal axes, and the ellipsoids on which its density is level."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from covary.algebra import arrays, tolerances
+from covary.algebra.backend import Array, namespace, to_numpy
+from covary.distributions import labelled
+from covary.distributions.names import listing
+from covary.distributions.summary import check_level
+from covary.errors import CovaryError
+
+if TYPE_CHECKING:
+    from covary.distributions.gaussian import Gaussian
+
+
+@dataclass(frozen=True, eq=False)
+class PrincipalAxes:
+    """The eigenvalues and eigenvectors of a covariance, largest first.
+
+    ``directions[k]`` is the unit vector of axis ``k``, signed so that its largest entry is positive.
+    """
+
+    names: tuple[Hashable, ...]
+    center: Array  # (..., d)
+    variances: Array  # (..., d)
+    directions: Array  # (..., d, d)
+
+    @classmethod
+    def of(cls, gaussian: "Gaussian") -> "PrincipalAxes":
+        belief = gaussian._proper("principal axis").dense().broadcast()
+        xp, factor = namespace(belief.mean), arrays.widen(belief.factor, belief.size)
+        # With the largest variables first, the SVD keeps the digits of the smallest axes.
+        order = xp.argsort(-arrays.squares(factor), axis=-1, stable=True)
+        _, sds, directions = xp.linalg.svd(
+            arrays.permute(factor, order, -2).mT, full_matrices=False
+        )
+        directions = arrays.permute_columns(directions, xp.argsort(order, axis=-1))
+        # Among entries that tie, as in every 2 x 2 correlation, the first decides and not round-off.
+        index = arrays.cast(arrays.arange(belief.size, sds), sds)
+        bias = 1 - tolerances.support(belief.eps) * index / belief.size
+        largest = xp.argmax(abs(directions) * bias, axis=-1, keepdims=True)
+        directions = directions * xp.sign(xp.take_along_axis(directions, largest, axis=-1)) + 0.0
+        live = index < arrays.as_floats(gaussian.rank, "rank", sds)[..., None]
+        return cls(gaussian.names, belief.mean + 0, arrays.keep(live, sds * sds), directions)
+
+    @property
+    def explained(self) -> Array:
+        """Each axis's share of the total variance."""
+        return self.variances / arrays.nonzero(arrays.total(self.variances))[..., None]
+
+    def project(self, x: Any, count: int | None = None) -> Array:
+        """The coordinates of each point along the first ``count`` axes: its principal components."""
+        size = len(self.names)
+        if count is not None and not (isinstance(count, int | np.integer) and 0 <= count <= size):
+            raise CovaryError(f"count is {count!r}, but there are {size} axes to keep.")
+        offsets = labelled.points(x, self.names, self.center) - self.center
+        return arrays.apply(self.directions[..., :count, :], offsets)
+
+    def reconstruct(self, scores: Any) -> Array:
+        """The points with these coordinates along the first axes, and zero along the rest."""
+        scores = arrays.as_floats(scores, "scores", self.center)
+        if not scores.ndim or scores.shape[-1] > len(self.names):
+            labelled.check_shape(scores, (len(self.names),), "scores")
+        return self.center + arrays.apply(self.directions[..., : scores.shape[-1], :].mT, scores)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ellipsoid:
+    """The points within Mahalanobis distance ``radius`` of a Gaussian's mean, which hold ``mass``."""
+
+    _gaussian: "Gaussian"
+    radius: Array
+    mass: Array
+
+    @classmethod
+    def of(cls, gaussian: "Gaussian", mass: float | None, radius: float | None) -> "Ellipsoid":
+        from scipy.special import gammainc, gammaincinv
+
+        gaussian._proper("ellipsoid")
+        half_rank = to_numpy(gaussian.rank) / 2
+        if radius is None:
+            mass = check_level(0.95 if mass is None else mass, "The probability mass")
+            radii = np.sqrt(2 * np.nan_to_num(gammaincinv(half_rank, mass)))
+            return cls(gaussian, radii, mass)
+        if mass is not None:
+            raise CovaryError(
+                "Give the probability mass or radius=, not both: each fixes the other."
+            )
+        if not (isinstance(radius, int | float | np.number) and 0 < radius < math.inf):
+            raise CovaryError(f"radius is {radius!r}, but must be a positive number of sds.")
+        return cls(gaussian, float(radius), gammainc(half_rank, radius * radius / 2))
+
+    @cached_property
+    def _axes(self) -> PrincipalAxes:
+        return PrincipalAxes.of(self._gaussian)
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        return self._gaussian.names
+
+    @property
+    def center(self) -> Array:
+        return self._gaussian.mean
+
+    @property
+    def semi_axes(self) -> Array:
+        """The half-lengths, longest first."""
+        sds = arrays.root(self._axes.variances)
+        return arrays.constant(np.asarray(self.radius), sds)[..., None] * sds
+
+    @property
+    def directions(self) -> Array:
+        """A row for each semi-axis: its unit vector."""
+        return self._axes.directions
+
+    @property
+    def angle(self) -> Array:
+        """Radians from the first variable's axis towards the second's, in ``(-π/2, π/2]``."""
+        if len(self.names) != 2:
+            raise CovaryError("Only an ellipse in two variables has an angle. Use directions.")
+        x, y = self.directions[..., 0, 0], self.directions[..., 0, 1]
+        return namespace(x).atan2(namespace(x).where(x < 0, -y, y), abs(x)) + 0.0
+
+    def contains(self, x: Any) -> Array:
+        """Whether each point is inside. One with holes is, if some filling of them would be."""
+        distance = self._gaussian.mahalanobis(x)
+        return distance <= arrays.constant(np.asarray(self.radius), distance)
+
+    def __repr__(self) -> str:
+        fields = ["mass", "radius", "center", "semi_axes", *["angle"] * (len(self.names) == 2)]
+        with np.printoptions(formatter={"float": "{:z.4g}".format}):
+            lines = [f"{f:<9}  {np.array2string(to_numpy(getattr(self, f)))}" for f in fields]
+        return "\n".join([self._title(), *lines])
+
+    def _title(self) -> str:
+        return f"{'Ellipse' if len(self.names) == 2 else 'Ellipsoid'} of {listing(self.names)}"

@@ -1,0 +1,310 @@
+"""A discrete joint distribution, with the verbs of a Gaussian."""
+
+import inspect
+import itertools
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from covary.algebra import arrays, tolerances
+from covary.distributions import outcomes as stating
+from covary.distributions.labelled import locate_once
+from covary.distributions.names import as_list, is_label, listing
+from covary.distributions.outcomes import Outcomes
+from covary.distributions.summary import text_table
+from covary.errors import CovaryError
+
+SHOWN = 24  # rows of a printed table, and twice its columns
+
+
+class JointTable:
+    """The probability of each combination of outcomes of some named variables. It is immutable.
+
+    ``probabilities`` has an axis for each variable, and ``variables`` maps their names to their
+    outcomes, or just lists the names. A pandas object, or a mapping from tuples of outcomes,
+    brings its own outcomes. A table has at most 50 million cells.
+
+    >>> JointTable([[0.4, 0.1], [0.2, 0.3]], {"sky": ["clear", "grey"], "coat": ["off", "on"]})
+    sky \\ coat  off   on  total
+    clear       0.4  0.1    0.5
+    grey        0.2  0.3    0.5
+    total       0.6  0.4      1
+    """
+
+    __slots__ = ("_cells", "_notes", "_outcomes", "_scalar")
+    __iter__ = None
+
+    def __init__(self, probabilities: Any, variables: Any = None) -> None:
+        cells, outcomes = stating.read_cells(probabilities, variables, "probabilities")
+        if abs((total := cells.sum(dtype=float)) - 1) > tolerances.support(arrays.epsilon(cells)):
+            raise CovaryError(
+                f"The probabilities sum to {total:.10g}, not 1. For counts, weights or rounded "
+                "figures, JointTable.from_counts divides by the total."
+            )
+        self._hold(cells, outcomes)
+
+    @classmethod
+    def from_counts(cls, counts: Any, variables: Any = None) -> Self:
+        """The table whose probabilities are in proportion to ``counts``."""
+        return object.__new__(cls)._hold(*stating.read_cells(counts, variables, "counts"))
+
+    @classmethod
+    def from_table(cls, table: Any, columns: Any = None, *, weights: Hashable = None) -> Self:
+        """The share of rows with each combination of values. ``weights`` names a column of counts."""
+        return object.__new__(cls)._hold(*stating.tally(table, columns, weights))
+
+    def _hold(
+        self, cells: Any, outcomes: Outcomes, notes: tuple[str, ...] = (), scalar: bool = False
+    ) -> Self:
+        if not (total := cells.sum(dtype=float)) > 0:
+            raise CovaryError("Nothing was counted, so there are no probabilities. Check the data.")
+        self._cells = np.asarray(np.divide(cells, total, dtype=float))
+        self._cells.flags.writeable = False
+        self._outcomes, self._notes, self._scalar = outcomes, notes, scalar
+        return self
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        """The cells, with an axis for each variable."""
+        return self._cells
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        return tuple(self._outcomes)
+
+    @property
+    def outcomes(self) -> Outcomes:
+        """Each variable's outcomes, in the order of its axis."""
+        return dict(self._outcomes)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self._notes
+
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self._outcomes
+
+    def __getitem__(self, key: Any) -> "JointTable":
+        """The marginal of one variable, or of a list of them."""
+        axes = locate_once(self.names, key)
+        cells = self._sum_to(axes).transpose([*axes, *self._others(axes)])
+        shape = [self._cells.shape[axis] for axis in axes]
+        return self._over(axes, cells.reshape(shape), is_label(key))
+
+    def given(self, facts: Any = None, /, **keywords: Any) -> "JointTable":
+        """The other variables, once these are known. A list means one of those outcomes.
+
+        A variable that is given a list, or NaN or None for not observed, stays in the result.
+        """
+        facts = _merge(facts, keywords)
+        cells, known = self._restrict(facts)
+        if not cells.any():
+            stated = ", ".join(f"{name}={value!r}" for name, value in facts.items())
+            raise CovaryError(f"{stated} has probability zero, so nothing can be given it.")
+        return self._over(self._others(known), cells.sum(axis=tuple(known)))
+
+    def prob(self, event: Any = None, /, **keywords: Any) -> float:
+        """The probability that each named variable has its outcome, or one of a list of them."""
+        return float(self._restrict(_merge(event, keywords))[0].sum())
+
+    def sample(self, n: int | None = None, rng: Any = None) -> Any:
+        """``n`` draws ``(n, d)`` of outcomes; without ``n``, one. ``rng`` is a seed or generator."""
+        try:
+            drawn = np.random.default_rng(rng).choice(self._cells.size, n, p=self._cells.ravel())
+        except (TypeError, ValueError) as cause:
+            raise CovaryError(f"sample needs a count and a seed or generator: {cause}") from None
+        labels = self._outcomes.values()
+        numeric = all(type(label) in (int, float) for own in labels for label in own)
+        columns = [np.array(own) if numeric else np.fromiter(own, object) for own in labels]
+        index = np.unravel_index(np.ravel(drawn), self._cells.shape)
+        rows = np.stack([column[i] for column, i in zip(columns, index, strict=True)], axis=-1)
+        return rows.reshape(np.shape(drawn) + (() if self._scalar else (len(columns),)))[()]
+
+    def entropy(self) -> float:
+        """``-Σ p log p``, in nats."""
+        possible = self._cells[self._cells > 0]
+        return float(0.0 - possible @ np.log(possible))
+
+    def mutual_information(self, a: Any, b: Any) -> float:
+        """What the variables ``a`` tell about ``b``, in nats."""
+        joint, product = self._joint_and_product(a, b, [])
+        possible = joint > 0
+        return max(float(joint[possible] @ np.log(joint[possible] / product[possible])), 0.0)
+
+    def independent(self, a: Any, b: Any, *, given: Any = ()) -> bool:
+        """Whether ``p(a, b) = p(a) p(b)`` up to round-off, at every value of the variables ``given``.
+
+        This asks about the table as it stands. It is not a significance test on counts.
+        """
+        joint, product = self._joint_and_product(a, b, given)
+        return bool((abs(joint - product) <= tolerances.validity(arrays.DOUBLE) * product).all())
+
+    def expectation(self, of: Any, *, given: Any = None) -> "float | ConditionalExpectation":
+        """The mean of a quantity, or with ``given`` its mean as a function of those variables.
+
+        A quantity is the name of a variable whose outcomes are numbers, scores for one variable's
+        outcomes as ``{name: {outcome: score}}``, or a function whose parameters name variables.
+
+        >>> dice = JointTable.from_counts(np.ones((6, 6)), {"a": range(1, 7), "b": range(1, 7)})
+        >>> print(round(dice.expectation(lambda a, b: a + b, given="a")(a=6), 9))
+        9.5
+        """
+        weighted = self._cells * self._quantity(of)
+        if given is None:
+            return float(weighted.sum())
+        known, axes = self[as_list(given)], locate_once(self.names, given)
+        sums = weighted.transpose([*axes, *self._others(axes)]).reshape(*known._cells.shape, -1)
+        values = sums.sum(axis=-1) / np.where(known._cells > 0, known._cells, np.nan)
+        return ConditionalExpectation(known, values)
+
+    def covariance(self, a: Any, b: Any) -> float:
+        """The covariance of two quantities, which are stated as for ``expectation``."""
+        first, second = (q - (self._cells * q).sum() for q in map(self._quantity, (a, b)))
+        return float((self._cells * first * second).sum())
+
+    def __repr__(self) -> str:
+        return "\n".join([text_table(_with_margins(self)), *self._notes])
+
+    def _over(self, axes: list[int], cells: Any, scalar: bool = False) -> "JointTable":
+        outcomes = {name: self._outcomes[name] for name in (self.names[axis] for axis in axes)}
+        return object.__new__(JointTable)._hold(cells, outcomes, self._notes, scalar)
+
+    def _others(self, axes: list[int]) -> list[int]:
+        return [axis for axis in range(self._cells.ndim) if axis not in axes]
+
+    def _sum_to(self, axes: list[int]) -> np.ndarray:
+        """A marginal that broadcasts against the cells."""
+        return np.asarray(self._cells.sum(axis=tuple(self._others(axes)), keepdims=True))
+
+    def _restrict(self, facts: Mapping[Hashable, Any]) -> tuple[np.ndarray, list[int]]:
+        """The cells that agree with the facts, and the axes that those fix."""
+        cells, known = self._cells, []
+        for axis, value in zip(locate_once(self.names, list(facts)), facts.values(), strict=True):
+            name, labels = self.names[axis], self._outcomes[self.names[axis]]
+            if not is_label(value):
+                allowed = np.isin(range(len(labels)), stating.find(name, labels, value))
+                cells = cells * np.expand_dims(allowed, self._others([axis]))
+            elif value is not None and value == value:
+                cells = cells.take(stating.find(name, labels, [value]), axis)
+                known.append(axis)
+        return cells, known
+
+    def _joint_and_product(self, a: Any, b: Any, given: Any) -> tuple[np.ndarray, np.ndarray]:
+        """``p(a, b, given)``, and what it would be if ``a`` and ``b`` were independent."""
+        first, second, known = (locate_once(self.names, keys) for keys in (a, b, given))
+        second_given = self._sum_to(second + known) / arrays.nonzero(self._sum_to(known))
+        return self._sum_to(first + second + known), self._sum_to(first + known) * second_given
+
+    def _quantity(self, stated: Any) -> np.ndarray:
+        """A quantity's value in each cell, as an array that broadcasts against them."""
+        keys, function = _as_function(stated)
+        axes = sorted(set(places := [locate_once(self.names, [key])[0] for key in keys]))
+        possible = self._sum_to(axes) > 0
+        labels = [self._outcomes[self.names[axis]] for axis in axes]
+        cells = itertools.compress(itertools.product(*labels), possible.flat)
+        order = [axes.index(place) for place in places]
+        numbers = [function(*[cell[i] for i in order]) for cell in cells]
+        if strange := [x for x in numbers if not isinstance(x, Real | np.bool_) or x - x != 0]:
+            raise CovaryError(
+                f"A quantity of {listing(keys)} must be a finite number, not {strange[0]!r}. Score "
+                "the outcomes with {name: {outcome: score}}, or with a function."
+            )
+        values = np.zeros(possible.shape)
+        values[possible] = numbers
+        return values
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ConditionalExpectation:
+    """A mean as a function of the ``known`` variables, which makes it a random variable itself."""
+
+    known: JointTable
+    values: np.ndarray  # shaped like the known variables' cells; NaN for an impossible one
+
+    def __call__(self, *outcomes: Any, **facts: Any) -> float:
+        """The mean at these outcomes of the known variables, in order or by name."""
+        if len(outcomes) + len(facts) != len(names := self.known.names):
+            raise CovaryError(f"One outcome is needed for each of {listing(names)}.")
+        there = self.known.given(dict(zip(names, outcomes, strict=False)), **facts)
+        if there.names:
+            raise CovaryError(f"One outcome is needed for each of {listing(there.names)}.")
+        facts = {**dict(zip(names, outcomes, strict=False)), **facts}
+        index = (labels.index(facts[name]) for name, labels in self.known.outcomes.items())
+        return float(self.values[tuple(index)])
+
+    @property
+    def distribution(self) -> JointTable:
+        """The probability of each of its values, as a table of the variable ``"expectation"``."""
+        possible = self.known.probabilities > 0
+        values, which = np.unique(self.values[possible], return_inverse=True)
+        masses = np.bincount(which, self.known.probabilities[possible])
+        return JointTable(masses, {"expectation": values})
+
+    @property
+    def mean(self) -> float:
+        """Its own mean, which is the quantity's overall mean."""
+        return float(np.nansum(self.known.probabilities * self.values))
+
+    def __repr__(self) -> str:
+        rows = [[*map(str, self.known.names), "probability", "expectation"]]
+        cells = itertools.product(*self.known.outcomes.values())
+        for cell, *numbers in zip(
+            cells, self.known.probabilities.flat, self.values.flat[:SHOWN], strict=False
+        ):
+            rows.append([*map(str, cell), *_figures(numbers)])
+        return text_table(rows) + "\n..." * (self.values.size > SHOWN)
+
+
+def _merge(facts: Any, keywords: dict[str, Any]) -> dict[Hashable, Any]:
+    if facts is not None and not hasattr(facts, "items"):
+        raise CovaryError("Outcomes need names: weather='rainy', or {'weather': 'rainy'}.")
+    facts = {} if facts is None else dict(facts.items())
+    if twice := [key for key in keywords if key in facts]:
+        raise CovaryError(f"{listing(twice)} is given twice. State each fact once.")
+    return {**facts, **keywords}
+
+
+def _as_function(quantity: Any) -> tuple[list[Any], Any]:
+    """The variables that a quantity depends on, and its value as a function of their outcomes."""
+    if callable(quantity):
+        declared = inspect.signature(quantity).parameters.values()
+        return [p.name for p in declared if p.default is p.empty], quantity
+    if not isinstance(quantity, Mapping):
+        return [quantity], lambda outcome: outcome
+    if len(quantity) != 1 or not isinstance(scores := next(iter(quantity.values())), Mapping):
+        raise CovaryError(
+            "Scores are for one named variable: {'mood': {'grumpy': -1, 'happy': 1}}."
+        )
+
+    def score(outcome: Hashable) -> Any:
+        if outcome not in scores:
+            raise CovaryError(f"The outcome {outcome!r} of {listing(quantity)} needs a score too.")
+        return scores[outcome]
+
+    return list(quantity), score
+
+
+def _with_margins(table: JointTable) -> list[list[str]]:
+    """The cells as text: the last variable across, the others down, and totals on both sides."""
+    if not table.names:
+        return [["no variables are left"]]
+    *down, across = table.outcomes.values()
+    cells, more = table.probabilities.reshape(-1, len(across)), ["..."] * (len(across) > SHOWN // 2)
+
+    def line(label: str, row: np.ndarray) -> list[str]:
+        return [label, *_figures(row[: SHOWN // 2]), *more, *_figures([row.sum()])]
+
+    corner = ", ".join(map(str, table.names[:-1])) + " \\ " * bool(down) + str(table.names[-1])
+    rows = [[corner, *map(str, across[: SHOWN // 2]), *more, "total"]]
+    if down:
+        labels = (", ".join(map(str, cell)) for cell in itertools.product(*down))
+        rows += map(line, labels, cells[:SHOWN])
+        rows += [["..."] * len(rows[0])] * (len(cells) > SHOWN)
+    return [*rows, line("total" if down else "probability", cells.sum(axis=0))]
+
+
+def _figures(numbers: Any) -> list[str]:
+    return [f"{number:z.4g}" for number in numbers]

@@ -1,0 +1,104 @@
+"""A user's function of named variables as one more Gaussian variable: the body of ``assign``."""
+
+import warnings
+from collections.abc import Callable, Hashable
+from functools import lru_cache
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from covary.algebra import arrays, tolerances
+from covary.algebra.backend import Array, certainly, detach, namespace, to_numpy
+from covary.algebra.belief import Belief, flush, marginal
+from covary.algebra.rotate import triangulate
+from covary.distributions import sigma_points
+from covary.distributions.formula import Formula
+from covary.distributions.gaussian.state import State, belief_of
+from covary.errors import CovaryError, CovaryWarning
+
+MOST_PAIRED = 32  # beyond this many variables, pairs of them would take too many calls
+PROBES = 64
+NONLINEAR_SHARE = 0.1  # of the variance: exp reaches it when its argument has an sd of 0.46
+
+
+def propagate(gaussian: State, name: Hashable, function: Callable[..., Any]) -> Belief:
+    """The belief about ``function``'s value, in the Gaussian's own ``z`` and one more column."""
+    formula = Formula(function, gaussian.names, name)
+    try:
+        return _propagate(gaussian, formula)
+    except (IndexError, TypeError):
+        if not formula.may_take_point:
+            raise
+    return _propagate(gaussian, Formula(function, gaussian.names, name, takes_point=True))
+
+
+def _propagate(gaussian: State, formula: Formula) -> Belief:
+    part = State._from_belief(marginal(belief_of(gaussian).dense(), formula.index), formula.names)
+    belief = part._proper(f"Gaussian for {formula.label!r}")
+    # The points go along as many axes as the function has arguments, however wide the factor is.
+    triangle = triangulate(belief.factor, belief.eps)
+    size, pairs = belief.size, belief.size <= MOST_PAIRED
+    z = np.vstack([sigma_points.standard_points(size, pairs), probes := _probes(size)])
+    points = belief.mean[..., None, :] + arrays.constant(z, belief.mean) @ triangle.factor().mT
+    values = formula(points)
+    _refuse_undefined(formula, points, values[..., :-PROBES])
+    mean, linear, curved = sigma_points.moments(values[..., :-PROBES, None], size, pairs)
+
+    # Sigma points are blind to some shapes, such as x * y * z. Probes measure what they missed.
+    xp, terms = namespace(values), np.hstack([probes, sigma_points.curvature(probes, pairs)])
+    expected = (
+        mean + (arrays.join([linear, curved], -1) @ arrays.constant(terms.T, mean))[..., 0, :]
+    )
+    defined = xp.isfinite(values[..., -PROBES:])
+    missed = arrays.keep(defined, values[..., -PROBES:] - expected)[..., None, :] / PROBES**0.5
+
+    noise = _round_off(belief, mean, linear)
+    rest = flush(arrays.norms(arrays.join([curved, missed], -1))[..., None], noise)
+    linear = triangle.only_live(linear, columns=True) @ triangle.solve_columns(belief.factor)
+    linear = flush(linear, noise / 64)
+    _doubt(formula.label, arrays.squares(linear), arrays.squares(rest), defined)
+    return Belief(mean, arrays.join([linear, rest], -1), eps=belief.eps, margin=noise)
+
+
+@lru_cache(maxsize=32)
+def _probes(size: int) -> np.ndarray:
+    """A fixed Latin hypercube of standard normal points."""
+    quantiles = [NormalDist().inv_cdf((i + 0.5) / PROBES) for i in range(PROBES)]
+    return np.random.default_rng(0).permuted(np.tile(quantiles, (size, 1)), axis=1).T
+
+
+def _round_off(belief: Belief, mean: Array, linear: Array) -> Array:
+    """The error in the function's values, from its own last digits and its arguments'."""
+    sd = belief.sd()
+    coarseness = arrays.total(arrays.keep(sd > 0, abs(belief.mean) / arrays.nonzero(sd)))
+    size = abs(mean) + arrays.norms(linear) * (coarseness[..., None] + belief.size)
+    return tolerances.rounding(belief.eps) * detach(size)
+
+
+def _refuse_undefined(formula: Formula, points: Array, values: Array) -> None:
+    if certainly(undefined := ~namespace(values).isfinite(values)):
+        point = to_numpy(points)[arrays.first_true(undefined)]
+        where = ", ".join(
+            f"{name}={x:.6g}" for name, x in zip(formula.names[:8], point, strict=False)
+        )
+        raise CovaryError(
+            f"The function for {formula.label!r} has no finite value at {where}, where the Gaussian "
+            "is likely to be. For a variable that must stay positive, model its logarithm."
+        )
+
+
+def _doubt(label: Hashable, linear: Array, rest: Array, defined: Array) -> None:
+    share = rest / arrays.nonzero(linear + rest)
+    if certainly(share > NONLINEAR_SHARE):
+        reason = f"a straight line misses {to_numpy(share).max():.0%} of its variance"
+    elif certainly(~defined):
+        reason = "it is undefined within a few sds of the mean"
+    else:
+        return
+    warnings.warn(
+        f"The function for {label!r} is too far from linear for a Gaussian answer: {reason}. "
+        "Do not trust its intervals; apply the function to sample(n), or use Transformed.",
+        CovaryWarning,
+        stacklevel=5,
+    )
