@@ -1,9 +1,27 @@
-"""Rows with holes: each row's NaNs are conditioned on the rest of that row."""
+"""Rows with holes: each row's NaNs are conditioned on the rest of that row.
 
-from covary.algebra import arrays, density
+``score`` and ``fill`` say what that means, for any belief in any array library. ``solve`` gets the
+same answers for one NumPy belief without a ``d x d`` factorization for each row.
+
+It splits the variables into a *basis*, whose precision is well conditioned, and *dependents*, which
+the basis determines exactly or nearly so. Usually there are no dependents. A row's ``k`` holes in
+the basis need only that ``k x k`` block of the precision. Each dependent that the row holds is
+then one more reading, absorbed in square-root form.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays, backend, density, tolerances
 from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.condition import condition, only
+from covary.algebra.triangle import Triangle
+
+# What a dependent did in a row.
+UNSEEN, REDUNDANT, USED, VIOLATED = range(4)
 
 
 def score(belief: Belief, x: Array) -> tuple[Array, Array]:
@@ -25,3 +43,237 @@ def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
         unknown = after.unknown()
         mean, sd = xp.where(unknown, float("nan"), mean), xp.where(unknown, float("inf"), sd)
     return xp.where(hole, mean, x), arrays.keep(hole, sd)
+
+
+class Plan(NamedTuple):
+    """What all rows share. Matrices are in standard units: ``(x - mean) / unit``."""
+
+    mean: np.ndarray  # (d,)
+    unit: np.ndarray  # (d,): the sd, or one for a constant
+    in_basis: np.ndarray  # (d,)
+    matrix: np.ndarray  # (d, d): in the basis the precision; a dependent's row holds its slopes
+    dependents: np.ndarray  # (m,)
+    noise: np.ndarray  # (m, q): a factor of what the basis leaves of the dependents
+    floor: np.ndarray  # (m,): a dependent with no more sd than this is determined
+    slack: np.ndarray  # (m,): how far it may then be from its value
+    log_volume: float  # of the basis
+
+    @classmethod
+    def of(cls, belief: Belief, triangle: Triangle) -> "Plan":
+        size, sd = belief.size, belief.sd().astype(np.float64)
+        unit = arrays.nonzero(sd)
+        order = np.arange(size) if triangle.order is None else triangle.order.astype(np.intp)
+        lower = triangle.only_live(triangle.lower, columns=True) / unit[order, None]
+        firm = lower.diagonal() ** 2 > tolerances.comfortable_pivot(arrays.DOUBLE)
+        count = size if firm.all() else int(firm.argmin())
+        basis, dependents = order[:count], order[count:]
+
+        whitener = backend.solve_lower(lower[:count, :count], np.eye(count))
+        slopes = lower[count:, :count] @ whitener
+        matrix, in_basis = np.zeros((size, size)), np.zeros(size, bool)
+        matrix[order[:, None], basis] = np.concatenate([whitener.T @ whitener, slopes])
+        in_basis[basis] = True
+
+        varies, error = sd[dependents] > 0, 2 * belief.round_off() / unit
+        slack = tolerances.support(belief.eps) * varies + error[dependents]
+        return cls(
+            belief.mean.astype(np.float64),
+            unit,
+            in_basis,
+            matrix,
+            dependents,
+            lower[count:, count : int(triangle.rank())].copy(),
+            tolerances.cancellation(belief.eps) * (varies + abs(slopes).sum(axis=1)),
+            slack + abs(slopes) @ error[basis],
+            float(np.log(abs(lower.diagonal()[:count]) * unit[basis]).sum()),
+        )
+
+
+class Solved(NamedTuple):
+    """Some rows, each given its seen cells. A row with an infinity has no finite distance."""
+
+    # For each hole, in no particular order:
+    row: np.ndarray
+    column: np.ndarray
+    mean: np.ndarray
+    sd: np.ndarray
+    # For each row, over the seen cells that the others do not determine:
+    rank: np.ndarray
+    distance: np.ndarray  # squared
+    status: np.ndarray  # (n, m): what each dependent did
+    # These are empty unless they were asked for:
+    log_volume: np.ndarray  # half the log determinant of each row's covariance
+    spread: np.ndarray  # (d, d): the weighted sum of the holes' covariances, in standard units
+    culprit: np.ndarray  # the basis cell furthest from what the rest of the basis predicts, or -1
+    expected: np.ndarray  # and that prediction
+
+
+class Extras(NamedTuple):
+    """Which of the optional parts of ``Solved`` to work out."""
+
+    log_volume: bool = False
+    spread: bool = False
+    culprit: bool = False
+
+
+def blank(plan: Plan, count: int, holes: int, extras: Extras) -> Solved:
+    """Room for the answers about ``count`` rows."""
+    return Solved(
+        *(np.empty(holes, kind) for kind in (np.intp, np.intp, float, float)),
+        np.empty(count, np.intp),
+        np.empty(count),
+        np.empty((count, len(plan.dependents)), np.int8),
+        np.empty(count * extras.log_volume),
+        np.zeros((len(plan.mean) * extras.spread,) * 2),
+        np.empty(count * extras.culprit, np.intp),
+        np.empty(count * extras.culprit),
+    )
+
+
+def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None = None) -> Solved:
+    """Condition each of the rows ``x`` on its seen cells. ``weights`` count in ``spread`` only."""
+    missing = np.isnan(x)
+    out, done = blank(plan, len(x), np.count_nonzero(missing), extras), 0
+    with np.errstate(all="ignore"):  # an infinite cell shows in the distance
+        u = np.where(missing, 0.0, (x - plan.mean) / plan.unit)
+        pull = u @ plan.matrix.T
+        out.distance[:] = np.vecdot(u * plan.in_basis, pull)
+        for rows, slots in _groups(missing & plan.in_basis, plan, extras):
+            state = _fill_basis(plan, slots, pull[rows[:, None], slots], rows, out)
+            if extras.culprit:
+                _blame(plan, state, u[rows], pull[rows], missing[rows], rows, out)
+            if len(plan.dependents):
+                state = _add_dependents(plan, state, pull[rows[:, None], plan.dependents])
+                state = _read_dependents(plan, state, u[rows], missing[rows], rows, out)
+            done = _report(plan, state, missing, weights, rows, out, done)
+        np.maximum(out.distance, out.distance * 0, out=out.distance)
+    return out
+
+
+class _State(NamedTuple):
+    """The belief about some variables of each row. A first axis of one is shared by all rows."""
+
+    slots: np.ndarray  # (n, k): which variables
+    mean: np.ndarray  # (n, k)
+    factor: np.ndarray  # (n, k, width)
+
+
+def _groups(holes: np.ndarray, plan: Plan, extras: Extras) -> Iterator[tuple[Any, np.ndarray]]:
+    """Rows with equally many holes, and where those are: one row of places if they all agree."""
+    counts = holes.sum(axis=1)
+    for count in np.flatnonzero(np.bincount(counts)).tolist():
+        rows, size = np.flatnonzero(counts == count), count + len(plan.dependents)
+        slots = np.nonzero(holes[rows])[1].reshape(len(rows), count)
+        width = len(plan.mean) if extras.culprit else count + plan.noise.shape[1]
+        step = max(2**18 // max(size * width, 1), 1)
+        if (slots == slots[0]).all():
+            slots, step = slots[:1], step if size > count or extras.culprit else len(rows)
+        for start in range(0, len(rows), step):
+            part = slice(start, start + step)
+            yield rows[part], slots if len(slots) == 1 else slots[part]
+
+
+def _apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return arrays.apply(matrices[0] if len(matrices) == 1 else matrices, vectors)  # type: ignore[no-any-return]
+
+
+def _fill_basis(
+    plan: Plan, slots: np.ndarray, pull: np.ndarray, rows: np.ndarray, out: Solved
+) -> _State:
+    """The holes ``h`` have covariance ``P[h, h]⁻¹`` and mean ``-P[h, h]⁻¹ P[h, :] u``."""
+    lower = np.linalg.cholesky(plan.matrix[slots[:, :, None], slots[:, None, :]])
+    inverse = backend.solve_lower(lower, np.eye(slots.shape[1]))
+    z = _apply(inverse, pull)
+    out.distance[rows] -= arrays.squares(z)
+    out.rank[rows] = len(plan.mean) - len(plan.dependents) - slots.shape[1]
+    if len(out.log_volume):
+        stretch = np.log(arrays.diagonal(lower) / plan.unit[slots])
+        out.log_volume[rows] = plan.log_volume + stretch.sum(axis=1)
+    return _State(slots, -_apply(inverse.mT, z), inverse.mT)
+
+
+def _blame(
+    plan: Plan,
+    state: _State,
+    u: np.ndarray,
+    pull: np.ndarray,
+    missing: np.ndarray,
+    rows: np.ndarray,
+    out: Solved,
+) -> None:
+    """Given the other seen cells, each has precision ``sharpness`` and is ``pull`` over it away."""
+    coupling = plan.matrix[state.slots]
+    pull = pull + _apply(coupling.mT, state.mean)
+    sharpness = plan.matrix.diagonal() - arrays.squares(coupling.mT @ state.factor)
+    excess = pull / sharpness
+    surprise = np.where(plan.in_basis & ~missing, pull * excess, -1)
+    worst = np.arange(len(rows)), surprise.argmax(axis=1)
+    expected = plan.mean[worst[1]] + plan.unit[worst[1]] * (u[worst] - excess[worst])
+    out.culprit[rows] = np.where(surprise[worst] >= 0, worst[1], -1)
+    out.expected[rows] = np.where(surprise[worst] >= 0, expected, np.nan)
+
+
+def _add_dependents(plan: Plan, state: _State, from_seen: np.ndarray) -> _State:
+    """The joint belief about the holes and all the dependents, before any of those is read."""
+    (count, holes), extra = state.mean.shape, plan.noise.shape
+    slopes = plan.matrix[plan.dependents[:, None], state.slots[:, None, :]]
+    factor = np.zeros((count, holes + extra[0], holes + extra[1]))
+    factor[:, :holes, :holes], factor[:, holes:, holes:] = state.factor, plan.noise
+    factor[:, holes:, :holes] = slopes @ state.factor
+    mean = np.concatenate([state.mean, from_seen + _apply(slopes, state.mean)], axis=1)
+    return _State(arrays.join([state.slots, plan.dependents], -1, core=1), mean, factor)
+
+
+def _read_dependents(
+    plan: Plan, state: _State, u: np.ndarray, missing: np.ndarray, rows: np.ndarray, out: Solved
+) -> _State:
+    _, mean, factor = state
+    first = mean.shape[1] - len(plan.dependents)
+    slack = np.tile(np.concatenate([np.zeros(first), plan.slack]), (len(rows), 1))
+    for i, column in enumerate(plan.dependents):
+        reading, gap = factor[:, first + i], u[:, column] - mean[:, first + i]
+        variance, seen = arrays.squares(reading), ~missing[:, column]
+        used = seen & (variance > plan.floor[i] ** 2)
+        allowed = slack[:, first + i] + plan.floor[i] * np.sqrt(abs(out.distance[rows]))
+        agreement = np.where(abs(gap) > allowed, VIOLATED, REDUNDANT)
+        out.status[rows, i] = np.where(used, USED, np.where(seen, agreement, UNSEEN))
+        if not used.any():
+            continue
+        sharpness = np.where(used, 1 / variance, 0)
+        gain = arrays.apply(factor, reading) * sharpness[:, None]
+        mean += gain * gap[:, None]
+        slack += abs(gain) * slack[:, first + i, None]
+        factor -= gain[:, :, None] * reading[:, None, :]
+        out.distance[rows] += sharpness * gap**2
+        out.rank[rows] += used
+        if len(out.log_volume):
+            out.log_volume[rows] += np.where(used, np.log(variance**0.5 * plan.unit[column]), 0)
+    floor = np.concatenate([np.full(first, plan.floor.max()), plan.floor])
+    factor[arrays.norms(factor) <= floor] = 0
+    factor[:, first:][~missing[:, plan.dependents]] = 0
+    return state
+
+
+def _report(
+    plan: Plan,
+    state: _State,
+    missing: np.ndarray,
+    weights: np.ndarray | None,
+    rows: np.ndarray,
+    out: Solved,
+    done: int,
+) -> int:
+    """Write the holes of these rows after the first ``done``, and say how many are then done."""
+    slots, mean, factor = state
+    unit = plan.unit[slots]
+    found = rows[:, None], slots, plan.mean[slots] + unit * mean, unit * arrays.norms(factor)
+    wanted = missing[rows[:, None], slots] if len(plan.dependents) else ...
+    stop = done + mean[wanted].size
+    for target, values in zip(out[:4], found, strict=True):
+        target[done:stop] = np.broadcast_to(values, mean.shape)[wanted].ravel()
+    if len(out.spread) and mean.size:
+        share = np.ones(len(rows)) if weights is None else weights[rows]
+        cov = factor @ factor.mT * (share.sum() if len(factor) == 1 else share[:, None, None])
+        cells = np.broadcast_to(slots[:, :, None] * len(plan.mean) + slots[:, None, :], cov.shape)
+        out.spread.ravel()[:] += np.bincount(cells.ravel(), cov.ravel(), out.spread.size)
+    return int(stop)

@@ -1,12 +1,17 @@
-"""pandas, Polars and Arrow tables as matrices, and back."""
+"""pandas, Polars and Arrow tables as blocks of numbers, and back."""
 
-from collections.abc import Hashable, Mapping
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
+from covary import kernels
 from covary.distributions.names import Names, as_names, is_unnamed, listing, unknown
 from covary.errors import CovaryError
+
+Result = TypeVar("Result")
+Reader = Callable[[int, int], np.ndarray]
 
 
 def is_frame(value: Any) -> bool:
@@ -14,43 +19,246 @@ def is_frame(value: Any) -> bool:
     return hasattr(type(value), "columns")
 
 
-def column_names(frame: Any) -> tuple[Hashable, ...]:
-    return as_names(
-        getattr(type(frame), "column_names", None) and frame.column_names or frame.columns,
-        "the table's columns",
-    )
+def column_names(table: Any) -> Names:
+    """The labels of a frame's columns, or the positions of a matrix's."""
+    if not is_frame(table):
+        return range(table.shape[1])
+    labels = table.column_names if hasattr(type(table), "column_names") else table.columns
+    return as_names(labels, "the table's columns")
 
 
-def match(frame: Any, names: Names) -> Names:
-    """The frame's column for each of ``names``: by name, or by position if either side has none."""
-    columns = column_names(frame)
-    if not (lacking := [name for name in names if name not in set(columns)]):
-        return names
-    if len(columns) == len(names) and (is_unnamed(names) or is_unnamed(columns)):
+def match(table: Any, names: Names) -> Names:
+    """The table's column for each of ``names``: by name, or by position if either side has none."""
+    columns = column_names(table)
+    present = set(columns)
+    if not (lacking := [name for name in names if name not in present]):
+        if is_frame(table) or len(columns) == len(names) or not is_unnamed(names):
+            return names
+    elif len(columns) == len(names) and (is_unnamed(names) or is_unnamed(columns)):
         return columns
+    if not is_frame(table):
+        raise CovaryError(
+            f"The table has shape {table.shape}, but (any, {len(names)}) is needed: "
+            f"a column for each of {listing(names)}."
+        )
+    others = [column for column in columns if column not in set(names)] or columns
     raise CovaryError(
-        f"The table lacks {listing(lacking)}. {unknown(lacking[0], columns, 'column')}"
+        f"The table lacks {listing(lacking)}. {unknown(lacking[0], others, 'column')}"
     )
+
+
+class Columns:
+    """Some columns of a matrix or a frame, read a block of rows at a time and never copied whole."""
+
+    def __init__(self, table: Any, names: Names) -> None:
+        self.table, self.count = table, len(table)
+        self.names = names if is_frame(table) else match(table, names)
+        # Enough to outweigh the Python around a block, and for wide tables the d x d sums too.
+        size = max(len(names), 1)
+        self.step = max(2**18 // size, min(16 * size, 2**20 // size), 1)
+        if is_frame(table):
+            import narwhals as nw
+
+            frame = nw.from_native(table, eager_only=True)
+            self._series = [frame.get_column(name) for name in names]  # type: ignore[arg-type]
+            self._readers = list(map(_reader, self._series, names))
+
+    @property
+    def size(self) -> int:
+        """How many numbers there are."""
+        return self.count * len(self.names)
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """These rows as float64, with NaN for what is missing. It may be a view of the table."""
+        stop = self.count if stop is None else min(stop, self.count)
+        if not is_frame(self.table):
+            whole = len(self.names) == self.table.shape[1] and self._in_order
+            rows = self.table[start:stop] if whole else self.table[start:stop, list(self.names)]
+            return np.require(rows, np.float64, "A")
+        # Columns that are a power of two apart would fight for the same places in the cache.
+        block = np.empty((len(self.names), (stop - start) // 16 * 16 + 24))[:, : stop - start]
+        for column, reader in zip(block, self._readers, strict=True):
+            column[:] = reader(start, stop)
+        return block.T
+
+    def map(self, work: Callable[[int, np.ndarray], Result]) -> list[Result]:
+        """``work(start, block)`` for each block in order, on threads. No rows are one empty block."""
+        if self.count <= self.step and self.size < kernels.LARGE:
+            return [work(0, self.read())]
+        from covary.kernels.threads import map_chunks
+
+        step = min(self.step, -(-self.count // 2))
+        return map_chunks(lambda start, stop: work(start, self.read(start, stop)), self.count, step)
+
+    def with_holes(self) -> list[int]:
+        """The positions of a frame's columns in which something is missing."""
+        spans = [(start, start + 2**16) for start in range(0, self.count, 2**16)]
+        return [
+            position
+            for position, reader in enumerate(self._readers)
+            if any(np.isnan(reader(*span).min()) for span in spans)
+        ]
+
+    def dtype(self, position: int) -> type:
+        """The type for results about a column: single precision if it came so, and else double."""
+        kind = self._series[position].dtype if is_frame(self.table) else self.table.dtype
+        return np.float32 if str(kind).lower() in ("float32", "float16") else np.float64
+
+    def column(self, position: int, values: np.ndarray | None = None) -> Any:
+        """A frame's column as floats of the type it had, or these values in that type."""
+        import narwhals as nw
+
+        old = self._series[position]
+        if values is None and old.dtype.is_float():
+            return old.to_native()
+        values = self._readers[position](0, self.count) if values is None else values
+        values = values.astype(self.dtype(position), copy=False)
+        if old.implementation.is_pandas_like() and old.dtype.is_float():
+            return nw.get_native_namespace(old).Series(
+                values, dtype=old.to_native().dtype, copy=False
+            )
+        return values
+
+    @cached_property
+    def _in_order(self) -> bool:
+        return is_unnamed(self.names)
+
+
+def _reader(series: Any, name: Hashable) -> Reader:
+    """Reads a run of one column's cells as numbers."""
+    import narwhals as nw
+
+    native, kind = series.to_native(), series.dtype
+    if kind.is_float() or kind.is_integer():
+        if isinstance(getattr(native, "dtype", None), np.dtype):
+            cells = native.to_numpy()
+            return lambda start, stop: cells[start:stop]
+        if series.implementation.is_pandas_like():
+            return lambda start, stop: native.array[start:stop].to_numpy(float, na_value=np.nan)
+        return lambda start, stop: native.slice(start, stop - start).to_numpy()
+    if kind.is_numeric() or kind == nw.Boolean:
+        return lambda start, stop: series[start:stop].cast(nw.Float64).to_numpy().astype(float)
+    if kind.is_temporal():
+        raise CovaryError(
+            f"Column {name!r} holds times, not numbers. Convert it to seconds or days first."
+        )
+    return lambda start, stop: _parse(series[start:stop], name, start)
+
+
+def _parse(series: Any, name: Hashable, first_row: int) -> np.ndarray:
+    """Cells of text or of mixed types, each of which must be a number or missing."""
+    numbers = np.full(len(series), np.nan)
+    for row, (cell, null) in enumerate(
+        zip(series.to_list(), series.is_null().to_list(), strict=True)
+    ):
+        try:
+            if not (null or (isinstance(cell, str) and not cell.strip())):
+                numbers[row] = float(cell)
+        except (TypeError, ValueError):
+            raise CovaryError(
+                f"Column {name!r} must hold numbers, but row {first_row + row} is {cell!r:.60}. "
+                "Correct that cell or make it missing, or fit without the column by columns=."
+            ) from None
+    return numbers
 
 
 def to_matrix(frame: Any, names: Names) -> np.ndarray:
     """These columns as floats, with NaN for what is missing."""
+    return Columns(frame, names).read()
+
+
+def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
+    """A table of the same kind, with these arrays or series in place of its columns, or added."""
     import narwhals as nw
 
     table = nw.from_native(frame, eager_only=True)
-    for name in names:
-        if not table.schema[name].is_numeric():
-            raise CovaryError(f"Column {name!r} holds {table.schema[name]}, not numbers.")
-    return np.column_stack([table.get_column(name).cast(nw.Float64).to_numpy() for name in names])
-
-
-def with_columns(frame: Any, columns: Mapping[Any, np.ndarray]) -> Any:
-    """A table of the same kind, with these columns replaced or added."""
-    import narwhals as nw
-
-    table = nw.from_native(frame, eager_only=True)
+    if table.implementation.is_pandas_like():
+        return _with_pandas_columns(frame, columns, nw.get_native_namespace(table))
     new = (
         nw.new_series(name, values, backend=table.implementation)
+        if isinstance(values, np.ndarray)
+        else nw.from_native(values, series_only=True).alias(name)
         for name, values in columns.items()
     )
     return table.with_columns(*new).to_native()
+
+
+def _with_pandas_columns(frame: Any, columns: Mapping[Any, Any], pandas: Any) -> Any:
+    """Assigning would copy each column, and warn of fragments on a wide frame."""
+    whole = dict(frame.items())
+    for name, values in columns.items():
+        series = values if isinstance(values, pandas.Series) else pandas.Series(values, copy=False)
+        whole[name] = series.set_axis(frame.index)
+    result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
+    if result.columns.nlevels == frame.columns.nlevels:
+        result.columns.names = frame.columns.names
+    return result
+
+
+def refuse_taken(frame: Any, names: Iterable[Hashable]) -> None:
+    """Refuse to add a column whose name the table already uses."""
+    present = set(column_names(frame))
+    if taken := [name for name in names if name in present]:
+        raise CovaryError(
+            f"The table already has {listing(taken)}, which the result would overwrite. "
+            "Rename or drop that first."
+        )
+
+
+class Sheet:
+    """A copy of the columns that is made a block at a time, with new values in the holes.
+
+    Of a frame, only the columns that have holes are copied.
+    """
+
+    def __init__(
+        self, columns: Columns, positions: Sequence[int] | None = None, *, zeros: bool = False
+    ) -> None:
+        self._columns, self._zeros, framed = columns, zeros, is_frame(columns.table)
+        if positions is None:
+            positions = columns.with_holes() if framed else range(len(columns.names))
+        self._positions = list(positions)
+        self._values = (np.zeros if zeros else np.empty)(
+            (columns.count, len(positions)),
+            np.float64 if framed else columns.dtype(0),
+            "F" if framed or np.isfortran(columns.table) else "C",
+        )
+        self._down, across = (stride // self._values.itemsize for stride in self._values.strides)
+        self._offsets = np.zeros(len(columns.names), np.intp)
+        self._offsets[self._positions] = across * np.arange(len(positions))
+
+    def another(self, *, zeros: bool = False) -> "Sheet":
+        """A sheet of the same layout: a second copy, or one that is zero outside the holes."""
+        return Sheet(self._columns, self._positions, zeros=zeros)
+
+    def places(self, start: int, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+        """Where a block's cells are in the memory of this sheet, and of another."""
+        return (row + start) * self._down + self._offsets.take(column)  # type: ignore[no-any-return]
+
+    def write(self, start: int, block: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
+        """Copy the block, unless this is a sheet of zeros, and put these values in."""
+        if not self._zeros:
+            whole = len(self._positions) == block.shape[1]
+            self._values[start : start + len(block)] = block if whole else block[:, self._positions]
+        self._values.ravel("K")[places] = values
+
+    def columns(self, *, every: bool = False) -> dict[Hashable, Any]:
+        """A frame's columns that have holes, or ``every`` one, by name."""
+        source, written = self._columns, dict(zip(self._positions, self._values.T, strict=True))
+        others = np.zeros(source.count) if self._zeros else None
+        return {
+            name: source.column(position, written.get(position, others))
+            for position, name in enumerate(source.names)
+            if every or position in written
+        }
+
+    def table(self) -> Any:
+        """The result, in the kind of table that was read."""
+        table = self._columns.table
+        if is_frame(table):
+            return with_columns(table, self.columns(every=self._zeros))
+        if len(self._positions) == table.shape[1] and is_unnamed(self._columns.names):
+            return self._values
+        whole = table.astype(self._values.dtype)
+        whole[:, list(self._columns.names)] = self._values
+        return whole

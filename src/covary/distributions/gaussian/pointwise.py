@@ -12,6 +12,7 @@ from covary.algebra.belief import Belief
 from covary.algebra.condition import Contradiction
 from covary.algebra.triangle import Scales
 from covary.distributions import frames, labelled
+from covary.distributions import holes as many
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
 from covary.distributions.gaussian.state import State, remembered
 from covary.errors import CovaryError
@@ -59,13 +60,17 @@ class Pointwise(State):
         >>> Gaussian([70, 170], sd=[12, 10], corr=0.6).impute([np.nan, 190])
         (array([ 84.4, 190. ]), array([9.6, 0. ]))
         """
+        if self._has_plan() and not backend.library(x) and frames.is_frame(x):
+            columns = frames.Columns(x, frames.match(x, self._names))
+            filled, sd = (sheet.table() for sheet in self._fill(columns, self._belief))
+            return filled, sd
         rows = self._points(x)
-        refuse_infinite(rows, self._names)
         belief = self._belief.meet(rows)
-        try:
-            results = holes.fill(belief, arrays.cast(rows, belief.mean))
-        except Contradiction as clash:
-            raise explain(clash, self._names, rows) from None
+        if self._has_plan():
+            columns = frames.Columns(rows.reshape(-1, belief.size), range(belief.size))
+            results = [sheet.table().reshape(rows.shape) for sheet in self._fill(columns, belief)]
+        else:
+            results = list(self._fill_array(belief, rows))
         filled, sd = (self._like(x, result) for result in results)
         return filled, sd
 
@@ -138,10 +143,7 @@ class Pointwise(State):
             rows = points.reshape(-1, belief.size)
             scores, odd = self._scorer().score(rows, peak, belief.eps)
             if odd:
-                redo = np.flatnonzero(np.isnan(scores))
-                for start in range(0, len(redo), step := max(kernels.LARGE // belief.size**2, 1)):
-                    part = redo[start : start + step]
-                    scores[part] = self._score_array(belief, rows[part], log_density)
+                self._score_again(belief, rows, scores, log_density)
             return arrays.cast(scores, belief.mean).reshape(points.shape[:-1])
         scores = self._score_array(belief, points, log_density)
         return scores[()] if type(scores) is np.ndarray else scores
@@ -151,10 +153,66 @@ class Pointwise(State):
         if not possibly(~xp.isfinite(x)):
             distance = density.squared_distance(belief, self._triangle(), x)
             peak = self._log_normalizer() if log_density else None
+        elif self._has_plan():
+            rows = x.reshape(-1, belief.size)
+            found = self._solver(belief, rows.size).score(rows.astype(np.float64, copy=False))
+            distance, peak = (arrays.cast(a, belief.mean).reshape(x.shape[:-1]) for a in found)
         else:
             distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
             distance = xp.where(xp.any(infinite, axis=-1), np.inf, distance)
         return peak - distance / 2 if log_density else arrays.root(distance)
+
+    def _score_again(self, belief: Belief, rows: Array, scores: Array, log_density: bool) -> None:
+        """Replace the scores that are NaN, as those of rows with holes are."""
+        solver = self._solver(belief, rows.size) if self._has_plan() else None
+
+        def work(start: int, block: np.ndarray) -> None:
+            own = scores[start : start + len(block)]
+            again = np.isnan(own)
+            # Picking out most of a block takes longer than scoring all of it.
+            again = slice(None) if again.mean() > 0.75 else np.flatnonzero(again)
+            if solver is None:
+                own[again] = self._score_array(belief, block[again], log_density)
+            elif log_density:
+                distance, peak = solver.score(block[again])
+                own[again] = peak - distance / 2
+            else:
+                own[again] = np.sqrt(solver.distance(block[again])[0])
+
+        frames.Columns(rows, range(belief.size)).map(work)
+
+    def _fill(self, columns: frames.Columns, belief: Belief) -> tuple[frames.Sheet, frames.Sheet]:
+        def examine(start: int, block: np.ndarray, suspects: np.ndarray) -> None:
+            for row in suspects.tolist():
+                self._fill_array(belief, block[row], start + row if columns.count > 1 else None)
+
+        return many.fill(self._solver(belief, columns.size), columns, examine)
+
+    def _fill_array(self, belief: Belief, x: Array, row: int | None = None) -> tuple[Array, Array]:
+        """The general way, which can also say what is wrong with ``x``, or with that one row."""
+        try:
+            refuse_infinite(x, self._names)
+            try:
+                return holes.fill(belief, arrays.cast(x, belief.mean))
+            except Contradiction as clash:
+                raise explain(clash, self._names, x) from None
+        except CovaryError as refusal:
+            raise refusal if row is None else CovaryError(f"In row {row}: {refusal}") from None
+
+    def _has_plan(self) -> bool:
+        """Whether rows with holes can share a plan. A long diagonal is better off without one."""
+        belief = self._belief
+        if type(belief.mean) is not np.ndarray or belief.flat is not None or self.batch_shape:
+            return False
+        return belief.size > 0 and not (belief.diagonal and belief.size > 256)
+
+    def _solver(self, belief: Belief, numbers: int) -> many.Solver:
+        key = f"solver {belief.eps} {numbers >= kernels.LARGE}"
+        if key not in self._known:
+            triangle = self._triangle()
+            known = None if isinstance(triangle, Scales) else triangle
+            self._known[key] = many.Solver(belief, numbers, known)
+        return self._known[key]  # type: ignore[no-any-return]
 
     def _colorize(self, belief: Belief, z: Array) -> Array:
         return belief.mean + (

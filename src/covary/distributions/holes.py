@@ -1,0 +1,148 @@
+"""Many rows with holes against one Gaussian: the way in to ``algebra.holes`` and its kernel."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary import kernels
+from covary.algebra import holes
+from covary.algebra.belief import Belief
+from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, Plan, Solved
+from covary.algebra.rotate import triangulate
+from covary.algebra.triangle import LOG_2PI, Triangle
+from covary.distributions.frames import Columns, Sheet
+
+
+class Blame(NamedTuple):
+    """For each row, how far it is from the mean and which cell most of that is owed to."""
+
+    distance: np.ndarray  # squared, over the seen cells; infinite off the support
+    rank: np.ndarray  # its degrees of freedom
+    column: np.ndarray  # -1 in an empty row
+    expected: np.ndarray  # in that column, given the row's other cells
+
+
+class Solver:
+    """Solves blocks of rows, by the kernel if the whole job has enough ``numbers`` in it."""
+
+    def __init__(self, belief: Belief, numbers: int, triangle: Triangle | None = None) -> None:
+        self.belief, self.compiled = belief.dense(), numbers >= kernels.LARGE
+        if triangle is None:
+            triangle = triangulate(self.belief.factor.astype(np.float64), belief.eps)
+        self.plan = Plan.of(self.belief, triangle)
+
+    def solve(self, block: np.ndarray, weights: np.ndarray | None = None, **wanted: bool) -> Solved:
+        """Each row's holes given its other cells, with the ``Extras`` that are wanted."""
+        if self.compiled:
+            from covary.kernels import holes as kernel
+
+            if (solved := kernel.solve(self.plan, block, Extras(**wanted), weights)) is not None:
+                return solved
+        return holes.solve(self.plan, block, Extras(**wanted), weights)
+
+    def distance(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's squared distance over its seen cells, and the degrees of freedom of that."""
+        solved = self.solve(block)
+        return _distance(solved), solved.rank
+
+    def score(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's squared distance, and the log density at the mean of its seen cells."""
+        solved = self.solve(block, log_volume=True)
+        return _distance(solved), self.log_normalizer(block, solved)
+
+    def log_normalizer(self, block: np.ndarray, solved: Solved) -> np.ndarray:
+        """The log density at the mean of each row's seen cells, taken on their support."""
+        peak = _peak(solved)
+        if not solved.status.size:
+            return peak  # type: ignore[no-any-return]
+        # A redundant cell tilts the support, by an amount that only the related variables decide.
+        slopes = abs(self.plan.matrix[self.plan.dependents]) > self.plan.floor[:, None]
+        tilted = (np.isin(solved.status, (REDUNDANT, VIOLATED)) & slopes.any(axis=1)).any(axis=1)
+        if not tilted.any():
+            return peak  # type: ignore[no-any-return]
+        related = slopes.any(axis=0) | ~self.plan.in_basis
+        patterns, which = _distinct(np.isnan(block[tilted]) & related)
+        points = np.where(patterns, np.nan, self.plan.mean)
+        parts = np.array_split(points, 1 + points.size * points.shape[1] // 2**19)
+        exact = [holes.score(self.belief, part)[1] + np.zeros(len(part)) for part in parts]
+        tilt = np.concatenate(exact) - _peak(self.solve(points, log_volume=True))
+        peak[tilted] += tilt[which]
+        return peak  # type: ignore[no-any-return]
+
+    def blame(self, block: np.ndarray) -> Blame:
+        """The cell of each row whose removal would shorten its distance most."""
+        solved = self.solve(block, culprit=True)
+        found = Blame(_distance(solved), solved.rank, solved.culprit, solved.expected)
+        # Where a dependent had a say, the basis alone does not know the answer.
+        others = np.flatnonzero((solved.status >= USED).any(axis=1))
+        for start in range(0, len(others), step := max(2**18 // block.shape[1] ** 2, 1)):
+            rows = others[start : start + step]
+            found.column[rows], found.expected[rows] = self._try_each(
+                block[rows], solved.status[rows]
+            )
+        return found
+
+    def _try_each(self, block: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Blame by its definition. Redundant cells go first, or they would vouch for their twins."""
+        (count, size), dependents = block.shape, self.plan.dependents
+        block[:, dependents] = np.where(status == REDUNDANT, np.nan, block[:, dependents])
+        trials = np.where(np.eye(size, dtype=bool), np.nan, block[:, None, :]).reshape(-1, size)
+        solved = self.solve(trials)
+        broken = (solved.status == VIOLATED).sum(axis=1).reshape(count, size)
+        broken[np.isnan(block)] = size
+        fewest = broken == broken.min(axis=1, keepdims=True)
+        column = np.where(fewest, solved.distance.reshape(count, size), np.inf).argmin(axis=1)
+        trials[solved.row, solved.column] = solved.mean
+        return column, trials[np.arange(count) * size + column, column]
+
+
+def _distance(solved: Solved) -> np.ndarray:
+    distance = np.fmin(solved.distance, np.inf)  # NaN, from an infinite cell, becomes infinity
+    distance[np.nonzero(solved.status == VIOLATED)[0]] = np.inf
+    return distance  # type: ignore[no-any-return]
+
+
+def _peak(solved: Solved) -> Any:
+    return -LOG_2PI / 2 * solved.rank - solved.log_volume
+
+
+def _distinct(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows of a mask, and which of them each row is."""
+    packed = np.ascontiguousarray(np.packbits(patterns, axis=1))
+    keys = packed.view(f"V{packed.shape[1]}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return patterns[first], which
+
+
+def suspects(solved: Solved) -> np.ndarray:
+    """The rows that break an exact relation, or that may hold an infinity."""
+    return np.flatnonzero(np.isinf(_distance(solved)))
+
+
+def fill(
+    solver: Solver, columns: Columns, examine: Callable[[int, np.ndarray, np.ndarray], None]
+) -> tuple[Sheet, Sheet]:
+    """The columns with each hole at its conditional mean, and the conditional sds.
+
+    ``examine(start, block, suspects)`` may refuse a block.
+    """
+    filled = Sheet(columns)
+    sd = filled.another(zeros=True)
+
+    def work(start: int, block: np.ndarray) -> None:
+        solved = solver.solve(block)
+        examine(start, block, suspects(solved))
+        places = filled.places(start, solved.row, solved.column)
+        filled.write(start, block, places, solved.mean)
+        sd.write(start, block, places, solved.sd)
+
+    columns.map(work)
+    return filled, sd
+
+
+def blame(belief: Belief, rows: np.ndarray) -> Blame:
+    """``Solver.blame`` of a whole matrix."""
+    solver = Solver(belief, rows.size)
+    parts = Columns(rows, range(belief.size)).map(lambda _, block: solver.blame(block))
+    return Blame(*map(np.concatenate, zip(*parts, strict=True)))

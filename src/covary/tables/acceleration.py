@@ -1,0 +1,46 @@
+"""Anderson's acceleration of a slow fixed-point iteration."""
+
+from collections import deque
+
+import numpy as np
+
+
+class Anderson:
+    """Proposes the mix of recent steps whose own step would be shortest, were the map linear.
+
+    ``progress`` is a first guess at the least share of the remaining distance that a step covers.
+    """
+
+    def __init__(self, progress: float) -> None:
+        self._progress, self._trust = progress, 1.0
+        self._history: deque[tuple[np.ndarray, np.ndarray]] = deque()
+
+    def propose(self, point: np.ndarray, image: np.ndarray) -> tuple[np.ndarray | None, float]:
+        """A better point than ``image``, if there is a history yet, and the error of ``point``."""
+        step = image - point
+        self._history.append((image, step))
+        if len(self._history) > max(min(2**22 // len(point), 24), 3):
+            self._history.popleft()
+        if len(self._history) == 1:
+            return None, float(abs(step).max() / self._progress)
+        moves, turns = (np.diff(part, axis=0) for part in zip(*self._history, strict=True))
+        lengths = np.linalg.norm(turns, axis=1) + np.finfo(float).tiny
+        turns /= lengths[:, None]
+        mix = np.linalg.lstsq(turns @ turns.T, turns @ step, rcond=1e-12)[0] / lengths
+        jump = -mix @ moves
+        travelled = np.linalg.norm(moves[-1] - turns[-1] * lengths[-1])
+        progress = min(self._progress, lengths[-1] / travelled) if travelled else self._progress
+        self._progress = max(progress, self._progress / 2, 1e-7)
+        error = max(abs(step).max() / self._progress, abs(step + jump).max())
+        trust, self._trust = self._trust, min(2 * self._trust, 1)
+        return image + trust * jump, float(error)
+
+    def back_off(self) -> None:
+        """The last proposal was worse than the plain step."""
+        self._trust /= 4
+        while len(self._history) > 2:
+            self._history.popleft()
+
+    def forget(self) -> None:
+        """The map has changed."""
+        self._history.clear()

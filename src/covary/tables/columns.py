@@ -1,0 +1,126 @@
+"""Which columns of a table are measurements."""
+
+import re
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from covary.distributions import frames, labelled
+from covary.distributions.names import Names, as_list, as_names, is_label, listing, locate, unknown
+from covary.errors import CovaryError
+from covary.tables.source import InMemory, as_table
+
+MOST_COLUMNS = 5000
+
+# A name alone never gets a column skipped, and neither do values alone: doses run 1, 2, 3 too.
+_IDENTIFIER = re.compile(
+    r"|#|unnamed: \d+|\.\.\.\d+|column_?0|(?:.*[ _.])?id|id[ _.].*|idx|index|level_\d+|seqn?"
+    r"|__index_level_\d+__|row[ _.]?(?:names?|no|nr|num|number|index|id)?",
+)
+_COUNTER = re.compile(
+    r"(?:.*[ _.])?(?:no\.?|nr|num|number|counter|index|idx|key|serial)|[in]|obs|observation|case"
+    r"|rec|record|line|sample|subject|participant|patient|respondent|entry|item",
+)
+# A number as people type it: with a currency or a bound before it, separators, or a unit after it.
+_NUMBER = re.compile(
+    r"[-+−<>~$€£\s]*(?!\d+\.\d+\.)(?:\d[\d,.' ]*|\.\d+)(?:e[-+]?\d+)?(?: ?%| [^\W\d]{1,4}|[cmk][gm])?",
+    re.IGNORECASE,
+)
+_ABSENT = re.compile(r"|na|n/a|nan|null|none|[-.?]", re.IGNORECASE)
+
+
+def in_memory(table: Any, columns: Any, weights: Any) -> InMemory:
+    """The measurements of a matrix or a frame, as a source of rows."""
+    table = as_table(table)
+    names, notes = choose(
+        table, columns, [weights] if weights is not None and is_label(weights) else []
+    )
+    check_width(names, notes)
+    return InMemory(table, names, weights, notes)
+
+
+def check_width(names: Names, notes: Iterable[str]) -> None:
+    """Refuse too few columns or too many, before anything of their number squared is allocated."""
+    if not names:
+        raise CovaryError(" ".join(["The table has no columns of numbers to fit.", *notes]))
+    if len(names) > MOST_COLUMNS:
+        raise CovaryError(
+            f"The table has {len(names):,} columns of numbers, but at most {MOST_COLUMNS:,} can be "
+            "fitted. Choose some with columns= (--columns). If these are rows, transpose the table."
+        )
+
+
+def choose(
+    table: Any, columns: Any = None, exclude: Iterable[Hashable] = ()
+) -> tuple[Names, list[str]]:
+    """The columns to fit, and notes on those left out: ``columns``, or else every measurement."""
+    labels = frames.column_names(table)
+    if columns is not None:
+        return _named(table, labels, as_list(columns)), []
+    excluded = set(locate(labels, list(exclude), "column"))
+    names = [name for i, name in enumerate(labels) if i not in excluded]
+    if not frames.is_frame(table):
+        return tuple(names), []
+    import narwhals as nw
+
+    frame = nw.from_native(table, eager_only=True)
+    reasons = {name: _reason_to_skip(frame.get_column(name), name) for name in names}  # type: ignore[arg-type]
+    notes = [
+        f"Skipped {reason}: {listing(name for name in names if reasons[name] == reason)}."
+        for reason in dict.fromkeys(filter(None, reasons.values()))
+    ]
+    return tuple(name for name in names if not reasons[name]), notes
+
+
+def _named(table: Any, labels: Names, columns: list[Any]) -> Names:
+    if not frames.is_frame(table) and all(isinstance(name, str) for name in columns):
+        frames.match(table, columns)  # these give the columns of a matrix their names
+        return as_names(columns, "columns")
+    if lacking := [name for name in columns if isinstance(name, str) and name not in labels]:
+        raise unknown(lacking[0], labels, "column")
+    return tuple(labels[i] for i in labelled.locate_once(labels, columns))
+
+
+def _reason_to_skip(series: Any, name: Hashable) -> str | None:
+    import narwhals as nw
+
+    kind = series.dtype
+    if kind.is_numeric():
+        return "as a row counter or identifier" if is_counter(name, series) else None
+    if kind == nw.Boolean:
+        return "as true or false"
+    if kind.is_temporal():
+        return "as dates or times"
+    if kind in (nw.Categorical, nw.Enum) or _has_identifier_name(name):
+        return "as text"
+    return None if _is_mostly_numbers(series) else "as text"
+
+
+def _has_identifier_name(name: Hashable) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", str(name).strip())  # PassengerId
+    return bool(_IDENTIFIER.fullmatch(words.casefold()))
+
+
+def is_counter(name: Hashable, series: Any) -> bool:
+    """Whether both the name and the numbers of a column say that it only labels the rows."""
+    identifies = _has_identifier_name(name)
+    if not (identifies or name == "X" or _COUNTER.fullmatch(str(name).strip().casefold())):
+        return False
+    head = np.asarray(series.head(100_000).to_numpy(), float)
+    if len(head) < 2 or not (head == np.floor(head)).all() or not np.isfinite(head).all():
+        return False
+    if identifies and str(name).casefold() != "index":  # which may be a price index
+        return len(np.unique(head)) == len(head)
+    steps = np.diff(np.sort(head))
+    return bool((steps == 1).all() or (identifies and (np.diff(head) > 0).all() and head[0] < 2))
+
+
+def _is_mostly_numbers(series: Any) -> bool:
+    """Whether text is meant as numbers, so that a cell that is not one must be reported."""
+    present = series.drop_nulls()
+    cells = [str(cell).strip() for cell in present.gather_every(len(present) // 200 + 1).to_list()]
+    cells = [cell for cell in cells if not _ABSENT.fullmatch(cell)]
+    if any(re.fullmatch(r"0\d+", cell) for cell in cells):  # a code, such as 007
+        return False
+    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)

@@ -1,0 +1,225 @@
+"""``fit``: from a table to a model."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from covary.algebra.belief import Belief
+from covary.distributions import labelled
+from covary.distributions.gaussian import from_belief
+from covary.errors import CovaryError
+from covary.tables import em, shrinkage
+from covary.tables.census import Census, check, strangers, take_census
+from covary.tables.columns import check_width, in_memory
+from covary.tables.model import Model
+from covary.tables.moments import Moments
+from covary.tables.source import Block, Mapped, Source, is_lazy, naming_weights, take_logs
+from covary.tables.uncertainty import Uncertainty
+
+Labels = tuple[Hashable, ...]
+
+
+def fit(
+    table: Any,
+    columns: Any = None,
+    log: Any = (),
+    weights: Any = None,
+    ddof: float = 1,
+    shrink: float | str = "auto",
+    robust: bool = False,
+) -> Model:
+    """The Gaussian of a table's measurements by maximum likelihood, holes and all.
+
+    ``table`` is a matrix, a pandas, Polars or Arrow table, a path, a LazyFrame, a Dask collection
+    or a ``Moments``. NaN and null are holes. Unless ``columns`` chooses, every column of numbers
+    is fitted but row counters, and ``notes`` says what was skipped.
+
+    - ``log`` names positive, skewed columns to fit on the log scale.
+    - ``weights`` is a column's name or a number for each row. Whole numbers count rows; others
+      are relative, as in ``numpy.cov(aweights=)``.
+    - ``ddof`` makes the covariance that of maximum likelihood times ``n / (n - ddof)``.
+    - ``shrink`` is the fraction by which correlations are pulled toward zero. ``"auto"`` is none
+      if rows suffice, and otherwise what predicts held-out rows best.
+    - ``robust`` sets aside the rows that are far from the bulk.
+
+    >>> model = fit([[1, 2], [2, np.nan], [3, 7], [4, 8], [5, 11]])
+    >>> print(model.n, model.gaussian.mean.round(2))
+    5 [3.   6.49]
+    """
+    _check_options(ddof, shrink)
+    if isinstance(table, Moments):
+        if columns is not None or weights is not None or robust or np.size(log):
+            raise CovaryError("columns=, log=, weights= and robust= need the rows, not Moments.")
+        return _fit_moments(table, ddof, shrink)
+    source = _open(table, columns, weights)
+    logged = sorted(labelled.locate_once(source.names, () if log is None else log))
+    source = Mapped(source, partial(_prepare, source.names, logged))
+    plain = partial(_fit, log=tuple(source.names[i] for i in logged), ddof=ddof, shrink=shrink)
+    with naming_weights(weights):
+        if not robust:
+            return plain(source)
+        from covary.tables.robust import fit_robustly
+
+        return fit_robustly(source, plain)
+
+
+def outliers(
+    table: Any, columns: Any = None, log: Any = (), robust: bool = True, **options: Any
+) -> Any:
+    """The table with each row's distance, p_value, outlier flag, column to blame and expected value.
+
+    The fit is robust by default, since outliers mask each other. No row is deleted. ``options``
+    are those of ``Model.outliers``.
+
+    >>> rows = np.random.default_rng(0).normal(size=(200, 3))
+    >>> rows[7, 1] = 12
+    >>> print(np.flatnonzero(outliers(rows)["outlier"]))
+    [7]
+    """
+    return fit(table, columns, log, robust=robust).outliers(table, fitted=True, **options)
+
+
+def _check_options(ddof: Any, shrink: Any) -> None:
+    if not (isinstance(ddof, Real) and 0 <= float(ddof) < np.inf):
+        raise CovaryError(f"ddof is {ddof!r}, but must be a number, 0 or more. Usually it is 1.")
+    is_fraction = isinstance(shrink, Real) and shrink is not True and 0 <= float(shrink) <= 1
+    if not (is_fraction or (isinstance(shrink, str) and shrink == "auto")):
+        raise CovaryError(f'shrink is {shrink!r}, but must be "auto" or a number from 0 to 1.')
+
+
+def _open(table: Any, columns: Any, weights: Any) -> Source:
+    if is_lazy(table):
+        from covary.tables.streaming import open_source
+
+        table = open_source(table, columns, weights)
+    elif not hasattr(type(table), "reduce") or not isinstance(table, Source):
+        return in_memory(table, columns, weights)
+    check_width(table.names, table.notes)
+    return table  # type: ignore[no-any-return]
+
+
+def _prepare(names: Labels, logged: list[int], block: Block) -> Block:
+    return take_logs(names, logged, block.weighed())
+
+
+def _rescale(factor: float, block: Block) -> Block:
+    return Block(block.values, None if block.weights is None else factor * block.weights)
+
+
+def _fit(source: Source, log: Labels, ddof: float, shrink: Any) -> Model:
+    census, notes = take_census(source), []
+    if not census.whole_weights:
+        source = Mapped(source, partial(_rescale, census.n / census.squared_weights))
+        census = take_census(source)
+        notes.append(
+            "The weights are not whole numbers, so they are taken as relative: "
+            f"they are worth {census.n:.1f} equal rows."
+        )
+    check(census, source.names, ddof)
+    if census.empty:
+        notes.append(f"Left out {census.empty:,} row{'s' * (census.empty > 1)} with no numbers.")
+    if apart := strangers(census, source.names):
+        if shrink in ("auto", 0):
+            raise CovaryError(
+                f"{apart}, so nothing shows how they covary. Fit without one of them, or pass "
+                "shrink=0.01 (--shrink) to assume that only the other columns link them."
+            )
+        notes.append(f"{apart}, so it is assumed that only the other columns link them.")
+
+    estimate = _plain_estimate(source, census) if shrink == "auto" else None
+    if estimate is not None or shrink == 0:
+        estimate, shrink = estimate or em.maximize(source, census), 0
+        known = Uncertainty.of(census)
+    else:
+        estimate, shrink, known = _shrunk_estimate(source, census, shrink, notes)
+    return _model(estimate, census, known, source.names, log, ddof, shrink, (*source.notes, *notes))
+
+
+def _plain_estimate(source: Source, census: Census) -> em.Estimate | None:
+    """The estimate without shrinkage, if the rows suffice for it."""
+    if not census.has_holes:
+        return _plain_from_moments(census)
+    if not shrinkage.rows_suffice(census, np.count_nonzero(census.variances)):
+        return None
+    try:
+        return em.maximize(source, census)
+    except em.NoMaximum:
+        return None
+
+
+def _plain_from_moments(census: Census) -> em.Estimate | None:
+    estimate = em.from_moments(census.sums, 0)
+    rank, varying = int(estimate.triangle.rank()), np.count_nonzero(census.variances)
+    # Any n rows lie in n - 1 dimensions, so a dependence is true only if the rank is below that.
+    by_chance = rank < varying and rank >= min(census.n, census.rows) - 1
+    return estimate if shrinkage.rows_suffice(census, rank) and not by_chance else None
+
+
+def _shrunk_estimate(
+    source: Source, census: Census, shrink: Any, notes: list[str]
+) -> tuple[em.Estimate, float, Uncertainty]:
+    trials = shrinkage.Trials(source, census)
+    if shrink == "auto":
+        amount = trials.best()
+        shrink = shrinkage.fraction(amount, census.n)
+        basis = "which predicts held-out rows best" if trials.possible else "by rule of thumb"
+        notes.append(
+            f"There are few {'complete ' * census.has_holes}rows for {len(source.names)} columns, so "
+            f"correlations were shrunk by {100 * shrink:.2g}%, {basis}."
+        )
+    else:
+        amount = census.n * shrink / (1 - shrink) if shrink < 1 else np.inf
+    estimate = em.maximize(source, census, shrink)
+    return (
+        estimate,
+        shrink,
+        trials.calibrate(shrinkage.uncertainty(census, estimate, shrink), amount),
+    )
+
+
+def _fit_moments(moments: Moments, ddof: float, shrink: Any) -> Model:
+    census = Census(moments.sums, moments.n, moments.n, moments.n, moments.n)
+    check(census, moments.names, ddof)
+    estimate = (
+        _plain_from_moments(census) if shrink == "auto" else em.from_moments(moments.sums, shrink)
+    )
+    if estimate is None:
+        raise CovaryError(
+            f"{moments.n:g} rows are few for {len(moments.names)} columns, and Moments keeps no rows "
+            "to choose the shrinkage by. Fit the table itself, or give shrink= a number."
+        )
+    shrink = 0 if shrink == "auto" else shrink
+    known = shrinkage.uncertainty(census, estimate, shrink)
+    return _model(estimate, census, known, moments.names, (), ddof, shrink, moments.notes)
+
+
+def _model(
+    estimate: em.Estimate,
+    census: Census,
+    known: Uncertainty,
+    names: Labels,
+    log: Labels,
+    ddof: float,
+    shrink: float,
+    notes: tuple[str, ...],
+) -> Model:
+    bias, logged = (census.n - ddof) / census.n, [names.index(name) for name in log]
+    belief = Belief(estimate.mean, estimate.triangle.factor() / np.sqrt(bias))
+    stretch = census.counts[logged] @ census.sums.mean[logged]  # the sum of the seen cells' logs
+    lowest = census.sums.lowest.copy()
+    lowest[logged] = np.exp(lowest[logged])
+    return Model(
+        gaussian=from_belief(belief, names),
+        n=int(census.n) if census.n.is_integer() else census.n,
+        loglik=float(estimate.loglik - stretch),
+        log=log,
+        shrink=float(shrink),
+        ddof=float(ddof),
+        notes=notes,
+        lowest=lowest,
+        uncertainty=replace(known, bias=bias),
+    )

@@ -1,0 +1,166 @@
+"""A Model: what was learned from a table, and how well it is known."""
+
+import os
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from covary.algebra import backend
+from covary.distributions import frames, labelled
+from covary.distributions.gaussian import Gaussian, belief_of, from_belief
+from covary.distributions.names import listing
+from covary.distributions.summary import check_level
+from covary.errors import CovaryError
+from covary.tables import imputation, model_file
+from covary.tables.prediction import Prediction, predict
+from covary.tables.source import Block, as_table, is_lazy, refuse_infinite, take_logs
+from covary.tables.uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    from covary.distributions.transformed import Transformed
+    from covary.tables.check import Check
+    from covary.tables.mean_region import MeanRegion
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Model:
+    """A Gaussian that was fitted to a table. Its intervals include the error of that fit.
+
+    >>> import covary as cv
+    >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+    >>> model.given(dose=6).summary()
+    variable  estimate     sd  95% low  95% high
+    effect      12.700  0.877    9.907    15.493
+    """
+
+    gaussian: Gaussian  # on the log scale for the columns in `log`
+    n: float  # the rows that had a cell, or the sum of their weights
+    loglik: float  # of the seen cells in their own units, at the maximum, whatever `ddof` is
+    log: tuple[Hashable, ...]
+    shrink: float
+    ddof: float
+    notes: tuple[str, ...]  # what was skipped or assumed
+    lowest: np.ndarray  # the least value seen in each column
+    uncertainty: Uncertainty
+    robust: dict[str, Any] | None = None  # about a robust fit
+
+    def __post_init__(self) -> None:
+        # Only what a file keeps may affect an answer, so that a loaded model gives the same bits.
+        belief = belief_of(self.gaussian).dense()
+        factor = np.ascontiguousarray(belief.factor, np.float64)
+        kept = type(belief)(np.array(belief.mean, np.float64), factor)
+        object.__setattr__(self, "gaussian", from_belief(kept, self.gaussian.names))
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        """The columns that were fitted."""
+        return self.gaussian.names
+
+    @property
+    def counts(self) -> np.ndarray:
+        """The number of rows in which each column was seen."""
+        return self.uncertainty.counts.copy()
+
+    @cached_property
+    def logged(self) -> list[int]:
+        """The positions of the columns in ``log``."""
+        return [self.names.index(name) for name in self.log]
+
+    @property
+    def distribution(self) -> "Gaussian | Transformed":
+        """The fitted distribution in the table's own units, without the error of the fit."""
+        return self.given().distribution
+
+    def given(self, facts: Any = None, /, **keywords: Any) -> Prediction:
+        """The other columns of a new row, once these are known. Arrays of values give a batch."""
+        return predict(self, facts, keywords)
+
+    def impute(
+        self, table: Any, level: float | None = None, *, draws: int | None = None, rng: Any = None
+    ) -> Any:
+        """The table with each hole at its best guess given the rest of its row.
+
+        ``level=0.95`` adds ``<column>_low`` and ``<column>_high``, which equal the value where it
+        was seen; a matrix then gives ``(filled, low, high)``. ``draws=m`` gives a list of ``m``
+        tables for multiple imputation, each filled at random under parameters drawn afresh.
+
+        >>> import covary as cv
+        >>> model = cv.fit([[1, 2], [2, 5], [3, 6], [4, 8], [5, 11]])
+        >>> print(model.impute([[6, np.nan]]))
+        [[ 6.  12.7]]
+        """
+        if level is not None:
+            check_level(level)
+        if draws is not None:
+            from covary.tables.draws import draw_tables
+
+            if level is not None:
+                raise CovaryError("Pass level= or draws=, not both: draws have no intervals.")
+            return draw_tables(self, table, draws, rng)
+        if is_lazy(table):
+            from covary.tables.streaming import map_batches
+
+            return map_batches(table, partial(self.impute, level=level))
+        return imputation.impute(self, table, level)
+
+    def outliers(self, table: Any, **options: Any) -> Any:
+        """The table with each row's distance, p_value, outlier flag, column and expected value.
+
+        ``false_discovery_rate=0.01`` is the share of flagged rows that may be false alarms.
+        ``fitted=`` says whether these are the rows that the model was fitted to.
+        """
+        from covary.tables.outliers import score
+
+        return score(self, table, **options)
+
+    def check(self, table: Any) -> "Check":
+        """Whether a Gaussian suits this table, with advice."""
+        from covary.tables.check import check
+
+        return check(self, table)
+
+    def mean_region(self, columns: Any = None, level: float = 0.95) -> "MeanRegion":
+        """Hotelling's confidence region for the mean. It shrinks with ``n``; the data's does not."""
+        from covary.tables.mean_region import mean_region
+
+        index = labelled.locate_once(self.names, self.names if columns is None else columns)
+        names, n = [self.names[i] for i in index], float(self.counts[index].min())
+        notes = [f"Only {n:g} of {self.n:g} rows are counted, as some have holes."] * (n < self.n)
+        if logged := [name for name in names if name in self.log]:
+            notes.append(f"The region is for the mean of the log of {listing(logged)}.")
+        if self.shrink:
+            notes.append("The correlations were shrunk, so the level is approximate.")
+        return mean_region(self.gaussian[names], n, level, ddof=self.ddof, notes=tuple(notes))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, whole or not at all. ``covary.load`` gives it back bit for bit."""
+        model_file.write(model_file.to_record(self), path)
+
+    def columns_of(self, table: Any) -> frames.Columns:
+        """The columns of a matrix or a frame that this model is about."""
+        table = as_table(table)
+        return frames.Columns(table, frames.match(table, self.names))
+
+    def to_model_scale(self, rows: np.ndarray) -> np.ndarray:
+        """Rows in the table's units, with logs taken of the columns in ``log``."""
+        refuse_infinite(rows, self.names)
+        return take_logs(self.names, self.logged, Block(backend.to_numpy(rows))).values
+
+    def __repr__(self) -> str:
+        kind = "Model" if self.robust is None else "Robust model"
+        lines = [f"{kind} of {self.n:,.10g} rows: {self.gaussian!r}"]
+        lines += [f"On the log scale: {listing(self.log)}."] * bool(self.log)
+        return "\n".join([*lines, *self.notes])
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """The model that ``Model.save`` wrote. The file is data: nothing in it is run."""
+    return from_record(model_file.read(path), os.fspath(path))
+
+
+def from_record(record: Any, origin: str) -> Model:
+    """The model that a JSON object describes. ``origin`` is for messages."""
+    return Model(**model_file.to_fields(record, origin))
