@@ -1,4 +1,4 @@
-"""The linear Gaussian state-space model: the Kalman filter and smoother."""
+"""``StateSpace``. It checks its arguments and delegates: the numerics are in ``kernels``."""
 
 import copy
 import math
@@ -13,11 +13,11 @@ from covary.distributions import labelled
 from covary.distributions.gaussian import Gaussian, from_belief
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.tracking import learning
-from covary.tracking.learning import Form
-from covary.tracking.sweep import MOST_NUMBERS, Sweep
-from covary.tracking.system import Data, read_controls, read_data, read_system
-from covary.tracking.track import Track
+from covary.tracking.statespace import learning
+from covary.tracking.statespace.learning import Form
+from covary.tracking.statespace.sweep import MOST_NUMBERS, Sweep
+from covary.tracking.statespace.system import Data, read_controls, read_data, read_system
+from covary.tracking.statespace.estimates import Estimates
 
 
 class Simulation(NamedTuple):
@@ -86,7 +86,7 @@ class StateSpace:
     def noise_cov(self) -> np.ndarray:
         return self._stated(self._system.noise @ self._system.noise.mT, "noise_cov")
 
-    def filter(self, ys: Any, controls: Any = None) -> Track:
+    def filter(self, ys: Any, controls: Any = None) -> Estimates:
         """The state at each step, given the readings up to and including that step.
 
         >>> level = StateSpace(Gaussian(0, sd=1), transition=3, process_cov=1, observation=1, noise_cov=1)
@@ -94,9 +94,9 @@ class StateSpace:
         [1.    5.538]
         """
         data = read_data(self._system, ys, controls)
-        return Track(Sweep(self._system, data, "filtered"), self._prior._scalar)
+        return Estimates(Sweep(self._system, data, "filtered"), self._prior._scalar)
 
-    def smooth(self, ys: Any, controls: Any = None) -> Track:
+    def smooth(self, ys: Any, controls: Any = None) -> Estimates:
         """The state at each step, given all the readings.
 
         >>> level = StateSpace(Gaussian(0, sd=1), transition=3, process_cov=1, observation=1, noise_cov=1)
@@ -104,7 +104,7 @@ class StateSpace:
         [1.692 5.538]
         """
         data = read_data(self._system, ys, controls)
-        return Track(Sweep(self._system, data, "smoothed"), self._prior._scalar)
+        return Estimates(Sweep(self._system, data, "smoothed"), self._prior._scalar)
 
     def loglik(self, ys: Any, controls: Any = None) -> Any:
         """The log density of each series of readings, in memory that does not grow with its length.
@@ -119,7 +119,7 @@ class StateSpace:
         data = read_data(self._system, ys, controls)
         return Sweep(self._system, data, "nothing").loglik.reshape(data.batch)[()]
 
-    def forecast(self, ys: Any, steps: int, controls: Any = None) -> Track:
+    def forecast(self, ys: Any, steps: int, controls: Any = None) -> Estimates:
         """The ``states`` and ``readings`` at each of the ``steps`` after the last row of ``ys``.
 
         Controls, and matrices that vary, must cover those steps too.
@@ -130,7 +130,7 @@ class StateSpace:
         """
         data = read_data(self._system, ys, controls, _count(steps, "steps"))
         sweep = Sweep(self._system, data, "filtered", first=data.ys.shape[-2], ahead=steps)
-        return Track(sweep, self._prior._scalar)
+        return Estimates(sweep, self._prior._scalar)
 
     def simulate(
         self, steps: int, controls: Any = None, *, series: int | None = None, rng: Any = None

@@ -14,8 +14,8 @@ from covary.algebra import arrays
 from covary.algebra.rotate import triangulate
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.kalman_score import Score
-from covary.tracking.sweep import Sweep
-from covary.tracking.system import Data, System
+from covary.tracking.statespace.sweep import Sweep
+from covary.tracking.statespace.system import Data, System
 
 Form = Literal["full", "diagonal", "scale", "fixed"]
 

@@ -13,7 +13,7 @@ from covary.kernels import kalman, kalman_score, kalman_series
 from covary.kernels.kalman import blank, padded
 from covary.kernels.kalman_series import Carry, History, Matrices, Scratch
 from covary.kernels.threads import map_chunks
-from covary.tracking.system import Data, System
+from covary.tracking.statespace.system import Data, System
 
 COMPILE_FROM = 4000  # steps × (states + readings + 2): a tenth of a second in plain Python
 BLOCK = 2**18  # numbers read at a time, which bounds the memory and the wait for Ctrl-C

@@ -1,0 +1,100 @@
+"""What filtering, smoothing and forecasting a series give back."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from covary.algebra import belief as beliefs
+from covary.algebra.belief import Belief
+from covary.distributions import frames
+from covary.distributions.gaussian import Gaussian, belief_of, from_belief
+from covary.distributions.gaussian.state import remembered
+from covary.distributions.names import listing
+from covary.errors import CovaryError
+from covary.kernels import LARGE
+from covary.kernels.kalman import blank
+from covary.kernels.threads import map_chunks
+from covary.tracking.statespace.sweep import BLOCK, Sweep
+
+
+class States(Gaussian):
+    """Gaussians over time. The covariances of a long series are formed by a kernel."""
+
+    __slots__ = ()
+
+    @property
+    @remembered
+    def cov(self) -> Any:
+        """The covariance at each step, of shape ``(..., steps, d, d)``."""
+        belief = self._belief
+        size, sources = belief.size, belief.factor.mT
+        if (
+            sources.size < LARGE // 10
+            or not sources.flags.c_contiguous
+            or not sources.flags.writeable
+        ):
+            return from_belief(belief, scalar=self._scalar).cov
+        from covary.kernels.kalman_compiled import covariances
+
+        cov = np.empty(sources.shape)
+        stack, out = sources.reshape(-1, size, size), cov.reshape(-1, size, size)
+
+        def form(start: int, stop: int) -> None:
+            covariances(stack[start:stop], blank(3 * size, size), out[start:stop])
+
+        map_chunks(form, len(stack), max(BLOCK // size**2, 1))
+        if belief.flat is not None:
+            where = belief.flat.any(axis=(-2, -1))
+            factor = belief.factor[where]
+            cov[where] = from_belief(Belief(factor[..., 0], factor, belief.flat[where])).cov
+        return self._result(cov, 2)
+
+
+class Estimates:
+    """The belief about the state at each step.
+
+    ``states`` is a Gaussian whose last batch axis is time. ``loglik`` is the log density of the
+    readings, for each series. ``innovations`` holds how far each reading was from its prediction,
+    given all those before it, in standard deviations: under a good model they are white noise.
+    """
+
+    def __init__(self, sweep: Sweep, scalar: bool) -> None:
+        self._system, self._steps = sweep.system, slice(sweep.first, sweep.steps)
+        self.states: Gaussian = States._from_belief(sweep.belief(), sweep.system.states, scalar)
+        self.loglik: Any = sweep.loglik.reshape(sweep.data.batch)[()]
+        self.innovations = sweep.innovations()
+
+    @cached_property
+    def readings(self) -> Gaussian:
+        """What a new reading at each step would be, with its noise."""
+        system = self._system
+        observation, noise = (
+            stack[self._steps] if len(stack) > 1 else stack[0]
+            for stack in (system.observation, system.noise)
+        )
+        signal = beliefs.transform(belief_of(self.states), observation)
+        error = Belief(np.zeros(len(system.readings)), noise)
+        return from_belief(beliefs.add(signal, error), system.readings)
+
+    def add_to(self, table: Any) -> Any:
+        """A copy of a table that has a row for each step, with ``<state>_mean`` and ``<state>_sd``."""
+        shape = self.states.batch_shape
+        if not frames.is_frame(table) or (len(table),) != shape:
+            found = f"{len(table)} rows" if frames.is_frame(table) else f"a {type(table).__name__}"
+            raise CovaryError(
+                f"add_to takes a table with a row for each step of one series, but got {found} for "
+                f"a track of shape {shape}."
+            )
+        parts = {"mean": self.states.mean, "sd": self.states.sd}
+        columns = {
+            f"{name}_{what}": np.array(part.reshape(*shape, -1)[:, i])
+            for i, name in enumerate(self.states.names)
+            for what, part in parts.items()
+        }
+        return frames.with_columns(table, columns)
+
+    def __repr__(self) -> str:
+        *batch, steps = self.states.batch_shape
+        about = f"in a batch of shape {tuple(batch)}" if batch else f"with loglik {self.loglik:.6g}"
+        return f"Estimates of {listing(self.states.names)} over {steps} steps, {about}"
