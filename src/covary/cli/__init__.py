@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 
 from covary import CovaryError, __version__
+from covary.cli import progress
 from covary.cli.options import spread
 from covary.cli.printing import note, say
 
@@ -26,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("covary").handlers = [_Notes()]
     logging.getLogger("covary").setLevel(logging.INFO)
+    progress.enable()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
@@ -34,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             try:
                 _application(arguments)(arguments, prog_name="covary")
             finally:
+                progress.hide()
                 sys.stdout.flush()
         except BrokenPipeError:
             _leave(1)

@@ -58,7 +58,7 @@ class Fitting:
         bool | None, Option("--robust/--no-robust", help="Keep outliers from bending the fit.")
     ] = None
     scheduler: Annotated[
-        str | None, _option("ADDRESS", "Run on this Dask cluster; the table must be Parquet.")
+        str | None, _option("ADDRESS", "Run on this Dask cluster, a file to a task.")
     ] = None
 
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
+from covary.cli import progress
 from covary.distributions.summary import text_table
 
 # Control characters, and the marks that reverse the direction of what follows them.
@@ -23,6 +24,7 @@ def harmless(text: str) -> str:
 def say(text: str = "", style: int | None = None, stream: TextIO | None = None) -> None:
     """Print one line, in a style if it goes to a terminal."""
     stream = stream or sys.stdout
+    progress.hide()
     styled = style and stream.isatty() and not os.environ.get("NO_COLOR")
     print(f"\x1b[{style}m{harmless(text)}\x1b[0m" if styled else harmless(text), file=stream)
 
@@ -31,6 +33,10 @@ def note(text: str) -> None:
     """Tell the user something that is not the result."""
     sys.stdout.flush()  # so that the two streams keep their order in one file
     say(text, DIM, sys.stderr)
+
+
+def count(number: float, noun: str) -> str:
+    return f"{round(number, 1):,.15g} {noun}{'s' * (number != 1)}"
 
 
 def show(rows: Sequence[Sequence[str]], title: str | None = None) -> None:
@@ -47,6 +53,8 @@ def show_json(records: Iterable[Mapping[str, Any]]) -> None:
     """Print a list of records, one to a line. What is not a finite number is null."""
     opening = "["
     for record in records:
+        if opening == "[":
+            progress.hide()
         print(opening, json.dumps(_plain(record)), sep="\n  ", end="")
         opening = ","
     print("[]" if opening == "[" else "\n]")

@@ -16,13 +16,35 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
     Until then the old file stays as it was, so it may be read meanwhile.
     """
-    try:
+    with _refusing(path):
         if Path(path).exists() and not Path(path).is_file():  # a pipe or a device is not replaced
             with open(path, "wb") as stream:
                 yield stream
         else:
             with _draft_of(Path(os.path.realpath(path))) as stream:
                 yield stream
+
+
+@contextmanager
+def whole_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A new folder that takes the name ``path`` only if the block ends without an error."""
+    target = Path(os.path.realpath(path))
+    draft = _draft_name(target)
+    with _refusing(path):
+        if target.exists() and (target.is_file() or any(target.iterdir())):
+            raise CovaryError(f"{path} exists and is not an empty folder. Give -o a new name.")
+        try:
+            draft.mkdir()
+            yield draft
+            draft.replace(target)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+@contextmanager
+def _refusing(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -32,9 +54,13 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         ) from None
 
 
+def _draft_name(target: Path) -> Path:
+    return target.parent / f".covary-{os.urandom(6).hex()}.part"
+
+
 @contextmanager
 def _draft_of(target: Path) -> Iterator[BinaryIO]:
-    draft = target.with_name(f".covary-{os.urandom(6).hex()}.part")
+    draft = _draft_name(target)
     try:
         with open(draft, "xb") as stream:
             if target.exists():

@@ -1,7 +1,7 @@
 """Tables whose columns have types: Parquet files, folders of them, and Polars LazyFrames."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,16 +16,28 @@ from covary.files.origin import Origin
 class Columnar:
     """Queries that are run one after another, each a batch at a time."""
 
-    def __init__(self, name: str, parts: list[pl.LazyFrame], counted: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        parts: list[pl.LazyFrame],
+        files: Sequence[Path] = (),
+        keys: Sequence[str] = (),
+    ) -> None:
+        self.keys = keys  # the columns that are held in the names of folders
         self._name, self._parts, self.notes = name, parts, list[str]()
         with self._refusing():
             # One file's integers may be floats in another, where they have a hole.
             self._schema = pl.concat(parts, how="diagonal_relaxed").collect_schema()
-            self._heights = [part.select(pl.len()).collect().item() for part in parts if counted]
+            counts = pl.collect_all([part.select(pl.len()) for part in parts if files])
+        self.heights = {file: count.item() for file, count in zip(files, counts, strict=True)}
         self.header = self._schema.names()
 
     def batches(self) -> Iterator[Batch]:
-        size, done, total = BATCH_CELLS // max(len(self.header), 1) + 1000, 0, sum(self._heights)
+        size, done, total = (
+            BATCH_CELLS // max(len(self.header), 1) + 1000,
+            0,
+            sum(self.heights.values()),
+        )
         template = pl.DataFrame(schema=self._schema)
         with self._refusing():
             for part in self._parts:
@@ -58,11 +70,15 @@ def parquet_files(origin: Origin) -> list[Path]:
     return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
-def open_parquet(origin: Origin) -> Columnar:
+def open_parquet(origin: Origin, files: list[Path]) -> Columnar:
     """Subfolders named like ``year=2024`` add a column."""
-    root = origin.path.absolute()
+    keys = [re.findall(r"([^/]+)=[^/]*/", within(origin, path).as_posix()) for path in files]
     parts = [
-        pl.scan_parquet(path, glob=False, hive_partitioning="=" in str(path.relative_to(root)))
-        for path in parquet_files(origin)
+        pl.scan_parquet(path, glob=False, hive_partitioning=bool(own))
+        for path, own in zip(files, keys, strict=True)
     ]
-    return Columnar(origin.name, parts, counted=True)
+    return Columnar(origin.name, parts, files, keys[0])
+
+
+def within(origin: Origin, file: Path) -> Path:
+    return file.relative_to(origin.path.absolute())

@@ -149,6 +149,7 @@ class Delimited:
             lines.append(line)
         columns = zip(*rows, strict=True) if rows else [()] * width
         frame = pl.DataFrame([pl.Series(str(i), c, pl.String) for i, c in enumerate(columns)])
+        frame = frame.select(pl.all().replace("", None))
         ends = block.count("\n") + block.count("\r") - block.count("\r\n")
         return frame, np.array(lines, dtype=int), first + ends
 

@@ -52,6 +52,11 @@ class Numbers:
                 column[:] = np.nan
         return block.T
 
+    @property
+    def heights(self) -> list[int]:
+        """The rows in each block."""
+        return [rows for rows, _ in self._blocks]
+
     def blocks(self, names: Sequence[str] | None = None) -> Iterator[np.ndarray]:
         return (self.block(index, names) for index in range(len(self._blocks)))
 

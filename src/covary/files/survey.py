@@ -27,7 +27,6 @@ class Tally:
     numbers: int = 0
     odd: int = 0
     words: int = 0  # the odd cells that do not resemble a number
-    whole: bool = True
     first_odd: tuple[int, str] = (0, "")  # its line, and the cell
 
     def add(self, parsed: Parsed, cells: pl.Series, lines: np.ndarray) -> int:
@@ -36,7 +35,6 @@ class Tally:
         if len(odd) and not self.odd:
             self.first_odd = int(lines[odd[0]]), str(cells[int(odd[0])]).strip()
         numbers = int(np.count_nonzero(np.isfinite(values)))
-        self.whole = self.whole and not np.any(values - np.floor(np.nan_to_num(values)) > 0)
         self.numbers += numbers
         self.odd += len(odd)
         self.words += words

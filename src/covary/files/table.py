@@ -3,13 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from covary.errors import CovaryError
 from covary.files.batch import Batch, Format
-from covary.files.columnar import Columnar, open_parquet
+from covary.files.columnar import Columnar, open_parquet, parquet_files, within
 from covary.files.delimited import Delimited
 from covary.files.layout import column_names
 from covary.files.notation import SAMPLE, find_notations
@@ -33,14 +35,29 @@ def open_table(
     array([3750., 3800., 3250.,   nan])
     """
     if isinstance(source, pl.LazyFrame):
-        return Table("the table", Columnar("the table", [source], counted=False), reading)
+        return Table("the table", Columnar("the table", [source]), reading)
     origin = source if isinstance(source, Origin) else Origin(source)
     return Table(origin.name, _open_format(origin, reading), reading, origin)
 
 
+class Part(NamedTuple):
+    """One file of a table, which another process can open."""
+
+    table: Path
+    file: Path  # relative to the table, and so "." unless that is a folder
+    reading: Reading
+
+    def open(self) -> "Table":
+        origin = Origin(self.table)
+        if not self.table.is_dir():
+            return open_table(origin, self.reading)
+        path = self.table / self.file
+        return Table(str(path), open_parquet(origin, [path]), self.reading)
+
+
 def _open_format(origin: Origin, reading: Reading) -> Format:
     if origin.path.is_dir() or origin.start.startswith(b"PAR1\x15"):
-        return open_parquet(origin)
+        return open_parquet(origin, parquet_files(origin))
     if origin.start.startswith(b"PK\x03\x04"):
         from covary.files.workbook import Workbook
 
@@ -59,6 +76,7 @@ class Table:
     ) -> None:
         self.name, self.contents, self.reading, self.origin = name, contents, reading, origin
         self.typed = isinstance(contents, Columnar)
+        self.unit = "line" if isinstance(contents, Delimited) else "row"
         self.columns = column_names(name, contents.header)
         self.notes = list(contents.notes)
         self.tallies: dict[str, Tally] = {}  # of the columns that have been parsed
@@ -126,13 +144,23 @@ class Table:
         present = text.select(pl.when(~notation.is_missing(pl.first())).then(pl.first()))
         return Times(parse_times(present[name], self.reading.date_format, self.where), dated=True)
 
+    def parts(self) -> list[Part]:
+        """The files that hold rows."""
+        assert self.origin is not None
+        files = [Path()]
+        if isinstance(self.contents, Columnar):
+            files = [within(self.origin, f) for f, rows in self.contents.heights.items() if rows]
+        # Only the plain fields travel, so that a worker need not import the command line.
+        reading = Reading(**vars(self.reading))
+        return [Part(self.origin.path.absolute(), file, reading) for file in files]
+
     def where(self, row: int) -> str:
         """The place in the file of a row, which is counted from 0."""
         lines = chain.from_iterable(batch.lines for batch in self.batches())
         return self.place(next(line for i, line in enumerate(lines) if i == row))
 
     def place(self, line: int) -> str:
-        return f"{self.name}, {'line' if isinstance(self.contents, Delimited) else 'row'} {line}"
+        return f"{self.name}, {self.unit} {line}"
 
     def _named(self, batch: Batch) -> Batch:
         cells = batch.cells.clone()

@@ -1,0 +1,59 @@
+"""``covary check``."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from covary.cli.inputs import open_study, protect
+from covary.cli.options import By, Fitting, Json, ReadingOptions, Saved, Table
+from covary.cli.printing import count, say, show, show_json
+
+
+def check(
+    table: Table,
+    fitting: Fitting,
+    reading: ReadingOptions,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FIGURE", help="Save the Q-Q figure.")
+    ] = None,
+    saved: Saved = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Say whether a Gaussian suits a table, and what to do if not.
+
+    Reports each column's skew and tails, a test of normality, and how often intervals hold on
+    held-out rows.
+
+    \b
+    Examples:
+      covary check examples/penguins.csv
+      covary check examples/penguins.csv --by species -o qq.png
+    """
+    from covary.tables.groups import naming
+
+    protect(output, table, saved)
+    reports = []
+    with open_study(table, fitting, reading, by, saved, needs_rows=True) as study:
+        for group in study.labelled:
+            with naming(study.by, group.label):
+                reports.append((group, group.model.check(group.rows)))
+    if as_json:
+        whole = ("p_value", "suitable", "advice")
+        show_json(
+            {**study.key(group), **record, **{key: getattr(report, key) for key in whole}}
+            for group, report in reports
+            for record in report.records()
+        )
+    for i, (group, report) in enumerate(reports):
+        if not as_json:
+            if i:
+                say()
+            show(
+                report.cells(),
+                ": ".join(filter(None, [study.title(group), count(report.n, "row")])),
+            )
+            for line in ("", *report.findings, *report.advice):
+                say(line)
+        study.note(group, report.notes)

@@ -1,0 +1,71 @@
+"""``covary given``."""
+
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from covary.cli.facts import read_facts
+from covary.cli.inputs import Study, open_study
+from covary.cli.options import By, Fitting, Json, Level, ReadingOptions, Source
+from covary.cli.printing import count, say, show, show_json
+from covary.errors import CovaryError
+
+if TYPE_CHECKING:
+    from covary.tables.groups import Group
+    from covary.tables.prediction import Prediction
+
+
+def given(
+    source: Source,
+    fitting: Fitting,
+    reading: ReadingOptions,
+    facts: Annotated[
+        list[str] | None, Argument(metavar="NAME=VALUE...", help="What you know.")
+    ] = None,
+    level: Level = 0.95,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Predict the other columns from what you know.
+
+    Each interval is for one new row, and includes the error of the fit.
+
+    \b
+    Examples:
+      covary given examples/penguins.csv flipper_length_mm=210
+      covary given examples/penguins.csv flipper_length_mm=210 --by species
+      covary given air.csv Wind=15 Temp=60 --log Ozone --level 0.9 --json
+    """
+    with open_study(source, fitting, reading, by) as study:
+        known = read_facts(facts or [], study.names)
+    if len(known) == len(study.names):
+        raise CovaryError("Every column is given, so none is left to predict. Leave one out.")
+    summaries = [(group, predict(study, group, known).summary(level)) for group in study.labelled]
+    if as_json:
+        show_json({**study.key(group), **row} for group, summary in summaries for row in summary)
+    for i, (group, summary) in enumerate(summaries):
+        if not as_json:
+            if i:
+                say()
+            show(summary.cells(len(summary)), heading(study, group, known))
+        study.note(group, summary.notes)
+
+
+def predict(study: Study, group: "Group", known: Mapping[Hashable, float]) -> "Prediction":
+    """The prediction, with a note if the facts are unlike any row."""
+    from covary.tables.groups import naming
+
+    with naming(study.by, group.label):
+        prediction = group.model.given(known)
+    surprise = float(getattr(prediction.gaussian, "surprise", 0))
+    if surprise > len(known) ** 0.5 + 3.5:  # as rare as about one row in 100,000, or rarer
+        far = f"What is given lies {surprise:.3g} sd from the mean, so this is an extrapolation."
+        study.note(group, [f"{far} Check the units."])
+    return prediction
+
+
+def heading(study: Study, group: "Group", known: Mapping[Hashable, float]) -> str:
+    facts = [study.title(group), *(f"{name} = {value:.12g}" for name, value in known.items())]
+    rows = f"from {count(group.model.n, 'row')}"
+    return f"Given {', '.join(filter(None, facts)) or 'nothing'} ({rows})"

@@ -1,0 +1,57 @@
+"""``covary impute``."""
+
+from typing import Annotated
+
+from typer import Option
+
+from covary.cli.inputs import open_study
+from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table
+from covary.cli.outputs import check_output, deliver
+from covary.cli.printing import count, note, show_json
+from covary.distributions.summary import check_level
+from covary.errors import CovaryError
+
+
+def impute(
+    table: Table,
+    fitting: Fitting,
+    reading: ReadingOptions,
+    output: Output = None,
+    level: Annotated[
+        float | None, Option(metavar="P", help="Add COLUMN_low and COLUMN_high at this level.")
+    ] = None,
+    draws: Annotated[
+        int | None,
+        Option(metavar="M", min=1, max=10_000, help="Stack M tables, each filled at random."),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", min=0, help="The seed for --draws.")] = 0,
+    saved: Saved = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Fill each hole from the rest of its row.
+
+    Every other cell comes back as it was. Without -o the table goes to standard output.
+
+    \b
+    Examples:
+      covary impute examples/penguins.csv -o filled.csv
+      covary impute examples/penguins.csv --by species --level 0.95 -o filled.parquet
+      covary impute new.csv --model model.json --draws 20 -o draws.csv
+    """
+    from covary.tables.rowwise import count_holes, filling
+
+    if level is not None:
+        check_level(level, "--level")
+        if draws is not None:
+            raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")
+    check_output(output, table, saved)
+    with open_study(table, fitting, reading, by, saved, needs_rows=True) as study:
+        assert study.rows is not None
+        holes = count_holes(study.rows)
+        deliver(study, filling(study.by, study.groups, holes, level, draws, seed), output, as_json)
+    if as_json and output is not None:
+        show_json({"variable": name, "filled": holes.get(str(name), 0)} for name in study.names)
+    filled = f"Filled {count(sum(holes.values()), 'cell')} in {count(len(holes), 'column')}"
+    times = "" if draws is None else f", {count(draws, 'time')}"
+    note(filled + times + ("." if output is None else f", and wrote {output}."))

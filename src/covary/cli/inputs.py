@@ -1,0 +1,203 @@
+"""From what was typed to models, tables and facts."""
+
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from covary.cli.options import Fitting
+from covary.cli.printing import note
+from covary.errors import CovaryError
+from covary.files.options import Reading
+from covary.files.origin import Origin
+from covary.files.spelling import find_name, require_name
+
+if TYPE_CHECKING:
+    from covary.files.numbers import Numbers
+    from covary.files.table import Table
+    from covary.tables.groups import Group
+    from covary.tables.model import Model
+    from covary.tables.source import Source
+
+
+class Loaded(NamedTuple):
+    model: "Model"
+    table: "Table | None"  # None for a saved model
+
+
+@dataclass(frozen=True)
+class Study:
+    """The models that a command works with, and the rows if it was given a table."""
+
+    by: str | None
+    groups: "list[Group]"
+    table: "Table | None" = None
+    rows: "Source | None" = None
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        return self.groups[0].model.names
+
+    @property
+    def labelled(self) -> "list[Group]":
+        """The groups to report on, which with ``by`` leaves out the whole table."""
+        return [group for group in self.groups if self.by is None or group.label is not None]
+
+    def numbers(self) -> "Numbers":
+        """The table's numbers in this process. A cluster's are parsed again."""
+        assert self.table is not None
+        kept = getattr(self.rows, "numbers", None)
+        return kept or self.table.numbers(list(map(str, self.names)))
+
+    def title(self, group: "Group") -> str:
+        return "" if self.by is None else f"{self.by} = {group.label or 'unknown'}"
+
+    def key(self, group: "Group") -> dict[str, str | None]:
+        """What a JSON record starts with."""
+        return {} if self.by is None else {"group": group.label}
+
+    def note(self, group: "Group", notes: Sequence[str]) -> None:
+        for text in notes:
+            note(text if self.by is None else f"{self.title(group)}: {text}")
+
+
+def load(source: str, fitting: Fitting, reading: Reading) -> Loaded:
+    """The one model of a table or of a model file."""
+    with open_study(source, fitting, reading) as study:
+        if study.by is not None:
+            raise CovaryError(f"{source} has a model for each {study.by}. Fit again without --by.")
+        return Loaded(study.groups[0].model, study.table)
+
+
+@contextmanager
+def open_study(
+    source: str,
+    fitting: Fitting,
+    reading: Reading,
+    by: str | None = None,
+    saved: str | None = None,
+    *,
+    needs_rows: bool = False,
+    robust: bool = False,
+) -> Iterator[Study]:
+    """Load the models in ``source``, or those ``saved`` for its rows, or else fit its rows."""
+    origin = Origin(source)
+    if origin.holds_json and not needs_rows:
+        yield _with_notes(_load(origin, fitting, by))
+        return
+    from covary.files.table import open_table
+
+    table, address = open_table(origin, reading), fitting.scheduler
+    models = None if saved is None else _load(Origin(saved), fitting, by)
+    if address is not None:
+        from covary.tables.partitions import connect
+
+        if by or (models and models.by):
+            raise CovaryError("--by does not run on a cluster. Leave out --scheduler.")
+    with nullcontext() if address is None else connect(address):
+        if models is None:
+            yield _with_notes(_fit(table, fitting, by, robust))
+        else:
+            yield _with_notes(_attach(table, models, address is not None))
+
+
+def protect(output: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str] | None) -> None:
+    """Refuse an output that would replace one of these inputs."""
+    if output is not None and os.path.exists(output):
+        for path in filter(None, inputs):
+            if os.path.exists(path) and os.path.samefile(path, output):
+                raise CovaryError(
+                    f"-o names the input {path}, which would be lost. Choose another."
+                )
+
+
+def _load(origin: Origin, fitting: Fitting, by: str | None) -> Study:
+    from covary.tables import groups
+
+    given = [name for name, value in vars(fitting).items() if value != getattr(Fitting, name)]
+    if options := [name for name in given if name != "scheduler"] + ["by"] * (by is not None):
+        raise CovaryError(
+            f"{origin.name} is already fitted, so --{options[0]} cannot apply. "
+            "Give it to 'covary fit', or use the table in place of the model."
+        )
+    return Study(*groups.load(origin.path, origin.name))
+
+
+def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Study:
+    from covary.tables.fitting import fit
+    from covary.tables.groups import Group, naming, split
+
+    by = None if by is None else table.column(by)
+    columns = None if fitting.columns is None else _listed(fitting.columns, table.columns)
+    ignore = _listed(fitting.ignore or [], table.columns) + ([] if by is None else [by])
+    rows = _rows(table, fitting.scheduler is not None, columns, fitting.weights, ignore)
+    log = [require_name(name, rows.names, "column") for name in _listed(fitting.log, rows.names)]
+    shrink, groups = _shrink(fitting.shrink), []
+    robust = robust if fitting.robust is None else fitting.robust
+    for label, own in ({None: rows} if by is None else split(table, rows, by)).items():  # type: ignore[arg-type]
+        with naming(by, label):
+            model = fit(own, log=log, weights=fitting.weights, shrink=shrink, robust=robust)
+        groups.append(Group(label, model, own))
+    return Study(by, groups, table, rows)
+
+
+def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
+    """Saved models, each with its rows of this table."""
+    from covary.tables.groups import Group, split
+    from covary.tables.rowwise import as_spelled_in
+
+    models = {group.label: as_spelled_in(table, group.model) for group in saved.groups}
+    rows = _rows(table, on_cluster, list(map(str, next(iter(models.values())).names)))
+    by = None if saved.by is None else table.column(saved.by)
+    parts = {None: rows} if by is None else split(table, rows, by)  # type: ignore[arg-type]
+    for label in parts.keys() - models.keys():
+        raise CovaryError(
+            f"{table.name} has rows where {by} is {repr(label) if label else 'missing'}, for which "
+            "there is no model. Correct them, or fit a table that has such rows."
+        )
+    return Study(
+        by, [Group(label, models[label], own) for label, own in parts.items()], table, rows
+    )
+
+
+def _rows(
+    table: "Table",
+    on_cluster: bool,
+    columns: list[str] | None,
+    weights: str | None = None,
+    ignore: Sequence[str] = (),
+) -> "Source":
+    if on_cluster:
+        from covary.tables.partitions import from_files
+
+        return from_files(table, columns, weights, ignore)
+    from covary.tables.streaming import read_stream
+
+    return read_stream(table, columns, weights, ignore)
+
+
+def _with_notes(study: Study) -> Study:
+    shared = study.rows.notes if study.rows else ()
+    for text in shared:
+        note(text)
+    for group in study.labelled:
+        study.note(group, [text for text in group.model.notes if text not in shared])
+    if len(study.labelled) < len(study.groups):
+        note(
+            f"Rows with no {study.by} are in no group; the model of all rows fills or scores them."
+        )
+    return study
+
+
+def _listed(typed: Sequence[str] | None, names: Sequence[Hashable]) -> list[str]:
+    """Names given one by one or between commas. One with a comma in it stays whole."""
+    parts = ([item] if find_name(item, names) else item.split(",") for item in typed or ())
+    return [name.strip() for part in parts for name in part if name.strip()]
+
+
+def _shrink(typed: str) -> float | str:
+    try:
+        return float(typed)
+    except ValueError:
+        return typed.lower()

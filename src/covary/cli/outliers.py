@@ -1,0 +1,102 @@
+"""``covary outliers``."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from covary.cli.inputs import Study, open_study
+from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table
+from covary.cli.outputs import check_output, deliver, is_folder
+from covary.cli.printing import count, note, say, show, show_json
+
+if TYPE_CHECKING:
+    from covary.tables.rowwise import Done
+
+MOST_LISTED = 100
+
+
+def outliers(
+    table: Table,
+    fitting: Fitting,
+    reading: ReadingOptions,
+    output: Output = None,
+    false_discovery_rate: Annotated[
+        float, Option(metavar="SHARE", help="The share of flags that may be false alarms.")
+    ] = 0.01,
+    saved: Saved = None,
+    by: By = None,
+    as_json: Json = False,
+) -> None:
+    """Find the rows that do not fit, and the column to blame.
+
+    Lists the flagged rows. -o and --json give every row, with distance, p_value, outlier, column
+    and expected. The fit is robust unless you pass --no-robust, since outliers mask each other.
+
+    \b
+    Examples:
+      covary outliers examples/penguins.csv --by species
+      covary outliers new.csv --model model.json -o scored.csv
+    """
+    from covary.tables.rowwise import scoring
+
+    check_output(output, table, saved)
+    with open_study(table, fitting, reading, by, saved, needs_rows=True, robust=True) as study:
+        assert study.table is not None
+        fitted = True if saved is None else None
+        job, notes = scoring(study.table, study.by, study.groups, fitted, false_discovery_rate)
+        flags = _Flags(study)
+        if output is None and not as_json:
+            for _ in flags.watch(job.run(study.table, study.numbers(), typed=False)):
+                pass
+        else:
+            deliver(study, job, output, as_json, flags.watch)
+    if not as_json and not is_folder(study, output):
+        flags.show()
+    elif as_json and output is not None:
+        show_json(flags.worst)
+    for group in study.labelled:
+        study.note(group, notes[group.label])
+    if output is not None:
+        note(f"Wrote every row, with its scores, to {output}.")
+
+
+class _Flags:
+    """Counts the flagged rows as they pass, and keeps the farthest."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._rows, self._flagged = study, 0, 0
+        self.worst: list[dict[str, Any]] = []
+
+    def watch(self, batches: "Iterable[Done]") -> "Iterator[Done]":
+        for done in batches:
+            distance, p_value, outlier, column, expected = done.result.get_columns()[-5:]
+            rows = outlier.arg_true()
+            self._rows, self._flagged = self._rows + len(outlier), self._flagged + len(rows)
+            for row in rows.gather(distance.gather(rows).arg_sort(descending=True)[:MOST_LISTED]):
+                by, cells = self._study.by, done.batch.cells
+                record = {
+                    self._study.table.unit: done.batch.lines[row],  # type: ignore[union-attr]
+                    **({} if by is None else {"group": cells[row, by]}),
+                    "distance": distance[row],
+                    "p_value": p_value[row],
+                    "column": column[row],
+                    "value": done.result[row, column[row]],
+                    "expected": expected[row],
+                }
+                self.worst.append(record)
+            self.worst = sorted(self.worst, key=lambda record: -record["distance"])[:MOST_LISTED]
+            yield done
+
+    def show(self) -> None:
+        rows = count(self._rows, "row")
+        if not self.worst:
+            return say(f"No outliers among {rows}.")
+        formats = {"distance": ".1f", "p_value": ".2g", "value": ".10g", "expected": ".5g"}
+        cells = [
+            ["" if item is None else format(item, formats.get(key, "")) for key, item in r.items()]
+            for r in self.worst
+        ]
+        shown = f"; these are the farthest {MOST_LISTED}" if self._flagged > MOST_LISTED else ""
+        header = [self._study.by or key if key == "group" else key for key in self.worst[0]]
+        return show([header, *cells], f"{count(self._flagged, 'outlier')} among {rows}{shown}")

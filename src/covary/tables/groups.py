@@ -1,0 +1,110 @@
+"""A model for each group of a table's rows, and one file that holds them all."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from covary.errors import CovaryError
+from covary.tables import model_file
+from covary.tables.model import Model, from_record
+from covary.tables.source import Source
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from covary.files.table import Table
+    from covary.tables.streaming import Stream
+
+MOST_GROUPS = 10_000
+FORMAT = "covary models by group"
+
+
+class Group(NamedTuple):
+    """The label None stands for the whole table, whose model serves rows that have no label."""
+
+    label: str | None
+    model: Model
+    rows: Source | None = None
+
+
+def split(table: "Table", stream: "Stream", by: str) -> dict[str | None, "Stream"]:
+    """The rows of each label in the column ``by``, in order of label."""
+    from covary.files.numbers import Numbers
+
+    numbers, blocks = Numbers(), dict[str | None, list[int]]()
+    names, count = stream.numbers.names, 0
+    for batch, block in zip(table.batches(), stream.numbers.blocks(), strict=True):
+        for label, rows in members(batch.cells[by]):
+            blocks.setdefault(label, []).append(count)
+            numbers.append(len(rows), dict(zip(names, block[rows].T, strict=True)))
+            count += 1
+            if len(blocks) > MOST_GROUPS:
+                raise CovaryError(
+                    f"Column {by!r} has over {MOST_GROUPS:,} labels, the limit for --by. "
+                    "Choose a column of a few categories."
+                )
+    labels = sorted(filter(None, blocks), key=_numbers_in_order)
+    if not labels:
+        raise CovaryError(f"Column {by!r} is empty, so it makes no groups for --by.")
+    groups: dict[str | None, Stream] = {
+        label: replace(stream, numbers=numbers, blocks=blocks[label], notes=()) for label in labels
+    }
+    return groups | ({None: replace(stream, notes=())} if None in blocks else {})
+
+
+def members(cells: "pl.Series") -> Iterator[tuple[str | None, np.ndarray]]:
+    """Each label among these cells, with its rows."""
+    from covary.files.table import as_labels
+
+    labelled = as_labels(cells).to_frame("label").with_row_index()
+    labels, rows = labelled.group_by("label", maintain_order=True).agg("index")
+    # NA is no label, though "None" or "-" may well be one.
+    absent = labels.is_null() | labels.is_in(["NA", "N/A", "#N/A", "NaN", "NULL"])
+    if absent.any():
+        yield None, rows.filter(absent).explode().sort().to_numpy()
+    for label, own in zip(labels.filter(~absent), rows.filter(~absent), strict=True):
+        yield label, own.to_numpy()
+
+
+@contextmanager
+def naming(by: str | None, label: str | None) -> Iterator[None]:
+    """Adds the group to a refusal."""
+    try:
+        yield
+    except CovaryError as error:
+        if label is None:
+            raise
+        raise CovaryError(f"Where {by} is {label!r}: {error}") from None
+
+
+def save(by: str | None, groups: Sequence[Group], path: str | os.PathLike[str]) -> None:
+    if by is None:
+        return groups[0].model.save(path)
+    models = [[group.label, model_file.to_record(group.model)] for group in groups]
+    return model_file.write({"format": FORMAT, "by": by, "models": models}, path)
+
+
+def load(path: str | os.PathLike[str], name: str) -> tuple[str | None, list[Group]]:
+    """The column of labels, if there is one, and the models in a file."""
+    record = model_file.read(path)
+    if not (isinstance(record, dict) and record.get("format") == FORMAT):
+        return None, [Group(None, from_record(record, name))]
+    by, pairs = record.get("by"), record.get("models")
+    if isinstance(by, str) and isinstance(pairs, list) and all(map(_is_pair, pairs)):
+        groups = [Group(label, from_record(model, name)) for label, model in pairs]
+        if len({group.model.names for group in groups}) == 1:
+            return by, groups
+    raise CovaryError(f"{name} is a damaged file of models by group. Fit the table again.")
+
+
+def _is_pair(pair: Any) -> bool:
+    return isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str | None)
+
+
+def _numbers_in_order(label: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)

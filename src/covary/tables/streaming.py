@@ -1,0 +1,185 @@
+"""Tables that are not in memory: files and Polars LazyFrames, and the way to Dask."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from covary.distributions.names import as_list, listing
+from covary.errors import CovaryError
+from covary.files.numbers import Numbers
+from covary.files.progress import report
+from covary.files.rewrite import Rewriter
+from covary.files.table import Table, open_table
+from covary.tables.columns import is_counter
+from covary.tables.source import Block, InMemory, Source, Total
+
+_LEAST_BLOCK = 1 << 18  # numbers; fewer would not outweigh the Python around them
+
+
+def open_source(table: Any, columns: Any = None, weights: Any = None) -> Source:
+    """The rows of a path, a LazyFrame or a Dask collection."""
+    if hasattr(table, "__dask_graph__"):
+        from covary.tables.partitions import from_dask
+
+        return from_dask(table, columns, weights)
+    if not isinstance(weights, str | None):
+        raise CovaryError("For a table that is read in batches, weights must name a column.")
+    names = None if columns is None else [str(name) for name in as_list(columns)]
+    return read_stream(open_table(table), names, weights)
+
+
+def map_batches(table: Any, work: Callable[[Any], Any]) -> Any:
+    """``work`` on each batch, lazily. A path gives a LazyFrame."""
+    if hasattr(table, "__dask_graph__"):
+        from covary.tables.partitions import map_partitions
+
+        return map_partitions(table, work)
+    query = table if isinstance(table, pl.LazyFrame) else _scan(open_table(table))
+    # A row of holes shows which integers become floats, as they must in every batch alike.
+    schema = work(pl.DataFrame(schema=query.collect_schema()).clear(1)).schema
+    return query.map_batches(
+        lambda batch: work(batch).cast(schema),
+        schema=schema,
+        streamable=True,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A source whose rows are some blocks of a table's numbers."""
+
+    numbers: Numbers
+    blocks: Sequence[int]
+    names: tuple[str, ...]
+    weights: str | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def count(self) -> int:
+        heights = self.numbers.heights
+        return sum(heights[index] for index in self.blocks)
+
+    @property
+    def size(self) -> int:
+        return self.count * len(self.names)
+
+    def reduce(self, work: Callable[[Block], Total]) -> Total:
+        return reduce(operator.add, (reduce_block(block, work) for block in self.read()))
+
+    def sample(self, count: int) -> Block:
+        chosen, start, parts = sample_rows(self.count, count), 0, []
+        for block in self.read():
+            first, last = np.searchsorted(chosen, [start, start + len(block.values)])
+            parts.append(block.take(chosen[first:last] - start))
+            start += len(block.values)
+        return join_blocks(parts)
+
+    def read(self) -> Iterator[Block]:
+        """The rows in order, with short blocks joined."""
+        width, waiting = len(self.names), list[Block]()
+        names = self.names if self.weights is None else (*self.names, self.weights)
+        for done, index in enumerate(self.blocks, 1):
+            rows = self.numbers.block(index, names)
+            waiting.append(Block(rows[:, :width], None if self.weights is None else rows[:, width]))
+            if done == len(self.blocks) or sum(b.values.size for b in waiting) >= _LEAST_BLOCK:
+                yield join_blocks(waiting)
+                waiting = []
+                report("Passing over the rows", done / len(self.blocks))
+
+
+def read_stream(
+    table: Table,
+    columns: Sequence[str] | None = None,
+    weights: str | None = None,
+    ignore: Iterable[str] = (),
+) -> Stream:
+    """Parse a table once: these columns, or every measurement."""
+    weights = None if weights is None else table.column(weights)
+    ignored = {table.column(name) for name in ignore} - {weights}
+    if columns is None:
+        counters = [name for name in _counters(table) if name not in ignored and name != weights]
+        numbers = table.numbers(ignore=[*ignored, *counters])
+        if weights is not None and weights not in numbers.names:
+            table.numbers([weights])  # which names the cell that is no number
+        names = tuple(name for name in numbers.names if name != weights)
+        others = [name for name in table.columns if name not in {*ignored, *names, weights}]
+        notes = _explain_skipped(table, others, counters)
+    else:
+        named = dict.fromkeys(map(table.column, columns))
+        names, notes = tuple(name for name in named if name not in ignored), []
+        numbers = table.numbers(names if weights is None else [*names, weights])
+    if not names:
+        raise CovaryError(
+            f"{table.name} has no column of numbers among {listing(table.columns)}. If its cells "
+            "are separated in an unusual way, pass --separator."
+        )
+    return Stream(numbers, range(len(numbers.heights)), names, weights, (*table.notes, *notes))
+
+
+def reduce_block(block: Block, work: Callable[[Block], Total]) -> Total:
+    """``work`` summed over pieces that fit the cache, on threads."""
+    return InMemory(block.values, range(block.values.shape[1]), block.weights).reduce(work)
+
+
+def sample_rows(total: int, count: int) -> np.ndarray:
+    """The rows that a sample takes, in order: the same as of a table in memory."""
+    if total <= count:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(0).choice(total, count, replace=False, shuffle=False))
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    if len(blocks) == 1:
+        return blocks[0]
+    values, weights = zip(*blocks, strict=True)
+    return Block(np.concatenate(values), None if weights[0] is None else np.concatenate(weights))
+
+
+def _counters(table: Table) -> list[str]:
+    """The columns that only label rows, judged on the first batch."""
+    counters, headed = [], table.reading.header_line != 0
+    for cells, written in zip(table.first.cells, table.contents.header, strict=True):
+        values = table.notations[cells.name].parse(cells).values
+        if is_counter(written if headed else "x", pl.Series(values[~np.isnan(values)])):
+            counters.append(cells.name)
+    return counters
+
+
+def _explain_skipped(table: Table, skipped: list[str], counters: list[str]) -> list[str]:
+    """Notes on the columns that are left out. One with a name and no cell is refused."""
+    written = dict(zip(table.columns, table.contents.header, strict=True))
+    labels, text = [], []
+    for name in skipped:
+        if name in counters or table.notations[name].label:
+            labels.append(name)
+        elif table.tallies[name].odd or (
+            table.typed and table.first.cells[name].dtype == pl.String
+        ):
+            text.append(name)
+        elif written[name].strip():
+            raise CovaryError(
+                f"{table.name}: column {name!r} is empty, so nothing can be learned about it. "
+                f"Leave it out with --ignore {name!r}, or with columns= in Python."
+            )
+    kinds = {"as text": text, "as a row counter or identifier": labels}
+    return [f"Skipped {kind}: {listing(names)}." for kind, names in kinds.items() if names]
+
+
+def _scan(table: Table) -> pl.LazyFrame:
+    """A file as a query, with numbers where it has numbers."""
+    from polars.io.plugins import register_io_source
+
+    rewriter, nothing = Rewriter(table, (), typed=True), pl.DataFrame()
+
+    def batches(*_: Any) -> Iterator[pl.DataFrame]:
+        return (rewriter.join(batch.cells, nothing, nothing) for batch in table.batches())
+
+    return register_io_source(batches, schema=next(batches()).schema)
