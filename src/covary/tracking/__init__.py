@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from covary.tracking.levels import Learned
     from covary.tracking.motion import (
         ConstantAcceleration,
         ConstantVelocity,
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     )
     from covary.tracking.sensors import Input, LatLon, RangeBearing, Sensor
     from covary.tracking.simulate import simulate_drive
-    from covary.tracking.vehicle import Imu, Speed, Vehicle
+    from covary.tracking.vehicle import Imu, Vehicle
 
 __all__ = [
     "ConstantAcceleration",
@@ -20,20 +21,21 @@ __all__ = [
     "Imu",
     "Input",
     "LatLon",
+    "Learned",
     "Motion",
     "RandomWalk",
     "RangeBearing",
     "Sensor",
-    "Speed",
     "Vehicle",
     "simulate_drive",
 ]
 
 _MODULES = {
+    "levels": ("Learned",),
     "motion": ("ConstantAcceleration", "ConstantVelocity", "Motion", "RandomWalk"),
     "sensors": ("Input", "LatLon", "RangeBearing", "Sensor"),
     "simulate": ("simulate_drive",),
-    "vehicle": ("Imu", "Speed", "Vehicle"),
+    "vehicle": ("Imu", "Vehicle"),
 }
 
 

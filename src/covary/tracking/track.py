@@ -1,100 +1,91 @@
-"""What filtering, smoothing and forecasting a series give back."""
+"""A log, filtered or smoothed."""
 
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import belief as beliefs
-from covary.algebra.belief import Belief
-from covary.distributions import frames
-from covary.distributions.gaussian import Gaussian, belief_of, from_belief
-from covary.distributions.gaussian.state import remembered
+from covary.algebra import arrays
+from covary.distributions.gaussian import Gaussian, belief_of
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.kernels import LARGE
-from covary.kernels.kalman import blank
-from covary.kernels.threads import map_chunks
-from covary.tracking.sweep import BLOCK, Sweep
+from covary.tracking.logs import as_dates, as_seconds
+from covary.tracking.report import Report
+from covary.tracking.sensors import LatLon
+
+VERDICTS = ("used", "rejected", "repeated", "empty")  # in the order of the kernel's codes
 
 
-class States(Gaussian):
-    """Gaussians over time. The covariances of a long series are formed by a kernel."""
+class Readings(NamedTuple):
+    """A sensor's readings in order of time, and what became of each."""
 
-    __slots__ = ()
+    names: tuple[str, ...]
+    times: np.ndarray
+    values: np.ndarray  # (readings, names); latitude and longitude are x and y here
+    codes: np.ndarray
 
     @property
-    @remembered
-    def cov(self) -> Any:
-        """The covariance at each step, of shape ``(..., steps, d, d)``."""
-        belief = self._belief
-        size, sources = belief.size, belief.factor.mT
-        if (
-            sources.size < LARGE // 10
-            or not sources.flags.c_contiguous
-            or not sources.flags.writeable
-        ):
-            return from_belief(belief, scalar=self._scalar).cov
-        from covary.kernels.kalman_compiled import covariances
+    def verdicts(self) -> np.ndarray:
+        return np.asarray(VERDICTS)[self.codes]  # type: ignore[no-any-return]
 
-        cov = np.empty(sources.shape)
-        stack, out = sources.reshape(-1, size, size), cov.reshape(-1, size, size)
-
-        def form(start: int, stop: int) -> None:
-            covariances(stack[start:stop], blank(3 * size, size), out[start:stop])
-
-        map_chunks(form, len(stack), max(BLOCK // size**2, 1))
-        if belief.flat is not None:
-            where = belief.flat.any(axis=(-2, -1))
-            factor = belief.factor[where]
-            cov[where] = from_belief(Belief(factor[..., 0], factor, belief.flat[where])).cov
-        return self._result(cov, 2)
+    @property
+    def rejected(self) -> np.ndarray:
+        return np.asarray(self.codes == VERDICTS.index("rejected"))
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Track:
-    """The belief about the state at each step.
+    """The estimate at each distinct time of a log. ``states`` is a Gaussian batched over them."""
 
-    ``states`` is a Gaussian whose last batch axis is time. ``loglik`` is the log density of the
-    readings, for each series. ``innovations`` holds how far each reading was from its prediction,
-    given all those before it, in standard deviations: under a good model they are white noise.
-    """
+    times: np.ndarray  # seconds; since 1970 if the log had dates
+    states: Gaussian
+    smoothed: bool
+    readings: Mapping[str, Readings]
+    report: Report
+    notes: tuple[str, ...]
+    _dated: bool
+    _plane: LatLon | None
+    _like: Any  # the library of the log's frames, if it had any
+    _again: Callable[[np.ndarray], "Track"]  # the same run, stopping at these times as well
 
-    def __init__(self, sweep: Sweep, scalar: bool) -> None:
-        self._system, self._steps = sweep.system, slice(sweep.first, sweep.steps)
-        self.states: Gaussian = States._from_belief(sweep.belief(), sweep.system.states, scalar)
-        self.loglik: Any = sweep.loglik.reshape(sweep.data.batch)[()]
-        self.innovations = sweep.innovations()
+    def at(self, t: Any) -> Gaussian:
+        """The estimate at a time, or a batch of them at an array of times.
 
-    @cached_property
-    def readings(self) -> Gaussian:
-        """What a new reading at each step would be, with its noise."""
-        system = self._system
-        observation, noise = (
-            stack[self._steps] if len(stack) > 1 else stack[0]
-            for stack in (system.observation, system.noise)
-        )
-        signal = beliefs.transform(belief_of(self.states), observation)
-        error = Belief(np.zeros(len(system.readings)), noise)
-        return from_belief(beliefs.add(signal, error), system.readings)
+        Times between or after the readings take another run through the log, so ask for all at once.
+        """
+        times = as_seconds(t, lambda row: f"Time {row}")[0]
+        if not (np.isfinite(times) & (times >= self.times[0])).all():
+            raise CovaryError(f"The track starts at t={self.times[0]:.15g}. Ask for no time before.")
+        track = self if np.isin(times, self.times).all() else self._again(times.ravel())
+        return track.states.batch[np.searchsorted(track.times, times)]
 
-    def add_to(self, table: Any) -> Any:
-        """A copy of a table that has a row for each step, with ``<state>_mean`` and ``<state>_sd``."""
-        shape = self.states.batch_shape
-        if not frames.is_frame(table) or (len(table),) != shape:
-            found = f"{len(table)} rows" if frames.is_frame(table) else f"a {type(table).__name__}"
-            raise CovaryError(
-                f"add_to takes a table with a row for each step of one series, but got {found} for "
-                f"a track of shape {shape}."
-            )
-        parts = {"mean": self.states.mean, "sd": self.states.sd}
-        columns = {
-            f"{name}_{what}": np.array(part.reshape(*shape, -1)[:, i])
-            for i, name in enumerate(self.states.names)
-            for what, part in parts.items()
-        }
-        return frames.with_columns(table, columns)
+    def table(self) -> Any:
+        """A row for each time: ``t``, the states with their sds, and ``lat, lon`` if those came in.
+
+        It is a frame of the kind that the log held, or else of Polars.
+        """
+        import narwhals as nw
+
+        names, mean, sd = self.states.names, self.states.mean, self.states.sd
+        columns: dict[Any, np.ndarray] = {"t": as_dates(self.times) if self._dated else self.times}
+        groups = [[i] for i in range(len(names))]
+        if planar := names[:2] == ("x", "y"):
+            groups[:2] = [[0, 1]]
+        for group in groups:
+            columns |= {names[i]: mean[:, i] for i in group}
+            columns |= {f"{names[i]}_sd": sd[:, i] for i in group}
+            if planar and group[0] == 0:
+                x, y = np.moveaxis(belief_of(self.states).factor[:, :2], 1, 0)
+                corr = np.einsum("ij,ij->i", x, y) / arrays.nonzero(sd[:, 0] * sd[:, 1])
+                columns["xy_corr"] = np.where(np.isinf(sd[:, :2]).any(axis=1), np.nan, corr)
+        if self._plane:
+            position = (mean[:, names.index(axis)] for axis in ("x", "y"))
+            columns["lat"], columns["lon"] = self._plane.degrees(*position)
+        return nw.from_dict(columns, backend=self._like or "polars").to_native()
 
     def __repr__(self) -> str:
-        *batch, steps = self.states.batch_shape
-        about = f"in a batch of shape {tuple(batch)}" if batch else f"with loglik {self.loglik:.6g}"
-        return f"Track of {listing(self.states.names)} over {steps} steps, {about}"
+        title = f"{'Smoothed' if self.smoothed else 'Filtered'} track of {listing(self.states.names)}"
+        span = f"{len(self.times)} times over {self.times[-1] - self.times[0]:.6g} s"
+        notes = self.notes[: len(self.notes) - len(self.report.notes)]
+        return "\n".join([f"{title}: {span}", repr(self.report), *notes])

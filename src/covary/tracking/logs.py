@@ -1,0 +1,154 @@
+"""Sensor logs: frames, mappings of arrays and files, checked and merged into events."""
+
+import os
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays
+from covary.distributions import frames
+from covary.distributions.names import listing
+from covary.errors import CovaryError
+from covary.kernels.track_memory import SD, SENSOR, TIME, VALUES
+from covary.tracking.sensors import Sensor, Where
+
+APART = 3  # logs that are more than this many intervals apart are not of one journey
+
+
+class Log(NamedTuple):
+    """The readings of one sensor, in the order they came."""
+
+    times: np.ndarray  # seconds; since 1970 if dated
+    values: np.ndarray
+    sd: np.ndarray | None  # of each row
+    dated: bool
+    where: Where
+    notes: Sequence[str] = ()
+
+
+def read_log(name: str, sensor: Sensor, table: Any) -> Log:
+    """A sensor's columns of a table, checked."""
+    if isinstance(table, str | os.PathLike):
+        from covary.files.table import open_table
+
+        file = open_table(table)
+        table = read_file(name, file, "t", sensor.columns, "sd" if file.find("sd") else None)
+    log = table if isinstance(table, Log) else _read_columns(name, sensor, table)
+    for wrong, fault in [
+        (~np.isfinite(log.times), "the time is missing. Give it one, or remove the row"),
+        (np.isinf(log.values).any(axis=1), "a value is infinite. Use NaN for one that was not read"),
+        (log.sd is not None and (log.sd < 0) | np.isinf(log.sd), "sd must be finite, from 0 up"),
+    ]:
+        if np.any(wrong):
+            raise CovaryError(f"{log.where(int(np.argmax(wrong)))}: {fault}.")
+    return log
+
+
+def read_file(name: str, file: Any, time: str, columns: Sequence[str], sd: str | None) -> Log:
+    """These columns of an open table."""
+    times, numbers = file.times(time), file.numbers([*columns, sd] if sd else columns).matrix()
+    return Log(
+        times.seconds,
+        numbers[:, : len(columns)],
+        numbers[:, -1] if sd else None,
+        times.dated,
+        lambda row: f"Sensor {name!r}, {file.where(row)}",
+        file.notes,
+    )
+
+
+def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
+    wanted, what = ["t", *sensor.columns], f"The log of sensor {name!r}"
+    if not (frames.is_frame(table) or isinstance(table, Mapping)):
+        raise CovaryError(f"{what} must be a frame, a dict of arrays or a path: {listing(wanted)}.")
+    present = frames.column_names(table) if frames.is_frame(table) else list(table)
+    if lacking := [column for column in wanted if column not in present]:
+        raise CovaryError(f"{what} lacks {listing(lacking)}. It has {listing(present)}.")
+
+    def where(row: int) -> str:
+        return f"Sensor {name!r}, row {row}"
+
+    times, dated = as_seconds(table["t"], where)
+    numbers = []
+    for column in [*sensor.columns, *["sd"] * ("sd" in present)]:
+        try:
+            cells = frames.to_matrix(table, [column])[:, 0] if frames.is_frame(table) else table[column]
+            numbers.append(np.asarray(arrays.as_floats(cells, f"Column {column!r}"), float))
+        except CovaryError as error:
+            raise CovaryError(f"Sensor {name!r}: {error}") from None
+        if numbers[-1].shape != times.shape or times.ndim != 1:
+            raise CovaryError(
+                f"{what} has shape {times.shape} in 't' but {numbers[-1].shape} in {column!r}. "
+                "Each column needs one number for each row."
+            )
+    sd = numbers.pop() if "sd" in present else None
+    return Log(times, np.column_stack(numbers), sd, dated, where)
+
+
+def as_seconds(times: Any, where: Where) -> tuple[np.ndarray, bool]:
+    """Numbers as they are, or dates as seconds since 1970; and whether they were dates."""
+    cells = np.asarray(times)
+    if cells.dtype.kind in "iuf":
+        return cells.astype(float), False
+    if cells.dtype.kind in "mM":
+        dated = cells.dtype.kind == "M"
+        return (cells - np.datetime64(0, "s") if dated else cells) / np.timedelta64(1, "s"), dated
+    seconds, dated = np.empty(cells.shape), False
+    for row, cell in enumerate(np.asarray(times, object).flat):
+        try:
+            seconds.flat[row] = np.nan if cell is None else float(cell)
+        except (TypeError, ValueError):
+            seconds.flat[row], dated = _date(cell, where(row)), True
+    return seconds, dated
+
+
+def _date(cell: Any, place: str) -> float:
+    try:
+        date = cell if isinstance(cell, datetime) else datetime.fromisoformat(str(cell))
+        return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
+    except ValueError:
+        raise CovaryError(
+            f"{place}: the time {cell!r} is neither seconds nor a date like 2025-03-01T12:00:00."
+        ) from None
+
+
+def check_overlap(logs: Mapping[str, Log]) -> None:
+    """Refuse logs that fall into groups with no time in common."""
+    spans = [(log.times.min(), log.times.max(), name) for name, log in logs.items() if len(log.times)]
+    gaps = [np.diff(np.unique(log.times)) for log in logs.values()]
+    interval = max((np.median(gap) for gap in gaps if len(gap)), default=np.inf)
+    (_, end, earlier), *others = sorted(spans)
+    for start, stop, name in others:
+        if start - end > APART * interval:
+            ends, starts = logs[earlier], logs[name]
+            raise CovaryError(
+                f"The logs do not overlap in time. {ends.where(int(ends.times.argmax()))} is the "
+                f"last of one, at {_spell(end, ends)}. {starts.where(int(starts.times.argmin()))} is "
+                f"the first of another, at {_spell(start, starts)}. Put them on one clock, in seconds."
+            )
+        end, earlier = max((end, earlier), (stop, name))
+
+
+def _spell(time: float, log: Log) -> str:
+    return str(as_dates(np.array(time))).replace("T", " ") if log.dated else f"t={time:.15g}"
+
+
+def as_dates(seconds: np.ndarray) -> np.ndarray:
+    return np.rint(seconds * 1e6).astype("datetime64[us]")
+
+
+def merge(logs: Mapping[int, Log], ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logs and ticks as events, by time and then by sensor; and each one's row in its log."""
+    parts, rows = [ticks], [np.zeros(len(ticks), int)]
+    for index, log in logs.items():
+        part = np.full((len(log.times), ticks.shape[1]), np.nan)
+        part[:, TIME], part[:, SENSOR] = log.times, index
+        part[:, SD] = np.nan if log.sd is None else log.sd
+        part[:, VALUES : VALUES + log.values.shape[1]] = log.values
+        parts.append(part)
+        rows.append(np.arange(len(part)))
+    events = np.concatenate(parts)
+    order = np.lexsort((events[:, SENSOR], events[:, TIME]))
+    return events[order], np.concatenate(rows)[order]

@@ -1,0 +1,106 @@
+"""How each sensor fared."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.distributions.names import unknown
+from covary.distributions.summary import text_table
+from covary.tracking.engine import Engine
+from covary.tracking.sensors import Input
+
+ENOUGH = 30  # innovations, before their statistics are worth a note
+
+
+class SensorReport(NamedTuple):
+    """Counts of readings, and statistics of the standardised innovations of those used."""
+
+    used: int
+    rejected: int  # as spikes
+    repeated: int
+    late: int  # older than the window
+    recovered: int  # times that the filter gave way to readings beyond the gate
+    nis: float  # mean squared, per number read: 1 if the noise levels are right
+    autocorrelation: float  # from one reading to the next: 0 if the errors are independent
+    sd: tuple[float, ...]  # of each value, as stated or last learned
+
+
+@dataclass(frozen=True, repr=False)
+class Report(Mapping[str, SensorReport]):
+    """A ``SensorReport`` for each sensor, by name. It prints as a table."""
+
+    sensors: dict[str, SensorReport]
+    motion: dict[str, float]  # the process noise per √second, as stated or last learned
+    notes: tuple[str, ...]
+
+    def __getitem__(self, sensor: str) -> SensorReport:
+        if sensor not in self.sensors:
+            raise unknown(sensor, list(self.sensors), "sensor")
+        return self.sensors[sensor]
+
+    def __contains__(self, sensor: object) -> bool:
+        return sensor in self.sensors
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sensors)
+
+    def __len__(self) -> int:
+        return len(self.sensors)
+
+    def cells(self) -> list[list[str]]:
+        """The header and a row for each sensor, as text."""
+        rows = [["sensor", "used", "rejected", "repeated", "late", "NIS", "autocorr", "sd"]]
+        for name, each in self.sensors.items():
+            fit = ["" if math.isnan(x) else f"{x:z.2f}" for x in (each.nis, each.autocorrelation)]
+            levels = ", ".join(dict.fromkeys(f"{sd:.2g}" for sd in each.sd if not math.isnan(sd)))
+            rows.append([name, *map(str, each[:4]), *fit, levels])
+        return rows
+
+    def __repr__(self) -> str:
+        return "\n".join([text_table(self.cells()), *self.notes])
+
+
+def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
+    """The report of a run so far."""
+    memory, sensors, notes = engine.memory, {}, []
+    for record, (name, sensor) in zip(memory.sensors, engine.setup.sensors.items(), strict=True):
+        channels = memory.channels[record["first"] : record["first"] + record["count"]]
+        variances = channels["variance"]
+        if isinstance(sensor, Input):
+            variances = np.where(channels["noise"] < 0, channels["scatter"], variances)
+        with np.errstate(invalid="ignore"):
+            nis, echo = record["squares"] / record["terms"], record["products"] / record["squares"]
+        sensors[name] = each = SensorReport(
+            *(int(record[count]) for count in ("used", "rejected", "repeated")),
+            late.get(name, 0),
+            int(record["recovered"]),
+            float(nis),
+            float(echo),
+            tuple(np.sqrt(variances if record["used"] else variances * np.nan).tolist()),
+        )
+        notes += [f"Sensor {name!r}: {doubt}." for doubt in _doubts(each, int(record["terms"]))]
+    motion = {
+        name: math.sqrt(variance)
+        for (owner, noise), variance in zip(engine.setup.noises(), memory.noises["variance"], strict=True)
+        for name in noise.names
+        if owner is None
+    }
+    return Report(sensors, motion, tuple(notes))
+
+
+def _doubts(report: SensorReport, terms: int) -> Iterator[str]:
+    if report.late:
+        yield f"{report.late} readings came too late to be used. A longer window would take them"
+    if report.rejected > max(report.used / 4, 5):
+        share = report.rejected / (report.rejected + report.used)
+        yield f"{share:.0%} of the readings were rejected. Check its units, signs and frame"
+    if report.recovered:
+        times = "once" if report.recovered == 1 else f"{report.recovered} times"
+        yield f"the filter lost track of it {times}, and gave way to its readings"
+    if terms >= ENOUGH and report.nis > 2:
+        yield "its readings stray further than the noise levels allow, so the sds are too small"
+    elif terms >= ENOUGH and report.autocorrelation > max(0.4, 3 / terms**0.5):
+        yield "its errors persist from one reading to the next, so the sds are too small"
