@@ -1,4 +1,4 @@
-"""The half of the rows whose covariance has the least determinant.
+"""The subset of the rows whose covariance has the least determinant.
 
 This is FAST-MCD (Rousseeuw and Van Driessen, 1999), with all candidates stepping together as one
 batch, and for small tables the exchanges of Hawkins (1994), which reach optima that it misses.
@@ -43,10 +43,10 @@ class _Fits(NamedTuple):
         z: np.ndarray = affine.reshape(-1, len(extended)) @ extended
         return z.reshape(*self.mean.shape, -1)
 
-    def nearest(self, points: np.ndarray) -> np.ndarray:
-        """The half of the points nearest to each fit, whose determinant is never higher."""
+    def nearest(self, points: np.ndarray, share: float) -> np.ndarray:
+        """The share of the points nearest to each fit, whose determinant is never higher."""
         z = self.whiten(points)
-        return _lowest(np.einsum("sin,sin->sn", z, z), half(*points.shape))
+        return _lowest(np.einsum("sin,sin->sn", z, z), _quota(points, share))
 
     def best(self, count: int, radius: float) -> "_Fits":
         """The fits of least determinant, without repeats.
@@ -60,15 +60,10 @@ class _Fits(NamedTuple):
         return _Fits(*(part[chosen] for part in self))
 
 
-def half(count: int, size: int) -> int:
-    """The size of subset that withstands the most outliers."""
-    return (count + size + 1) // 2
-
-
-def tightest_half(rows: np.ndarray) -> np.ndarray:
+def tightest(rows: np.ndarray, share: float = 0.5) -> np.ndarray:
     """The indices of the subset, for complete rows in which no column is mostly one value.
 
-    >>> tightest_half(np.array([[1.0], [50], [2], [3], [-9]]))
+    >>> tightest(np.array([[1.0], [50], [2], [3], [-9]]))
     array([0, 2, 3])
     """
     (count, size), rng = rows.shape, np.random.default_rng(0)
@@ -79,21 +74,28 @@ def tightest_half(rows: np.ndarray) -> np.ndarray:
     few = points[rng.permutation(count)[: max(_SMALL, 10 * size)]]
     starts = int(np.clip(_EFFORT / few.size, _FINALISTS, _STARTS))
     smallest = _lowest(rng.random((starts, len(few))), size + 1)
-    subsets = np.vstack([_Fits.of(few, smallest).nearest(few), _central_halves(few)])
-    fits = _concentrate(few, _Fits.of(few, subsets), 2).best(_FINALISTS, radius)
+    subsets = np.vstack([_Fits.of(few, smallest).nearest(few, share), _central(few, share)])
+    fits = _concentrate(few, _Fits.of(few, subsets), share, 2).best(_FINALISTS, radius)
     if count > len(few):
-        fits = _concentrate(points, fits, 2).best(1, radius)
-    fits = _concentrate(points, fits, 20)
+        fits = _concentrate(points, fits, share, 2).best(1, radius)
+    fits = _concentrate(points, fits, share, 20)
     if count <= _SMALL:
-        fits = _exchange(points, fits.nearest(points))
-    return np.sort(fits.best(1, radius).nearest(points)[0])
+        fits = _exchange(points, fits.nearest(points, share))
+    return np.sort(fits.best(1, radius).nearest(points, share)[0])
+
+
+def _quota(points: np.ndarray, share: float) -> int:
+    """The size of a subset. At one half it is that which withstands the most outliers."""
+    count, size = points.shape
+    least = (count + size + 1) // 2
+    return int(least + (2 * share - 1) * (count - least))
 
 
 def _lowest(scores: np.ndarray, count: int) -> np.ndarray:
     return np.argpartition(scores, count - 1, axis=-1)[..., :count]
 
 
-def _central_halves(points: np.ndarray) -> np.ndarray:
+def _central(points: np.ndarray, share: float) -> np.ndarray:
     """Starts that need no luck, since with many columns no random start is free of outliers."""
     lengths = arrays.squares(points)
     scores = [lengths]
@@ -101,13 +103,13 @@ def _central_halves(points: np.ndarray) -> np.ndarray:
         along = points @ np.linalg.eigh(bounded.T @ bounded)[1]
         along = abs(along - np.median(along, axis=0))
         scores.append(arrays.squares(along / arrays.nonzero(np.median(along, axis=0))))
-    return _lowest(np.array(scores), half(*points.shape))
+    return _lowest(np.array(scores), _quota(points, share))
 
 
-def _concentrate(points: np.ndarray, fits: _Fits, steps: int) -> _Fits:
-    """Refit each to its nearest half, until no determinant falls by much against its own error."""
+def _concentrate(points: np.ndarray, fits: _Fits, share: float, steps: int) -> _Fits:
+    """Refit each to its nearest rows, until no determinant falls by much against its own error."""
     for _ in range(steps):
-        before, fits = fits, _Fits.of(points, fits.nearest(points))
+        before, fits = fits, _Fits.of(points, fits.nearest(points, share))
         if np.all(abs(before.log_determinant - fits.log_determinant) < 1 / len(points)):
             break
     return fits

@@ -1,0 +1,132 @@
+"""The robust fit: the plain fit of the rows that are near the tightest half.
+
+A sample decides where the bulk of the rows lies. Every row is then kept or set aside by its own
+distance from that, so the rest works in passes, like any other fit.
+"""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays, tolerances
+from covary.algebra.belief import Belief
+from covary.distributions.gaussian import belief_of, from_belief
+from covary.distributions.holes import Solver
+from covary.distributions.names import listing
+from covary.errors import CovaryError
+from covary.tables.bulk import Bulk, find_bulk
+from covary.tables.model import Model
+from covary.tables.significance import Signature
+from covary.tables.source import Block, Mapped, Source, refuse_infinite
+
+MOSTLY = 0.4  # from this share of one value on, half the rows can have next to no spread
+_GROSS = 10  # times the typical gap from the median
+_TOLERATED = 0.1  # the share of rows that may break a relation for it still to be exact
+
+
+class _Screen(NamedTuple):
+    """Keeps a row if it is within the bulk, and no cell outside the bulk's columns is gross."""
+
+    names: tuple[Hashable, ...]
+    judged: np.ndarray  # (d,): which columns the bulk is about
+    bulk: Bulk | None
+    center: np.ndarray  # of the other columns, and how far from it their cells may be:
+    reach: np.ndarray
+
+    def keeps(self, rows: np.ndarray) -> np.ndarray:
+        keep = ~(abs(rows[:, ~self.judged] - self.center) > self.reach).any(axis=1)
+        if self.bulk is not None:
+            keep &= self.bulk.holds(rows if self.judged.all() else rows[:, self.judged])
+        refuse_infinite(rows[~keep], self.names)
+        return keep
+
+    def __call__(self, block: Block) -> Block:
+        return block.take(np.flatnonzero(self.keeps(block.values)))
+
+
+def fit_robustly(source: Source, fit: Callable[[Source], Model]) -> Model:
+    """The reweighted minimum covariance determinant fit. ``fit`` makes a plain model of rows."""
+    screen = _find_screen(source)
+    model = fit(Mapped(source, screen))
+    bulk, notes, about = screen.bulk, list(model.notes), {}
+    if bulk is not None:
+        belief = _inflate(belief_of(model.gaussian), screen.judged, bulk.inflation)
+        model = replace(model, gaussian=from_belief(belief, model.names))
+        about = bulk.about()
+    solver = Solver(belief_of(model.gaussian), source.size)
+    rows, _, distance, aside = source.reduce(partial(_account, screen, solver)).tolist()
+    if aside:
+        notes.append(f"The robust fit set aside {aside:,.0f} of {rows:,.0f} rows.")
+    if bulk is not None and bulk.share > 0.5 and aside < rows / 4:
+        notes.append(
+            "Over a quarter of the rows lie apart, but too near to be errors, so they were fitted "
+            "with the rest. If the table mixes groups, fit each apart (--by)."
+        )
+    if (others := ~screen.judged & (model.gaussian.sd > 0)).any():
+        notes.append(
+            f"Only gross values were set aside in {listing(np.array(model.names, object)[others])}"
+            ": too many cells are tied or missing there to judge the others."
+        )
+    return replace(model, notes=tuple(notes), robust={"rows": rows, "distance": distance, **about})
+
+
+def _find_screen(source: Source) -> _Screen:
+    size = len(source.names)
+    rows = _equal_rows(source.sample(count := max(5000, min(50 * size, 2**22 // size))), count)
+    refuse_infinite(rows, source.names)
+    seen, center, gap, tied = np.transpose([_describe(column) for column in rows.T])
+    judged = tied < MOSTLY
+    if len(rows) < (needed := 2 * np.count_nonzero(judged) + 2):
+        raise CovaryError(
+            f"The table has {len(rows)} rows with numbers, but a robust fit of {size} "
+            f"column{'s' * (size > 1)} needs {needed}. Add rows, choose fewer columns, or pass "
+            "robust=False (--no-robust)."
+        )
+    judged &= seen >= needed * 3 // 4
+    bulk = None
+    while bulk is None and judged.any():
+        bulk = find_bulk(rows[:, judged], source.size)
+        if (broken := bulk.broken(rows[:, judged])).max() > _TOLERATED:
+            judged[np.flatnonzero(judged)[broken.argmax()]], bulk = False, None
+    return _Screen(source.names, judged, bulk, center[~judged], _GROSS * gap[~judged])
+
+
+def _equal_rows(sample: Block, most: int) -> np.ndarray:
+    """The rows that have a cell, repeated in proportion to their weights."""
+    rows, weights = sample.take(~np.isnan(sample.values).all(axis=1))
+    if weights is None or not len(rows):
+        return rows
+    ends = np.cumsum(weights)
+    count = len(rows) if (weights % 1).any() else int(min(ends[-1], most))
+    return rows[np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))]
+
+
+def _describe(column: np.ndarray) -> tuple[float, float, float, float]:
+    """How many cells are seen, their median, the typical gap from it, and the largest tie's share."""
+    cells = np.sort(column[~np.isnan(column)])
+    if not len(cells):
+        return 0, 0, np.inf, 1
+    center = cells[len(cells) // 2]
+    gaps = abs(cells[cells != center] - center)
+    longest = np.diff(np.flatnonzero(np.diff(cells, prepend=-np.inf, append=np.inf))).max()
+    return len(cells), center, np.median(gaps) if len(gaps) else np.inf, longest / len(cells)
+
+
+def _inflate(belief: Belief, judged: np.ndarray, inflation: float) -> Belief:
+    """Give back the variance that trimming took, which was all in the span of the judged columns."""
+    factor = part = belief.factor
+    if not judged.all():
+        span = factor[judged] / arrays.nonzero(belief.sd()[judged, None])
+        part = factor @ np.linalg.pinv(span, rtol=tolerances.validity(belief.eps)) @ span
+    return belief._replace(factor=factor + (inflation**0.5 - 1) * part)
+
+
+def _account(screen: _Screen, solver: Solver, block: Block) -> np.ndarray:
+    """The signature of these rows, and how many of them were set aside."""
+    rows = block.values
+    distance, cells = solver.distance(rows)
+    count = len(rows) - np.count_nonzero(np.isnan(rows[cells == 0]).all(axis=1))
+    return np.array([*Signature.of(distance, cells, count, True), np.sum(~screen.keeps(rows))])

@@ -1,0 +1,178 @@
+"""How far from an estimated mean the rows of a Gaussian fall.
+
+Chi-squared holds only if the mean and covariance are known. With ``n`` rows, ``k`` seen cells and
+the squared distance ``D`` under the maximum-likelihood fit, the exact laws are
+
+    a row of the fit:   1 - D / (n - 1)        ~ Beta((n - 1 - k) / 2, k / 2)
+    a new row:          1 / (1 + D / (n + 1))  ~ Beta((n - k) / 2, k / 2)
+
+Holes and shrinkage keep the form, with constants that are found by matching moments.
+"""
+
+from functools import lru_cache
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays
+from covary.tables.uncertainty import Uncertainty
+
+if TYPE_CHECKING:
+    from covary.tables.model import Model
+
+_KNOTS = 512
+_CUBIC = np.linalg.inv(np.vander([-1.0, 0, 1, 2]))  # from four values to the cubic through them
+
+
+class Law(NamedTuple):
+    """``(1 + u / (1 - pull · u)) ** -gain ~ Beta(a, b)``, where ``u = scale · D``.
+
+    The arrays have an entry for each number of cells, from zero.
+    """
+
+    scale: np.ndarray
+    pull: float  # how hard a row drew the fit toward itself: zero for a new row
+    gain: np.ndarray
+    a: np.ndarray
+    b: np.ndarray
+
+    @classmethod
+    def of_new_rows(cls, known: Uncertainty) -> "Law":
+        """Each cell, given those before it, is Student's t and adds to ``log(1 + u)``."""
+        from scipy.special import digamma
+
+        size = len(known.counts)
+        cells, columns = np.arange(size + 1), np.argsort(known.counts)[:: -(-size // 16)]
+        given = np.maximum(cells - 1, 0)
+        rows = known.rows(given[:, None], columns).mean(axis=1)
+        a = np.maximum(known.freedom(given[:, None], columns).mean(axis=1), 1) / 2
+        b, leverage = np.maximum(cells, 1) / 2, max(known.leverage, 0.01)
+        steps = (digamma(a + 0.5) - digamma(a)) * np.interp(given, known.knots, known.stretch) ** 2
+        steps *= leverage * (rows + 1)
+        total = np.append(steps[0], np.cumsum(steps[1:])) / (rows + 1)
+        gain = (digamma(a + b) - digamma(a)) / total
+        return cls(leverage / known.bias / (rows + 1), 0, gain, a, b)
+
+    @classmethod
+    def of_fitted_rows(cls, n: float, shares: np.ndarray, scale: float, inflation: float) -> "Law":
+        """``shares`` is the part of each principal variance that came from the rows themselves.
+
+        The leverage of a row is then ``Σ shares · v²``, with ``v`` uniform on a sphere of ``n - 1``
+        dimensions. ``inflation`` is what the covariance was multiplied by after trimming.
+        """
+        cells, sphere = np.arange(len(shares) + 1).clip(1), n - 1
+        first, second = cells * shares.mean(), cells * (shares**2).mean()
+        spread = np.maximum(sphere * second - first**2, arrays.DOUBLE * sphere * second)
+        total = np.maximum((sphere + 2) * first * (sphere - first) / (2 * spread) - 1, 0)
+        a, b = total * (1 - first / sphere), total * first / sphere
+        ones = np.ones(len(cells))
+        return cls(ones * scale / sphere, inflation, ones, a, b)
+
+    def p_value(self, distance: np.ndarray, cells: np.ndarray, fast: bool = False) -> np.ndarray:
+        """The chance of a larger squared distance. ``fast`` interpolates, to seven digits."""
+        u = distance * self.scale.take(cells)
+        if self.pull:
+            with np.errstate(divide="ignore"):
+                u /= np.maximum(1 - self.pull * u, 0)
+        length = np.log1p(u, out=u)
+        if fast and len(cells):
+            return self._interpolate(length, cells)
+        return _tail(self.a[cells], self.b[cells], self.gain[cells] * length)
+
+    def quantile(self, p_value: float) -> np.ndarray:
+        """The squared distance that has this p-value, for each number of cells."""
+        from scipy.special import betaincinv
+
+        ratio = betaincinv(self.a, self.b, p_value) ** (-1 / self.gain) - 1
+        return ratio / (1 + self.pull * ratio) / self.scale  # type: ignore[no-any-return]
+
+    def _interpolate(self, length: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The incomplete beta function would take several times as long as the distances did."""
+        fewest, most = int(cells.min()), int(cells.max())
+        reaches, tables = zip(*map(_cubics, *(x[fewest : most + 1] for x in self[3:])), strict=True)
+        which = cells - fewest
+        length *= (self.gain[fewest : most + 1] / reaches * _KNOTS**2).take(which)
+        place = np.minimum(np.sqrt(length, out=length), _KNOTS, out=length)
+        knot = place.astype(np.intp)
+        place -= knot
+        knot += which * np.intp(_KNOTS + 1)
+        first, *others = np.concatenate(tables, axis=1)
+        log_p = first.take(knot)
+        for coefficients in others:
+            log_p *= place
+            log_p += coefficients.take(knot)
+        return np.exp(np.minimum(log_p, 0, out=log_p), out=log_p)  # type: ignore[no-any-return]
+
+
+def _tail(a: np.ndarray | float, b: np.ndarray | float, length: np.ndarray) -> np.ndarray:
+    from scipy.special import betainc
+
+    return betainc(a, b, np.exp(-length))  # type: ignore[no-any-return]
+
+
+@lru_cache(1024)
+def _cubics(a: float, b: float) -> tuple[float, np.ndarray]:
+    """The length beyond which p counts as zero, and pieces of log p over the root of the length."""
+    from scipy.special import betaincinv
+
+    reach = -np.log(max(betaincinv(a, b, 1e-150), 1e-300))
+    log_p = np.log(_tail(a, b, reach * (np.arange(_KNOTS + 2) / _KNOTS) ** 2))
+    log_p = np.append(4 * log_p[0] - 6 * log_p[1] + 4 * log_p[2] - log_p[3], log_p)
+    pieces = _CUBIC @ np.lib.stride_tricks.sliding_window_view(log_p, 4).T
+    return reach, np.column_stack([pieces, [0, 0, 0, -np.inf]])
+
+
+class Null(NamedTuple):
+    """The p-values of a model's rows. A robust fit kept only those above ``trim``."""
+
+    law: Law
+    trim: float = 0
+    beyond: Law | None = None  # for the rows that were set aside, which the fit has not seen
+
+    @classmethod
+    def of(cls, model: "Model", fitted: bool) -> "Null":
+        known, robust = model.uncertainty, model.robust or {}
+        new = Law.of_new_rows(known)
+        if not fitted or known.leverage < 0.01:  # such a fit hardly depends on any one row
+            return cls(new)
+        shares = np.ones(len(model.names))
+        if model.shrink and (live := model.gaussian.sd > 0).any():
+            variances = np.linalg.eigvalsh(model.gaussian.corr[live][:, live])
+            shares = np.clip(1 - model.shrink / variances, 0, 1)
+        scale, inflation = known.leverage / known.bias, robust.get("inflation", 1)
+        law = Law.of_fitted_rows(model.n, shares, scale, inflation)
+        return cls(law, robust.get("trim", 0), new)
+
+    def p_value(self, distance: np.ndarray, cells: np.ndarray, fast: bool = False) -> np.ndarray:
+        p = self.law.p_value(distance, cells, fast)
+        if self.trim and self.beyond is not None:
+            aside = np.flatnonzero(p < self.trim)
+            p[aside] = self.beyond.p_value(distance[aside], cells[aside], fast).clip(0, self.trim)
+        return p
+
+
+class Signature(NamedTuple):
+    """Sums over rows, by which a model knows the table that it was fitted to."""
+
+    rows: float = 0
+    cells: float = 0
+    distance: float = 0
+
+    @classmethod
+    def of(cls, distance: np.ndarray, cells: np.ndarray, rows: int, robust: bool) -> "Signature":
+        terms = np.minimum(distance, 10 * cells) if robust else distance
+        return cls(int(rows), float(cells.sum()), float(terms.sum()))
+
+    def __add__(self, other: "Signature") -> "Signature":  # type: ignore[override]
+        return Signature(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
+
+    def matches(self, model: "Model") -> bool:
+        """At the likelihood's maximum, the squared distances add up to the number of cells."""
+        known = model.uncertainty
+        if model.robust is not None:
+            rows, total = model.robust.get("rows"), model.robust.get("distance", 0)
+        else:
+            lent = (1 - known.cost**0.5 - model.shrink) / max(known.leverage, 0.01)
+            rows, total = model.n, (self.cells - model.n * model.gaussian.rank * lent) * known.bias
+        # The sum for other rows would miss by about the root of their number of cells.
+        return self.rows == rows and abs(self.distance - total) <= 1e-3 * self.cells**0.5
