@@ -20,9 +20,9 @@ from covary.kernels.kalman_rows import LANES, TINY, clear, copy, length, multipl
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 
-# The last two rows of a workspace, which concern exact readings only.
-REACH = -1  # the size of the terms that each column was summed from
-FLOOR = -2  # round-off that earlier steps left in each reading, if the caller keeps track of it
+# Rows of a workspace, counted from its end, which concern exact readings only.
+REACH = 1  # the size of the terms that each column was summed from
+FLOOR = 2  # round-off that earlier steps left in each reading, if the caller keeps track of it
 
 
 def padded(columns: int) -> int:
@@ -110,42 +110,43 @@ def plan(
     if flat:
         prune(joint[:flat, :count], sources, observation)
     copy(joint[:size, ahead:], sources)
-    clear(joint[size : size + count, :])
+    clear(joint[size : size + count])
     spare = joint[size + count : size + 2 * count, :ahead]
     copy(spare, noise)
+    reach = joint[len(joint) - REACH :]
     clear(sd)
 
     log_scale, measured = 0.0, False
     for j in range(count):
-        rows = joint[j : j + size + 1, :]  # the state's sources, and one for this reading's noise
+        rows = joint[j : j + size + 1]  # the state's sources, and one for this reading's noise
         exact, idle = False, math.isnan(residual[0, j])
         if idle:
             sd[0, j] = math.nan
         elif reflect(spare, j, False) > CUT * length(noise, j):
             copy(rows[size:, :ahead], spare)
-            spare = spare[1:, :]
+            spare = spare[1:]
         else:
             if len(spare):
                 spare[0, j] = 0
             if not measured:
-                _measure(joint, sources[flat:size], observation, noise)
-            _widen_reach(joint, rows[flat:, :])
+                _measure(reach, sources[flat:size], observation, noise)
+            _widen_reach(reach, rows[flat:])
             exact = measured = True
 
-        if flat and not idle and rows[largest(rows[:flat, :], j), j] != 0:
+        if flat and not idle and rows[largest(rows[:flat], j), j] != 0:
             log_scale -= _settle(rows, flat, j)
             sd[0, j], flat = math.inf, flat - 1
         else:
-            if exact and length(rows[flat:, :], j) <= floor(work, j):
+            if exact and length(rows[flat:], j) <= floor(work, j):
                 sd[0, j], idle = 0, True
             if idle:
                 swap(rows, flat, size)  # a gain of zero
             else:
-                sd[0, j] = reflect(rows[flat:, :], j, True)
+                sd[0, j] = reflect(rows[flat:], j, True)
                 log_scale -= LOG_ROOT_2PI + math.log(sd[0, j])
             swap(rows, 0, flat)
         if exact:
-            flush(rows[1 + flat :, ahead : ahead + size], joint[REACH, ahead:])
+            flush(rows[1 + flat :, ahead : ahead + size], reach[:, ahead:])
     return flat, log_scale
 
 
@@ -221,20 +222,21 @@ def smooth(
 
 def floor(work: np.ndarray, reading: int) -> float:
     """The spread below which an exact reading is old news."""
-    return max(CUT * work[REACH, reading], work[FLOOR, reading], 2 * math.sqrt(TINY))
+    reach, left = work[len(work) - REACH, reading], work[len(work) - FLOOR, reading]
+    return max(CUT * reach, left, 2 * math.sqrt(TINY))
 
 
 def flush(rows: np.ndarray, reach: np.ndarray) -> None:
     """Zero each column that has cancelled, lest its round-off come back as information."""
     for j in range(rows.shape[1]):
-        if length(rows, j) <= CUT * reach[j]:
+        if length(rows, j) <= CUT * reach[0, j]:
             for i in range(len(rows)):
                 rows[i, j] = 0
 
 
 def _settle(rows: np.ndarray, flat: int, column: int) -> float:
     """Spend a flat source on the reading in ``column``, and return the log of its weight there."""
-    swap(rows, 0, largest(rows[:flat, :], column))
+    swap(rows, 0, largest(rows[:flat], column))
     eliminate(rows, flat, column)
     weight = rows[0, column]
     for j in range(rows.shape[1]):
@@ -243,16 +245,16 @@ def _settle(rows: np.ndarray, flat: int, column: int) -> float:
 
 
 def _measure(
-    joint: np.ndarray, normal: np.ndarray, observation: np.ndarray, noise: np.ndarray
+    reach: np.ndarray, normal: np.ndarray, observation: np.ndarray, noise: np.ndarray
 ) -> None:
-    for j in range(joint.shape[1]):
-        joint[REACH, j] = length(noise, j) if j < len(noise) else 0.0
+    for j in range(reach.shape[1]):
+        reach[0, j] = length(noise, j) if j < len(noise) else 0.0
     for k in range(len(observation)):
         sd = length(normal, k)
         for j in range(len(noise)):
-            joint[REACH, j] += sd * abs(observation[k, j])
+            reach[0, j] += sd * abs(observation[k, j])
 
 
-def _widen_reach(joint: np.ndarray, normal: np.ndarray) -> None:
-    for j in range(joint.shape[1]):
-        joint[REACH, j] = max(joint[REACH, j], length(normal, j))
+def _widen_reach(reach: np.ndarray, normal: np.ndarray) -> None:
+    for j in range(reach.shape[1]):
+        reach[0, j] = max(reach[0, j], length(normal, j))

@@ -4,8 +4,6 @@ import inspect
 from types import ModuleType
 from typing import Any
 
-from numba.extending import overload, register_jitable
-
 from covary.kernels import (
     kalman,
     kalman_exact,
@@ -16,31 +14,32 @@ from covary.kernels import (
     kalman_series,
 )
 from covary.kernels.compiler import kernel
+from covary.kernels.kalman_views import STEP_OPTIONS, share
+
+# These do so little that a call would be most of their time.
+_BRIEF = {"copy", "clear", "swap", "length", "padded", "weigh", "correct", "remember"}
+_BRIEF |= {"_load", "_subtract_from", "_standardize"}
 
 
-def _functions(module: ModuleType) -> dict[str, Any]:
+def functions(module: ModuleType) -> dict[str, Any]:
+    """Those that the module itself defines, by name."""
     found = inspect.getmembers(module, inspect.isfunction)
     return {name: function for name, function in found if function.__module__ == module.__name__}
 
 
-def _replace(function: Any, body: Any) -> None:
-    overload(function, jit_options=kalman_lanes.STEP_OPTIONS, strict=False)(lambda *_: body)
-
-
-for _name, _function in _functions(kalman_rows).items():
-    _replace(_function, getattr(kalman_lanes, _name))
-for _module in (kalman_flat, kalman, kalman_exact, kalman_series, kalman_score):
-    for _function in _functions(_module).values():
-        register_jitable(**kalman_lanes.STEP_OPTIONS)(_function)
-
-
-def _loop(function: Any) -> Any:
+def loop(function: Any) -> Any:
+    """A kernel that calls steps, and so must not allocate."""
     compiled = kernel(function)
-    compiled.targetoptions.update(kalman_lanes.STEP_OPTIONS)
+    compiled.targetoptions.update(STEP_OPTIONS)
     return compiled
 
 
-forward = _loop(kalman_series.forward)
-backward = _loop(kalman_series.backward)
-covariances = _loop(kalman_series.covariances)
-score = _loop(kalman_score.score)
+for _module in (kalman_rows, kalman_flat, kalman, kalman_exact, kalman_series, kalman_score):
+    for _name, _function in functions(_module).items():
+        _body = getattr(kalman_lanes, _name) if _module is kalman_rows else _function
+        share(_function, _body, inline=_name in _BRIEF)
+
+forward = loop(kalman_series.forward)
+backward = loop(kalman_series.backward)
+covariances = loop(kalman_series.covariances)
+score = loop(kalman_score.score)

@@ -18,11 +18,11 @@ SUPPORT = tolerances.support(arrays.DOUBLE)
 def reach(normal: np.ndarray, transition: np.ndarray, out: np.ndarray) -> None:
     """The size of the terms that each variable's next spread will be summed from."""
     for j in range(len(transition)):
-        out[j] = 0
+        out[0, j] = 0
     for k in range(len(transition)):
         sd = length(normal, k)
         for j in range(len(transition)):
-            out[j] += sd * abs(transition[k, j])
+            out[0, j] += sd * abs(transition[k, j])
 
 
 def raise_floors(
@@ -32,13 +32,14 @@ def raise_floors(
 
     A variable that became known exactly holds none.
     """
+    row = len(work) - FLOOR
     for j in range(sd.shape[1]):
         if not math.isnan(sd[0, j]):
             left = 0.0
             for k in range(len(observation)):
                 if observation[k, j] != 0 and length(after, k) > 0:
                     left += ROUNDING * abs(observation[k, j]) * length(before, k)
-            work[FLOOR, j] = max(left, work[FLOOR, j]) if sd[0, j] == 0 else left
+            work[row, j] = max(left, work[row, j]) if sd[0, j] == 0 else left
 
 
 def raise_peak(

@@ -5,20 +5,19 @@ to pay. No bound is checked, and the entries of a row must be adjacent in memory
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_jitable, register_model
+from numba.extending import intrinsic, models, register_model
 
-from covary.kernels.compiler import OPTIONS
 from covary.kernels.kalman_rows import LANES, TINY
+from covary.kernels.kalman_views import VIEW, address, share
 
-# Nothing here allocates, and counting references to every view would cost more than the sums.
-STEP_OPTIONS = {**OPTIONS, "_nrt": False}
-inlined = register_jitable(forceinline=True, **STEP_OPTIONS)
+inlined = partial(share, inline=True)
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -34,18 +33,12 @@ _NARROW, _WIDE = Vector(LANES), Vector(2 * LANES)
 
 
 def _instruction(result: Any, parameters: tuple[Any, ...], emit: Any) -> Any:
-    """An intrinsic that calls ``emit(builder, *arguments)``. A leading array, row and column
+    """An intrinsic that calls ``emit(builder, *arguments)``. A leading view, row and column
     arrive as one address."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if parameters and isinstance(kind := parameters[0], types.Array):
-            array = context.make_array(kind)(context, builder, arguments[0])
-            stride = builder.extract_value(array.strides, 0)
-            strides, index = [stride, stride.type(8)], arguments[1:3]
-            address = cgutils.get_item_pointer2(
-                context, builder, array.data, index, strides, "A", index
-            )
-            arguments = (address, *arguments[3:])
+        if parameters and parameters[0] == VIEW:
+            arguments = (address(builder, *arguments[:3]), *arguments[3:])
         return emit(builder, *arguments)
 
     return result(*parameters), generate
@@ -73,24 +66,17 @@ def _wide(typing: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _at(typing: Any, rows: Any, row: Any, column: Any) -> Any:
-    """``rows[row, column]``, without the test for a negative index."""
-    parameters = rows, types.intp, types.intp
-    return _instruction(types.float64, parameters, lambda builder, address: builder.load(address))
-
-
-@intrinsic  # type: ignore[untyped-decorator]
 def _load(typing: Any, rows: Any, row: Any, column: Any, like: Any) -> Any:
-    def emit(builder: Any, address: Any, _: Any) -> Any:
-        return builder.load(builder.bitcast(address, like.llvm.as_pointer()), align=8)
+    def emit(builder: Any, at: Any, _: Any) -> Any:
+        return builder.load(builder.bitcast(at, like.llvm.as_pointer()), align=8)
 
     return _instruction(like, (rows, types.intp, types.intp, like), emit)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _store(typing: Any, rows: Any, row: Any, column: Any, vector: Any) -> Any:
-    def emit(builder: Any, address: Any, value: Any) -> None:
-        builder.store(value, builder.bitcast(address, vector.llvm.as_pointer()), align=8)
+    def emit(builder: Any, at: Any, value: Any) -> None:
+        builder.store(value, builder.bitcast(at, vector.llvm.as_pointer()), align=8)
 
     return _instruction(types.void, (rows, types.intp, types.intp, vector), emit)
 
@@ -103,18 +89,18 @@ def _masked(builder: Any, action: str, result: Any, arguments: list[Any]) -> Any
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _load_first(typing: Any, rows: Any, row: Any, column: Any, count: Any) -> Any:
-    def emit(builder: Any, address: Any, count: Any) -> Any:
+    def emit(builder: Any, at: Any, count: Any) -> Any:
         mask, zero = _compare_lanes(builder, "<", count, LANES), _NARROW.llvm(None)
-        return _masked(builder, "load", zero.type, [address, ir.IntType(32)(8), mask, zero])
+        return _masked(builder, "load", zero.type, [at, ir.IntType(32)(8), mask, zero])
 
     return _instruction(_NARROW, (rows, types.intp, types.intp, types.intp), emit)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def _store_first(typing: Any, rows: Any, row: Any, column: Any, vector: Any, count: Any) -> Any:
-    def emit(builder: Any, address: Any, value: Any, count: Any) -> None:
+    def emit(builder: Any, at: Any, value: Any, count: Any) -> None:
         mask = _compare_lanes(builder, "<", count, LANES)
-        _masked(builder, "store", ir.VoidType(), [value, address, ir.IntType(32)(8), mask])
+        _masked(builder, "store", ir.VoidType(), [value, at, ir.IntType(32)(8), mask])
 
     return _instruction(types.void, (rows, types.intp, types.intp, vector, types.intp), emit)
 
@@ -154,7 +140,7 @@ def copy(out: np.ndarray, rows: np.ndarray) -> None:
 def transpose(out: np.ndarray, rows: np.ndarray) -> None:
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            out[i, j] = _at(rows, j, i)
+            out[i, j] = rows[j, i]
 
 
 def clear(out: np.ndarray) -> None:
@@ -172,6 +158,13 @@ def swap(rows: np.ndarray, first: int, second: int) -> None:
 
 
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool) -> None:
+    if len(out) == 1:
+        for j in range(0, out.shape[1], LANES):
+            total = _load(out, 0, j, _narrow()) if add else _narrow()
+            for k in range(len(right)):
+                total = _add(total, left[0, k], _load(right, k, j, total))
+            _store(out, 0, j, total)
+        return
     odd = out.shape[1] & LANES
     if odd:
         _multiply_strip(out, left, right, add, 0, _narrow())
@@ -179,7 +172,7 @@ def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool) ->
         _multiply_strip(out, left, right, add, j, _wide())
 
 
-@inlined  # type: ignore[untyped-decorator]
+@inlined
 def _multiply_strip(
     out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool, j: int, zero: Any
 ) -> None:
@@ -193,8 +186,8 @@ def _multiply_strip(
             sum_c, sum_d = _load(out, c, j, zero), _load(out, d, j, zero)
         for k in range(len(right)):
             row = _load(right, k, j, zero)
-            sum_a, sum_b = _add(sum_a, _at(left, a, k), row), _add(sum_b, _at(left, b, k), row)
-            sum_c, sum_d = _add(sum_c, _at(left, c, k), row), _add(sum_d, _at(left, d, k), row)
+            sum_a, sum_b = _add(sum_a, left[a, k], row), _add(sum_b, left[b, k], row)
+            sum_c, sum_d = _add(sum_c, left[c, k], row), _add(sum_d, left[d, k], row)
         _store(out, a, j, sum_a)
         _store(out, b, j, sum_b)
         _store(out, c, j, sum_c)
@@ -204,17 +197,19 @@ def _multiply_strip(
 def length(rows: np.ndarray, column: int) -> float:
     squares = 0.0
     for i in range(len(rows)):
-        squares += _at(rows, i, column) ** 2
+        squares += rows[i, column] ** 2
     return math.sqrt(squares)
 
 
 def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
     height = len(rows)
-    while height and _at(rows, height - 1, column) == 0:  # a triangle's rows join one by one
+    while height and rows[height - 1, column] == 0:  # a triangle's rows join one by one
         height -= 1
+    if height == 1 and not unit and rows[0, column] > math.sqrt(TINY):
+        return rows[0, column]  # type: ignore[no-any-return]
     squares, largest, pivot = 0.0, 0.0, 0
     for i in range(height):
-        square = _at(rows, i, column) ** 2
+        square = rows[i, column] ** 2
         squares += square
         pivot = i if square > largest else pivot
         largest = square if square > largest else largest
@@ -222,7 +217,7 @@ def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
         for i in range(height):
             rows[i, column] = 0
         return 0.0
-    size, entry = math.sqrt(squares), _at(rows, pivot, column)
+    size, entry = math.sqrt(squares), rows[pivot, column]
     signed = math.copysign(size, entry)
     weights = signed, 1 / (squares + signed * entry), 1 / (squares if unit else size)
     # From right to left, because the strip that holds the column must change last.
@@ -235,18 +230,21 @@ def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
     return size
 
 
-@inlined  # type: ignore[untyped-decorator]
+@inlined
 def _reflect_strip(
     rows: np.ndarray, height: int, column: int, pivot: int, weights: Any, j: int, zero: Any
 ) -> None:
     signed, mirror_scale, first_scale = weights
-    total = other = zero  # two sums in turn, so that neither waits for the other
-    for i in range(height):
-        total, other = other, _add(total, _at(rows, i, column), _load(rows, i, j, zero))
+    total = other = zero  # two sums, so that neither waits for the other
+    if height & 1:
+        other = _add(zero, rows[0, column], _load(rows, 0, j, zero))
+    for i in range(height & 1, height, 2):
+        total = _add(total, rows[i, column], _load(rows, i, j, zero))
+        other = _add(other, rows[i + 1, column], _load(rows, i + 1, j, zero))
     total = _add(total, 1.0, other)
     mirror = _add(zero, mirror_scale, _add(total, signed, _load(rows, pivot, j, zero)))
     mirror = _with_one(mirror, column - j)  # exactly, so that the column becomes exactly zero
     for i in range(height):
-        _store(rows, i, j, _add(_load(rows, i, j, zero), -_at(rows, i, column), mirror))
+        _store(rows, i, j, _add(_load(rows, i, j, zero), -rows[i, column], mirror))
     _store(rows, pivot, j, _load(rows, 0, j, zero))
     _store(rows, 0, j, _add(zero, first_scale, total))

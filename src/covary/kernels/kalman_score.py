@@ -58,7 +58,7 @@ def _pull_back(scratch: np.ndarray, first: int, matrix: np.ndarray, members: int
     multiply(product, joint[:, first:], matrix, False)
     clear(joint)
     copy(joint[:members, ahead:], product)
-    transpose(turned[:size, : len(matrix)], product[members + first :, :])
+    transpose(turned[:size, : len(matrix)], product[members + first :])
     multiply(joint[members + ahead : members + ahead + size, ahead:], turned, matrix, False)
 
 

@@ -107,10 +107,10 @@ def forward(
             if calm < PATIENCE:
                 if step:
                     if rounding:
-                        kalman_exact.reach(sources[flat:size, :], transition, reach[0])
+                        kalman_exact.reach(sources[flat:size, :], transition, reach)
                     flat, lost = kalman.predict(sources, flat, transition, push, 0)
                     if rounding:
-                        kalman.flush(sources[flat:size, :size], reach[0])
+                        kalman.flush(sources[flat:size, :size], reach)
                 before = sources[flat:size, :]
                 flat, log_scale = kalman.plan(
                     sources, flat, observation, noise, residual, padded_sd, work
