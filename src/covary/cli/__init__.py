@@ -89,7 +89,7 @@ def _covary(
     Examples:
       covary given examples/penguins.csv flipper_length_mm=210
       covary impute examples/penguins.csv -o filled.csv
-      covary outliers examples/penguins.csv --by species
+      covary outliers examples/penguins.csv --by species --ignore year
     """
 
 

@@ -1,11 +1,13 @@
 """``covary given``."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated
 
+import numpy as np
 from typer import Argument
 
-from covary.cli.facts import read_facts
+from covary.cli.facts import Values, read_facts
 from covary.cli.inputs import Study, open_study
 from covary.cli.options import By, Fitting, Json, Level, ReadingOptions, Source
 from covary.cli.printing import count, say, show, show_json
@@ -21,7 +23,7 @@ def given(
     fitting: Fitting,
     reading: ReadingOptions,
     facts: Annotated[
-        list[str] | None, Argument(metavar="NAME=VALUE...", help="What you know.")
+        list[str] | None, Argument(metavar="NAME=VALUE", help="What you know.")
     ] = None,
     level: Level = 0.95,
     by: By = None,
@@ -41,7 +43,10 @@ def given(
         known = read_facts(facts or [], study.names)
     if len(known) == len(study.names):
         raise CovaryError("Every column is given, so none is left to predict. Leave one out.")
-    summaries = [(group, predict(study, group, known).summary(level)) for group in study.labelled]
+    summaries = []
+    for group in study.labelled:
+        with predicting(study, group, known) as prediction:
+            summaries.append((group, prediction.summary(level)))
     if as_json:
         show_json({**study.key(group), **row} for group, summary in summaries for row in summary)
     for i, (group, summary) in enumerate(summaries):
@@ -52,20 +57,23 @@ def given(
         study.note(group, summary.notes)
 
 
-def predict(study: Study, group: "Group", known: Mapping[Hashable, float]) -> "Prediction":
-    """The prediction, with a note if the facts are unlike any row."""
+@contextmanager
+def predicting(study: Study, group: "Group", known: Values) -> Iterator["Prediction"]:
+    """The group's prediction, with a note if the facts are unlike any row."""
     from covary.tables.groups import naming
 
-    with naming(study.by, group.label):
-        prediction = group.model.given(known)
+    with naming(study.by, group.label), np.errstate(over="raise"):
+        try:
+            yield (prediction := group.model.given(known))
+        except FloatingPointError:
+            raise CovaryError("A value is too far out to compute with. Check it.") from None
     surprise = float(getattr(prediction.gaussian, "surprise", 0))
-    if surprise > len(known) ** 0.5 + 3.5:  # as rare as about one row in 100,000, or rarer
+    if surprise > len(known) ** 0.5 + 3.5:  # about one row in 100,000 is so far out, or fewer
         far = f"What is given lies {surprise:.3g} sd from the mean, so this is an extrapolation."
         study.note(group, [f"{far} Check the units."])
-    return prediction
 
 
-def heading(study: Study, group: "Group", known: Mapping[Hashable, float]) -> str:
+def heading(study: Study, group: "Group", known: Values) -> str:
     facts = [study.title(group), *(f"{name} = {value:.12g}" for name, value in known.items())]
     rows = f"from {count(group.model.n, 'row')}"
     return f"Given {', '.join(filter(None, facts)) or 'nothing'} ({rows})"

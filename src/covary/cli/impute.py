@@ -54,4 +54,5 @@ def impute(
         show_json({"variable": name, "filled": holes.get(str(name), 0)} for name in study.names)
     filled = f"Filled {count(sum(holes.values()), 'cell')} in {count(len(holes), 'column')}"
     times = "" if draws is None else f", {count(draws, 'time')}"
+    filled = filled if holes else "Found no hole to fill"
     note(filled + times + ("." if output is None else f", and wrote {output}."))

@@ -129,10 +129,10 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
     from covary.tables.groups import Group, naming, split
 
     by = None if by is None else table.column(by)
-    columns = None if fitting.columns is None else _listed(fitting.columns, table.columns)
-    ignore = _listed(fitting.ignore or [], table.columns) + ([] if by is None else [by])
+    columns = None if fitting.columns is None else listed(fitting.columns, table.columns)
+    ignore = listed(fitting.ignore or [], table.columns) + ([] if by is None else [by])
     rows = _rows(table, fitting.scheduler is not None, columns, fitting.weights, ignore)
-    log = [require_name(name, rows.names, "column") for name in _listed(fitting.log, rows.names)]
+    log = [require_name(name, rows.names, "column") for name in listed(fitting.log, rows.names)]
     shrink, groups = _shrink(fitting.shrink), []
     robust = robust if fitting.robust is None else fitting.robust
     for label, own in ({None: rows} if by is None else split(table, rows, by)).items():  # type: ignore[arg-type]
@@ -190,7 +190,7 @@ def _with_notes(study: Study) -> Study:
     return study
 
 
-def _listed(typed: Sequence[str] | None, names: Sequence[Hashable]) -> list[str]:
+def listed(typed: Sequence[str] | None, names: Sequence[Hashable]) -> list[str]:
     """Names given one by one or between commas. One with a comma in it stays whole."""
     parts = ([item] if find_name(item, names) else item.split(",") for item in typed or ())
     return [name.strip() for part in parts for name in part if name.strip()]

@@ -35,7 +35,7 @@ def outliers(
 
     \b
     Examples:
-      covary outliers examples/penguins.csv --by species
+      covary outliers examples/penguins.csv --by species --ignore year
       covary outliers new.csv --model model.json -o scored.csv
     """
     from covary.tables.rowwise import scoring

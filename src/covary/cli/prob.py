@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from covary.cli.facts import is_condition, read_conditions, read_facts
-from covary.cli.given import predict
+from covary.cli.given import predicting
 from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Source
 from covary.cli.printing import say, show_json
@@ -18,7 +18,7 @@ def prob(
     conditions: Annotated[
         list[str],
         Argument(
-            metavar="CONDITION...", help="Such as 'a>1' or '0<a<=1', in quotes; or NAME=VALUE."
+            metavar="CONDITION", help="Such as 'a>1' or '0<a<=1', in quotes; or NAME=VALUE."
         ),
     ],
     fitting: Fitting,
@@ -37,8 +37,6 @@ def prob(
       covary prob examples/penguins.csv '40<bill_length_mm<45' 'bill_depth_mm>18'
       covary prob examples/penguins.csv 'body_mass_g>5000' flipper_length_mm=210
     """
-    from covary.tables.groups import naming
-
     events = [text.strip() for text in conditions if is_condition(text)]
     facts = [text.strip() for text in conditions if not is_condition(text)]
     if not events:
@@ -52,8 +50,8 @@ def prob(
         raise CovaryError(f"{both[0]!r} has both a value and a condition. Drop one.")
     answers = []
     for group in study.labelled:
-        distribution = predict(study, group, known)[list(lower)].distribution
-        with naming(study.by, group.label):
+        with predicting(study, group, known) as prediction:
+            distribution = prediction[list(lower)].distribution
             answers.append((group, distribution.prob(lower=lower, upper=upper, rtol=rtol)))
     if as_json:
         return show_json(

@@ -93,10 +93,10 @@ def refuse_loss(table: Table, path: str | os.PathLike[str] | None) -> None:
 def _defused(frames: Iterable[pl.DataFrame], added: list[str]) -> Iterator[pl.DataFrame]:
     """Names that covary put in cells are marked as text where a spreadsheet would run them."""
     for frame in frames:
-        labels = [name for name in added if isinstance(frame.schema[name], pl.Enum)]
-        for name in labels:
-            marked = {label: as_text(label) for label in frame[name].cat.get_categories()}
-            frame = frame.with_columns(frame[name].cast(pl.String).replace(marked))
+        for name, kind in frame.schema.items():
+            if name in added and isinstance(kind, pl.Enum):
+                marked = {label: as_text(label) for label in kind.categories}
+                frame = frame.with_columns(frame[name].cast(pl.String).replace(marked))
         yield frame
 
 
