@@ -9,7 +9,7 @@ import covary as cv
 
 
 def coupling(network, moved):
-    """Scales and shifts one coordinate by what a network makes of the other, so it can be undone."""
+    """Scales and shifts one coordinate by a function of the other, so that it can be undone."""
     mask = torch.eye(2)[moved]
 
     def amounts(points):

@@ -28,7 +28,7 @@ def test_every_way_to_state_a_table():
     assert cv.JointTable(CELLS).given({0: 2}).probabilities == pytest.approx([0.75, 0.2, 0.05])
 
 
-@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table, dict])
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pl.LazyFrame, pa.table, dict])
 def test_from_a_table(kind):
     rows = kind(
         {"a": ["y", "x", "y", None, "y"], "b": [2.0, 1, 1, 1, np.nan], "n": [1, 2, 5, 9, 9]}
@@ -96,7 +96,7 @@ def test_a_large_table_prints_briefly():
         (lambda: cv.JointTable([np.nan, 1]), "finite"),
         (lambda: cv.JointTable(CELLS[:2], OUTCOMES), r"shape \(2, 3\).*\(3, 3\)"),
         (lambda: cv.JointTable([0.5, 0.5], {"a": ["x", "x"]}), "Duplicate"),
-        (lambda: cv.JointTable.from_counts([0, 0]), "Nothing was counted"),
+        (lambda: cv.JointTable.from_counts([0, 0]), "counts sum to 0"),
         (lambda: cv.JointTable([1, 0], ["a"]).given(a=1), "a=1 has probability zero"),
         (lambda: cv.JointTable([1, 0], ["a"]).expectation("a", given="a")(1), "probability zero"),
         (lambda: DAY.given(weather="rany"), "Did you mean 'rainy'"),

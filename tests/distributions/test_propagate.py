@@ -76,6 +76,10 @@ def test_functions_of_a_scalar(function):
     assert y.mean == pytest.approx(math.sin(0.5) * math.exp(-0.005), rel=1e-7)
 
 
+def test_a_library_function_takes_the_whole_point():
+    assert cv.Gaussian({"a": 1, "b": 2}, sd=1).assign(y=np.sum)["y"].mean == pytest.approx(3)
+
+
 def test_units_do_not_matter():
     plain = BODY.assign(y=lambda weight, height: weight / height**2)
     scaled = (BODY * [1e-9, 1e12]).assign(y=lambda weight, height: weight / height**2)
@@ -121,6 +125,7 @@ def test_an_edge_of_the_domain_nearby_warns():
         (lambda weight: math.log(weight - 60), "no finite value at weight=49.2"),
         (lambda weight: np.sqrt(weight - 60), "no finite value at weight=49.2"),
         (lambda p: 2 * p, r"returns shape \(2,\)"),
+        (lambda wieght: math.exp(wieght), r"after variables \('weight', 'height'"),
         (lambda p: "tall", "must be real numbers"),
     ],
 )

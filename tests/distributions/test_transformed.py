@@ -103,6 +103,35 @@ def test_a_batch_of_parameters_draws_independently():
     np.testing.assert_allclose(t.sd, [[1], [2]])
 
 
+def test_a_map_that_disagrees_with_itself_warns():
+    for inverse, stretch, message in [
+        (np.sinh, lambda x: np.log(np.cosh(x)), r"inverse\(forward"),
+        (np.arcsinh, lambda x: -np.log(np.cosh(x)), "where it measures"),
+    ]:
+        with pytest.warns(cv.CovaryWarning, match=message):
+            cv.Transformed(G, Map(np.sinh, inverse, stretch, elementwise=True))
+    tanh = Map(np.tanh, np.arctanh, lambda x: -2 * np.log(np.cosh(x)), elementwise=True)
+    assert cv.Transformed(cv.Gaussian(25, sd=1), tanh).median == 1
+
+
+def test_extreme_maps():
+    assert cv.Transformed(cv.Gaussian(0, sd=12), "exp").sd == pytest.approx(math.exp(144))
+    assert np.isnan(cv.Transformed(cv.Gaussian(0, sd=17), "exp").sd)
+    saturated = cv.Transformed(cv.Gaussian(-50, sd=1), "sigmoid", affine(-1, 1))
+    assert saturated.cdf([-1, 0.5, 1, 2]).tolist() == [0, 0, 1, 1]
+
+
+def test_a_scalar_gaussian_takes_a_batch_of_parameters():
+    scaled = cv.Transformed(cv.Gaussian(0, sd=1), affine([1, 2]))
+    assert scaled.pdf(1) == pytest.approx(stats.norm(0, [1, 2]).pdf(1))
+
+
+def test_many_rows_score_as_few_do():
+    y = MIXED.sample((2, 70_000), rng=0)
+    y[1, -1, 0], y[1, -2, 0] = -1, np.nan
+    np.testing.assert_allclose(MIXED.logpdf(y)[:, -9:], MIXED.logpdf(y[:, -9:]))
+
+
 def test_pickling():
     assert pickle.loads(pickle.dumps(MIXED)).logpdf([1, 1, 1]) == MIXED.logpdf([1, 1, 1])
 
@@ -131,7 +160,7 @@ def test_refusals(attempt, message):
 
 
 def build(xp, mean, k):
-    g = cv.Gaussian(mean, sd=[1, 2], corr=0.3)
+    g = cv.Gaussian(mean, sd=[1, 2])
     return cv.Transformed(g, Map(*shear(xp), k), affine(k, 1), {0: "exp"})
 
 

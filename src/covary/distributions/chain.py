@@ -1,17 +1,20 @@
 """A chain of maps, each bound to the variables that it acts on."""
 
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, library, namespace
 from covary.distributions import labelled, maps
+from covary.distributions.gaussian import Gaussian, belief_of
 from covary.distributions.maps import Map
 from covary.distributions.names import Names, locate, unknown
-from covary.errors import CovaryError
+from covary.errors import CovaryError, CovaryWarning
 
+MOST_AUDITED = 100  # variables: the audit builds the whole Jacobian
 _NAMED = {"exp": maps.exp, "sigmoid": maps.sigmoid}
 
 
@@ -19,17 +22,17 @@ class Step(NamedTuple):
     """A map, and the positions of its variables."""
 
     map: Map
-    index: tuple[int, ...]
+    places: tuple[int, ...]
 
     def move(self, function: Callable[..., Array], points: Array) -> Array:
         """The points, with this step's variables sent through its ``forward`` or ``inverse``."""
         moved = self._call(function, points)
-        labelled.check_shape(moved, (len(self.index),), f"The result of the map {self.map!r}")
+        labelled.check_shape(moved, (len(self.places),), f"The result of the map {self.map!r}")
         return self._place(moved, points)
 
     def log_stretch(self, x: Array) -> Array:
         """Each variable's log stretch, ``(..., d)``. Those of a joint map share theirs equally."""
-        stretch, count = self._call(self.map.log_stretch, x), len(self.index)
+        stretch, count = self._call(self.map.log_stretch, x), len(self.places)
         if not self.map.elementwise:
             if stretch.ndim >= x.ndim:
                 raise CovaryError(
@@ -44,10 +47,10 @@ class Step(NamedTuple):
         """The parameters, with these batch axes on those that follow the variables."""
         if not (shape and self.map.elementwise):
             return self.map.parameters
-        return tuple(p + arrays.zeros((*shape, len(self.index)), p) for p in self.map.parameters)
+        return tuple(p + arrays.zeros((*shape, len(self.places)), p) for p in self.map.parameters)
 
     def _call(self, function: Callable[..., Array], points: Array) -> Array:
-        own = points if self._is_whole(points) else arrays.take(points, self.index, -1)
+        own = points if self._is_whole(points) else arrays.take(points, self.places, -1)
         with np.errstate(all="ignore"):  # NaN is how an inverse says that a point is out of reach
             result = function(own, *self.map.parameters)
         return arrays.as_floats(result, f"The result of the map {self.map!r}", points)
@@ -56,31 +59,34 @@ class Step(NamedTuple):
         if self._is_whole(others):
             return own
         source = np.arange(size := others.shape[-1])
-        source[list(self.index)] = range(size, size + len(self.index))
+        source[list(self.places)] = range(size, size + len(self.places))
         return arrays.take(arrays.join([others, own], -1, core=1), source, -1)
 
     def _is_whole(self, points: Array) -> bool:
-        return self.index == tuple(range(points.shape[-1]))
+        return self.places == tuple(range(points.shape[-1]))
 
 
 Chain = tuple[Step, ...]
 
 
-def bind(stated: Any, names: Names, index: Sequence[int], like: Array) -> Iterator[Step]:
+def bind(stated: Any, gaussian: Gaussian, index: Sequence[int]) -> Iterator[Step]:
     """The steps that a map, its name, a list of maps or a mapping from variables stands for."""
+    names = gaussian.names
     if isinstance(stated, list | tuple):
         for each in stated:
-            yield from bind(each, names, index, like)
+            yield from bind(each, gaussian, index)
     elif isinstance(stated, Mapping):
         for key, each in stated.items():
             own = labelled.locate_once(names, [key] if key in names else key)
-            yield from bind(each, names, own, like)
+            yield from bind(each, gaussian, own)
+    elif stated is np.exp:
+        yield Step(maps.exp, tuple(index))
     elif isinstance(stated, str):
         if stated not in _NAMED:
             raise unknown(stated, tuple(_NAMED), "map")
         yield Step(_NAMED[stated], tuple(index))
     elif isinstance(stated, Map):
-        yield Step(_settle(stated, tuple(names[i] for i in index), like), tuple(index))
+        yield Step(_settle(stated, tuple(names[i] for i in index), gaussian), tuple(index))
     else:
         raise CovaryError(
             f"{stated!r} is not a map. Use 'exp', 'sigmoid', maps.affine(...), or "
@@ -88,10 +94,13 @@ def bind(stated: Any, names: Names, index: Sequence[int], like: Array) -> Iterat
         )
 
 
-def _settle(stated: Map, names: Names, like: Array) -> Map:
-    """The map with its own copy of its parameters, lined up with the variables if they follow them."""
+def _settle(stated: Map, names: Names, gaussian: Gaussian) -> Map:
+    """The map with a copy of its parameters, lined up with the variables if they follow them."""
     what, parameters = f"A parameter of the map {stated!r}", stated.parameters
-    if stated.elementwise:
+    like = belief_of(gaussian).mean
+    if stated.elementwise and gaussian._scalar:
+        parameters = tuple(gaussian._points(each, what) for each in parameters)
+    elif stated.elementwise:
         parameters = tuple(labelled.vector(each, names, what, like) for each in parameters)
     elif maps.mixes_linearly(stated):
         matrix, shift = parameters
@@ -132,3 +141,32 @@ def pull_back(chain: Chain, y: Array) -> tuple[Array, Array]:
         with np.errstate(invalid="ignore"):
             stretch = stretch + step.log_stretch(y)
     return y, stretch
+
+
+def audit(chain: Chain, mean: np.ndarray, sd: np.ndarray) -> None:
+    """Warn if the inverse or the log stretch disagrees with ``forward``, at one typical point."""
+    own = not all(maps.is_built_in(step.map) for step in chain)
+    if not (own and len(mean) <= MOST_AUDITED and (sd > 0).all()):
+        return
+    x = mean + sd * np.linspace(0.3, 0.4, len(mean))  # off centre, where maps often have a kink
+    steps = np.diag(sd / 1000)
+    y, ahead, behind = (forward(chain, x + offset) for offset in (0, steps, -steps))
+    resolved = tolerances.support(arrays.epsilon(y)) * abs(y)
+    if not (np.isfinite(ahead + behind).all() and (abs(ahead - behind).max(0) > resolved).all()):
+        return  # the map is too steep or too flat here for differences to say anything
+    back, stretch = pull_back(chain, y)
+    measured = np.linalg.slogdet((ahead - behind) / (2 * steps.diagonal()[:, None]))[1]
+    if not (abs(back - x) < sd / 100).all():
+        fault = f"inverse(forward(x)) is {back} at x = {x}"
+    elif not abs(stretch.sum() - measured) < 0.02:
+        fault = (
+            f"log_stretch(x) is {stretch.sum():.4g} at x = {x}, where it measures {measured:.4g}"
+        )
+    else:
+        return
+    warnings.warn(
+        f"A Map disagrees with itself, so the density is wrong: {fault}. inverse must undo "
+        "forward, and log_stretch(x) is log |det| of forward's derivative.",
+        CovaryWarning,
+        stacklevel=3,
+    )

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 class PrincipalAxes:
     """The eigenvalues and eigenvectors of a covariance, largest first.
 
-    ``directions[k]`` is the unit vector of axis ``k``, signed so that its largest entry is positive.
+    ``directions[k]`` is the unit vector of axis ``k``, whose largest entry is positive.
     """
 
     names: tuple[Hashable, ...]
@@ -41,7 +41,7 @@ class PrincipalAxes:
             arrays.permute(factor, order, -2).mT, full_matrices=False
         )
         directions = arrays.permute_columns(directions, xp.argsort(order, axis=-1))
-        # Among entries that tie, as in every 2 x 2 correlation, the first decides and not round-off.
+        # Among entries that tie, as in every 2 x 2 correlation, the first decides the sign.
         index = arrays.cast(arrays.arange(belief.size, sds), sds)
         bias = 1 - tolerances.support(belief.eps) * index / belief.size
         largest = xp.argmax(abs(directions) * bias, axis=-1, keepdims=True)
@@ -55,7 +55,7 @@ class PrincipalAxes:
         return self.variances / arrays.nonzero(arrays.total(self.variances))[..., None]
 
     def project(self, x: Any, count: int | None = None) -> Array:
-        """The coordinates of each point along the first ``count`` axes: its principal components."""
+        """Each point's coordinates along the first ``count`` axes: its principal components."""
         size = len(self.names)
         if count is not None and not (isinstance(count, int | np.integer) and 0 <= count <= size):
             raise CovaryError(f"count is {count!r}, but there are {size} axes to keep.")
@@ -72,7 +72,7 @@ class PrincipalAxes:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ellipsoid:
-    """The points within Mahalanobis distance ``radius`` of a Gaussian's mean, which hold ``mass``."""
+    """The points within Mahalanobis distance ``radius`` of the mean, which hold ``mass``."""
 
     _gaussian: "Gaussian"
     radius: Array

@@ -8,8 +8,11 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, certainly, library, namespace
-from covary.distributions.names import Names, is_unnamed, locate, unknown
+from covary.distributions.names import Names, is_unnamed, listing, locate, unknown
 from covary.errors import CovaryError
+
+# The parameters of their functions do not mean variables: np.sum(a) is not about a variable "a".
+LIBRARIES = ("jax", "math", "numpy", "scipy", "torch")
 
 
 class Point(np.lib.mixins.NDArrayOperatorsMixin):
@@ -34,11 +37,14 @@ class Point(np.lib.mixins.NDArrayOperatorsMixin):
         return len(self._names)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._values)
+        yield from self._values
 
     def __float__(self) -> float:
-        (value,) = self._values
-        return float(value)
+        if len(self) > 1:
+            raise CovaryError(
+                f"The function takes a whole point for one number. {_advice(self._names)}"
+            )
+        return float(self._values[0])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._values, dtype=dtype, copy=copy)
@@ -94,7 +100,7 @@ class Formula:
         if tuple(stacked.shape[1:]) not in ((), (1,)):
             raise CovaryError(
                 f"The function for {self.label!r} returns shape {tuple(stacked.shape[1:])}, but a "
-                "variable is one number. Assign each entry a name of its own."
+                f"variable is one number. {_advice(self.names)}"
             )
         return namespace(rows).reshape(stacked, (-1,))
 
@@ -116,12 +122,18 @@ class Formula:
 
 def _parameters(function: Callable[..., Any], names: Names) -> list[inspect.Parameter]:
     """The parameters that need a value, or that are named after a variable."""
+    if str(getattr(function, "__module__", "")).partition(".")[0] in LIBRARIES:
+        return []
     try:
         declared = inspect.signature(function).parameters.values()
     except ValueError:  # some built-in functions declare none
         return []
     single = (p for p in declared if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD))
     return [p for p in single if p.default is p.empty or p.name in names]
+
+
+def _advice(names: Names) -> str:
+    return f"Name its parameters after variables ({listing(names)}), or index the point: p[name]."
 
 
 def _is_domain_error(error: ValueError) -> bool:

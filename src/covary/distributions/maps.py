@@ -139,3 +139,7 @@ def _matrix_stretch(x: Array, matrix: Array, shift: Array) -> Array:
 def mixes_linearly(stated: Map) -> bool:
     """Whether this is ``affine(matrix=...)``, whose parameters follow the variables."""
     return stated.forward is _matrix
+
+
+def is_built_in(stated: Map) -> bool:
+    return stated.forward in (_exp, _sigmoid, _affine, _matrix)

@@ -83,8 +83,8 @@ def _refuse_undefined(formula: Formula, points: Array, values: Array) -> None:
             f"{name}={x:.6g}" for name, x in zip(formula.names[:8], point, strict=False)
         )
         raise CovaryError(
-            f"The function for {formula.label!r} has no finite value at {where}, where the Gaussian "
-            "is likely to be. For a variable that must stay positive, model its logarithm."
+            f"The function for {formula.label!r} has no finite value at {where}, where the "
+            "Gaussian is likely to be. If a variable must stay positive, model its logarithm."
         )
 
 

@@ -29,7 +29,7 @@ class Moments(NamedTuple):
 def propagate(
     function: Callable[[Array], Array], mean: Array, factor: Array, pairs: bool = True
 ) -> Moments:
-    """The moments of ``function(mean + factor @ z)``, which maps ``(..., n, d)`` to ``(..., n, m)``.
+    """The moments of ``function(mean + factor @ z)``. It maps ``(..., n, d)`` to ``(..., n, m)``.
 
     >>> square = propagate(np.square, np.zeros(1), np.eye(1))
     >>> print(square.mean.round(9), (square.curved**2).round(9))

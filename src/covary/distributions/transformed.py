@@ -1,5 +1,6 @@
 """A Gaussian pushed through invertible maps."""
 
+import math
 from collections.abc import Hashable
 from functools import cache
 from statistics import NormalDist
@@ -7,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary import kernels
+from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, certainly, detach, library, namespace, possibly, to_numpy
-from covary.distributions import chain, labelled
+from covary.distributions import chain
 from covary.distributions.chain import Chain, Step
 from covary.distributions.gaussian import Gaussian, belief_of, evidence, from_belief
 from covary.distributions.maps import Map
@@ -19,6 +21,8 @@ from covary.errors import CovaryError
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
+
+STEP = 0.125  # sds between the nodes that give means and sds
 
 
 class Transformed:
@@ -39,14 +43,16 @@ class Transformed:
     def __init__(self, gaussian: "Gaussian | Transformed", *maps: Any) -> None:
         before: Chain = ()
         if isinstance(gaussian, Transformed):
-            gaussian, before = gaussian._gaussian, gaussian._chain
+            before, gaussian = gaussian._chain, gaussian._gaussian
         if not isinstance(gaussian, Gaussian):
             raise CovaryError(f"Transformed needs a Gaussian, not {type(gaussian).__name__}.")
-        names, like = gaussian.names, belief_of(gaussian).mean
+        like = belief_of(gaussian).mean
         self._gaussian = gaussian
-        self._chain = (*before, *chain.bind(maps, names, range(len(names)), like))
+        self._chain = (*before, *chain.bind(maps, gaussian, range(len(gaussian.names))))
         if library(like) == "jax":
             _register_pytree()
+        elif library(like) == "numpy" and not self.batch_shape:
+            chain.audit(self._chain, like, belief_of(gaussian).sd())
 
     @property
     def gaussian(self) -> Gaussian:
@@ -85,18 +91,11 @@ class Transformed:
         [-0.9189    -inf]
         """
         y = self._gaussian._points(y, "y")
-        xp, (x, stretch) = namespace(y), chain.pull_back(self._chain, y)
-        if not possibly(lost := ~xp.isfinite(x)):
-            return self._log_density(x, stretch)
-        holes = xp.isnan(y)
-        if certainly(holes):
-            self._need_elementwise("density for a point with holes")
-        if not self._is_elementwise():
-            lost = xp.any(lost, axis=-1, keepdims=True)
-        # Go back again from a harmless point, since even an unused NaN would spoil the gradients.
-        x, stretch = chain.pull_back(self._chain, xp.where(lost, detach(self._center()), y))
-        density = self._log_density(arrays.poison(holes, x), arrays.keep(~holes, stretch))
-        return arrays.plain(xp.where(xp.any(lost & ~holes, axis=-1), -np.inf, density))
+        if type(y) is not np.ndarray or y.size < 4 * kernels.LARGE or self.batch_shape:
+            return self._score(y)
+        rows = y.reshape(-1, y.shape[-1])  # a few at a time, lest each map make a copy of them all
+        parts = np.array_split(rows, min(y.size // (2 * kernels.LARGE), len(rows)))
+        return np.concatenate([self._score(part) for part in parts]).reshape(y.shape[:-1])
 
     def pdf(self, y: Any) -> Array:
         """The density at each point: ``exp(logpdf(y))``."""
@@ -143,7 +142,7 @@ class Transformed:
 
     @property
     def mean(self) -> Array:
-        """Each variable's mean, by quadrature."""
+        """Each variable's mean, by quadrature: NaN if the tails are too heavy for it."""
         return self._gaussian._unpack(self._moments()[0])
 
     @property
@@ -163,14 +162,15 @@ class Transformed:
         from covary.distributions.box import probability
 
         self._need_elementwise("probability of a box")
-        like, center = belief_of(self._gaussian).mean, self._center()
-        nudged = chain.pull_back(self._chain, center)[0] + 1 + abs(like)
-        downhill = to_numpy(chain.forward(self._chain, nudged) < center)
+        like, center = belief_of(self._gaussian).mean, to_numpy(self._center())
+        ahead, behind = (
+            chain.forward(self._chain, like + side * (1 + abs(like))) for side in (1, -1)
+        )
         ends = []
         for y in probability.read_box(self._gaussian, lower, upper):
             x = to_numpy(chain.inverse(self._chain, arrays.constant(y, like)))
-            beyond = np.where((y > to_numpy(center)) != downhill, np.inf, -np.inf)
-            ends.append(np.where(np.isfinite(x) & np.isfinite(y), x, beyond))
+            beyond = np.where((y > center) != to_numpy(ahead < behind), np.inf, -np.inf)
+            ends.append(np.where(np.isnan(x) | np.isinf(y), beyond, x))
         return probability.of_box(self._gaussian, np.minimum(*ends), np.maximum(*ends), rtol)
 
     def cdf(self, y: Any, *, rtol: float = 1e-3) -> Array:
@@ -181,11 +181,28 @@ class Transformed:
         steps = (f"{each!r} of {listing(self.names[i] for i in on)}" for each, on in self._chain)
         return f"Transformed by {', then '.join(steps) or 'no map'}, from this {self._gaussian!r}"
 
+    def _score(self, y: Array) -> Array:
+        xp, (x, stretch) = namespace(y), chain.pull_back(self._chain, y)
+        if not possibly(lost := ~xp.isfinite(x)):
+            return self._log_density(x, stretch)
+        holes = xp.isnan(y)
+        if certainly(holes):
+            self._need_elementwise("density for a point with holes")
+        if not self._is_elementwise():
+            lost = xp.any(lost, axis=-1, keepdims=True)
+        # Go back again from a harmless point, since even an unused NaN would spoil the gradients.
+        x, stretch = chain.pull_back(self._chain, xp.where(lost, detach(self._center()), y))
+        density = self._log_density(arrays.poison(holes, x), arrays.keep(~holes, stretch))
+        return arrays.plain(xp.where(xp.any(lost & ~holes, axis=-1), -np.inf, density))
+
     def _log_density(self, x: Array, stretch: Array) -> Array:
-        gaussian = from_belief(belief_of(self._gaussian), self.names)
+        gaussian = self._gaussian
+        if gaussian._scalar:
+            gaussian = from_belief(belief_of(gaussian), self.names)
         singular = arrays.as_floats(gaussian.rank, "rank", x) < len(self.names)
         if not certainly(singular):
-            return arrays.plain(arrays.poison(singular, gaussian.logpdf(x) - arrays.total(stretch)))
+            total = stretch @ (arrays.zeros(stretch.shape[-1:], stretch) + 1)  # quicker than a sum
+            return arrays.plain(arrays.poison(singular, gaussian.logpdf(x) - total))
         # Only the stretch within the support counts, and the maps' tangent at x has just that.
         self._need_elementwise("density from a singular Gaussian")
         slopes = namespace(x).exp(stretch)
@@ -203,14 +220,23 @@ class Transformed:
 
     def _moments(self) -> tuple[Array, Array]:
         """Means and sds by the trapezoid rule, whose error falls geometrically under a Gaussian."""
-        center, nodes = self._at(np.zeros(()), "mean or sd"), np.linspace(-16, 16, 321)
-        xp, first, second = namespace(center), 0.0, 0.0
-        for z in np.array_split(nodes, min(1 + np.prod(center.shape, dtype=int) // 1000, 321)):
-            roots = np.sqrt(0.1 / np.sqrt(2 * np.pi)) * np.exp(-z * z / 4)
+        center = self._at(np.zeros(()), "mean or sd")
+        xp, eps, first, second = namespace(center), arrays.epsilon(center), 0.0, 0.0
+        reach = 38 if eps == arrays.DOUBLE else 13  # sds, at which the density underflows
+        nodes = np.arange(-reach, reach + STEP, STEP)
+
+        def terms(z: np.ndarray) -> tuple[Array, Array]:
+            roots = np.sqrt(STEP / np.sqrt(2 * np.pi)) * np.exp(-z * z / 4)
             root = _lead(arrays.constant(roots, center), center.ndim)
             rises = root * (self._at(z, "mean or sd") - center)
-            first, second = first + xp.sum(root * rises, axis=0), second + xp.sum(rises**2, axis=0)
-        return center + first, arrays.root(second - first * first)
+            return xp.sum(root * rises, axis=0), xp.sum(rises * rises, axis=0)
+
+        with np.errstate(all="ignore"):
+            for z in np.array_split(nodes, min(1 + math.prod(center.shape) // 500, len(nodes))):
+                first, second = (sum(pair) for pair in zip((first, second), terms(z), strict=True))
+            cut_short = terms(nodes[[0, -1]])[1] > tolerances.validity(eps) * second
+            moments = center + first, arrays.root(second - first * first)
+        return arrays.poison(cut_short, moments[0]), arrays.poison(cut_short, moments[1])
 
     def _part(self, gaussian: Gaussian) -> "Transformed":
         return _assemble(gaussian, chain.select(self._chain, locate(self.names, gaussian.names)))
@@ -244,7 +270,7 @@ def _register_pytree() -> None:
     def flatten(whole: Transformed) -> tuple[Any, Any]:
         maps = [step.map for step in whole._chain]
         static = [(m.forward, m.inverse, m.log_stretch, m.elementwise) for m in maps]
-        indices = [step.index for step in whole._chain]
+        indices = [step.places for step in whole._chain]
         # Every leaf needs the batch axes for vmap, but JAX may have put anything in the leaves.
         shape = () if "unflattened" in whole._gaussian._known else whole._gaussian.batch_shape
         parameters = [step.batched(shape) for step in whole._chain]

@@ -28,15 +28,15 @@ def tables() -> tuple[np.ndarray, np.ndarray]:
 def _fit(function: Callable[[np.ndarray], np.ndarray], edges: np.ndarray) -> np.ndarray:
     nodes = (np.polynomial.chebyshev.chebpts1(TERMS) + 1) / 2
     values = function(edges[:-1] + np.diff(edges) * nodes[:, None])
-    return np.ascontiguousarray(np.linalg.solve(np.vander(nodes), values).T)
+    return np.linalg.solve(np.vander(nodes), values).T.ravel()
 
 
 @kernel
 def _read(table: np.ndarray, cell: int, within: float) -> float:
-    row = np.uint64(cell)  # unsigned, which spares the test for a negative index
-    value = table[row, 0]
+    row = np.uint64(cell * TERMS)  # unsigned, which spares the test for a negative index
+    value = table[row]
     for term in range(1, TERMS):
-        value = value * within + table[row, term]
+        value = value * within + table[row + np.uint64(term)]
     return value  # type: ignore[no-any-return]
 
 
@@ -105,9 +105,11 @@ def _bound(
 ) -> None:
     """The interval that a stage's rows leave for each point."""
     shift = z[stage]
-    floor[:], ceiling[:] = -np.inf, np.inf
+    for i in range(TILE):
+        floor[i], ceiling[i] = -np.inf, np.inf
     for row in range(len(slopes)):
-        shift[:] = 0.0
+        for i in range(TILE):
+            shift[i] = 0.0
         for j in range(stage):
             slope, earlier = slopes[row, j], z[j]
             for i in range(TILE):

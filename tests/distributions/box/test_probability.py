@@ -208,7 +208,7 @@ def test_names_and_units_do_not_matter():
     assert p.log == pytest.approx(g.prob([0.5, -INF, 2, -INF], [INF, INF, INF, 5]).log, abs=1e-12)
     moved = (g * {"a": 1e-9, "c": -1e9})[["d", "c", "a"]]
     assert moved.prob({"a": 0.5e-9}, {"c": -2e9, "d": 5}).log == pytest.approx(p.log, abs=1e-9)
-    assert g.prob().value == 1
+    assert g.prob().value == g.prob({"a": None}, [None] * 4).value == 1
     assert g.prob(-1e300, {"a": 1}).value == pytest.approx(0.5)
 
 
@@ -224,7 +224,8 @@ def test_a_batch_equals_a_loop(size):
 
 
 def test_a_scalar_gaussian_works_element_by_element():
-    np.testing.assert_allclose(cv.Gaussian(1, sd=2).cdf([0, 1, 5]), stats.norm.cdf([0, 1, 5], 1, 2))
+    x = np.linspace(-40, 9, 20_000)
+    np.testing.assert_allclose(cv.Gaussian(1, sd=2).cdf(x), stats.norm.cdf(x, 1, 2), rtol=1e-12)
 
 
 def test_only_bounded_variables_count():

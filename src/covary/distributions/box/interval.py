@@ -39,6 +39,8 @@ class Interval(NamedTuple):
         """The log probability of each interval."""
         low, high = np.minimum(self.low, -self.high), np.minimum(self.high, -self.low)
         top = log_ndtr(high)
+        if (low == -np.inf).all():
+            return np.asarray(top)
         mass = top + np.log1p(-np.exp(log_ndtr(low) - top))
         if (thin := self.width * (1 - low) < THIN).any():
             m2, w2 = (high - self.width / 2) ** 2, self.width**2
@@ -55,7 +57,7 @@ class Interval(NamedTuple):
         return np.where(log_mass > -np.inf, np.where(upper, -point, point), 0.0)
 
     def draw(self, u: np.ndarray, bounded_below: bool) -> tuple[np.ndarray, np.ndarray]:
-        """``quantile`` and ``log_mass``, several times faster where plain CDFs keep their digits."""
+        """``quantile`` and ``log_mass``, much faster where plain CDFs keep their digits."""
         mass = top = ndtr(self.high)
         if bounded_below:
             mass = top - (bottom := ndtr(self.low))

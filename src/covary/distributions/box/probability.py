@@ -11,17 +11,18 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import library, to_numpy
 from covary.algebra.belief import Belief, marginal
-from covary.distributions import labelled
+from covary.distributions import frames, labelled
 from covary.distributions.box import plane
 from covary.distributions.box.integrate import estimates
 from covary.distributions.box.interval import Interval
 from covary.distributions.box.plan import plan
 from covary.distributions.gaussian.state import State, belief_of
+from covary.distributions.names import is_unnamed
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError, CovaryWarning
 
 MOST_LINKED = 500  # bounded variables that are correlated with each other
-RECTANGLES = 512  # at a time
+BOXES, RECTANGLES = 2**14, 2**9  # at a time, which bounds the memory
 FAR = 1e100  # sds: a bound further out would overflow when squared, and is as good as infinite
 
 Estimate = tuple[np.ndarray, np.ndarray]  # log probabilities, and their relative errors
@@ -75,13 +76,17 @@ def _read(gaussian: State, bound: Any, what: str, open_side: float) -> np.ndarra
     names = gaussian._names
     if bound is None:
         return np.full(len(names), open_side)
+    if isinstance(bound, Mapping):
+        bound = {name: open_side if end is None else end for name, end in bound.items()}
+    elif isinstance(bound, list | tuple):
+        bound = [open_side if end is None else end for end in bound]
     if isinstance(bound, Mapping) or (labelled.is_series(bound) and not gaussian._scalar):
-        if labelled.is_series(bound) and labelled.is_unnamed(tuple(bound.index)):
+        if labelled.is_series(bound) and is_unnamed(tuple(bound.index)):
             return _read(gaussian, bound.to_numpy(), what, open_side)
         labels, values = labelled.read(bound, what, None)
         index = labelled.locate_once(names, labels)
         return np.asarray(arrays.scatter(_on_host(values), index, len(names), open_side))
-    if labelled.frames.is_frame(bound):
+    if frames.is_frame(bound):
         return np.asarray(labelled.points(bound, names, np.empty(0), what))
     values = _on_host(arrays.as_floats(bound, what))
     if gaussian._scalar or not values.ndim:
@@ -98,19 +103,26 @@ def of_box(gaussian: State, lower: np.ndarray, upper: np.ndarray, rtol: float) -
     """The probability of a box that ``read_box`` has checked."""
     check_level(rtol, "rtol")
     lower, upper = np.broadcast_arrays(lower, upper)
-    bounded = np.flatnonzero(_in_any((lower > -np.inf) | (upper < np.inf)))
+    bounded = np.flatnonzero(_in_any((lower > -np.inf) | (upper < np.inf))).tolist()
     belief = belief_of(gaussian)
     shape = np.broadcast_shapes(belief.batch_shape, lower.shape[:-1])
-    if not len(bounded) or not math.prod(shape):
+    if not bounded or not math.prod(shape):
         return Probability(np.zeros(shape)[()], np.zeros(shape)[()])
     if len(bounded) < belief.size:
         names = [gaussian._names[i] for i in bounded]
-        gaussian = State._from_belief(marginal(belief, bounded.tolist()), names)
+        gaussian = State._from_belief(marginal(belief, bounded), names)
     belief = Belief._make(_on_host(a) if library(a) else a for a in gaussian._proper("probability"))
 
+    log, error = np.empty(shape), np.empty(shape)
+    shared = shape and not belief.batch_shape
+    chunks: list[Any] = (
+        [slice(i, i + BOXES) for i in range(0, shape[0], BOXES)] if shared else [...]
+    )
     with np.errstate(all="ignore"):  # infinite bounds and logs of zero are ordinary here
-        rows, box = _standardize(belief, lower[..., bounded], upper[..., bounded], shape)
-        log, error = _product(rows, box, rtol, belief.eps)
+        for own in chunks:
+            ends = lower[own][..., bounded], upper[own][..., bounded]
+            found = _product(*_standardize(belief, *ends, log[own].shape), rtol, belief.eps)
+            log[own], error[own] = (part.reshape(log[own].shape) for part in found)
     if (error > rtol).any():
         warnings.warn(
             f"The probability did not reach rtol={rtol:g} within the work allowed: its relative "
@@ -119,7 +131,7 @@ def of_box(gaussian: State, lower: np.ndarray, upper: np.ndarray, rtol: float) -
             stacklevel=3,
         )
     error = error + tolerances.rounding(arrays.DOUBLE) * np.where(log > -np.inf, 1 - log, 0)
-    return Probability(np.minimum(log, 0).reshape(shape)[()], error.reshape(shape)[()])
+    return Probability(np.minimum(log, 0)[()], error[()])
 
 
 def _in_any(mask: np.ndarray) -> np.ndarray:
@@ -236,4 +248,4 @@ def _room(rows: np.ndarray, box: Interval) -> float:
     finite, free = np.isfinite(limits), rows.shape[1]
     bounds = [(None, None)] * free + [(None, 1)]
     found = linprog([0] * free + [-1], sides[finite], limits[finite], bounds=bounds)
-    return float(-found.fun) if found.success else math.inf
+    return math.inf if found.x is None else float(found.x[-1])

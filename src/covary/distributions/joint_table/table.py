@@ -1,23 +1,18 @@
 """A discrete joint distribution, with the verbs of a Gaussian."""
 
-import inspect
-import itertools
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.distributions import outcomes as stating
+from covary.distributions.joint_table import outcomes as stating
+from covary.distributions.joint_table import printing, quantities
+from covary.distributions.joint_table.outcomes import Outcomes
 from covary.distributions.labelled import locate_once
 from covary.distributions.names import as_list, is_label, listing
-from covary.distributions.outcomes import Outcomes
-from covary.distributions.summary import text_table
 from covary.errors import CovaryError
-
-SHOWN = 24  # rows of a printed table, and twice its columns
 
 
 class JointTable:
@@ -53,14 +48,14 @@ class JointTable:
 
     @classmethod
     def from_table(cls, table: Any, columns: Any = None, *, weights: Hashable = None) -> Self:
-        """The share of rows with each combination of values. ``weights`` names a column of counts."""
+        """The share of rows with each combination of values. ``weights`` names a count column."""
         return object.__new__(cls)._hold(*stating.tally(table, columns, weights))
 
     def _hold(
         self, cells: Any, outcomes: Outcomes, notes: tuple[str, ...] = (), scalar: bool = False
     ) -> Self:
-        if not (total := cells.sum(dtype=float)) > 0:
-            raise CovaryError("Nothing was counted, so there are no probabilities. Check the data.")
+        if not 0 < (total := cells.sum(dtype=float)) < np.inf:
+            raise CovaryError(f"The counts sum to {total:g}, so they give no probabilities.")
         self._cells = np.asarray(np.divide(cells, total, dtype=float))
         self._cells.flags.writeable = False
         self._outcomes, self._notes, self._scalar = outcomes, notes, scalar
@@ -111,7 +106,7 @@ class JointTable:
         return float(self._restrict(_merge(event, keywords))[0].sum())
 
     def sample(self, n: int | None = None, rng: Any = None) -> Any:
-        """``n`` draws ``(n, d)`` of outcomes; without ``n``, one. ``rng`` is a seed or generator."""
+        """``n`` draws of outcomes, ``(n, d)``, or else one. ``rng`` is a seed or a generator."""
         try:
             drawn = np.random.default_rng(rng).choice(self._cells.size, n, p=self._cells.ravel())
         except (TypeError, ValueError) as cause:
@@ -135,7 +130,7 @@ class JointTable:
         return max(float(joint[possible] @ np.log(joint[possible] / product[possible])), 0.0)
 
     def independent(self, a: Any, b: Any, *, given: Any = ()) -> bool:
-        """Whether ``p(a, b) = p(a) p(b)`` up to round-off, at every value of the variables ``given``.
+        """Whether ``p(a, b) = p(a) p(b)`` up to round-off, whatever the variables ``given`` are.
 
         This asks about the table as it stands. It is not a significance test on counts.
         """
@@ -166,7 +161,7 @@ class JointTable:
         return float((self._cells * first * second).sum())
 
     def __repr__(self) -> str:
-        return "\n".join([text_table(_with_margins(self)), *self._notes])
+        return "\n".join([printing.with_margins(self._outcomes, self._cells), *self._notes])
 
     def _over(self, axes: list[int], cells: Any, scalar: bool = False) -> "JointTable":
         outcomes = {name: self._outcomes[name] for name in (self.names[axis] for axis in axes)}
@@ -199,22 +194,7 @@ class JointTable:
         return self._sum_to(first + second + known), self._sum_to(first + known) * second_given
 
     def _quantity(self, stated: Any) -> np.ndarray:
-        """A quantity's value in each cell, as an array that broadcasts against them."""
-        keys, function = _as_function(stated)
-        axes = sorted(set(places := [locate_once(self.names, [key])[0] for key in keys]))
-        possible = self._sum_to(axes) > 0
-        labels = [self._outcomes[self.names[axis]] for axis in axes]
-        cells = itertools.compress(itertools.product(*labels), possible.flat)
-        order = [axes.index(place) for place in places]
-        numbers = [function(*[cell[i] for i in order]) for cell in cells]
-        if strange := [x for x in numbers if not isinstance(x, Real | np.bool_) or x - x != 0]:
-            raise CovaryError(
-                f"A quantity of {listing(keys)} must be a finite number, not {strange[0]!r}. Score "
-                "the outcomes with {name: {outcome: score}}, or with a function."
-            )
-        values = np.zeros(possible.shape)
-        values[possible] = numbers
-        return values
+        return quantities.evaluate(stated, self._outcomes, self._sum_to)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -226,13 +206,11 @@ class ConditionalExpectation:
 
     def __call__(self, *outcomes: Any, **facts: Any) -> float:
         """The mean at these outcomes of the known variables, in order or by name."""
-        if len(outcomes) + len(facts) != len(names := self.known.names):
-            raise CovaryError(f"One outcome is needed for each of {listing(names)}.")
-        there = self.known.given(dict(zip(names, outcomes, strict=False)), **facts)
-        if there.names:
-            raise CovaryError(f"One outcome is needed for each of {listing(there.names)}.")
-        facts = {**dict(zip(names, outcomes, strict=False)), **facts}
-        index = (labels.index(facts[name]) for name, labels in self.known.outcomes.items())
+        known = self.known.outcomes
+        stated = _merge(dict(zip(known, outcomes, strict=False)), facts)
+        if len(outcomes) > len(known) or self.known.given(stated).names:
+            raise CovaryError(f"One outcome is needed for each of {listing(known)}.")
+        index = (labels.index(stated[name]) for name, labels in known.items())
         return float(self.values[tuple(index)])
 
     @property
@@ -249,13 +227,8 @@ class ConditionalExpectation:
         return float(np.nansum(self.known.probabilities * self.values))
 
     def __repr__(self) -> str:
-        rows = [[*map(str, self.known.names), "probability", "expectation"]]
-        cells = itertools.product(*self.known.outcomes.values())
-        for cell, *numbers in zip(
-            cells, self.known.probabilities.flat, self.values.flat[:SHOWN], strict=False
-        ):
-            rows.append([*map(str, cell), *_figures(numbers)])
-        return text_table(rows) + "\n..." * (self.values.size > SHOWN)
+        columns = {"probability": self.known.probabilities, "expectation": self.values}
+        return printing.by_outcome(self.known.outcomes, columns)
 
 
 def _merge(facts: Any, keywords: dict[str, Any]) -> dict[Hashable, Any]:
@@ -265,46 +238,3 @@ def _merge(facts: Any, keywords: dict[str, Any]) -> dict[Hashable, Any]:
     if twice := [key for key in keywords if key in facts]:
         raise CovaryError(f"{listing(twice)} is given twice. State each fact once.")
     return {**facts, **keywords}
-
-
-def _as_function(quantity: Any) -> tuple[list[Any], Any]:
-    """The variables that a quantity depends on, and its value as a function of their outcomes."""
-    if callable(quantity):
-        declared = inspect.signature(quantity).parameters.values()
-        return [p.name for p in declared if p.default is p.empty], quantity
-    if not isinstance(quantity, Mapping):
-        return [quantity], lambda outcome: outcome
-    if len(quantity) != 1 or not isinstance(scores := next(iter(quantity.values())), Mapping):
-        raise CovaryError(
-            "Scores are for one named variable: {'mood': {'grumpy': -1, 'happy': 1}}."
-        )
-
-    def score(outcome: Hashable) -> Any:
-        if outcome not in scores:
-            raise CovaryError(f"The outcome {outcome!r} of {listing(quantity)} needs a score too.")
-        return scores[outcome]
-
-    return list(quantity), score
-
-
-def _with_margins(table: JointTable) -> list[list[str]]:
-    """The cells as text: the last variable across, the others down, and totals on both sides."""
-    if not table.names:
-        return [["no variables are left"]]
-    *down, across = table.outcomes.values()
-    cells, more = table.probabilities.reshape(-1, len(across)), ["..."] * (len(across) > SHOWN // 2)
-
-    def line(label: str, row: np.ndarray) -> list[str]:
-        return [label, *_figures(row[: SHOWN // 2]), *more, *_figures([row.sum()])]
-
-    corner = ", ".join(map(str, table.names[:-1])) + " \\ " * bool(down) + str(table.names[-1])
-    rows = [[corner, *map(str, across[: SHOWN // 2]), *more, "total"]]
-    if down:
-        labels = (", ".join(map(str, cell)) for cell in itertools.product(*down))
-        rows += map(line, labels, cells[:SHOWN])
-        rows += [["..."] * len(rows[0])] * (len(cells) > SHOWN)
-    return [*rows, line("total" if down else "probability", cells.sum(axis=0))]
-
-
-def _figures(numbers: Any) -> list[str]:
-    return [f"{number:z.4g}" for number in numbers]

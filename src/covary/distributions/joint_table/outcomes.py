@@ -46,7 +46,8 @@ def read_cells(cells: Any, variables: Any, what: str) -> tuple[np.ndarray, Outco
         outcomes = _name(variables, [range(size) for size in array.shape])
         if array.shape != (shape := tuple(map(len, outcomes.values()))):
             raise CovaryError(
-                f"{what} has shape {array.shape}, but the outcomes of {listing(outcomes)} need {shape}."
+                f"{what} has shape {array.shape}, but the outcomes of {listing(outcomes)} "
+                f"need {shape}."
             )
     if (bad := ~((array >= 0) & (array < np.inf))).any():
         where = arrays.first_true(bad)
@@ -120,7 +121,8 @@ def tally(table: Any, columns: Any, weights: Any) -> tuple[np.ndarray, Outcomes,
         table = _from_columns(table)
     if not frames.is_frame(table):
         raise CovaryError(f"A table or a mapping of columns is needed, not {type(table).__name__}.")
-    known, frame = frames.column_names(table), nw.from_native(table, eager_only=True)
+    frame = nw.from_native(table).lazy().collect()
+    known = frames.column_names(table := frame.to_native())
     columns = [name for name in known if name != weights] if columns is None else columns
     names = as_names([known[i] for i in locate(known, columns, "column")], "columns")
     if not names:
