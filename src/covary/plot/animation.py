@@ -1,0 +1,101 @@
+"""A slice that sweeps across a density."""
+
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from covary.distributions.gaussian import Gaussian
+from covary.distributions.names import locate
+from covary.errors import CovaryError
+from covary.plot import geometry, sides, solid
+from covary.plot.canvas import BLUE, ORANGE, Axes, MaybeAxes
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
+
+MOST_FRAMES = 1000
+_SWEEP, _MILLISECONDS = 2.2, 4000  # sds to either side, and the time there and back
+
+
+def animate_slices(
+    gaussian: Any, variable: Hashable = None, *, frames: int = 40, ax: MaybeAxes = None
+) -> "FuncAnimation":
+    """A slice moving over the contours, with its conditional density on the side.
+
+    The mean follows the regression line and the width never changes. ``variable`` is the one
+    that is given, by default the second. ``save`` writes the result as a GIF.
+    """
+    gaussian = geometry.drawable(gaussian, 2)
+    axis, values = _sweep(gaussian, variable, frames)
+    ax = sides.joint(gaussian, ax)
+    sides.trace_means(ax, gaussian, axis)
+    beside = sides.side(ax, 1 - axis)
+    ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+
+    def draw(value: float) -> list[Any]:
+        conditional = gaussian.given({gaussian.names[axis]: value})
+        marks = sides.cut(ax, axis, value, conditional, ORANGE)
+        marks += sides.draw_bells(beside, 1 - axis, [conditional], [ORANGE])
+        return [*marks, ax.text(0.03, 0.94, sides.fact(gaussian, axis, value), **_at(ax))]
+
+    return _animate(ax, draw, values)
+
+
+def animate_cut(
+    gaussian: Any, variable: Hashable = None, *, frames: int = 40, ax: MaybeAxes = None
+) -> "FuncAnimation":
+    """A plane moving through the surface. The face that it lays bare is a Gaussian's curve.
+
+    ``variable`` is the one that is given, by default the second. ``save`` writes a GIF.
+    """
+    gaussian = geometry.drawable(gaussian, 2)
+    axis, values = _sweep(gaussian, variable, frames)
+    stage, mesh = solid.stage(gaussian, ax), geometry.hill(gaussian, 20, 48)
+    stage.view_init(elev=26, azim=-66 if axis else -156)  # from where the variable is low
+    ends, top = stage.get_xlim() if axis else stage.get_ylim(), stage.get_zlim()[1]
+    rings = np.dstack([mesh, gaussian.pdf(mesh)])[1::2]
+
+    def draw(value: float) -> list[Any]:
+        behind = mesh.copy()
+        behind[..., axis] = np.maximum(mesh[..., axis], value)
+        marks = solid.draw_density(stage, gaussian, behind)
+        base = geometry.along(axis, value, np.array(ends)[[0, 1, 1, 0]])
+        pane = np.column_stack([base, [0, 0, top, top]])
+        style = {"facecolor": (ORANGE, 0.08), "edgecolor": (ORANGE, 0.5), "zorder": 2}
+        marks.append(solid.draw_sheet(stage, pane, **style))
+        face = geometry.bell(gaussian.given({gaussian.names[axis]: value})).x
+        marks += solid.draw_wall(stage, gaussian, geometry.along(axis, value, face), ORANGE)
+        for ring in np.where(rings[..., [axis]] <= value, rings, np.nan):
+            marks += stage.plot(*ring.T, color=BLUE, alpha=0.35, linewidth=0.6, zorder=4)
+        return [*marks, stage.text2D(0.03, 0.94, sides.fact(gaussian, axis, value), **_at(stage))]
+
+    return _animate(stage, draw, values)
+
+
+def _at(ax: Axes) -> dict[str, Any]:
+    return {"transform": ax.transAxes, "color": ORANGE, "in_layout": False}
+
+
+def _sweep(gaussian: Gaussian, variable: Hashable, frames: int) -> tuple[int, np.ndarray]:
+    """The axis that is cut, and its value in each frame."""
+    if not (isinstance(frames, int) and 2 <= frames <= MOST_FRAMES):
+        raise CovaryError(f"frames is {frames!r}, but must be a count from 2 to {MOST_FRAMES}.")
+    axis = 1 if variable is None else locate(gaussian.names, [variable])[0]
+    swing = np.sin(0.3 + 2 * np.pi * np.arange(frames) / frames)
+    return axis, gaussian.mean[axis] + _SWEEP * gaussian.sd[axis] * swing
+
+
+def _animate(ax: Any, draw: Callable[[float], list[Any]], values: np.ndarray) -> "FuncAnimation":
+    from matplotlib.animation import FuncAnimation
+
+    marks: list[Any] = []
+
+    def redraw(value: float) -> list[Any]:
+        for mark in marks:
+            mark.remove()
+        marks[:] = draw(value)
+        return marks
+
+    interval = min(_MILLISECONDS / len(values), 1000)
+    return FuncAnimation(ax.figure.figure, redraw, list(values), interval=interval)

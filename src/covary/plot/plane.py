@@ -1,0 +1,125 @@
+"""Gaussians of two variables, seen from above."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from covary.distributions.gaussian import Gaussian
+from covary.distributions.names import align
+from covary.plot import canvas, geometry
+from covary.plot.canvas import BLUE, GREEN, ORANGE, Axes, MaybeAxes
+
+MASSES = (0.25, 0.5, 0.75, 0.95)
+
+
+def ellipse(*gaussians: Any, mass: float = 0.95, ax: MaybeAxes = None) -> Axes:
+    """The ellipse that holds ``mass`` of each Gaussian. A mapping gives them labels.
+
+    >>> prior = Gaussian({"x": 0, "y": 0}, sd=[3, 2], corr=0.5)
+    >>> ellipse({"prior": prior, "posterior": prior.observe({"x": 2}, sd=1)})
+    <Axes: xlabel='x', ylabel='y'>
+    """
+    labels, subjects = zip(*canvas.labelled(gaussians), strict=True)
+    aligned = _aligned(subjects)
+    paths = [geometry.outline(each.ellipse(mass)) for each in aligned]
+    ax = canvas.axes(ax)
+    marks = [canvas.region(ax, path, canvas.color(i)) for i, path in enumerate(paths)]
+    for i, each in enumerate(aligned):
+        _center(ax, each, canvas.color(i))
+    if labels[0] is not None:
+        canvas.legend(ax, zip(marks, map(canvas.plain, labels), strict=True))
+    frame(ax, *aligned)
+    return ax
+
+
+def contours(gaussian: Any, masses: Sequence[float] = MASSES, *, ax: MaybeAxes = None) -> Axes:
+    """The contours of the density, each labelled with the probability inside it.
+
+    >>> contours(Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6))
+    <Axes: xlabel='weight', ylabel='height'>
+    """
+    gaussian = geometry.drawable(gaussian, 2)
+    ellipses = [gaussian.ellipse(mass) for mass in np.ravel(masses)]
+    ax = canvas.axes(ax)
+    shade(ax, gaussian, BLUE, masses)
+    for each in ellipses if gaussian.rank else ():
+        tip = geometry.diameters(each)[0, 1]
+        style: dict[str, Any] = {"ha": "left", "va": "bottom", "textcoords": "offset points"}
+        ax.annotate(canvas.percent(each.mass), tip, (1, 1), fontsize="xx-small", **style)
+    frame(ax, gaussian)
+    return ax
+
+
+def samples(gaussian: Any, n: int = 500, rng: Any = 0, *, ax: MaybeAxes = None) -> Axes:
+    """``n`` draws, with the 95% ellipse and its principal axes.
+
+    >>> samples(Gaussian([0, 0], cov=[[5, -2], [-2, 2]]))
+    <Axes: xlabel='0', ylabel='1'>
+    """
+    gaussian = geometry.drawable(gaussian, 2)
+    draws, edge = gaussian.sample(n, rng), gaussian.ellipse()
+    ax, principal, entries = canvas.axes(ax), gaussian.principal_axes(), []
+    canvas.region(ax, geometry.outline(edge), BLUE, fill=0.06, linewidth=1.2)
+    canvas.dots(ax, draws, BLUE)
+    for i, (rank, tint) in enumerate([("first", ORANGE), ("second", GREEN)]):
+        ends = geometry.diameters(edge)[i].T
+        (line,) = ax.plot(*ends, color=tint, linewidth=2.2, solid_capstyle="round")
+        sd, share = np.sqrt(principal.variances[i]), principal.explained[i]
+        entries.append((line, f"{rank} axis: sd {sd:.3g}, {share:.0%} of the variance"))
+    canvas.legend(ax, entries)
+    frame(ax, gaussian)
+    return ax
+
+
+def product(first: Any, second: Any, *, ax: MaybeAxes = None) -> Axes:
+    """Two densities, and their product: ``first.fuse(second)``.
+
+    >>> product(Gaussian([0, 0], sd=1, corr=0.7), Gaussian([0, 0], sd=1, corr=-0.5))
+    <Axes: xlabel='0', ylabel='1'>
+    """
+    first, second = _aligned([first, second])
+    fused = first.fuse(second)
+    ax = canvas.axes(ax)
+    marks = [
+        shade(ax, first, BLUE, (0.5, 0.95), fill=0.08),
+        shade(ax, second, ORANGE, (0.5, 0.95), fill=0.08),
+        shade(ax, fused, GREEN, (0.5, 0.95), fill=0.3, linewidth=1.8),
+    ]
+    canvas.legend(ax, zip(marks, ["first", "second", "product"], strict=True))
+    frame(ax, first, second)
+    return ax
+
+
+def shade(
+    ax: Axes,
+    gaussian: Gaussian,
+    tint: str,
+    masses: Sequence[float] = MASSES,
+    fill: float = 0.13,
+    linewidth: float = 0.9,
+) -> Any:
+    """Contours whose tints add up toward the mean. Returns a mark for a legend."""
+    width = linewidth if gaussian.rank == 2 else 2.5
+    paths = (geometry.outline(gaussian.ellipse(mass)) for mass in np.ravel(masses))
+    marks = [canvas.region(ax, path, tint, fill, linewidth=width) for path in paths]
+    _center(ax, gaussian, tint)
+    return marks[0]
+
+
+def frame(ax: Axes, *gaussians: Gaussian) -> np.ndarray:
+    """Fit the axes to these Gaussians, and return the ranges."""
+    ranges = geometry.squared_up(geometry.extent(*gaussians))
+    canvas.frame(ax, gaussians[0].names, ranges)
+    return ranges
+
+
+def _center(ax: Axes, gaussian: Gaussian, tint: str) -> None:
+    ax.plot(*gaussian.mean, "o", color=tint, markersize=3.5 if gaussian.rank else 7)
+
+
+def _aligned(subjects: Sequence[Any]) -> list[Gaussian]:
+    """Gaussians of the same two variables, all in the order of the first."""
+    first, *others = (geometry.drawable(subject, 2) for subject in subjects)
+    orders = (align(first.names, each.names, "Another Gaussian") or [0, 1] for each in others)
+    return [first, *(g[[g.names[i] for i in o]] for g, o in zip(others, orders, strict=True))]

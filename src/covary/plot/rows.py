@@ -1,0 +1,68 @@
+"""The rows that are drawn under a model."""
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from covary.distributions.gaussian import Gaussian
+from covary.errors import CovaryError
+from covary.plot import geometry
+
+if TYPE_CHECKING:
+    from covary.tables.model import Model
+
+MOST_ROWS = 2000  # more would only hide each other
+
+
+class Scatter(NamedTuple):
+    """A Gaussian and some of its rows, on the log scale in the columns that are ``logged``."""
+
+    gaussian: Gaussian
+    rows: np.ndarray
+    logged: np.ndarray
+
+    def ranges(self) -> np.ndarray:
+        """For each column, a range that holds its rows and most of its Gaussian."""
+        ends = geometry.extent(self.gaussian, reach=3).T
+        return geometry.bounds(np.concatenate([ends, self.rows]))
+
+    def pick(self, columns: Any) -> "Scatter":
+        """The same for the columns at these positions."""
+        names = [self.gaussian.names[i] for i in columns]
+        return Scatter(self.gaussian[names], self.rows[:, columns], self.logged[columns])
+
+    def in_units(self, points: np.ndarray) -> np.ndarray:
+        """Points of the Gaussian in the table's units."""
+        return np.exp(points, out=np.array(points), where=self.logged)  # type: ignore[no-any-return]
+
+
+def scatter_of(model: "Model | Gaussian", table: Any, count: int = MOST_ROWS) -> Scatter:
+    """A model with ``count`` random rows of a table, which may be a file or None."""
+    from covary.tables.model import Model
+    from covary.tables.source import take_logs
+
+    if not isinstance(model, Model | Gaussian):
+        raise CovaryError(
+            f"A model is needed, not {type(model).__name__}. Pass covary.fit(table), then the table."
+        )
+    gaussian, logged = (model.gaussian, model.logged) if isinstance(model, Model) else (model, [])
+    gaussian, names = geometry.drawable(gaussian), model.names
+    rows = np.zeros((0, len(names)))
+    if table is not None:
+        rows = take_logs(names, logged, _source(table, names).sample(count).weighed()).values
+    rows = np.where(np.isfinite(rows), rows, np.nan)
+    return Scatter(gaussian, rows, np.isin(range(len(names)), logged))
+
+
+def _source(table: Any, names: Any) -> Any:
+    from covary.distributions.frames import match
+    from covary.tables.source import InMemory, Source, as_table, is_lazy
+
+    if is_lazy(table):
+        from covary.tables.streaming import open_source
+
+        return open_source(table, names)
+    if hasattr(type(table), "reduce") and isinstance(table, Source):
+        return table
+    table = as_table(table)
+    return InMemory(table, match(table, names))

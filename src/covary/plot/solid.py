@@ -1,0 +1,98 @@
+"""The density of two variables as a surface."""
+
+from typing import Any
+
+import numpy as np
+
+from covary.distributions.gaussian import Gaussian
+from covary.plot import canvas, geometry, plane
+from covary.plot.canvas import BLUE, GREY, MaybeAxes
+
+SIZE = (5.2, 4.3)
+
+
+def surface(gaussian: Any, *, ax: MaybeAxes = None) -> Any:
+    """The density as a hill. Flat axes are replaced by three-dimensional ones.
+
+    A singular density is a wall along its support.
+
+    >>> surface(Gaussian({"x": 0, "y": 0}, sd=1, corr=0.7))
+    <Axes3D: xlabel='x', ylabel='y', zlabel='density'>
+    """
+    gaussian = geometry.drawable(gaussian, 2)
+    solid = stage(gaussian, ax)
+    draw_density(solid, gaussian, geometry.hill(gaussian))
+    return solid
+
+
+def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
+    """Each density's surface beside its contours, all on one scale. A mapping gives them titles.
+
+    Several stand side by side, each surface above its contours.
+
+    >>> surface_and_contours(Gaussian([0, 0], sd=1), Gaussian([0, 0], sd=[2, 1])).shape
+    (2, 2)
+    """
+    titles, subjects = zip(*canvas.labelled(gaussians), strict=True)
+    drawn, count = [geometry.drawable(subject, 2) for subject in subjects], len(subjects)
+    shape, size = ((1, 2), (9, 4.2)) if count == 1 else ((2, count), (3.5 * count, 6.6))
+    grid = canvas.panels(ax, *shape, size).reshape(2, count)
+    ranges = geometry.squared_up(geometry.extent(*drawn))
+    tallest = max(each.pdf(each.mean) for each in drawn)
+    for i, (title, gaussian) in enumerate(zip(titles, drawn, strict=True)):
+        grid[0, i] = surface(gaussian, ax=grid[0, i])
+        grid[0, i].set(xlim=ranges[0], ylim=ranges[1], zlim=(0, tallest))
+        grid[0, i].set_title("" if title is None else canvas.plain(title))
+        canvas.frame(plane.contours(gaussian, ax=grid[1, i]), gaussian.names, ranges)
+    return grid.reshape(shape)
+
+
+def stage(gaussian: Gaussian, ax: MaybeAxes) -> Any:
+    """Three-dimensional axes that fit this density, and draw things in the order given."""
+    solid: Any = canvas.axes(ax, SIZE)
+    if solid.name != "3d":
+        figure, place = solid.figure, solid.get_subplotspec() or solid.get_position().bounds
+        solid.remove()
+        add = figure.add_axes if isinstance(place, tuple) else figure.add_subplot
+        solid = add(place, projection="3d")
+        _dress(solid)
+    ranges, names = geometry.squared_up(geometry.extent(gaussian)), gaussian.names
+    solid.set(xlim=ranges[0], ylim=ranges[1], zlim=(0, gaussian.pdf(gaussian.mean)))
+    solid.set(xlabel=canvas.plain(names[0]), ylabel=canvas.plain(names[1]), zlabel="density")
+    solid.computed_zorder = False
+    return solid
+
+
+def draw_density(ax: Any, gaussian: Gaussian, mesh: np.ndarray) -> list[Any]:
+    """The density over a mesh of points, or else over the support if that is a line or a point."""
+    if gaussian.rank < 2:
+        ends = geometry.diameters(gaussian.ellipse(radius=geometry.REACH))[0]
+        return draw_wall(ax, gaussian, np.linspace(*ends, 101), BLUE)
+    style = {"edgecolor": (BLUE, 0.25), "linewidth": 0.25, "rstride": 1, "cstride": 1}
+    scale = {"cmap": canvas.shades(), "vmin": 0, "vmax": 1.15 * gaussian.pdf(gaussian.mean)}
+    return [ax.plot_surface(mesh[..., 0], mesh[..., 1], gaussian.pdf(mesh), **scale, **style)]
+
+
+def draw_wall(ax: Any, gaussian: Gaussian, path: np.ndarray, tint: str) -> list[Any]:
+    """The density along a path, filled down to the floor."""
+    top = np.column_stack([path, gaussian.pdf(path)])
+    shape = np.concatenate([top, top[[-1, 0]] * [1, 1, 0]])
+    return [draw_sheet(ax, shape, facecolor=(tint, 0.8), edgecolor=tint, linewidth=1.5, zorder=3)]
+
+
+def draw_sheet(ax: Any, corners: np.ndarray, **style: Any) -> Any:
+    from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+
+    return ax.add_collection(Poly3DCollection([corners], **style), autolim=False)
+
+
+def _dress(ax: Any) -> None:
+    ax.view_init(elev=26, azim=-62)
+    ax.set_box_aspect((1, 1, 0.62), zoom=0.94)
+    ax.locator_params(nbins=4)
+    ax.tick_params(labelsize="x-small", color=GREY, pad=0)
+    ax.grid(False)
+    for axis in (ax.xaxis, ax.yaxis, ax.zaxis):
+        axis.set_pane_color(GREY, 0.08 * (axis is ax.zaxis))
+        axis.line.set_color(GREY)
+        axis.labelpad = 0
