@@ -1,8 +1,8 @@
 """The noise covariances that make some series most likely.
 
-Each covariance moves within a family, as ``basis @ root @ rootᵀ @ basisᵀ``. A fixed-point rule
-first finds the order of magnitude of each variance, whatever it started from. Quasi-Newton steps
-on the entries of ``root``, with the exact gradient, then finish; a variance may end at zero.
+A fixed-point rule first finds the order of magnitude of each variance, whatever it started from.
+Quasi-Newton steps on a factor of each covariance, with the exact gradient, then finish. Unlike EM
+or steps in a log variance, they do not slow down where a variance belongs at zero.
 """
 
 import warnings
@@ -10,8 +10,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from covary.algebra import arrays
-from covary.algebra.rotate import triangulate
+from covary.algebra import arrays, tolerances
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.kalman_score import Score
 from covary.tracking.statespace.sweep import Sweep
@@ -19,35 +18,76 @@ from covary.tracking.statespace.system import Data, System
 
 Form = Literal["full", "diagonal", "scale", "fixed"]
 
-ROUGH_STEPS = 40
-ROUNDS = 12
-SETTLED = 1e-7  # a gain in log-likelihood that is of no account
+ROUGH_STEPS = 30
+ROUNDS = 8
+# In the units of `Family.recentred`, in which a step of one is about a standard error:
+LEVEL = 1e-5  # a slope that is of no account
+NUDGE = 0.3  # a start that is clear of zero, where the slope in a factor always vanishes
 
 
 class Family(NamedTuple):
-    """Covariances with the factor ``basis @ root``, where ``root`` has this form."""
+    """Covariances with the factor ``basis @ root``, in which ``root`` moves within this form."""
 
     form: Form
     basis: np.ndarray  # (steps or 1, size, rank)
+    root: np.ndarray  # (rank, rank), lower triangular
 
-    def free(self) -> np.ndarray:
-        """For each parameter, the entries of ``root`` that it is. Unused entries are -1."""
-        rank = self.basis.shape[-1]
+    def factor(self) -> np.ndarray:
+        return arrays.widen(self.basis @ self.root, self.basis.shape[1])  # type: ignore[no-any-return]
+
+    def parameters(self, matrix: np.ndarray) -> np.ndarray:
+        """The coordinates of a matrix like ``root`` along the directions that are free."""
         if self.form == "full":
-            index = np.full((rank, rank), -1)
-            index[np.tril_indices(rank)] = range(rank * (rank + 1) // 2)
-            return index
-        each = {"diagonal": np.arange(1, rank + 1), "scale": np.ones(rank, int)}
-        return np.diag(each.get(self.form, np.zeros(rank, int))) - 1
+            return matrix[np.tril_indices(len(matrix))]
+        if self.form == "scale":
+            return np.array([matrix.trace() / len(matrix) ** 0.5])
+        return matrix.diagonal()[: len(matrix) if self.form == "diagonal" else 0]
+
+    def at(self, parameters: np.ndarray) -> "Family":
+        root, rank = self.root.copy(), len(self.root)
+        if self.form == "full":
+            root[np.tril_indices(rank)] = parameters
+        elif self.form != "fixed":
+            np.fill_diagonal(root, parameters / rank**0.5 if self.form == "scale" else parameters)
+        return self._replace(root=root)
 
     def project(self, score: Score) -> Score:
-        """The score of ``root @ rootᵀ``."""
+        """The score in ``root @ rootᵀ``."""
         return Score(*((self.basis.mT @ part @ self.basis).sum(axis=0) for part in score))
 
-    def sizes(self, matrix: np.ndarray) -> np.ndarray:
-        """The diagonal, pooled if its entries move together."""
+    def slope(self, score: Score) -> np.ndarray:
+        return self.parameters((score.pull - score.stiffness) @ self.root)
+
+    def stretch(self, score: Score) -> np.ndarray:
+        """For each variance of a diagonal root, its pull over its stiffness: one at the top."""
+        pull, stiffness = self._pool(score.pull), self._pool(score.stiffness)
+        ratio = np.maximum(pull / arrays.nonzero(stiffness), 1e-3)
+        negligible = (ratio < 1) & (self.root.diagonal() ** 2 * stiffness < NUDGE**2)
+        return np.where(negligible | (stiffness == 0) | (self.form == "fixed"), 1.0, ratio)
+
+    def recentred(self, score: Score, nudge: float) -> "Family":
+        """The same covariance in a basis of unit stiffness, with ``nudge`` as a further spread."""
+        if self.form == "fixed":
+            return self
+        stiffness = self._pool(score.stiffness)
+        # A direction that the readings say nothing about has no such unit, and stays as it is.
+        unit, extra = np.diag(np.sqrt(arrays.nonzero(stiffness))), np.diag(nudge * (stiffness > 0))
+        if self.form == "full":
+            sd = unit.diagonal()
+            sizes, directions = np.linalg.eigh(score.stiffness / sd / sd[:, None])
+            felt = sizes > tolerances.support(arrays.DOUBLE)
+            unit, extra = (
+                (directions * np.sqrt(np.where(felt, sizes, 1))).T * sd,
+                np.diag(nudge * felt),
+            )
+        root = np.linalg.qr(np.hstack([unit @ self.root, extra]).T, mode="r").T
+        root = root if self.form == "full" else abs(root)
+        return Family(self.form, self.basis @ np.linalg.inv(unit), root)
+
+    def _pool(self, matrix: np.ndarray) -> np.ndarray:
+        """The diagonal, averaged if its entries move together."""
         diagonal = np.maximum(matrix.diagonal(), 0)
-        return diagonal * 0 + diagonal.mean() if self.form == "scale" and len(matrix) else diagonal
+        return np.full(len(matrix), diagonal.mean()) if self.form == "scale" else diagonal
 
 
 def learn(system: System, data: Data, process: Form | None, noise: Form | None) -> System:
@@ -56,116 +96,78 @@ def learn(system: System, data: Data, process: Form | None, noise: Form | None) 
         _family(system.push, process, "process_cov", system),
         _family(system.noise, noise, "noise_cov", system),
     ]
+    if all(family.form == "fixed" for family in families):
+        return system
     search = _Search(system, data)
-    if any(family.free().max(initial=-1) >= 0 for family in families):
-        families, loglik = search.rough(families), -np.inf
-        for _ in range(ROUNDS):
-            before, (families, loglik) = loglik, search.refine(families)
-            if loglik - before < SETTLED:
-                break
-        else:
-            warnings.warn(
-                "The likelihood was still rising when learn stopped. It has no maximum if the "
-                "model can fit the readings exactly; if so, hold a covariance fixed.",
-                CovaryWarning,
-                stacklevel=3,
-            )
-    return _with_factors(system, [family.basis for family in families])
+    families, loglik = search.rough(families), -np.inf
+    for turn in range(ROUNDS):
+        before, (families, loglik, moved) = loglik, search.refine(families, 0 if turn else NUDGE)
+        if turn and (not moved or loglik - before < LEVEL**2 * data.ys.size):
+            break
+    else:
+        warnings.warn(
+            "The likelihood was still rising when learn stopped. It has no maximum if the model "
+            "can fit the readings exactly; if so, hold a covariance fixed.",
+            CovaryWarning,
+            stacklevel=3,
+        )
+    return search.system_of(families)
 
 
-class _Search:
-    def __init__(self, system: System, data: Data) -> None:
-        self.system, self.data = system, data
-        self.count = max(np.count_nonzero(~np.isnan(data.ys)), 1)
+class _Search(NamedTuple):
+    system: System
+    data: Data
 
-    def evaluate(
-        self, families: list[Family], factors: list[np.ndarray]
-    ) -> tuple[float, list[Score]]:
-        sweep = Sweep(_with_factors(self.system, factors), self.data, "plans")
+    def system_of(self, families: list[Family]) -> System:
+        return self.system._replace(push=families[0].factor(), noise=families[1].factor())
+
+    def evaluate(self, families: list[Family]) -> tuple[float, list[tuple[Family, Score]]]:
+        sweep = Sweep(self.system_of(families), self.data, "plans")
         if not np.isfinite(sweep.history.innovations).any():
             raise CovaryError(
                 "There is nothing to learn from: every reading is NaN, already known, or spent on "
                 "a flat prior. Pass a longer series."
             )
-        scores = [
-            family.project(score) for family, score in zip(families, sweep.scores(), strict=True)
-        ]
-        return float(sweep.loglik.sum()), scores
+        pairs = zip(families, sweep.scores(), strict=True)
+        return float(sweep.loglik.sum()), [(each, each.project(score)) for each, score in pairs]
 
     def rough(self, families: list[Family]) -> list[Family]:
-        """Scale each direction by the ratio of its pull to its stiffness, which is one at the top."""
         for _ in range(ROUGH_STEPS):
-            _, scores = self.evaluate(families, [family.basis for family in families])
-            ratios = [_ratio(*pair) for pair in zip(families, scores, strict=True)]
-            families = [
-                family._replace(basis=family.basis * np.sqrt(ratio))
-                for family, ratio in zip(families, ratios, strict=True)
-            ]
-            if abs(np.log(np.concatenate(ratios))).max() < 0.05:
+            stretches = [family.stretch(score) for family, score in self.evaluate(families)[1]]
+            pairs = zip(families, stretches, strict=True)
+            families = [each._replace(root=each.root * np.sqrt(by)) for each, by in pairs]
+            if abs(np.log(np.concatenate(stretches))).max() < 0.1:
                 break
         return families
 
-    def refine(self, families: list[Family]) -> tuple[list[Family], float]:
-        """One run of L-BFGS, in units in which the likelihood is about equally steep every way."""
+    def refine(self, families: list[Family], nudge: float) -> tuple[list[Family], float, bool]:
+        """One run of L-BFGS: where it ended, the log-likelihood there, and whether it moved."""
         from scipy.optimize import minimize
 
-        _, scores = self.evaluate(families, [family.basis for family in families])
-        families, roots = map(list, zip(*map(self._recentre, families, scores), strict=True))
-        indices, offset = [], 0
-        for index in (family.free() for family in families):
-            indices.append(np.where(index < 0, -1, index + offset))
-            offset += index.max(initial=-1) + 1
-        start = np.zeros(offset + 1)
-        for index, root in zip(indices, roots, strict=True):
-            start[index] = root
+        families = [family.recentred(score, nudge) for family, score in self.evaluate(families)[1]]
+        starts = [family.parameters(family.root) for family in families]
 
-        def unpack(parameters: np.ndarray) -> list[np.ndarray]:
-            return [
-                np.where(i < 0, root, parameters[i]) for i, root in zip(indices, roots, strict=True)
-            ]
+        def at(point: np.ndarray) -> list[Family]:
+            return list(map(Family.at, families, np.split(point, [len(starts[0])])))
 
-        def cost(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-            tried = unpack(parameters)
-            factors = [family.basis @ root for family, root in zip(families, tried, strict=True)]
-            loglik, scores = self.evaluate(families, factors)
-            gradient = np.zeros(offset + 1)
-            for index, root, (pull, stiffness) in zip(indices, tried, scores, strict=True):
-                np.add.at(gradient, index, (stiffness - pull) @ root)
-            return -loglik, gradient[:-1]
+        def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
+            loglik, pairs = self.evaluate(at(point))
+            return -loglik, -np.concatenate([family.slope(score) for family, score in pairs])
 
-        options = {"ftol": 0, "gtol": 1e-5, "maxiter": 200, "maxcor": 30, "maxls": 10}
-        found = minimize(cost, start[:-1], jac=True, method="L-BFGS-B", options=options)
-        pairs = zip(families, unpack(found.x), strict=True)
-        return [family._replace(basis=family.basis @ root) for family, root in pairs], -found.fun
-
-    def _recentre(self, family: Family, score: Score) -> tuple[Family, np.ndarray]:
-        """The same covariance, as a basis with a stiffness of one and a root in that basis."""
-        if family.form == "fixed":
-            return family, np.eye(family.basis.shape[-1])
-        root = np.sqrt(arrays.nonzero(family.sizes(score.stiffness)))
-        return family._replace(basis=family.basis / root), np.diag(root)
-
-
-def _ratio(family: Family, score: Score) -> np.ndarray:
-    pull, stiffness = (family.sizes(part) for part in score)
-    movable = (stiffness > 0) & (family.form != "fixed")
-    return np.where(movable, np.maximum(pull / arrays.nonzero(stiffness), 1e-3), 1.0)
+        options = {"ftol": 16 * arrays.DOUBLE, "gtol": LEVEL, "maxiter": 200, "maxcor": 30}
+        found = minimize(cost, np.concatenate(starts), jac=True, method="L-BFGS-B", options=options)
+        return at(found.x), -found.fun, found.nit > 0
 
 
 def _family(factors: np.ndarray, form: Form | None, what: str, system: System) -> Family:
     varies = what in system.lengths
-    form = form or ("scale" if varies else "full")
-    if form not in get_args(Form):
+    if form is None:
+        form = "scale" if varies else "full"
+    if not isinstance(form, str) or form not in get_args(Form):
         raise CovaryError(f"{what} must be 'full', 'diagonal', 'scale' or 'fixed', not {form!r}.")
     if varies and form in ("full", "diagonal"):
         raise CovaryError(f"{what} varies by step, so it can only be 'scale' or 'fixed'.")
     if form == "diagonal":
         factors = arrays.diagonal_matrix(arrays.norms(factors))
-    return Family(form, factors[..., factors.any(axis=(0, 1))])
-
-
-def _with_factors(system: System, factors: list[np.ndarray]) -> System:
-    push, noise = (arrays.widen(factor, factor.shape[-2]) for factor in factors)
-    return system._replace(
-        push=push, noise=noise, exact=system.exact or factors[1].shape[-1] < noise.shape[-1]
-    )
+    basis = factors[..., factors.any(axis=(0, 1))]
+    return Family(form if basis.size else "fixed", basis, np.eye(basis.shape[-1]))
