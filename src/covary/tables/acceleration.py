@@ -19,10 +19,10 @@ class Anderson:
         """A better point than ``image``, if there is a history yet, and the error of ``point``."""
         step = image - point
         self._history.append((image, step))
-        if len(self._history) > max(min(2**22 // len(point), 24), 3):
+        if len(self._history) > max(min(2**22 // max(len(point), 1), 24), 3):
             self._history.popleft()
         if len(self._history) == 1:
-            return None, float(abs(step).max() / self._progress)
+            return None, float(abs(step).max(initial=0) / self._progress)
         moves, turns = (np.diff(part, axis=0) for part in zip(*self._history, strict=True))
         lengths = np.linalg.norm(turns, axis=1) + np.finfo(float).tiny
         turns /= lengths[:, None]
@@ -31,7 +31,7 @@ class Anderson:
         travelled = np.linalg.norm(moves[-1] - turns[-1] * lengths[-1])
         progress = min(self._progress, lengths[-1] / travelled) if travelled else self._progress
         self._progress = max(progress, self._progress / 2, 1e-7)
-        error = max(abs(step).max() / self._progress, abs(step + jump).max())
+        error = max(abs(step).max(initial=0) / self._progress, abs(step + jump).max())
         trust, self._trust = self._trust, min(2 * self._trust, 1)
         return image + trust * jump, float(error)
 

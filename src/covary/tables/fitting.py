@@ -18,7 +18,7 @@ from covary.tables.columns import check_width, in_memory
 from covary.tables.model import Model
 from covary.tables.moments import Moments
 from covary.tables.source import Block, Mapped, Source, is_lazy, naming_weights, take_logs
-from covary.tables.uncertainty import Uncertainty
+from covary.tables.uncertainty import Uncertainty, marks_of
 
 Labels = tuple[Hashable, ...]
 
@@ -133,9 +133,10 @@ def _fit(source: Source, log: Labels, ddof: float, shrink: Any) -> Model:
     estimate = _plain_estimate(source, census) if shrink == "auto" else None
     if estimate is not None or shrink == 0:
         estimate, shrink = estimate or em.maximize(source, census), 0
-        known = Uncertainty.of(census)
+        known = Uncertainty.of(census, estimate.informed)
     else:
         estimate, shrink, known = _shrunk_estimate(source, census, shrink, notes)
+    known = replace(known, marks=marks_of(source, census))
     return _model(estimate, census, known, source.names, log, ddof, shrink, (*source.notes, *notes))
 
 
@@ -152,7 +153,7 @@ def _plain_estimate(source: Source, census: Census) -> em.Estimate | None:
 
 
 def _plain_from_moments(census: Census) -> em.Estimate | None:
-    estimate = em.from_moments(census.sums, 0)
+    estimate = em.from_moments(census.sums, 0, census.variances)
     rank, varying = int(estimate.triangle.rank()), np.count_nonzero(census.variances)
     # Any n rows lie in n - 1 dimensions, so a dependence is true only if the rank is below that.
     by_chance = rank < varying and rank >= min(census.n, census.rows) - 1
@@ -185,7 +186,9 @@ def _fit_moments(moments: Moments, ddof: float, shrink: Any) -> Model:
     census = Census(moments.sums, moments.n, moments.n, moments.n, moments.n)
     check(census, moments.names, ddof)
     estimate = (
-        _plain_from_moments(census) if shrink == "auto" else em.from_moments(moments.sums, shrink)
+        _plain_from_moments(census)
+        if shrink == "auto"
+        else em.from_moments(moments.sums, shrink, census.variances)
     )
     if estimate is None:
         raise CovaryError(

@@ -34,9 +34,10 @@ def impute(model: "Model", table: Any, level: float | None) -> Any:
     sheets, doubts = [filled, *(filled.another() for _ in sides)], _Doubts(set(), set())
 
     def work(start: int, block: np.ndarray) -> None:
-        solved = solver.solve(take_logs(model.names, model.logged, Block(block)).values)
+        rows = take_logs(model.names, model.logged, Block(block)).values
+        solved = solver.solve(rows)
         doubts.contradicted.update(_contradicted(model, solver, block, solved))
-        results = [solved.mean] if level is None else _with_intervals(model, solved, level)
+        results = [solved.mean] if level is None else _with_intervals(model, rows, solved, level)
         results = [to_table_scale(model, solved.column, values) for values in results]
         if (model.lowest >= 0).any():
             negative = results[0] < 0 if level is None else is_well_below_zero(*results[1:])
@@ -84,8 +85,11 @@ def like(table: Any, matrix: np.ndarray) -> Any:
     return xp.where(xp.isnan(floats), matrix, floats)
 
 
-def _with_intervals(model: "Model", solved: Solved, level: float) -> list[np.ndarray]:
-    reach = model.uncertainty.reach(level, solved.rank, solved.distance, solved.row, solved.column)
+def _with_intervals(
+    model: "Model", rows: np.ndarray, solved: Solved, level: float
+) -> list[np.ndarray]:
+    distance = model.uncertainty.as_if_new(rows, solved.distance, model.n)
+    reach = model.uncertainty.reach(level, solved.rank, distance, solved.row, solved.column)
     if not np.isfinite(reach.max(initial=0)):
         raise CovaryError(f"Column {model.names[solved.column[reach.argmax()]]!r}: {TOO_FEW_ROWS}")
     reach *= solved.sd

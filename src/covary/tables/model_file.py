@@ -39,7 +39,7 @@ def to_record(model: "Model") -> dict[str, Any]:
         "factor": [np.trim_zeros(row, "b").tolist() for row in belief.factor],
         "lowest": model.lowest.tolist(),
         "uncertainty": {
-            field: np.asarray(value, float).tolist()
+            field: np.asarray(value, int if field == "marks" else float).tolist()
             for field, value in vars(known).items()
             if not field.startswith("_")
         },
@@ -151,6 +151,7 @@ def _uncertainty(record: Any, size: int) -> Uncertainty:
         _numbers(record, "cost", (), 0, 1),
         tuple(knots.tolist()),
         tuple(_numbers(record, "stretch", curve, tiny, 1 / tiny).tolist()),
+        tuple(map(int, _numbers(record, "marks", (len(_list(record, "marks")),), 0, 2**32))),
     )
 
 

@@ -30,11 +30,15 @@ def rows_suffice(census: Census, rank: int) -> bool:
 def uncertainty(census: Census, estimate: em.Estimate, shrink: float) -> Uncertainty:
     """How well an estimate is known, before any calibration."""
     if not shrink:
-        return Uncertainty.of(census)
+        return Uncertainty.of(census, estimate.informed)
     # The share of the precision that is owed to the rows, and not to the target.
     target = estimate.triangle.solve_columns(np.diag(np.sqrt(census.variances)))
     earned = 1 - shrink * np.sum(target**2) / max(np.count_nonzero(census.variances), 1)
-    return replace(Uncertainty.of(census), leverage=1 - shrink, cost=float(max(earned, 0) ** 2))
+    return replace(
+        Uncertainty.of(census, estimate.informed),
+        leverage=1 - shrink,
+        cost=float(max(earned, 0) ** 2),
+    )
 
 
 class _Fold(NamedTuple):
@@ -82,6 +86,9 @@ class Trials:
         parts = [_misses(*pair, amount, rng) for pair in zip(self._folds, fits, strict=True)]
         given, misses = np.concatenate(parts, axis=1)
         knots, stretch = [], []
+        # A quantile of few cells falls short on new ones, as a sample's largest value does.
+        cells = sum(np.count_nonzero(~np.isnan(fold.held_out.values)) for fold in self._folds)
+        level = min(_LEVEL * (1 + 2 / cells), 1)
         edges = (
             np.unique(np.ceil(np.quantile(given, [0, 0.15, 0.45, 0.75, 0.92])))
             if len(given)
@@ -90,7 +97,7 @@ class Trials:
         for low, high in zip(edges, [*edges[1:], np.inf], strict=False):
             if (chosen := (low <= given) & (given < high)).any():
                 knots.append(float(given[chosen].mean()))
-                stretch.append(float(np.clip(np.quantile(misses[chosen], _LEVEL), 0.02, 50)))
+                stretch.append(float(np.clip(np.quantile(misses[chosen], level), 0.02, 50)))
         return replace(known, knots=tuple(knots), stretch=tuple(stretch)) if knots else known
 
     def _fold(self, sample: Block, held: np.ndarray) -> _Fold:

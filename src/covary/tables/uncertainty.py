@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from covary.tables.census import Census
+from covary.tables.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +30,18 @@ class Uncertainty:
     cost: float = 1  # in degrees of freedom, of each given column
     knots: tuple[float, ...] = (0,)  # numbers of given columns, and the measured factors at them:
     stretch: tuple[float, ...] = (1,)
+    marks: tuple[int, ...] = ()  # checksums of the fitted rows that have holes, if rows are few
     _known: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, census: Census) -> "Uncertainty":
+    def of(cls, census: Census, informed: Any) -> "Uncertainty":
         """Without shrinkage. The variances of slopes add up, so ``shared`` is a harmonic mean."""
-        counts = census.counts
+        counts = np.maximum(census.counts, 1)
         if not census.has_holes or len(counts) == 1:
             return cls(counts, counts)
         others = counts * (1 - np.eye(len(counts)))
-        return cls(counts, others.sum(axis=1) / (others / np.maximum(census.pairs, 1)).sum(axis=1))
+        shared = others.sum(axis=1) / (others / np.maximum(census.pairs, 1)).sum(axis=1)
+        return cls(counts, shared * informed)
 
     def rows(self, given: Any, column: Any) -> Any:
         """The ``m`` behind a prediction of ``column`` from ``given`` others."""
@@ -80,9 +83,36 @@ class Uncertainty:
         with np.errstate(invalid="ignore"):
             return np.sqrt(base.take(cell) + slope.take(cell) * distance.take(row))  # type: ignore[no-any-return]
 
+    def as_if_new(self, rows: np.ndarray, distance: np.ndarray, n: float) -> np.ndarray:
+        """Squared distances, with those of fitted rows as they would be had the fit left them out.
+
+        A row pulls the fit toward its seen cells, but teaches it nothing about its holes.
+        """
+        if not self.marks:
+            return distance
+        pull = np.minimum(self.leverage * distance / (self.bias * (n - 1)), 0.99)
+        fitted = np.isin(checksums(rows), self.marks)
+        return np.where(fitted, distance * n / (n - 1) / (1 - pull), distance)
+
     def _squared_reach(self, level: float, given: int) -> np.ndarray:
         if (level, given) not in self._known:
             every = np.arange(len(self.counts))
             squared = self.quantile(level, given, every) ** 2
             self._known[level, given] = squared * np.array(self.terms(given, every))
         return self._known[level, given]
+
+
+def marks_of(source: Source, census: Census) -> tuple[int, ...]:
+    """The checksums of the rows with holes, if there are so few rows that each pulls the fit."""
+    if not census.has_holes or census.rows > 20 * len(source.names):
+        return ()
+    rows = source.sample(int(census.rows) + census.empty).values
+    return tuple(np.unique(checksums(rows[np.isnan(rows).any(axis=1)])).tolist())
+
+
+def checksums(rows: np.ndarray) -> np.ndarray:
+    """32 bits for each row, which are the same on every machine."""
+    bits = np.where(np.isnan(rows), np.inf, rows).view(np.uint64)
+    bits ^= bits >> 32
+    multipliers = np.cumprod(np.full(rows.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    return (bits @ multipliers >> 32).astype(np.int64)  # type: ignore[no-any-return]
