@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
@@ -37,7 +38,8 @@ def test_python_examples(page):
     for optional in re.findall(r">>> import (torch|jax)", text):
         pytest.importorskip(optional)
     examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
-    assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
+    with np.printoptions():
+        assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
 
 
 @pytest.mark.parametrize("page", pages_with("console"))

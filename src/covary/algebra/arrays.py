@@ -1,12 +1,20 @@
 """Small operations on batches of vectors and matrices, in any array library."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from covary.algebra.backend import Array, library, namespace, placement, possibly, to_numpy
+from covary.algebra.backend import (
+    Array,
+    is_differentiable,
+    library,
+    namespace,
+    placement,
+    possibly,
+    to_numpy,
+)
 from covary.errors import CovaryError
 
 DOUBLE = float(np.finfo(np.float64).eps)
@@ -26,10 +34,12 @@ def as_floats(value: Any, what: str, like: Array | None = None) -> Array:
         array = _as_numpy(value, what)
         return array if source or like is None else array.astype(like.dtype, copy=False)
     xp = namespace(value)
+    if value.dtype in (xp.float32, xp.float64):
+        return value
     if xp.isdtype(value.dtype, "complex floating"):
         raise CovaryError(f"{what} must hold real numbers, not complex ones.")
     if xp.isdtype(value.dtype, "real floating"):
-        return value if xp.finfo(value.dtype).bits >= 32 else xp.astype(value, xp.float32)
+        return xp.astype(value, xp.float32)  # there is no LAPACK in half precision
     widest = float if source == "jax" else xp.float64  # JAX has float64 only if it is switched on
     return xp.astype(value, widest if like is None else like.dtype)
 
@@ -137,7 +147,7 @@ def total(array: Array) -> Array:
     """The sum over the last axis."""
     if type(array) is np.ndarray:
         return np.add.reduce(array, -1)
-    return namespace(array).sum(array, axis=-1)
+    return array.sum(-1) if is_differentiable(array) else namespace(array).sum(array, axis=-1)
 
 
 def nonzero(scale: Array) -> Array:
@@ -157,7 +167,7 @@ def root(squares: Array) -> Array:
 
 def squares(rows: Array) -> Array:
     """The sum of squares over the last axis."""
-    return np.vecdot(rows, rows) if type(rows) is np.ndarray else total(rows * rows)
+    return np.vecdot(rows, rows) if type(rows) is np.ndarray else total(rows**2)
 
 
 def norms(rows: Array) -> Array:
@@ -235,6 +245,13 @@ def join(parts: list[Array], axis: int, core: int = 2) -> Array:
         batch = np.broadcast_shapes(*batches)
         parts = [xp.broadcast_to(part, (*batch, *part.shape[-core:])) for part in parts]
     return xp.concat(parts, axis=axis)
+
+
+def row_blocks(matrix: Array, step: int) -> Iterator[Array]:
+    """The rows, ``step`` at a time. A matrix with none gives one empty block."""
+    count = matrix.shape[-2]
+    for start in range(0, max(count, 1), step):
+        yield matrix[..., start : min(start + step, count), :]
 
 
 def widen(matrix: Array, width: int) -> Array:

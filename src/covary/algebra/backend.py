@@ -18,7 +18,7 @@ _NUMPY = (np.ndarray, np.generic)
 
 def library(value: Any) -> str | None:
     """The name of the library whose array this is, or None for lists, numbers and the like."""
-    return "numpy" if type(value) is np.ndarray else _library_of(type(value))  # type: ignore[arg-type]
+    return _library_of(value.__class__)
 
 
 @cache
@@ -32,11 +32,14 @@ def namespace(array: Array) -> Any:
     """The array API functions for this array."""
     if type(array) is np.ndarray or isinstance(array, _NUMPY):
         return np
-    if library(array) == "torch":
-        import array_api_compat.torch
+    return _torch() if library(array) == "torch" else array.__array_namespace__()
 
-        return array_api_compat.torch
-    return array.__array_namespace__()
+
+@cache
+def _torch() -> Any:
+    import array_api_compat.torch
+
+    return array_api_compat.torch
 
 
 def placement(array: Array) -> dict[str, Any]:
@@ -61,7 +64,7 @@ def _anywhere(mask: Array) -> bool | None:
     if isinstance(mask, _NUMPY):
         return bool(np.count_nonzero(mask))
     try:
-        return bool(namespace(mask).any(mask))
+        return bool(mask.any() if is_differentiable(mask) else namespace(mask).any(mask))
     except (TypeError, RuntimeError):  # the values are hidden, as under jit and vmap
         return None
 
@@ -81,6 +84,18 @@ def surely(mask: Array) -> bool:
     if type(mask) is np.ndarray:
         return np.count_nonzero(mask) == mask.size
     return _anywhere(~mask) is False
+
+
+def surely_finite(array: Array, above: float = -math.inf) -> bool:
+    """Whether every entry is known to be finite and above this, in as few passes as can be."""
+    if library(array) == "torch" and array.numel():
+        try:
+            least, most = array.detach().aminmax()
+            return above < least.item() and most.item() < math.inf
+        except RuntimeError:  # the values are hidden
+            return False
+    finite = namespace(array).isfinite(array)
+    return surely(finite if above == -math.inf else finite & (array > above))
 
 
 def is_differentiable(array: Array) -> bool:

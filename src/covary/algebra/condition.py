@@ -12,7 +12,15 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, density, tolerances
-from covary.algebra.backend import Array, certainly, detach, is_differentiable, namespace, possibly, to_numpy
+from covary.algebra.backend import (
+    Array,
+    certainly,
+    detach,
+    is_differentiable,
+    namespace,
+    possibly,
+    to_numpy,
+)
 from covary.algebra.belief import Belief, flush, marginal, move_flat, prune, stack
 from covary.algebra.flat import eliminate
 from covary.algebra.rotate import cholesky_of, compress, narrow, rotate

@@ -60,7 +60,7 @@ def steady_rotation(triangle: Triangle, eps: float) -> Array:
     The wider one only picks among exact factors: it adds nothing to any variance.
     """
     factor = triangle.factor()
-    xp, comfortable = namespace(factor), tolerances.comfortable_pivot(eps)
+    xp, comfortable = namespace(factor), tolerances.comfortable_pivot(arrays.DOUBLE)
     factor = factor / arrays.nonzero(arrays.norms(factor))[..., None]
     pivots = arrays.diagonal(backend.lq_triangle(detach(factor))) ** 2
     near_singular = xp.any(pivots <= comfortable, axis=-1)[..., None, None]

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
-from covary.algebra.backend import Array, certainly, namespace, surely
+from covary.algebra.backend import Array, certainly, namespace, surely, surely_finite
 from covary.algebra.triangle import Triangle, complete
 from covary.errors import CovaryError
 
@@ -67,7 +67,7 @@ def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
 
 def check_finite(array: Array, what: str) -> None:
     """Refuse a parameter that holds NaN or an infinity."""
-    if not surely(finite := namespace(array).isfinite(array)) and certainly(bad := ~finite):
+    if not surely_finite(array) and certainly(bad := ~namespace(array).isfinite(array)):
         index = arrays.first_true(bad)
         where, found = f"{what}{list(index) or ''}", backend.to_numpy(array)[index]
         raise CovaryError(
@@ -112,7 +112,9 @@ def _pivot_in_steps(corr: Array, floor: float) -> tuple[Array, Array, Array]:
         chosen = index == xp.argmax(variance, axis=-1, keepdims=True)
         largest = xp.max(variance, axis=-1, keepdims=True)
         column = arrays.apply(rest, arrays.cast(chosen, rest))
-        column = arrays.keep(waiting & (largest > floor), column / xp.sqrt(xp.clip(largest, floor)))
+        column = arrays.keep(
+            waiting & (largest > floor), column / xp.sqrt(xp.clip(largest, min=floor))
+        )
         rest = rest - column[..., None] * column[..., None, :]
         columns = xp.where(index == turn, column[..., None], columns)
         return rest, columns, xp.where(chosen, turn, turns)

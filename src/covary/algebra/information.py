@@ -1,7 +1,9 @@
 """Precision, entropy, and the distances between two Gaussians."""
 
+import numpy as np
+
 from covary.algebra import arrays, backend, density, tolerances
-from covary.algebra.backend import Array, detach, namespace, possibly
+from covary.algebra.backend import Array, detach, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.flat import eliminate
 from covary.algebra.rotate import rotate, triangulate
@@ -38,7 +40,7 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
     distance = density.squared_distance(second, triangle, first.mean)
     live, leaves = triangle.live, None
     if first.diagonal and isinstance(triangle, Scales):
-        stretch, shear = triangle.solve(first.factor), 0.0
+        stretch = triangle.solve(first.factor)
         if live is not None:
             leaves, stretch = ~live & (stretch != 0), xp.where(live, stretch, 1.0)
     else:
@@ -52,15 +54,11 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
         own = triangulate(ratio, first.eps)
         lower = own.only_live(own.lower, columns=True)
         stretch = abs(arrays.diagonal(lower))
-        shear = arrays.total(arrays.squares(xp.tril(lower, k=-1)))
-    if possibly(collapsed := stretch == 0):
-        stretch, leaves = (
-            arrays.nonzero(stretch),
-            collapsed if leaves is None else leaves | collapsed,
-        )
-    log_ratio = 2 * xp.log(stretch)
-    value = (arrays.total(xp.expm1(log_ratio) - log_ratio) + shear + distance) / 2
-    return value if leaves is None else xp.where(xp.any(leaves, axis=-1), float("inf"), value)
+        distance = distance + arrays.total(arrays.squares(xp.tril(lower, k=-1)))
+    with np.errstate(divide="ignore"):  # a direction that only the second has gives infinity
+        log_ratio = 2 * xp.log(stretch)
+    value = arrays.total(xp.expm1(log_ratio) - log_ratio) + distance
+    return value / 2 if leaves is None else xp.where(xp.any(leaves, axis=-1), np.inf, value / 2)
 
 
 def slopes(target: Array, source: Array, eps: float) -> tuple[Array, Array]:

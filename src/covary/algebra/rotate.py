@@ -115,7 +115,7 @@ def _reflect_in_steps(rows: Array, others: Array, floor: float) -> Reflected:
     order = xp.argsort(turns, axis=-1)
     lower = xp.tril(arrays.permute(work[..., :count, :count], order, -2))
     others = work[..., count:, :] if others.shape[-2] else others
-    return lower, order, abs(arrays.diagonal(lower)) > floor, others
+    return lower, order, ~(abs(arrays.diagonal(lower)) <= floor), others  # NaN lives on
 
 
 def _reflect_with_gradients(rows: Array, others: Array, floor: float) -> Reflected:

@@ -22,6 +22,11 @@ def validity(eps: float) -> float:
     return float(max(eps**0.64, 1024 * eps))
 
 
+def kernel_error(eps: float) -> float:
+    """A variance more negative than this part of the prior's shows that a kernel is not valid."""
+    return float(eps**0.25)
+
+
 def cancellation(eps: float) -> float:
     """A sum this much smaller than its terms is zero: 8e-13 in float64."""
     return float(eps**0.77)

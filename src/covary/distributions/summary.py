@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from covary.distributions import notebook
 from covary.distributions.names import locate
 from covary.errors import CovaryError
 
@@ -52,6 +53,9 @@ class Summary:
 
     def __repr__(self) -> str:
         return "\n".join([text_table(self.cells()), *self.notes])
+
+    def _repr_html_(self) -> str:
+        return notebook.table(self.cells(), notes=self.notes)
 
 
 def rounded(numbers: Iterable[float], sd: float) -> list[str]:

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, certainly, namespace, surely
+from covary.algebra.backend import Array, certainly, namespace, surely_finite
 from covary.algebra.factorize import check_size
 from covary.distributions import frames, labelled
 from covary.distributions.names import Names, locate
@@ -62,8 +62,8 @@ def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Arra
             x = namespace(x).reshape(x, (-1, 1) if labels is None else (1, -1))
         columns = columns or labels or (range(x.shape[-1]) if name is None else (name,))
         labelled.check_shape(x, (len(columns),), "X")
-    if not surely(finite := namespace(x).isfinite(x)) and certainly(~finite):
-        *_, row, column = arrays.first_true(~finite)
+    if not surely_finite(x) and certainly(bad := ~namespace(x).isfinite(x)):
+        *_, row, column = arrays.first_true(bad)
         raise CovaryError(
             f"X has NaN or an infinity in row {row}, column {columns[column]!r}. Drop that row, or "
             "fill the holes first with covary.fit(X).impute(X)."

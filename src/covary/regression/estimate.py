@@ -34,12 +34,10 @@ class Estimate(Gaussian):
         part = super().__getitem__(key)
         return Estimate._of(belief_of(part), part.names, self._degrees_of_freedom, is_label(key))
 
-    def __repr__(self) -> str:
-        if self.batch_shape or backend.is_hidden(self._belief.mean):
-            return super().__repr__()
-        if self._belief.flat is not None:
-            return repr(self._with(self._belief))
-        return repr(self.summary())
+    def _display(self) -> tuple[str, list[list[str]]]:
+        if self.batch_shape or self._flat_names() or backend.is_hidden(self.mean):
+            return self._with(self._belief)._display()
+        return f"{type(self).__name__} of {len(self._names)} variables", self.summary().cells(20)
 
     def _sds_within(self, level: float) -> Any:
         from scipy.special import stdtrit
@@ -98,9 +96,8 @@ class Prediction(Estimate):
             self._joint(index), tuple(index), self._degrees_of_freedom, is_label(key)
         )
 
-    def __repr__(self) -> str:
-        hidden = backend.is_hidden(self.mean)
-        return f"Prediction at {len(self._names)} points" if hidden else repr(self.summary())
+    def _flat_names(self) -> list[Hashable]:
+        return []
 
 
 def undetermined(names: Sequence[Hashable], what: str = "") -> CovaryError:

@@ -1,9 +1,9 @@
 """The noise and prior sds under which the data are most probable."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays
 from covary.algebra.backend import Array, detach, namespace
 
 
@@ -57,17 +57,14 @@ def maximize(
     values = fixed.at(grid)[0]
     best = arrays.permute(grid + 0 * values, xp.argmax(values, axis=-1, keepdims=True), -1)
 
-    def bisect(_: Any, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        middle, reach = state
-        return middle + xp.sign(fixed.at(middle)[1]) * reach, reach / 2
-
-    best = backend.repeat(40, bisect, (best, xp.full_like(best, 0.25)), best)[0]
-    if backend.is_differentiable(best):  # a Newton step of length zero says how the peak moves
-        curvature = (fixed.at(best + 1e-3)[1] - fixed.at(best - 1e-3)[1]) / 2e-3
-        slope = spectrum.at(best)[1]
-        best = best - arrays.keep(
-            curvature < -1e-9, (slope - detach(slope)) / arrays.nonzero(curvature)
-        )
+    for reach in (0.5, 0.5 / 64, 0.5 / 64**2):  # each round narrows the peak 64 times
+        near = best + reach / 64 * (arrays.cast(arrays.arange(128, y), y) - 63.5)
+        rising = arrays.cast(fixed.at(near)[1] > 0, y)
+        best = best + reach / 64 * (arrays.total(rising)[..., None] - 64)
+    # One Newton step polishes the peak, and carries the gradient of where it is.
+    curvature = (fixed.at(best + 1e-3)[1] - fixed.at(best - 1e-3)[1]) / 2e-3
+    step = arrays.keep(curvature < 0, spectrum.at(best)[1] / arrays.nonzero(curvature))
+    best = best - arrays.keep(abs(step) < 1e-2, step)
     _, _, variance, parameters = spectrum.at(best)
     noise = arrays.root(variance[..., 0])
     return noise * xp.exp(best[..., 0] / 2) if prior is None else prior, noise, parameters[..., 0]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, namespace, surely
+from covary.algebra.backend import Array, certainly, cholesky, detach, namespace, surely
 from covary.algebra.factorize import check_finite
 from covary.errors import CovaryError
 
@@ -26,8 +26,16 @@ class Kernel:
     def variances(self, a: Array) -> Array:
         if self._diagonal:
             return arrays.as_floats(self._diagonal(a), "kernel.diag(A)", a)
-        blocks = (a[..., start : start + 128, :] for start in range(0, max(a.shape[-2], 1), 128))
+        blocks = arrays.row_blocks(a, 128)
         return arrays.join([arrays.diagonal(self.own(block)) + 0 for block in blocks], -1, core=1)
+
+    def spot_check(self, cov: Array) -> None:
+        """Look for indefiniteness that noise would hide, among few enough points to cost nothing."""
+        step = cov.shape[-1] // 48 + 1
+        few = detach(cov[..., ::step, ::step])
+        room = tolerances.kernel_error(arrays.epsilon(cov)) * arrays.nonzero(arrays.diagonal(few))
+        if certainly(namespace(cov).isnan(cholesky(few + arrays.diagonal_matrix(room)))):
+            raise self.indefinite("it gives a combination of the points a negative variance")
 
     @staticmethod
     def is_symmetric(cov: Array) -> Array:

@@ -10,6 +10,7 @@ from covary.algebra import belief as beliefs
 from covary.algebra.backend import Array, certainly, namespace
 from covary.algebra.belief import Belief
 from covary.distributions.names import Names, as_names
+from covary.distributions.summary import Summary, text_table
 from covary.errors import CovaryError
 from covary.kernels.threads import map_chunks
 from covary.regression import evidence
@@ -34,7 +35,7 @@ def regress(
     penalty ``(noise_sd / prior_sd)²``; ``"auto"`` maximises the evidence. ``noise_sd=None``
     estimates the noise. The intercept always has a flat prior.
 
-    >>> regress({"dose": [0, 1, 2, 3]}, [1.1, 2.9, 5.2, 6.8]).weights
+    >>> regress({"dose": [0, 1, 2, 3]}, [1.1, 2.9, 5.2, 6.8]).summary()
     variable   estimate      sd  95% low  95% high
     intercept     1.090   0.169    0.361     1.819
     dose         1.9400  0.0906   1.5504    2.3296
@@ -77,7 +78,7 @@ class Regression:
             used = arrays.total(arrays.cast(namespace(y).any(matrix != 0, axis=-1), y))
             noise = arrays.root(misfit / _spare(count, used)) if noise is None else noise
         elif prior is None or noise is None:
-            if certainly((noise if prior is None else prior) == 0):
+            if any(sd is not None and certainly(sd == 0) for sd in (prior, noise)):
                 raise CovaryError(
                     "With one of prior_sd and noise_sd zero, the other must be given too."
                 )
@@ -91,7 +92,11 @@ class Regression:
         self.prior_sd, self.noise_sd = prior, noise
         self._degrees_of_freedom = count - used if noise_sd is None else np.inf
         reading = Belief(y, noise[..., None] + 0 * y, diagonal=True, eps=eps)
-        self._slopes = condition.observe(_prior(prior, y, eps), matrix, reading).belief
+        belief = _prior(prior, y, eps)
+        self._slopes = condition.observe(belief, matrix, reading).belief
+        if prior is None:  # a flat prior has no centre, so starting from the answer refines it
+            belief = belief._replace(mean=backend.detach(self._slopes.mean))
+            self._slopes = condition.observe(belief, matrix, reading).belief
         # Centred columns say nothing about the level at the centre, so it is independent of the slopes.
         self._center = reduced.center() * int(intercept)
         self._level_sd = noise / namespace(y).sqrt(reduced.count) * int(intercept)
@@ -110,7 +115,7 @@ class Regression:
             belief = beliefs.stack(self._values(0 * self._center[..., None, :-1]), belief)
         return Estimate._of(belief, self._names, self._degrees_of_freedom)
 
-    def summary(self, level: float = 0.95) -> Any:
+    def summary(self, level: float = 0.95) -> Summary:
         """Each weight's estimate, standard error and interval."""
         return self.weights.summary(level)
 
@@ -156,7 +161,7 @@ class Regression:
         if self.noise_sd.ndim or backend.is_hidden(self.noise_sd):
             return f"Regression on {len(self._columns)} columns"
         noise = float(backend.to_numpy(self.noise_sd))
-        return f"Regression on {self.n} rows, with noise sd {noise:.4g}\n{self.weights!r}"
+        return f"Regression on {self.n} rows, with noise sd {noise:.4g}\n{text_table(self.weights._display()[1])}"
 
     def _values(self, x: Array) -> Belief:
         """The belief about the line at these rows, in the ``z`` of the slopes and one more."""

@@ -37,7 +37,7 @@ class GaussianProcess:
     ``(m, p)``; scikit-learn's kernels do. ``mean`` is the prior mean: a number or ``mean(A)``.
 
     >>> process = GaussianProcess(lambda a, b: np.exp(-((a - b.T) ** 2) / 2), noise_sd=0.1)
-    >>> process.given([0, 1], [0, 1]).predict([0.5, 3])
+    >>> process.given([0, 1], [0, 1]).predict([0.5, 3]).summary()
     variable  estimate     sd  95% low  95% high
     0            0.546  0.191    0.172     0.920
     1            0.199  0.987   -1.735     2.134
@@ -51,7 +51,7 @@ class GaussianProcess:
         self.y: Array | None = None
         self._columns: Names | None = None
         self._learned: _Learned | None = None
-        if not backend.is_differentiable(noise_sd):
+        if isinstance(noise_sd, int | float):
             read_sd(noise_sd, "noise_sd", np.zeros((0, 0)))
 
     @property
@@ -77,11 +77,10 @@ class GaussianProcess:
         x = backend.copy(read_inputs(x, self._columns, self._like())[0])
         noise_sd, means, variances = read_sd(self.noise_sd, "noise_sd", x), [], []
         step = max(2**21 // (1 if self.y is None else max(self.y.shape[-1], 1)), 256)
-        for start in range(0, max(x.shape[-2], 1), step):
-            points = x[..., start : start + step, :]
+        for points in arrays.row_blocks(x, step):
             (values, features), prior = self._project(points), self._kernel.variances(points)
             remainder, eps = prior - arrays.squares(features), values.eps
-            if certainly(remainder < -(eps**0.25) * prior):
+            if certainly(remainder < -tolerances.kernel_error(eps) * prior):
                 raise self._kernel.indefinite("it gives a point a negative variance")
             floor = tolerances.rank_pivot(eps, 1) * prior
             means.append(values.mean)
@@ -150,7 +149,7 @@ class GaussianProcess:
             learned = self._observe(cov, residual, arrays.root(variance), seen)
             return _in_full(learned) if backend.is_hidden(residual + pivots) else learned
 
-        # A pivot below the noise shows a kernel that is not valid, which factorize then explains.
+        self._kernel.spot_check(cov)
         plain = (pivots > scale) & (pivots > variance - scale) & self._kernel.is_symmetric(cov)
         return backend.choose(plain, from_readings, from_values)
 
@@ -204,7 +203,8 @@ class GaussianProcess:
         scaled = (cov - features @ features.mT) / unit[..., None] / unit[..., None, :]
         remainder, unexplained = pivot((scaled + scaled.mT) / 2, unit, values.eps)
         if certainly(
-            ~(unexplained <= values.eps**0.25) | ~self._kernel.is_symmetric(cov)[..., None]
+            ~(unexplained <= tolerances.kernel_error(values.eps))
+            | ~self._kernel.is_symmetric(cov)[..., None]
         ):
             raise self._kernel.indefinite("it is not a covariance at these points")
         return values._replace(factor=arrays.join([values.factor, remainder.factor()], -1))

@@ -128,7 +128,7 @@ class Gaussian(Pointwise, Measures, Regions):
         belief, known = self._belief.meet(values), set(index)
         if values.ndim > 1:
             labelled.batch_shape({"the Gaussian": self.batch_shape, "the facts": values.shape[:-1]})
-        if not backend.surely(namespace(values).isfinite(values)) and certainly(
+        if not backend.surely_finite(values) and certainly(
             unseen := ~namespace(values).isfinite(values)
         ):
             evidence.refuse_infinite(values, self._labels(index))

@@ -8,7 +8,7 @@ from covary.algebra.backend import Array, certainly, namespace
 from covary.algebra.belief import Belief, from_precision, unknown
 from covary.algebra.factorize import check_finite, check_size, factorize
 from covary.algebra.rotate import compress
-from covary.algebra.triangle import Triangle
+from covary.algebra.triangle import Scales, Triangle
 from covary.distributions import labelled
 from covary.distributions.names import Names, align, as_names
 from covary.errors import CovaryError
@@ -18,7 +18,7 @@ class Stated(NamedTuple):
     """A belief, with what stating it has already worked out."""
 
     belief: Belief
-    triangle: Triangle | None = None
+    triangle: Triangle | Scales | None = None
     cov: Array | None = None
 
 
@@ -35,6 +35,8 @@ def read_mean(mean: Any, names: Any, spreads: tuple[Any, ...]) -> tuple[Array, N
     labels, array = labelled.read(mean, "mean", like)
     scalar = array.ndim == 0
     array = array[None] if scalar else array
+    if not array.shape[-1]:
+        raise CovaryError("mean is empty, so there are no variables. Give at least one.")
     check_finite(array, "mean")
     if names is not None:
         names = as_names(names)
@@ -121,11 +123,12 @@ def _from_number(mean: Array, what: str, number: Array) -> Stated:
 
 def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
     sd = labelled.vector(sd, names, "sd", mean)
-    sd = check_size(sd, "sd")
+    positive = backend.surely_finite(sd, above=0)
+    sd = sd if positive else check_size(sd, "sd")
     (mean, sd), eps = _widest(mean, sd)
     sd = backend.copy(sd) if sd.ndim else sd + arrays.zeros(mean.shape[-1:], mean)
     if corr is None:
-        return Stated(Belief(mean, sd, diagonal=True, eps=eps))
+        return Stated(Belief(mean, sd, diagonal=True, eps=eps), Scales(sd) if positive else None)
 
     xp = namespace(mean)
     if isinstance(corr, int | float) or getattr(corr, "ndim", None) == 0:

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 
 from covary.algebra import arrays, density, information
-from covary.algebra.backend import Array, certainly, library, namespace, to_numpy
+from covary.algebra.backend import Array, certainly, is_hidden, library, namespace, to_numpy
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
-from covary.distributions import labelled
+from covary.distributions import labelled, notebook
 from covary.distributions.names import Names, listing
 from covary.distributions.summary import Summary, check_level, rounded, text_table
 from covary.errors import CovaryError
@@ -91,25 +91,18 @@ class State:
     def cov(self) -> Array:
         """The covariance, of shape ``(..., d, d)``. Of a scalar Gaussian, the variance."""
         belief, cov = self._belief.dense(), self._known.get("stated_cov")
-        if cov is None:
-            cov = belief.factor @ belief.factor.mT
-        cov = (cov + cov.mT) / 2
-        if belief.flat is not None:
-            xp, unknown = namespace(cov), belief.unknown()
-            undefined = xp.where(arrays.eye(belief.size, cov) > 0, np.inf, cov * np.nan)
-            cov = xp.where(unknown[..., None] | unknown[..., None, :], undefined, cov)
-        return self._result(cov, 2)
+        cov = belief.factor @ belief.factor.mT if cov is None else (cov + cov.mT) / 2
+        return self._result(self._where_either_flat(np.inf, cov), 2)
 
     @property
     @remembered
     def corr(self) -> Array:
         """The correlations, of shape ``(..., d, d)``. A constant is correlated with nothing."""
         belief = self._belief.dense()
-        unit = belief.factor / self._where_flat(np.nan, arrays.nonzero(belief.sd()))[..., None]
+        unit = belief.factor / arrays.nonzero(belief.sd())[..., None]
         xp, corr = namespace(unit), unit @ unit.mT
-        return self._result(
-            xp.where(arrays.eye(belief.size, corr) > 0, 1.0, xp.clip(corr, -1, 1)), 2
-        )
+        corr = xp.where(arrays.eye(belief.size, corr) > 0, 1.0, xp.clip(corr, -1, 1))
+        return self._result(self._where_either_flat(1.0, corr), 2)
 
     @property
     @remembered
@@ -151,11 +144,20 @@ class State:
         return Summary(self.names, mean, sd, center - reach, center + reach, level)
 
     def __repr__(self) -> str:
-        size, batch = self._belief.size, self.batch_shape
+        title, rows = self._display()
+        return f"{title}\n{text_table(rows)}" if rows else title
+
+    def _repr_html_(self) -> str:
+        title, rows = self._display()
+        return notebook.table(rows, title)
+
+    def _display(self) -> tuple[str, list[list[str]]]:
+        """A title, and a table of the first variables if there is just one Gaussian to show."""
+        size, batch = len(self._names), self.batch_shape
         title = f"{type(self).__name__} of {size} variable{'s' * (size != 1)}"
         title += f", in a batch of shape {batch}" if batch else ""
-        if batch or not certainly(self._belief.mean == self._belief.mean):
-            return f"{title}: {listing(self._names[:100])}"
+        if batch or is_hidden(self._belief.mean):
+            return f"{title}: {listing(self._names)}", []
         if size <= 500 and self.rank < size:
             title += f", singular with rank {self.rank}"
         correlated = 1 < size <= 8 and not self._belief.diagonal
@@ -164,7 +166,7 @@ class State:
         for i, name in enumerate(self._names[:20]):
             corr = [f"{value:z.2f}" for value in to_numpy(self.corr)[i]] if correlated else []
             rows.append([str(name), *rounded([mean[i], sd[i]], sd[i]), *corr])
-        return f"{title}\n{text_table(rows)}" + "\n..." * (size > 20)
+        return title, rows if size <= 20 else [*rows, ["..."] * 3]
 
     def __getstate__(self) -> dict[str, Any]:
         # What the constructor worked out is kept, so that a copy answers with the same bits.
@@ -223,6 +225,15 @@ class State:
         if self._belief.flat is None:
             return array
         return namespace(array).where(self._belief.unknown(), value, array)
+
+    def _where_either_flat(self, own: float, matrix: Array) -> Array:
+        """NaN in the rows and columns of flat variables, and ``own`` where those cross."""
+        if self._belief.flat is None:
+            return matrix
+        xp, identity = namespace(matrix), arrays.eye(self._belief.size, matrix)
+        flat = xp.isnan(self._where_flat(np.nan, xp.zeros_like(self._belief.mean)))
+        undefined = xp.where(identity > 0, own, xp.full_like(identity, np.nan))
+        return xp.where(flat[..., None] | flat[..., None, :], undefined, matrix)
 
     def _result(self, array: Array, own_axes: int) -> Array:
         """A parameter as users see it: over the whole batch, and safe from changes."""

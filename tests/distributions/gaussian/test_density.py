@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import linalg, stats
+
+import covary as cv
+from tests.strategies import random_gaussian, seeds
+
+
+@pytest.mark.parametrize(
+    ("cov", "x", "expected"),
+    [
+        (np.diag([1e8, 1e-4]), [1e4, 0.01], -7.443047252397437),
+        ([[1, 2], [2, 4]], [1, 2], -2.223657489421723),
+        ([[1, 2], [2, 4]], [3, 1], -np.inf),
+        (np.diag([4, 0, 9]), [2, 0, 3], -4.6296365356374),
+        (np.eye(2), [np.inf, 0], -np.inf),
+        (np.eye(2), [np.nan, np.nan], 0),
+    ],
+)
+def test_known_densities(cov, x, expected):
+    assert cv.Gaussian(np.zeros(len(x)), cov=cov).logpdf(x) == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_wrong_shape_shows_both():
+    with pytest.raises(cv.CovaryError, match=r"\(3, 1\).*\(3,\)"):
+        cv.Gaussian(np.zeros(3), sd=1).logpdf(np.zeros((3, 1)))
+
+
+@given(seeds, st.sampled_from([2, None]), st.floats(-100, 100))
+def test_draws_are_on_the_support_and_whiten_back(rng, rank, decades):
+    g = random_gaussian(rng, rank=rank) * 10**decades
+    x = g.sample(20, rng=rng)
+    z = g.whiten(x)
+    assert_allclose(np.linalg.norm(z, axis=1), g.mahalanobis(x))
+    assert_allclose((g.colorize(z) - x) / g.sd, 0, atol=1e-9)
+    root = (g.colorize(np.eye(5)) - g.mean) / g.sd
+    assert_allclose(root.T @ root, g.corr, atol=1e-9)
+
+
+def smooth_kernel(length):
+    t = np.linspace(0, 1, 40)
+    return np.exp(-(np.subtract.outer(t, t) ** 2) / length)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "tolerance"),
+    [
+        (np.diag([1 + 1e-12, 1]), np.diag([1, 1 + 1e-12]), 1e-11),
+        (np.ones((3, 3)), np.ones((3, 3)) + 1e-12 * np.eye(3), 1e-5),
+        (smooth_kernel(0.1), smooth_kernel(0.1 + 1e-12), 1e-5),
+    ],
+)
+def test_a_tiny_change_moves_the_draws_slightly(first, second, tolerance):
+    draws = [cv.Gaussian(np.zeros(len(cov)), cov=cov).sample(9, rng=0) for cov in (first, second)]
+    assert_allclose(*draws, atol=tolerance, rtol=0)
+
+
+@given(seeds)
+def test_measures_equal_their_textbook_formulas(rng):
+    g, h = random_gaussian(rng), random_gaussian(rng)
+    shift, ratio = g.mean - h.mean, np.linalg.solve(h.cov, g.cov)
+    kl = (
+        np.trace(ratio) - 5 - np.linalg.slogdet(ratio)[1] + shift @ np.linalg.solve(h.cov, shift)
+    ) / 2
+    assert_allclose(g.kl(h[list("edcba")]), kl)
+    assert_allclose(g.entropy(), stats.multivariate_normal(cov=g.cov).entropy())
+    overlap = np.trace(linalg.sqrtm(g.cov @ h.cov)).real
+    assert_allclose(g.wasserstein(h) ** 2, shift @ shift + np.trace(g.cov + h.cov) - 2 * overlap)
+    parts = g[["a", "b"]].entropy() + g[["d", "e"]].entropy() - g[list("abde")].entropy()
+    assert_allclose(g.mutual_information(["a", "b"], ["d", "e"]), parts)
+    assert_allclose(g.partial_corr[0, 1], g.given(c=0, d=0, e=0).corr[0, 1])
+    line = g.regression(["a", "b"], on=["c", "d", "e"])
+    after = g.given(c=1, d=2, e=3)
+    assert_allclose(line.intercept + line.slopes @ [1, 2, 3], after.mean)
+    assert_allclose(line.cov, after.cov)
+    back = cv.Gaussian.from_natural(*g.natural)
+    assert_allclose(back.mean, g.mean)
+
+
+def test_mutual_information_at_the_extremes():
+    assert cv.Gaussian([0, 0], sd=1, corr=1e-9).mutual_information(0, 1) == pytest.approx(
+        5e-19, rel=1e-6, abs=0
+    )
+    assert cv.Gaussian([0, 0], sd=1, corr=1).mutual_information(0, 1) == np.inf
+    assert cv.Gaussian([0, 0], sd=[1, 0]).mutual_information(0, 1) == 0
+
+
+def test_a_singular_gaussian_has_no_natural_parameters():
+    with pytest.raises(cv.CovaryError, match="singular"):
+        _ = cv.Gaussian([0, 0], sd=1, corr=1).natural
+    with pytest.raises(cv.CovaryError, match="eta2"):
+        cv.Gaussian.from_natural([0, 0], np.eye(2))
