@@ -36,7 +36,7 @@ def compare(work: str, cov: np.ndarray, lower: np.ndarray, upper: np.ndarray) ->
         return multivariate_normal.cdf(upper, cov=cov, **options)
 
     # SciPy's standard error over seeds, on a ladder of sizes, gives the size that matches ours.
-    wanted, ladder = ours().error / CONFIDENCE, [2_000, 8_000, 32_000]
+    wanted, ladder = ours().error / CONFIDENCE, [2_000, 8_000, 32_000, 128_000]
     errors = [np.std([scipy(points, seed) for seed in range(12)], ddof=1) for points in ladder]
     line = np.polynomial.Polynomial.fit(np.log(ladder), np.log(errors), 1)
     points = int(min(np.exp((line - np.log(wanted)).roots()[0]), MOST_POINTS))
