@@ -1,6 +1,6 @@
 """A Gaussian process whose hyperparameters are learned by gradient. It needs JAX and statsmodels.
 
-The data are monthly means of CO2 at Mauna Loa (Keeling and Whorf, Scripps), which statsmodels ships.
+The data are monthly means of CO2 at Mauna Loa (Keeling and Whorf, Scripps), from statsmodels.
 """
 
 import jax

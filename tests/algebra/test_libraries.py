@@ -44,7 +44,7 @@ def conditioning(mean, factor):
 def flat_and_sums(mean, factor):
     g = gaussian(mean, factor)
     wide = (H.tolist() @ g).add_independent(cv.Gaussian(mean[:2], sd=1))
-    return numbers(cv.Gaussian.flat(2, like=mean).fuse(wide)) + [g.assign(e={"a": 2}).sd]
+    return [*numbers(cv.Gaussian.flat(2, like=mean).fuse(wide)), g.assign(e={"a": 2}).sd]
 
 
 def measures(mean, factor):

@@ -81,6 +81,7 @@ def test_small_work_imports_nothing_heavy():
 import sys, covary as cv
 g = cv.Gaussian([0, 0], sd=1, corr=0.5)
 g.given({0: 1}).logpdf(g.sample(100)[:, :1])
-print(*{"numba", "torch", "jax", "matplotlib", "polars", "pandas", "scipy.stats"} & set(sys.modules))
+heavy = {"numba", "torch", "jax", "matplotlib", "polars", "pandas", "scipy.stats"}
+print(*heavy & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

@@ -51,7 +51,7 @@ def test_noise_free_and_repeated_points_need_no_jitter():
     between = np.linspace(0, 6, 77)
     assert_allclose(process.sample(between, 3, rng=0), np.tile(np.sin(between), (3, 1)), atol=1e-4)
     assert process.predict(between).sd.max() < 1e-5
-    with pytest.raises(cv.CovaryError, match="contradict.*noise_sd"):
+    with pytest.raises(cv.CovaryError, match=r"contradict.*noise_sd"):
         process.given([0], [0.01])
 
 

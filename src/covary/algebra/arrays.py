@@ -106,6 +106,11 @@ def first_true(mask: Array) -> tuple[int, ...]:
     return tuple(np.argwhere(to_numpy(mask))[0].tolist())
 
 
+def true_columns(mask: Array) -> list[int]:
+    """The positions along the last axis at which some member of the batch is true."""
+    return sorted(set(to_numpy(mask).nonzero()[-1].tolist()))
+
+
 def cast(array: Array, like: Array) -> Array:
     """The array in the type of ``like``; a mask becomes ones and zeros."""
     return array if array.dtype == like.dtype else namespace(like).astype(array, like.dtype)
@@ -220,7 +225,7 @@ def scatter(values: Array, index: Sequence[int], size: int, filler: float) -> Ar
 
 
 def permute(array: Array, order: Array, axis: int) -> Array:
-    """A vector's entries (axis -1) or a matrix's rows (-2), in an order that varies over the batch."""
+    """A vector's entries (axis -1) or a matrix's rows (-2), each in its own order."""
     xp = namespace(array)
     if order.ndim == 1:
         return (

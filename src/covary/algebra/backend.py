@@ -171,7 +171,7 @@ def cholesky(matrix: Array) -> Array:
 
 
 def lq_triangle(rows: Array) -> Array:
-    """The square ``L``, with no negative diagonal, in ``rows = L Q``. Rows are at least that long."""
+    """The square ``L``, with no negative diagonal, in ``rows = L Q``. ``rows`` is not tall."""
     xp, count = namespace(rows), rows.shape[-2]
     if is_single(rows):
         upper = lapack("geqrfp", rows.dtype.char)(rows.T, 64 * count)[0]

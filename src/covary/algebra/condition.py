@@ -242,7 +242,7 @@ def _absorb_exact(belief: Belief, weights: Array, through: Array, reading: Belie
 
 
 def _absorb_noisy(belief: Belief, matrix: Array, y: Array, sd: Array) -> Update:
-    """Condition on ``y = matrix @ x + sd * noise``, where ``sd`` is one, or zero on an empty row."""
+    """Condition on ``y = matrix @ x + sd * noise``, with ``sd`` one, or zero on an empty row."""
     residual, (count, size) = y - arrays.apply(matrix, belief.mean), matrix.shape[-2:]
     update = Update(belief, 0.0, 0.0)
     if count > 2 * size + 16:  # many readings say no more than `size` combinations of them

@@ -37,7 +37,7 @@ def carry(triangle: Triangle | Scales, errors: Array) -> Array:
 def standardize(
     belief: Belief, triangle: Triangle | Scales, x: Array
 ) -> tuple[Array, Array | None]:
-    """The triangle's coordinates of each point, and which points are off the support, if any can be."""
+    """Each point's ``z``, and which points are off the support, if any can be."""
     z = triangle.solve(x - belief.mean)
     if triangle.live is None:
         return z, None

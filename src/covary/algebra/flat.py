@@ -12,7 +12,7 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
 
     Returns the flat directions that are left, the multiples of the readings to subtract from each
     row, and the log of the pivots' product. Unlike a rotation, elimination is indifferent to the
-    scale of a flat direction, which has none. An entry that cancels to ``cut`` of its terms is zero.
+    scale of a flat direction, which has none. What cancels to ``cut`` of its terms is zero.
     """
     xp, (height, width) = namespace(flat), flat.shape[-2:]
     own = arrays.join([arrays.zeros((height - count, count), flat), arrays.eye(count, flat)], -2)
@@ -26,7 +26,7 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
         return flat * 0, np.vstack([gain, np.eye(count)]), np.linalg.slogdet(flat[-count:])[1]
     row_index, column_index = arrays.arange(count, flat), arrays.arange(width, flat)
     first = height - count
-    # The sharpest reading makes the best pivot; among exact ones, the one most about this direction.
+    # The sharpest reading is the best pivot; of exact ones, that most about this direction.
     unit = xp.where(sd > 0, sd, cut * arrays.nonzero(arrays.norms(flat[..., first:, :])))
 
     def step(turn: int, state: tuple[Array, Array, Array, Array]) -> tuple[Array, ...]:

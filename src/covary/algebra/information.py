@@ -62,7 +62,7 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
 
 
 def slopes(target: Array, source: Array, eps: float) -> tuple[Array, Array]:
-    """``B`` and the factor ``E`` in ``target = B @ source + E``, for factors over the same ``z``."""
+    """``B`` and the factor ``E`` in ``target = B @ source + E``, all over the same ``z``."""
     unit, count = arrays.nonzero(arrays.norms(detach(source))), source.shape[-2]
     known, turned = rotate(source, target, unit, tolerances.cancellation(eps))
     explained = known.only_live(turned[..., :count], columns=True)

@@ -76,14 +76,14 @@ def row_labels(value: Any) -> Names | None:
 
 
 def points(x: Any, names: Names, like: Array, what: str = "x") -> Array:
-    """Points of shape ``(..., d)``. A frame may have other columns; a mapping may leave some out."""
+    """Points of shape ``(..., d)``. A frame may have more columns, and a mapping fewer."""
     if not library(x) and frames.is_frame(x):
         return arrays.as_floats(frames.to_matrix(x, frames.match(x, names)), what, like)
     labels, array = read(x, what, like)
-    if labels is None or (is_series(x) and (is_unnamed(labels) or is_unnamed(names))):
-        if labels is None or set(labels) != set(names):
-            check_shape(array, (len(names),), what)
-            return array
+    unnamed = labels is not None and is_series(x) and (is_unnamed(labels) or is_unnamed(names))
+    if labels is None or (unnamed and set(labels) != set(names)):
+        check_shape(array, (len(names),), what)
+        return array
     return arrays.scatter(array, locate_once(names, labels), len(names), np.nan)
 
 

@@ -32,7 +32,7 @@ def as_list(keys: Any) -> list[Any]:
     """One label or several, as a list of plain Python values."""
     if is_label(keys):
         return [keys]
-    return keys.tolist() if hasattr(keys, "tolist") else list(keys)  # type: ignore[no-any-return]
+    return keys.tolist() if hasattr(keys, "tolist") else list(keys)
 
 
 def locate(names: Names, keys: Any, noun: str = "variable") -> list[int]:

@@ -15,8 +15,7 @@ from covary.errors import CovaryError
 class Summary:
     """A row for each variable. Columns are attributes, and ``summary["sd"]`` works too.
 
-    Iterating gives the rows as dicts, so ``pd.DataFrame(summary)`` or ``pl.DataFrame(list(summary))``
-    is a frame.
+    Iterating gives the rows as dicts, so ``DataFrame(list(summary))`` is a frame.
     """
 
     variable: tuple[Hashable, ...]

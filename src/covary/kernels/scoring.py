@@ -8,12 +8,11 @@ from covary.algebra import density, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
 from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
-from covary.kernels.threads import map_chunks
-from covary.kernels.tiles import PANEL, aligned, multiply, padded, prefetch, rows_per_chunk
+from covary.kernels.tiles import PANEL, aligned, multiply, padded, prefetch
 
 
 class Scorer(NamedTuple):
-    """A Gaussian laid out for the kernel. Making one inverts its triangle, so it is worth keeping."""
+    """A Gaussian laid out for the kernel. That inverts its triangle, so it is worth keeping."""
 
     order: np.ndarray
     mean: np.ndarray
@@ -43,12 +42,7 @@ class Scorer(NamedTuple):
         """
         scores, rounding = np.empty(len(rows)), tolerances.rounding(eps)
         peak = np.nan if peak is None else float(peak)
-
-        def work(start: int, stop: int) -> bool:
-            block = rows[start:stop].astype(np.float64, copy=False)
-            return _score(block, scores[start:stop], *self, rounding, peak)
-
-        return scores, any(map_chunks(work, len(rows), rows_per_chunk(len(self.mean))))
+        return scores, _score(rows, scores, *self, rounding, peak)
 
 
 @kernel

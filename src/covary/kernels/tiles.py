@@ -79,7 +79,7 @@ def prefetch(typing: Any, address: Any) -> Any:
 
 @kernel
 def multiply(out: np.ndarray, left: np.ndarray, panel: np.ndarray, lower: bool) -> None:
-    """``out = left @ panel``, for a ``padded`` matrix, ``lower`` triangle or column of a diagonal."""
+    """``out = left @ panel``, for a ``padded`` matrix. One column stands for a diagonal."""
     if left.shape[1] == 1:
         for row in range(len(panel)):
             entry = left[row, 0]
@@ -105,8 +105,3 @@ def padded(matrix: np.ndarray) -> np.ndarray:
     whole = np.zeros((-(-len(matrix) // HEIGHT) * HEIGHT, matrix.shape[1]))
     whole[: len(matrix)] = matrix
     return whole
-
-
-def rows_per_chunk(size: int) -> int:
-    """Rows for a thread to take at a time: whole panels, a millisecond's work or so."""
-    return PANEL * max(2**26 // (size * (size + 128) * PANEL * 2), 1)

@@ -51,7 +51,7 @@ def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None =
 
 
 def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Array, Names]:
-    """Rows of shape ``(..., n, p)``, and their columns. A vector is one column, or one row of several."""
+    """Rows ``(..., n, p)`` and their columns. A vector is one column, or one row of several."""
     if columns is not None and (len(columns) > 1 or frames.is_frame(x) or isinstance(x, dict)):
         x = labelled.points(x, columns, like, "X")
         x = x[None, :] if x.ndim == 1 else x

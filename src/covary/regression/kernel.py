@@ -14,7 +14,7 @@ class Kernel:
         if not callable(function):
             raise CovaryError(f"kernel must be a function k(A, B), not {function!r}.")
         self.function = function
-        # scikit-learn's white noise shows only in kernel(A) and kernel.diag(A), not in kernel(A, A).
+        # scikit-learn's white noise shows in kernel(A) and kernel.diag(A), but not in kernel(A, A).
         self._diagonal = getattr(function, "diag", None)
 
     def between(self, a: Array, b: Array) -> Array:
@@ -30,7 +30,7 @@ class Kernel:
         return arrays.join([arrays.diagonal(self.own(block)) + 0 for block in blocks], -1, core=1)
 
     def spot_check(self, cov: Array) -> None:
-        """Look for indefiniteness that noise would hide, among few enough points to cost nothing."""
+        """Look for indefiniteness that noise would hide, among a few of the points."""
         step = cov.shape[-1] // 48 + 1
         few = detach(cov[..., ::step, ::step])
         room = tolerances.kernel_error(arrays.epsilon(cov)) * arrays.nonzero(arrays.diagonal(few))

@@ -54,7 +54,7 @@ def regress(
 
 
 class Regression:
-    """What ``regress`` learned: ``weights``, ``noise_sd``, ``prior_sd`` and the number of rows ``n``."""
+    """What ``regress`` learned: ``weights``, ``noise_sd``, ``prior_sd`` and ``n``."""
 
     def __init__(
         self, reduced: Reduced, columns: Names, prior_sd: Any, noise_sd: Any, intercept: bool
@@ -97,7 +97,7 @@ class Regression:
         if prior is None:  # a flat prior has no centre, so starting from the answer refines it
             belief = belief._replace(mean=backend.detach(self._slopes.mean))
             self._slopes = condition.observe(belief, matrix, reading).belief
-        # Centred columns say nothing about the level at the centre, so it is independent of the slopes.
+        # Centred columns say nothing about the level at the centre, so it stays independent.
         self._center = reduced.center() * int(intercept)
         self._level_sd = noise / namespace(y).sqrt(reduced.count) * int(intercept)
 
@@ -161,7 +161,8 @@ class Regression:
         if self.noise_sd.ndim or backend.is_hidden(self.noise_sd):
             return f"Regression on {len(self._columns)} columns"
         noise = float(backend.to_numpy(self.noise_sd))
-        return f"Regression on {self.n} rows, with noise sd {noise:.4g}\n{text_table(self.weights._display()[1])}"
+        table = text_table(self.weights._display()[1])
+        return f"Regression on {self.n} rows, with noise sd {noise:.4g}\n{table}"
 
     def _values(self, x: Array) -> Belief:
         """The belief about the line at these rows, in the ``z`` of the slopes and one more."""

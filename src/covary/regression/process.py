@@ -166,9 +166,10 @@ class GaussianProcess:
             allowed = 10 * tolerances.rank_pivot(eps, z.shape[-1]) ** 0.5 * spread * prior
             gap = arrays.keep(exact[..., None] & ~basis.live, z)
             if certainly(clash := basis.unsort(abs(gap) > allowed)):
+                row = arrays.first_true(clash)[-1]
                 raise CovaryError(
-                    f"The data contradict each other: with no noise, y[{arrays.first_true(clash)[-1]}] "
-                    "cannot be what it is, given the points at or near its x. Pass noise_sd=."
+                    f"The data contradict each other: with no noise, y[{row}] cannot be what it "
+                    "is, given the points at or near its x. Pass noise_sd=."
                 )
             residual = residual - basis.unsort(arrays.keep(abs(gap) <= allowed, gap))
         factor = basis.factor()
@@ -186,7 +187,7 @@ class GaussianProcess:
             return Belief(mean, x[..., :0], eps=arrays.epsilon(x)), x[..., :0]
         basis, weights, spread, _ = self._learned
         cross = self._kernel.between(x, self.x)
-        if backend.possibly(holes := self.y != self.y):
+        if backend.possibly(holes := namespace(cross).isnan(self.y)):
             cross = arrays.keep(~holes[..., None, :], cross)
         features = basis.only_live(basis.solve_columns(cross.mT).mT, columns=True)
         features = features[..., : weights.shape[-1]]

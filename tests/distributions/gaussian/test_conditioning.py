@@ -172,7 +172,7 @@ def test_a_contradiction_names_the_facts():
         g.given(c=5, a=1, b=3)
     with pytest.raises(cv.CovaryError, match="in row 1"):
         g.given(a=1, b=[2, 3])
-    with pytest.raises(cv.CovaryError, match="about 'a', 'b'.*must be 0, not 1"):
+    with pytest.raises(cv.CovaryError, match=r"about 'a', 'b'.*must be 0, not 1"):
         g.observe(1, [2, -1, 0], sd=0)
     with pytest.raises(cv.CovaryError, match="k must be 4, not 5"):
         cv.Gaussian({"j": 0, "k": 4}, sd=[1, 0]).given(j=0, k=5)

@@ -101,7 +101,7 @@ def test_marginals_keep_labels():
     named = cv.Gaussian({"weight": 70, "height": 170}, cov=COV)
     assert named[["height", "weight"]].mean.tolist() == [170, 70]
     assert named[1].mean == named[-1].mean == named[1:].mean[0] == 170
-    with pytest.raises(cv.CovaryError, match="No variable 'heigth'. Did you mean 'height'"):
+    with pytest.raises(cv.CovaryError, match=r"No variable 'heigth'. Did you mean 'height'"):
         named["heigth"]
 
 

@@ -15,7 +15,7 @@ from covary.errors import CovaryError
 
 
 class Sensor(NamedTuple):
-    """Readings ``y``, of shape ``(..., m)``, of ``through``: a matrix or the positions of variables."""
+    """Readings ``y`` of ``through``, which is a matrix or the positions of variables."""
 
     y: Array
     through: Array | list[int]
@@ -40,6 +40,7 @@ def read_facts(
 
 def read_sensor(names: Names, scalar: bool, y: Any, through: Any, like: Array) -> Sensor:
     """What ``observe`` was told, with the readings in the order of the rows of ``through``."""
+    rows: Names | None
     elementwise = isinstance(through, str | int) or (scalar and through is None)
     if elementwise and not isinstance(y, Mapping):
         labels, y = None, arrays.as_floats(y, "y", like)[..., None]
@@ -103,9 +104,9 @@ def refuse_infinite(values: Array, labels: Sequence[Hashable]) -> None:
 def explain(
     clash: Contradiction, labels: Sequence[Hashable], values: Array, about: Sequence[Hashable] = ()
 ) -> CovaryError:
-    """Say which facts clash. ``labels`` name the values, and ``about`` the variables behind them."""
+    """Say which facts clash. ``labels`` name the values, and ``about`` what they are of."""
     value = member(values, clash.where, 1)
-    *others, last = np.flatnonzero((clash.weights != 0) & ~np.isnan(value))
+    *others, last = np.flatnonzero((clash.weights != 0) & ~np.isnan(value)).tolist()
     implied = value[last] - clash.gap / clash.weights[last]
     implied = 0.0 if abs(implied) < 1e-12 * abs(value[last]) else implied
     premise = ", ".join(f"{labels[i]}={value[i]:.12g}" for i in others) or "what is already known"
@@ -113,5 +114,6 @@ def explain(
     topic = f" about {listing(about)}" if about else ""
     return CovaryError(
         f"The facts{topic} contradict each other{row}: given {premise}, {labels[last]} must be "
-        f"{implied:.12g}, not {value[last]:.12g}. If they are measurements, use observe(..., sd=...)."
+        f"{implied:.12g}, not {value[last]:.12g}. "
+        "If they are measurements, use observe(..., sd=...)."
     )

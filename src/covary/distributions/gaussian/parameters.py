@@ -10,7 +10,7 @@ from covary.algebra.factorize import check_finite, check_size, factorize
 from covary.algebra.rotate import compress
 from covary.algebra.triangle import Scales, Triangle
 from covary.distributions import labelled
-from covary.distributions.names import Names, align, as_names
+from covary.distributions.names import Names, align, as_names, is_unnamed
 from covary.errors import CovaryError
 
 
@@ -46,10 +46,10 @@ def read_mean(mean: Any, names: Any, spreads: tuple[Any, ...]) -> tuple[Array, N
             )
         if labels is not None and (order := align(names, labels, "mean")) is not None:
             array = arrays.take(array, order, -1)
-    elif labels is None or labelled.is_unnamed(labels):
+    elif labels is None or is_unnamed(labels):
         names = next(filter(None, map(_labels_of, spreads)), None)
         names = names if names and len(names) == array.shape[-1] else range(array.shape[-1])
-    return backend.copy(array), labels if names is None else names, scalar
+    return backend.copy(array), names or labels or (), scalar
 
 
 def _labels_of(spread: Any) -> Names | None:

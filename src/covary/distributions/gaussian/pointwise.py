@@ -1,13 +1,12 @@
-"""A Gaussian's verbs for points: scoring them, filling them in, and drawing them."""
+"""A Gaussian's verbs for points: scoring them, and filling them in."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays, backend, density, holes
-from covary.algebra.backend import Array, certainly, namespace, possibly
+from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.condition import Contradiction
 from covary.algebra.triangle import Scales
@@ -15,6 +14,7 @@ from covary.distributions import frames, labelled
 from covary.distributions import holes as many
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
 from covary.distributions.gaussian.state import State, remembered
+from covary.distributions.names import is_unnamed
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
@@ -74,112 +74,60 @@ class Pointwise(State):
         filled, sd = (self._like(x, result) for result in results)
         return filled, sd
 
-    def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
-        """``n`` draws, of shape ``(n, ..., d)``; without ``n``, one draw of shape ``(..., d)``.
-
-        ``rng`` is a seed, or a generator or key of the array library. A draw is ``colorize(z)``
-        for standard normal ``z``, so gradients pass through it.
-
-        >>> from covary import Gaussian
-        >>> Gaussian([70, 170], sd=[12, 10], corr=0.6).sample(3, rng=0).shape
-        (3, 2)
-        """
-        belief = self._proper("sample")
-        counts = () if n is None else n if isinstance(n, tuple) else (n,)
-        if not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
-            raise CovaryError(f"The number of draws must be a whole number, not {n!r}.")
-        shape = (*counts, *self.batch_shape, belief.size)
-        try:
-            if self._is_large(shape):
-                generator = np.random.default_rng(rng)
-            else:
-                z = backend.standard_normal(shape, rng, belief.mean)
-                return self._unpack(self._colorize(belief, z))
-        except (TypeError, ValueError) as cause:
-            raise CovaryError(
-                f"rng must be a seed, or a generator or key of {backend.library(belief.mean)}: {cause}"
-            ) from None
-        from covary.kernels import sampling
-
-        root = belief.factor if belief.diagonal else self._root()[0]
-        draws = sampling.draw(belief.mean, root, math.prod(counts), generator)
-        return self._unpack(draws.reshape(shape))
-
-    def colorize(self, z: Any) -> Array:
-        """``mean + L z``, which turns standard normal ``z`` into draws. ``L`` is the Cholesky factor.
-
-        Near a singular covariance, where that factor jumps about, ``L`` is a steadier square root.
-
-        >>> from covary import Gaussian
-        >>> print(Gaussian([70, 170], sd=[12, 10], corr=0.6).colorize([1, 1]))
-        [ 82. 184.]
-        """
-        return self._unpack(self._colorize(self._proper("colorize"), self._points(z, "z")))
-
-    def whiten(self, x: Any) -> Array:
-        """The shortest ``z`` with ``colorize(z) = x``. Its length is the Mahalanobis distance."""
-        points = self._points(x)
-        belief = self._proper("whiten").meet(points)
-        if certainly(~namespace(points).isfinite(points)):
-            raise CovaryError(
-                "Only complete, finite points can be whitened. Fill holes with impute."
-            )
-        z, outside = density.standardize(belief, self._triangle(), points)
-        if outside is not None:
-            if certainly(outside):
-                raise CovaryError(
-                    f"x{list(arrays.first_true(outside)) or ''} is off the support of this singular "
-                    "Gaussian, so no z gives it. mahalanobis(x) is infinite for such points."
-                )
-            z = arrays.poison(outside[..., None], z)
-        rotation = None if belief.diagonal else self._root()[1]
-        return self._unpack(z if rotation is None else arrays.apply(rotation.mT, z))
-
     def _score(self, x: Any, *, log_density: bool) -> Array:
+        if (
+            not backend.library(x)
+            and frames.is_frame(x)
+            and self._is_large((len(x), len(self._names)))
+        ):
+            columns = frames.Columns(x, frames.match(x, self._names))
+            belief = self._proper("density")
+            for kind in set(map(columns.dtype, range(belief.size))):
+                belief = belief.meet(np.empty(0, kind))
+            return self._score_many(belief, columns, log_density)
         points = self._points(x)
         belief = self._proper("density").meet(points)
-        if self._is_large(points.shape):
-            peak = self._log_normalizer() if log_density else None
-            rows = points.reshape(-1, belief.size)
-            scores, odd = self._scorer().score(rows, peak, belief.eps)
-            if odd:
-                self._score_again(belief, rows, scores, log_density)
-            return arrays.cast(scores, belief.mean).reshape(points.shape[:-1])
-        scores = self._score_array(belief, points, log_density)
-        return scores[()] if type(scores) is np.ndarray else scores
+        if not self._is_large(points.shape):
+            return arrays.plain(self._score_array(belief, points, log_density))
+        columns = frames.Columns(points.reshape(-1, belief.size), range(belief.size))
+        return self._score_many(belief, columns, log_density).reshape(points.shape[:-1])
 
-    def _score_array(self, belief: Belief, x: Array, log_density: bool) -> Array:
+    def _score_array(self, belief: Belief, x: Array, log_density: bool, whole: int = 0) -> Array:
+        """Scores of some points, which may be part of a job of ``whole`` numbers."""
         xp = namespace(x)
-        if not possibly(~xp.isfinite(x)):
-            distance = density.squared_distance(belief, self._triangle(), x)
-            peak = self._log_normalizer() if log_density else None
-        elif self._has_plan():
-            rows = x.reshape(-1, belief.size)
-            found = self._solver(belief, rows.size).score(rows.astype(np.float64, copy=False))
-            distance, peak = (arrays.cast(a, belief.mean).reshape(x.shape[:-1]) for a in found)
-        else:
-            distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
-            distance = xp.where(xp.any(infinite, axis=-1), np.inf, distance)
-        return peak - distance / 2 if log_density else arrays.root(distance)
 
-    def _score_again(self, belief: Belief, rows: Array, scores: Array, log_density: bool) -> None:
-        """Replace the scores that are NaN, as those of rows with holes are."""
-        solver = self._solver(belief, rows.size) if self._has_plan() else None
+        def finish(distance: Array, peak: Array) -> Array:
+            return peak - distance / 2 if log_density else arrays.root(distance)
+
+        def complete() -> Array:
+            distance = density.squared_distance(belief, self._triangle(), x)
+            return finish(distance, self._log_normalizer() if log_density else None)
+
+        def with_holes() -> Array:
+            if self._has_plan():
+                rows = x.reshape(-1, belief.size).astype(np.float64, copy=False)
+                found = finish(*self._solver(belief, whole or rows.size).score(rows))
+                return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
+            distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
+            return finish(xp.where(xp.any(infinite, axis=-1), np.inf, distance), peak)
+
+        return backend.choose(xp.isfinite(x), complete, with_holes)
+
+    def _score_many(self, belief: Belief, columns: frames.Columns, log_density: bool) -> np.ndarray:
+        scores, scorer = np.empty(columns.count, belief.mean.dtype), self._scorer()
+        peak = self._log_normalizer() if log_density else None
 
         def work(start: int, block: np.ndarray) -> None:
-            own = scores[start : start + len(block)]
-            again = np.isnan(own)
-            # Picking out most of a block takes longer than scoring all of it.
-            again = slice(None) if again.mean() > 0.75 else np.flatnonzero(again)
-            if solver is None:
-                own[again] = self._score_array(belief, block[again], log_density)
-            elif log_density:
-                distance, peak = solver.score(block[again])
-                own[again] = peak - distance / 2
-            else:
-                own[again] = np.sqrt(solver.distance(block[again])[0])
+            own, holed = scorer.score(block, peak, belief.eps)
+            if holed:
+                again = np.isnan(own)
+                # Picking out most of a block takes longer than scoring all of it.
+                again = slice(None) if again.mean() > 0.75 else np.flatnonzero(again)
+                own[again] = self._score_array(belief, block[again], log_density, columns.size)
+            scores[start : start + len(block)] = own
 
-        frames.Columns(rows, range(belief.size)).map(work)
+        columns.map(work)
+        return scores
 
     def _fill(self, columns: frames.Columns, belief: Belief) -> tuple[frames.Sheet, frames.Sheet]:
         def examine(start: int, block: np.ndarray, suspects: np.ndarray) -> None:
@@ -214,11 +162,6 @@ class Pointwise(State):
             self._known[key] = many.Solver(belief, numbers, known)
         return self._known[key]  # type: ignore[no-any-return]
 
-    def _colorize(self, belief: Belief, z: Array) -> Array:
-        return belief.mean + (
-            belief.factor * z if belief.diagonal else arrays.apply(self._root()[0], z)
-        )
-
     @remembered
     def _scorer(self) -> "Scorer":
         from covary.kernels.scoring import Scorer
@@ -229,27 +172,6 @@ class Pointwise(State):
     def _log_normalizer(self) -> Array:
         return density.log_normalizer(self._triangle())
 
-    @remembered
-    def _root(self) -> tuple[Array, Array | None]:
-        """The factor that ``colorize`` uses, and the rotation to it from the triangle's, if any."""
-        triangle = self._triangle()
-        assert not isinstance(triangle, Scales)
-        if triangle.order is None:
-            return triangle.lower, None
-        rotation = density.steady_rotation(triangle, self._belief.eps)
-        return triangle.factor() @ rotation, rotation
-
-    def _is_large(self, shape: tuple[int, ...]) -> bool:
-        """Whether rows of this shape are work for a kernel."""
-        if math.prod(shape) < kernels.LARGE or type(self._belief.mean) is not np.ndarray:
-            return False
-        return not self.batch_shape
-
-    def _unpack(self, rows: Array) -> Array:
-        if not self._scalar:
-            return rows
-        return rows[..., 0][()] if type(rows) is np.ndarray else rows[..., 0]
-
     def _like(self, x: Any, rows: Array) -> Any:
         """Rows of results, in the kind of container that ``x`` came in."""
         if not backend.library(x) and frames.is_frame(x):
@@ -257,7 +179,7 @@ class Pointwise(State):
                 x, dict(zip(frames.match(x, self._names), rows.T, strict=True))
             )
         if labelled.is_series(x):
-            if self._scalar or labelled.is_unnamed(x.index) or labelled.is_unnamed(self._names):
+            if self._scalar or is_unnamed(x.index) or is_unnamed(self._names):
                 return type(x)(self._unpack(rows), index=x.index, name=x.name)
             whole = type(x)(rows, index=self.names, name=x.name)
             return whole[[*x.index, *(name for name in self.names if name not in x.index)]]

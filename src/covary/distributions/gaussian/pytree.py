@@ -1,6 +1,5 @@
 """Makes a Gaussian a JAX pytree, so that it passes through ``jit``, ``vmap`` and ``grad``."""
 
-from functools import cache
 from typing import Any
 
 import jax
@@ -8,10 +7,14 @@ import jax
 from covary.algebra.backend import library
 from covary.algebra.belief import Belief
 
+_registered: set[type] = set()
 
-@cache
+
 def register(kind: Any) -> None:
     """Register a class of Gaussians, the first time that one holds JAX arrays."""
+    if kind in _registered:
+        return
+    _registered.add(kind)
     extras = kind._EXTRAS
 
     def flatten(gaussian: Any) -> tuple[Any, Any]:

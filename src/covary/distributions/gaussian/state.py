@@ -1,17 +1,19 @@
 """What a Gaussian holds, and the parameters that can be read off it."""
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Callable, Hashable, Iterable
 from functools import wraps
 from statistics import NormalDist
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 
+from covary import kernels
 from covary.algebra import arrays, density, information
 from covary.algebra.backend import Array, certainly, is_hidden, library, namespace, to_numpy
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
-from covary.distributions import labelled, notebook
+from covary.distributions import frames, labelled, notebook
 from covary.distributions.names import Names, listing
 from covary.distributions.summary import Summary, check_level, rounded, text_table
 from covary.errors import CovaryError
@@ -50,7 +52,7 @@ class State:
         if library(belief.mean) == "jax":
             from covary.distributions.gaussian.pytree import register
 
-            register(type(self))
+            register(self.__class__)
 
     @classmethod
     def _from_belief(cls, belief: Belief, names: Names | None = None, scalar: bool = False) -> Self:
@@ -209,8 +211,7 @@ class State:
         """The variables that are known to be flat somewhere in the batch."""
         if not certainly(unknown := self._belief.unknown()):
             return []
-        anywhere = to_numpy(unknown).reshape(-1, len(self._names)).any(axis=0)
-        return [name for name, flat in zip(self._names, anywhere, strict=True) if flat]
+        return list(self._labels(arrays.true_columns(unknown)))
 
     def _precision_root(self, task: str) -> Array:
         root, singular = information.precision_root(self._belief)
@@ -248,13 +249,27 @@ class State:
     def _points(self, x: Any, what: str = "x") -> Array:
         """``x`` with shape ``(..., d)``, in a batch that broadcasts with this one."""
         like = self._belief.mean
-        if self._scalar and not isinstance(x, dict) and not labelled.frames.is_frame(x):
+        if self._scalar and not isinstance(x, dict) and not frames.is_frame(x):
             x = arrays.as_floats(x, what, like)[..., None]
         else:
             x = labelled.points(x, self._names, like, what)
         if x.ndim > 1:
             labelled.batch_shape({"the Gaussian": self.batch_shape, what: x.shape[:-1]})
         return x
+
+    def _is_large(self, shape: tuple[int, ...]) -> bool:
+        """Whether rows of this shape are work for a kernel."""
+        if math.prod(shape) < kernels.LARGE or type(self._belief.mean) is not np.ndarray:
+            return False
+        return not self.batch_shape
+
+    def _unpack(self, rows: Array) -> Array:
+        if not self._scalar:
+            return rows
+        return arrays.plain(rows[..., 0])
+
+    def _labels(self, index: Iterable[int]) -> Names:
+        return tuple([self._names[i] for i in index])
 
     def _pick(self, index: Any) -> Self:
         whole = self._belief.broadcast()
