@@ -12,7 +12,7 @@ from covary.plot.plane import contours, ellipse, product, samples
 from covary.plot.saving import save
 from covary.plot.series import process, track
 from covary.plot.sides import marginals, slices
-from covary.plot.solid import surface, surface_and_contours
+from covary.plot.solid import cut, surface, surface_and_contours
 
 __all__ = [
     "animate_cut",
@@ -20,6 +20,7 @@ __all__ = [
     "change_of_variables",
     "contours",
     "curves",
+    "cut",
     "ellipse",
     "heatmap",
     "marginals",

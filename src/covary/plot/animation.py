@@ -1,6 +1,7 @@
 """A slice that sweeps across a density."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from covary.distributions.gaussian import Gaussian
 from covary.distributions.names import locate
 from covary.errors import CovaryError
 from covary.plot import geometry, sides, solid
-from covary.plot.canvas import BLUE, ORANGE, Axes, MaybeAxes
+from covary.plot.canvas import ORANGE, MaybeAxes
 
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation
@@ -35,9 +36,8 @@ def animate_slices(
 
     def draw(value: float) -> list[Any]:
         conditional = gaussian.given({gaussian.names[axis]: value})
-        marks = sides.cut(ax, axis, value, conditional, ORANGE)
-        marks += sides.draw_bells(beside, 1 - axis, [conditional], [ORANGE])
-        return [*marks, ax.text(0.03, 0.94, sides.fact(gaussian, axis, value), **_at(ax))]
+        marks = sides.draw_slice(ax, gaussian, axis, value, conditional, ORANGE)
+        return marks + sides.draw_bells(beside, 1 - axis, [conditional], [ORANGE])
 
     return _animate(ax, draw, values)
 
@@ -51,30 +51,8 @@ def animate_cut(
     """
     gaussian = geometry.drawable(gaussian, 2)
     axis, values = _sweep(gaussian, variable, frames)
-    stage, mesh = solid.stage(gaussian, ax), geometry.hill(gaussian, 20, 48)
-    stage.view_init(elev=26, azim=-66 if axis else -156)  # from where the variable is low
-    ends, top = stage.get_xlim() if axis else stage.get_ylim(), stage.get_zlim()[1]
-    rings = np.dstack([mesh, gaussian.pdf(mesh)])[1::2]
-
-    def draw(value: float) -> list[Any]:
-        behind = mesh.copy()
-        behind[..., axis] = np.maximum(mesh[..., axis], value)
-        marks = solid.draw_density(stage, gaussian, behind)
-        base = geometry.along(axis, value, np.array(ends)[[0, 1, 1, 0]])
-        pane = np.column_stack([base, [0, 0, top, top]])
-        style = {"facecolor": (ORANGE, 0.08), "edgecolor": (ORANGE, 0.5), "zorder": 2}
-        marks.append(solid.draw_sheet(stage, pane, **style))
-        face = geometry.bell(gaussian.given({gaussian.names[axis]: value})).x
-        marks += solid.draw_wall(stage, gaussian, geometry.along(axis, value, face), ORANGE)
-        for ring in np.where(rings[..., [axis]] <= value, rings, np.nan):
-            marks += stage.plot(*ring.T, color=BLUE, alpha=0.35, linewidth=0.6, zorder=4)
-        return [*marks, stage.text2D(0.03, 0.94, sides.fact(gaussian, axis, value), **_at(stage))]
-
-    return _animate(stage, draw, values)
-
-
-def _at(ax: Axes) -> dict[str, Any]:
-    return {"transform": ax.transAxes, "color": ORANGE, "in_layout": False}
+    stage = solid.stage(gaussian, ax, facing=axis)
+    return _animate(stage, partial(solid.draw_cut, stage, gaussian, axis), values)
 
 
 def _sweep(gaussian: Gaussian, variable: Hashable, frames: int) -> tuple[int, np.ndarray]:

@@ -102,7 +102,13 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **options: Any) -> None
     marks, labels = zip(*entries, strict=True)
     # Matplotlib leaves out a label that starts with an underscore.
     labels = tuple(f" {label}" if label.startswith("_") else label for label in labels)
-    ax.legend(marks, labels, frameon=False, fontsize="small", handlelength=1.4, **options)
+    style: dict[str, Any] = {"edgecolor": "none", "fontsize": "small", "handlelength": 1.4}
+    ax.legend(marks, labels, **style, **options)
+
+
+def legend_above(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+    legend(ax, entries, ncols=min(len(entries), 4), columnspacing=1.2, **place)
 
 
 def region(ax: Axes, path: np.ndarray, tint: Any, fill: float = 0.14, **style: Any) -> Any:

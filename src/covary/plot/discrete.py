@@ -37,13 +37,14 @@ def heatmap(table: JointTable, *, ax: MaybeAxes = None) -> Axes:
 
 def _write_figures(ax: Axes, table: JointTable) -> None:
     cells, size = table.probabilities, "medium" if max(table.probabilities.shape) < 7 else "x-small"
+    digits = 2 if cells.max() >= 0.1 else 3
     for (row, column), p in np.ndenumerate(cells):
         tint = "white" if p > cells.max() / 2 else "#10202E"
-        ax.text(column, row, f"{p:.2g}", ha="center", va="center", color=tint, fontsize=size)
+        ax.text(column, row, f"{p:.{digits}f}", ha="center", va="center", color=tint, fontsize=size)
     edges = ax.secondary_yaxis("right"), ax.secondary_xaxis("top")
     for edge, name in zip(edges, table.names, strict=True):
         marginal = table[name].probabilities
-        edge.set_ticks(range(len(marginal)), [f"{p:.2g}" for p in marginal])
+        edge.set_ticks(range(len(marginal)), [f"{p:.{digits}f}" for p in marginal])
         edge.tick_params(length=0, labelsize=size, labelcolor=canvas.ORANGE)
         edge.spines[:].set_visible(False)
     edges[1].set_xlabel("marginal", color=canvas.ORANGE, fontsize="small")

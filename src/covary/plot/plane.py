@@ -34,19 +34,15 @@ def ellipse(*gaussians: Any, mass: float = 0.95, ax: MaybeAxes = None) -> Axes:
 
 
 def contours(gaussian: Any, masses: Sequence[float] = MASSES, *, ax: MaybeAxes = None) -> Axes:
-    """The contours of the density, each labelled with the probability inside it.
+    """The contours of the density that hold these probabilities.
 
     >>> contours(Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6))
     <Axes: xlabel='weight', ylabel='height'>
     """
     gaussian = geometry.drawable(gaussian, 2)
-    ellipses = [gaussian.ellipse(mass) for mass in np.ravel(masses)]
+    inside = ", ".join(canvas.percent(gaussian.ellipse(mass).mass) for mass in np.ravel(masses))
     ax = canvas.axes(ax)
-    shade(ax, gaussian, BLUE, masses)
-    for each in ellipses if gaussian.rank else ():
-        tip = geometry.diameters(each)[0, 1]
-        style: dict[str, Any] = {"ha": "left", "va": "bottom", "textcoords": "offset points"}
-        ax.annotate(canvas.percent(each.mass), tip, (1, 1), fontsize="xx-small", **style)
+    canvas.legend(ax, [(shade(ax, gaussian, BLUE, masses), inside)], loc="upper left")
     frame(ax, gaussian)
     return ax
 
@@ -73,7 +69,7 @@ def samples(gaussian: Any, n: int = 500, rng: Any = 0, *, ax: MaybeAxes = None) 
 
 
 def product(first: Any, second: Any, *, ax: MaybeAxes = None) -> Axes:
-    """Two densities, and their product: ``first.fuse(second)``.
+    """The 95% ellipses of two densities, and of their product: ``first.fuse(second)``.
 
     >>> product(Gaussian([0, 0], sd=1, corr=0.7), Gaussian([0, 0], sd=1, corr=-0.5))
     <Axes: xlabel='0', ylabel='1'>
@@ -82,9 +78,9 @@ def product(first: Any, second: Any, *, ax: MaybeAxes = None) -> Axes:
     fused = first.fuse(second)
     ax = canvas.axes(ax)
     marks = [
-        shade(ax, first, BLUE, (0.5, 0.95), fill=0.08),
-        shade(ax, second, ORANGE, (0.5, 0.95), fill=0.08),
-        shade(ax, fused, GREEN, (0.5, 0.95), fill=0.3, linewidth=1.8),
+        shade(ax, first, BLUE, [0.95], fill=0.08, linewidth=1.4),
+        shade(ax, second, ORANGE, [0.95], fill=0.08, linewidth=1.4),
+        shade(ax, fused, GREEN, [0.95], fill=0.4, linewidth=2),
     ]
     canvas.legend(ax, zip(marks, ["first", "second", "product"], strict=True))
     frame(ax, first, second)

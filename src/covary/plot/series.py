@@ -1,5 +1,6 @@
 """Estimates along a line: a function with its band, and a track with its ellipses."""
 
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def process(
         entries.append((canvas.dots(ax, points, canvas.ink(), size=4), "readings"))
     name = gp._columns[0] if gp._columns and gp._columns[0] != 0 else "x"
     ax.set(xlabel=canvas.plain(name), ylabel=f"f({canvas.plain(name)})")
-    _legend_above(ax, entries)
+    canvas.legend_above(ax, entries)
     return ax
 
 
@@ -108,19 +109,19 @@ def track(
         ax.plot(*states.mean[0], "o", color=BLUE, markersize=6, zorder=3)
         entries = [(line, label), (marks[0], note)]
         ax.set(xlabel=canvas.plain(names[0]), ylabel=canvas.plain(names[1]))
-        if set(names) <= {"x", "y", "z"}:
+        if _is_map(names):
             ax.set_aspect("equal", adjustable="datalim")
-    _legend_above(ax, entries + _draw_readings(ax, estimates, names))
+    canvas.legend_above(ax, entries + _draw_readings(ax, estimates, names))
     return ax
+
+
+def _is_map(names: Iterable[Hashable]) -> bool:
+    """Whether these are places, whose two axes need one scale."""
+    return set(names) <= {"x", "y", "z", "east", "north"}
 
 
 def _thinning(count: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, _MOST_POINTS)).round().astype(int)
-
-
-def _legend_above(ax: Axes, entries: Entries) -> None:
-    place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-    canvas.legend(ax, entries, ncols=min(len(entries), 5), columnspacing=1.4, **place)
 
 
 def _draw_band(ax: Axes, x: np.ndarray, summary: Summary, label: str) -> Entries:
@@ -131,14 +132,16 @@ def _draw_band(ax: Axes, x: np.ndarray, summary: Summary, label: str) -> Entries
 
 
 def _ellipses(states: Gaussian, level: float, magnify: float | None) -> tuple[np.ndarray, str]:
-    """Outlines at even steps, and what to call them."""
-    steps = np.unique(np.linspace(0, len(states.batch) - 1, _ELLIPSES).round().astype(int))
+    """Outlines at even distances along the path, so that a stop does not pile them up."""
+    spans = np.ptp(states.mean, axis=0)
+    spans = arrays.nonzero(np.full(2, spans.max()) if _is_map(states.names) else spans)
+    moves = np.hypot(*(np.diff(states.mean, axis=0, prepend=states.mean[:1]) / spans).T)
+    travel = np.cumsum(moves)
+    steps = np.unique(np.searchsorted(travel, np.linspace(0, travel[-1], _ELLIPSES)))
     ellipses = geometry.drawable(states.batch[steps], batched=True).ellipse(level)
     if magnify is None:
-        # In each direction, as shares of the path: a usual ellipse shows, and a large one fits.
-        spans = np.ptp(states.mean, axis=0)
-        spans = np.full(2, spans.max()) if set(states.names) <= {"x", "y", "z"} else spans
-        shares = (ellipses.radius[:, None] * states.sd[steps] / arrays.nonzero(spans)).max(axis=1)
+        # As shares of the path: a usual ellipse should show, and a large one fit.
+        shares = (ellipses.radius[:, None] * states.sd[steps] / spans).max(axis=1)
         room = max(np.median(shares) / 0.03, np.quantile(shares, 0.9) / 0.12)
         magnify = geometry.round_below(1 / room) if 0 < room < 1 else 1
     note = f"{canvas.percent(level)} ellipse" + f", magnified {magnify:g}×" * (magnify != 1)

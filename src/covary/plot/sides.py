@@ -47,22 +47,25 @@ def slices(
     gaussian = geometry.drawable(gaussian, 2)
     usual = gaussian.mean[:, None] + gaussian.sd[:, None] * [-1, 1.5]
     stated = {**(at or {}), **keywords} or dict(zip(gaussian.names, usual, strict=True))
-    cuts = [
+    cuts = read_cuts(gaussian, stated)
+    ax, tints = joint(gaussian, ax), canvas.COLORS[1:] * len(cuts)
+    for each, tint in zip(cuts, tints, strict=False):
+        draw_slice(ax, gaussian, *each, tint)
+    for axis in {axis for axis, _, _ in cuts}:
+        own = [i for i, each in enumerate(cuts) if each[0] == axis]
+        beside = side(ax, 1 - axis)
+        draw_bells(beside, 1 - axis, [cuts[i][2] for i in own], [tints[i] for i in own])
+    return ax
+
+
+def read_cuts(gaussian: Gaussian, stated: Mapping[Hashable, Any]) -> list[tuple[int, float, Any]]:
+    """For each value that is stated: its axis, itself, and the other variable given it."""
+    return [
         (axis, float(value), gaussian.given({gaussian.names[axis]: value}))
         for axis, values in zip(locate(gaussian.names, stated), stated.values(), strict=True)
         for value in np.ravel(arrays.as_floats(values, "A slice"))
         if not np.isnan(value)
     ]
-    ax, tints = joint(gaussian, ax), canvas.COLORS[1:] * len(cuts)
-    lines = [cut(ax, *each, tint) for each, tint in zip(cuts, tints, strict=False)]
-    for axis in {axis for axis, _, _ in cuts}:
-        own = [i for i, each in enumerate(cuts) if each[0] == axis]
-        beside = side(ax, 1 - axis)
-        draw_bells(beside, 1 - axis, [cuts[i][2] for i in own], [tints[i] for i in own])
-    if cuts:
-        labels = (fact(gaussian, axis, value) for axis, value, _ in cuts)
-        canvas.legend(ax, zip((line[0] for line in lines), labels, strict=True))
-    return ax
 
 
 def joint(gaussian: Gaussian, ax: MaybeAxes) -> Axes:
@@ -89,11 +92,28 @@ def draw_bells(ax: Axes, axis: int, gaussians: list[Gaussian], tints: list[str])
     return marks
 
 
-def cut(ax: Axes, axis: int, value: float, conditional: Gaussian, tint: str) -> list[Any]:
-    """A line where the variable on ``axis`` has this value, and the conditional mean on it."""
+def draw_slice(
+    ax: Axes, gaussian: Gaussian, axis: int, value: float, conditional: Gaussian, tint: str
+) -> list[Any]:
+    """A labelled line where the variable on ``axis`` has this value, and the mean along it."""
     line = (ax.axhline if axis else ax.axvline)(value, color=tint, linewidth=1.5)
     center = geometry.along(axis, value, conditional.mean[0])
-    return [line, *ax.plot(*center, "o", color=tint, markersize=5.5)]
+    far = bool(conditional.mean[0] < gaussian.mean[1 - axis])  # the end with less of the density
+    ends = ("right" if far else "left", "bottom") if axis else ("right", "top" if far else "bottom")
+    label = ax.annotate(
+        fact(gaussian, axis, value),
+        tuple(geometry.along(axis, value, 0.98 if far else 0.02)),
+        (0, 2) if axis else (-2, 0),
+        xycoords=ax.get_yaxis_transform() if axis else ax.get_xaxis_transform(),
+        textcoords="offset points",
+        ha=ends[0],
+        va=ends[1],
+        rotation=0 if axis else 90,
+        color=tint,
+        fontsize="small",
+        in_layout=False,
+    )
+    return [line, label, *ax.plot(*center, "o", color=tint, markersize=5.5)]
 
 
 def trace_means(ax: Axes, gaussian: Gaussian, axis: int) -> None:

@@ -1,12 +1,14 @@
 """The density of two variables as a surface."""
 
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
 
 from covary.distributions.gaussian import Gaussian
-from covary.plot import canvas, geometry, plane
-from covary.plot.canvas import BLUE, GREY, MaybeAxes
+from covary.errors import CovaryError
+from covary.plot import canvas, geometry, plane, sides
+from covary.plot.canvas import BLUE, GREY, ORANGE, MaybeAxes
 
 SIZE = (5.2, 4.3)
 
@@ -25,6 +27,29 @@ def surface(gaussian: Any, *, ax: MaybeAxes = None) -> Any:
     return solid
 
 
+def cut(
+    gaussian: Any,
+    at: Mapping[Hashable, Any] | None = None,
+    /,
+    *,
+    ax: MaybeAxes = None,
+    **keywords: Any,
+) -> Any:
+    """The surface cut by a plane at one variable's value. The face has the conditional's shape.
+
+    >>> cut(Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6), height=165)
+    <Axes3D: xlabel='weight', ylabel='height', zlabel='density'>
+    """
+    gaussian = geometry.drawable(gaussian, 2)
+    cuts = sides.read_cuts(gaussian, {**(at or {}), **keywords})
+    if len(cuts) != 1:
+        raise CovaryError(f"A cut needs one value of one variable, not {len(cuts)}.")
+    axis, value, _ = cuts[0]
+    solid = stage(gaussian, ax, facing=axis)
+    draw_cut(solid, gaussian, axis, value)
+    return solid
+
+
 def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
     """Each density's surface beside its contours, all on one scale. A mapping gives them titles.
 
@@ -35,9 +60,9 @@ def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
     """
     titles, subjects = zip(*canvas.labelled(gaussians), strict=True)
     drawn, count = [geometry.drawable(subject, 2) for subject in subjects], len(subjects)
-    shape, size = ((1, 2), (9, 4.2)) if count == 1 else ((2, count), (3.5 * count, 6.6))
+    shape, size = ((1, 2), (9, 4.2)) if count == 1 else ((2, count), (3.6 * count, 6.8))
     grid = canvas.panels(ax, *shape, size).reshape(2, count)
-    ranges = geometry.squared_up(geometry.extent(*drawn))
+    ranges = geometry.squared_up(geometry.extent(*drawn, reach=3))
     tallest = max(each.pdf(each.mean) for each in drawn)
     for i, (title, gaussian) in enumerate(zip(titles, drawn, strict=True)):
         grid[0, i] = surface(gaussian, ax=grid[0, i])
@@ -47,8 +72,8 @@ def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
     return grid.reshape(shape)
 
 
-def stage(gaussian: Gaussian, ax: MaybeAxes) -> Any:
-    """Three-dimensional axes that fit this density, and draw things in the order given."""
+def stage(gaussian: Gaussian, ax: MaybeAxes, facing: int = 1) -> Any:
+    """Three-dimensional axes that fit this density, seen from the low end of one variable."""
     solid: Any = canvas.axes(ax, SIZE)
     if solid.name != "3d":
         figure, place = solid.figure, solid.get_subplotspec() or solid.get_position().bounds
@@ -59,7 +84,8 @@ def stage(gaussian: Gaussian, ax: MaybeAxes) -> Any:
     ranges, names = geometry.squared_up(geometry.extent(gaussian)), gaussian.names
     solid.set(xlim=ranges[0], ylim=ranges[1], zlim=(0, gaussian.pdf(gaussian.mean)))
     solid.set(xlabel=canvas.plain(names[0]), ylabel=canvas.plain(names[1]), zlabel="density")
-    solid.computed_zorder = False
+    solid.view_init(elev=24, azim=-64 if facing else -154)
+    solid.computed_zorder = False  # what is drawn later is in front
     return solid
 
 
@@ -71,6 +97,25 @@ def draw_density(ax: Any, gaussian: Gaussian, mesh: np.ndarray) -> list[Any]:
     style = {"edgecolor": (BLUE, 0.25), "linewidth": 0.25, "rstride": 1, "cstride": 1}
     scale = {"cmap": canvas.shades(), "vmin": 0, "vmax": 1.15 * gaussian.pdf(gaussian.mean)}
     return [ax.plot_surface(mesh[..., 0], mesh[..., 1], gaussian.pdf(mesh), **scale, **style)]
+
+
+def draw_cut(ax: Any, gaussian: Gaussian, axis: int, value: float) -> list[Any]:
+    """The hill behind a plane, the face that the plane lays bare, and a ghost of the rest."""
+    mesh = geometry.hill(gaussian)
+    ghost = np.where(mesh[..., [axis]] <= value, np.dstack([mesh, gaussian.pdf(mesh)]), np.nan)
+    if gaussian.rank == 2:
+        mesh[..., axis] = np.maximum(mesh[..., axis], value)
+    marks = draw_density(ax, gaussian, mesh)
+    ends, top = ax.get_xlim() if axis else ax.get_ylim(), ax.get_zlim()[1]
+    base = geometry.along(axis, value, np.array(ends)[[0, 1, 1, 0]])
+    style = {"facecolor": (ORANGE, 0.05), "edgecolor": (ORANGE, 0.45), "zorder": 2}
+    marks.append(draw_sheet(ax, np.column_stack([base, [0, 0, top, top]]), **style))
+    face = geometry.bell(gaussian.given({gaussian.names[axis]: value})).x
+    marks += draw_wall(ax, gaussian, geometry.along(axis, value, face), ORANGE)
+    for ring in ghost[2::2]:
+        marks += ax.plot(*ring.T, color=BLUE, alpha=0.4, linewidth=0.6, zorder=4)
+    label = sides.fact(gaussian, axis, value)
+    return [*marks, ax.text2D(0.04, 0.9, label, color=ORANGE, transform=ax.transAxes)]
 
 
 def draw_wall(ax: Any, gaussian: Gaussian, path: np.ndarray, tint: str) -> list[Any]:
@@ -87,8 +132,7 @@ def draw_sheet(ax: Any, corners: np.ndarray, **style: Any) -> Any:
 
 
 def _dress(ax: Any) -> None:
-    ax.view_init(elev=26, azim=-62)
-    ax.set_box_aspect((1, 1, 0.62), zoom=0.94)
+    ax.set_box_aspect((1, 1, 0.7), zoom=1)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize="x-small", color=GREY, pad=0)
     ax.grid(False)

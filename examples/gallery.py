@@ -1,0 +1,111 @@
+"""Draws every figure of docs/pictures.md: ``python examples/gallery.py [FOLDER] [NAME ...]``."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from matplotlib import pyplot
+from PIL import Image
+
+import covary as cv
+from covary.tracking import Imu, Sensor, Vehicle, simulate_drive
+
+EXAMPLES = Path(__file__).parent
+PENGUINS = pl.read_csv(EXAMPLES / "penguins.csv")
+MEASURES = ["bill_length_mm", "bill_depth_mm", "flipper_length_mm", "body_mass_g"]
+BODY = cv.Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6)
+WEATHER = cv.JointTable(
+    [[0.05, 0.10, 0.30], [0.10, 0.15, 0.10], [0.15, 0.04, 0.01]],
+    {"weather": ["sunny", "cloudy", "rainy"], "mood": ["grumpy", "neutral", "happy"]},
+)
+
+
+def centered(sd, corr=0.0):
+    return cv.Gaussian({"x": 0, "y": 0}, sd=sd, corr=corr)
+
+
+def surfaces():
+    shapes = {"unit": centered(1), "stretched": centered([1.6, 0.8]), "tilted": centered(1.2, 0.8)}
+    return cv.plot.surface_and_contours(shapes)
+
+
+def pairs():
+    tables = {name: rows for (name,), rows in PENGUINS.group_by("species", maintain_order=True)}
+    return cv.plot.pairs({name: cv.fit(rows, MEASURES) for name, rows in tables.items()}, tables)
+
+
+def mean_region():
+    rows = PENGUINS.filter(species="Chinstrap")
+    return cv.plot.mean_region(cv.fit(rows, MEASURES[:2]), rows)
+
+
+def process(ax=None):
+    x = np.array([-4, -3.3, -2.9, -1.6, -1, 1.9, 2.4, 3.6])
+    gp = cv.GaussianProcess(lambda a, b: np.exp(-((a - b.T) ** 2) / 2), noise_sd=0.1)
+    return cv.plot.process(gp.given(x, np.sin(x) + x / 6), draws=3, ax=ax)
+
+
+def track(ax=None):
+    drive = simulate_drive(100, rng=11, imu_rate=5, outages=[(45, 65)], spikes=0.06)
+    tracker = cv.Tracker(Vehicle(), gps=Sensor("x", "y", sd=2), imu=Imu())
+    log = {name: drive.log[name] for name in ("gps", "imu")}
+    return cv.plot.track(tracker.smooth(log), ax=ax)
+
+
+def hero():
+    """Three questions that are one operation."""
+    figure = pyplot.figure(figsize=(12.4, 4.2), layout="constrained")
+    left, middle, right = figure.subplots(1, 3, width_ratios=[1.1, 1, 1.15])
+    prior = cv.Gaussian({"x": -1, "y": 0}, sd=[3, 2], corr=0.7)
+    gps = cv.Gaussian({"x": 1.6, "y": -0.6}, sd=[1.8, 2.4], corr=-0.7)
+    cv.plot.cut(BODY, height=164, ax=left)
+    cv.plot.ellipse({"prior": prior, "gps": gps, "fused": prior.fuse(gps)}, ax=middle)
+    track(right)
+    middle.set(xlim=(-9, 8), ylim=(-8, 8))
+    for ax in (middle, right):
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[:].set_color("0.6")
+        ax.tick_params(color="0.6", labelsize="small")
+    calls = {0.17: "g.given(height=164)", 0.52: "prior.fuse(gps)", 0.84: "tracker.smooth(log)"}
+    for x, call in calls.items():
+        figure.text(x, 0.94, call, ha="center", family="monospace", size=13, weight="bold")
+    figure.get_layout_engine().set(rect=(0, 0, 1, 0.9), wspace=0.05)
+    return figure
+
+
+FIGURES = {
+    "curves": lambda: cv.plot.curves(cv.Gaussian([[0], [0], [-2]], sd=[[1], [2], [0.6]])),
+    "surfaces": surfaces,
+    "samples": lambda: cv.plot.samples(BODY),
+    "marginals": lambda: cv.plot.marginals(centered(1, 0.8)),
+    "slices": lambda: cv.plot.slices(BODY, height=[155, 190], weight=85),
+    "moving-slice": lambda: cv.plot.animate_slices(BODY, "height", frames=28),
+    "moving-cut": lambda: cv.plot.animate_cut(BODY, "height", frames=20),
+    "product": lambda: cv.plot.product(centered(1, 0.7), centered(1, -0.5)),
+    "heatmap": lambda: cv.plot.heatmap(WEATHER),
+    "change": lambda: cv.plot.change_of_variables(cv.Transformed(cv.Gaussian(0, sd=0.5), "exp")),
+    "pairs": pairs,
+    "mean-region": mean_region,
+    "qq": lambda: cv.plot.qq(cv.fit(PENGUINS, MEASURES).check(PENGUINS)),
+    "process": process,
+    "track": track,
+    "hero": hero,
+}
+
+
+def draw(folder, name):
+    if name.startswith("moving"):
+        cv.plot.save(FIGURES[name](), path := folder / f"{name}.gif", dpi=85)
+    else:
+        cv.plot.save(FIGURES[name](), path := folder / f"{name}.png", dpi=130)
+        Image.open(path).convert("RGB").quantize(dither=Image.Dither.NONE).save(path, optimize=True)
+    pyplot.close("all")
+    return path
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[1]) if sys.argv[1:] else EXAMPLES.parent / "docs" / "images"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[2:] or FIGURES:
+        print(draw(folder, name))

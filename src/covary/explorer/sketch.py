@@ -1,0 +1,109 @@
+"""A Gaussian of two variables that is being dragged or typed."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from covary.distributions.gaussian import Gaussian
+from covary.errors import CovaryError
+from covary.explorer import scene
+from covary.explorer.code import literal
+from covary.explorer.events import Event
+from covary.explorer.scene import Frame, Part
+from covary.plot import geometry
+
+Pair = tuple[float, float]
+_SHORTEST = 0.01  # of an arm, as a share of the picture, so that it keeps a direction
+
+
+@dataclass(frozen=True, eq=False)
+class Sketch:
+    names: tuple[Hashable, ...]
+    mean: Pair
+    sd: Pair
+    corr: float
+    # The handles as the last drag left them. A circle's own axes would jump under the pointer.
+    dragged: np.ndarray | None = None
+
+    @cached_property
+    def gaussian(self) -> Gaussian:
+        return Gaussian(self.mean, sd=self.sd, corr=self.corr, names=self.names)
+
+    def after(self, event: Event, frame: Frame) -> Self:
+        part, rest = event.split()
+        if part == "center":
+            return replace(self, mean=frame.point(event.point()))
+        if part == "arm":
+            return self._pulled(rest.position(self.names), event.point(), frame)
+        if part == "mean":
+            return replace(self, mean=with_one(self.mean, rest), dragged=None)
+        if part == "sd":
+            if event.number() < 0:
+                raise CovaryError("An sd cannot be negative. Type 0 or more.")
+            return replace(self, sd=with_one(self.sd, rest), dragged=None)
+        if part == "corr":
+            if abs(event.number()) > 1:
+                raise CovaryError("A correlation is from -1 to 1. Type one in that range.")
+            return replace(self, corr=event.number(), dragged=None)
+        raise event.unknown()
+
+    def fields(self, id: str, center: str = "mean") -> list[Part]:
+        steps = [geometry.round_below(sd / 5) if sd else 1 for sd in self.sd]
+        pairs = [
+            scene.field("number", f"{id}.{part}.{i}", f"{word} {name}", values[i], step=steps[i])
+            for part, word, values in [("mean", center, self.mean), ("sd", "sd", self.sd)]
+            for i, name in enumerate(self.names)
+        ]
+        return [*pairs, scene.field("number", f"{id}.corr", "correlation", self.corr, step=0.05)]
+
+    def handles(self, id: str, title: str, role: str, frame: Frame) -> list[Part]:
+        tips = self.mean + self._arms(frame) * frame.widths
+        handles = [
+            frame.handle(f"{id}.arm.{i}", f"{title}: {which} axis", f"{role} arm", tips[i])
+            for i, which in enumerate(["first", "second"])
+        ]
+        return [*handles, frame.handle(f"{id}.center", f"{title}: centre", role, self.mean)]
+
+    def source(self) -> str:
+        mean, sd = literal(dict(zip(self.names, self.mean, strict=True))), literal(list(self.sd))
+        return f"cv.Gaussian({mean}, sd={sd}, corr={literal(self.corr)})"
+
+    def _arms(self, frame: Frame) -> np.ndarray:
+        if self.dragged is not None:
+            return self.dragged
+        return geometry.arms((self.gaussian / frame.widths).ellipse())
+
+    def _pulled(self, arm: int, to: np.ndarray, frame: Frame) -> Self:
+        """One arm's tip at a new place. The other keeps its length and stays square to it."""
+        arms, pulled = self._arms(frame).copy(), to - frame.shares(self.mean)
+        if (length := np.hypot(*pulled)) < _SHORTEST:
+            return self
+        side = np.copysign(1, np.linalg.det(arms)) * (-1 if arm else 1)
+        square = side * np.array([-pulled[1], pulled[0]]) / length
+        arms[arm], arms[1 - arm] = pulled, square * max(np.hypot(*arms[1 - arm]), _SHORTEST)
+        radius = Gaussian([0, 0], sd=1).ellipse().radius
+        drawn = Gaussian([0, 0], factor=(arms * frame.widths).T / radius)
+        first, second = (float(f"{sd:.3g}") for sd in drawn.sd)
+        corr = round(float(drawn.corr[0, 1]), 2 if abs(drawn.corr[0, 1]) < 0.95 else 4)
+        return replace(self, sd=(first, second), corr=corr + 0.0, dragged=arms)
+
+
+def with_one(pair: Pair, event: Event) -> Pair:
+    """The pair with the number that the event types in one place."""
+    return (pair[0], event.number()) if event.position(pair) else (event.number(), pair[1])
+
+
+def frame_for(gaussians: list[Gaussian], current: Frame | None = None) -> Frame:
+    """A frame with room to drag these. The ``current`` one stays while it shows them well."""
+    ends = geometry.extent(*gaussians, reach=2)
+    if current and current.holds(ends.T) and (np.ptp(ends, axis=1) > current.widths / 12).any():
+        return current
+    return Frame(geometry.squared_up(geometry.extent(*gaussians, reach=3.75)))
+
+
+def is_typed(event: Event) -> bool:
+    """Whether a value was typed. A drag never moves the frame under the pointer."""
+    return not isinstance(event.value, list)

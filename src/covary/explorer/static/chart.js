@@ -1,0 +1,82 @@
+// Draws a chart as SVG. The scene places everything in shares of a square, with y upwards.
+import { h } from "./dom.js";
+import { draggable } from "./drag.js";
+
+const GRAIN = 10000;
+const WIDEST = 600;
+
+export const classesOf = (role) => role.replace(/\S+/g, "cv-$&");
+
+export function chart({ axes, marks, handles = [], sides }, ui) {
+  const width = Math.min(ui.width ?? WIDEST, WIDEST);
+  const digits = Math.max(3, ...axes[1].ticks.map(([, text]) => text.length));
+  const left = (width < 420 ? 30 : 38) + 7 * digits;
+  const margin = sides ? Math.round(width * 0.1) : 0;
+  const [size, top] = [width - left - margin - 8, margin + 8];
+  const panels = {
+    top: { x: left, y: 2, width: size, height: margin },
+    right: { x: left + size + 6, y: top, width: margin, height: size },
+    main: { x: left, y: top, width: size, height: size },
+  };
+  const panel = ([name, box]) =>
+    h("svg", box, marks.filter((mark) => mark.panel === name).map((mark) => path(mark, box)));
+  const label = `${axes[1].label} against ${axes[0].label}`;
+  return h(
+    "svg",
+    { class: "cv-chart", width, height: top + size + 44, role: "group", "aria-label": label },
+    h("rect", { class: "cv-paper", rx: 4, ...panels.main }),
+    h("g", { transform: `translate(${left} ${top})` }, across(axes[0], size), up(axes[1], size, left)),
+    Object.entries(panels).map(panel),
+    h("g", { transform: `translate(${left} ${top})` }, handles.map((each) => handle(each, size, ui))),
+  );
+}
+
+function across({ label, ticks }, size) {
+  const crowded = Math.max(...ticks.map(([, text]) => text.length)) * ticks.length * 8 > size;
+  const tick = ([share, text], i) => [
+    h("line", { x1: share * size, x2: share * size, y2: size }),
+    !(crowded && i % 2) && h("text", { x: share * size, y: size + 17 }, text),
+  ];
+  const name = h("text", { class: "cv-name", x: size / 2, y: size + 38 }, label);
+  return h("g", { class: "cv-axis" }, name, ticks.map(tick));
+}
+
+function up({ label, ticks }, size, left) {
+  const tick = ([share, text]) => [
+    h("line", { y1: (1 - share) * size, y2: (1 - share) * size, x2: size }),
+    h("text", { class: "cv-end", x: -7, y: (1 - share) * size + 4 }, text),
+  ];
+  const transform = `translate(${13 - left} ${size / 2}) rotate(-90)`;
+  return h("g", { class: "cv-axis" }, h("text", { class: "cv-name", transform }, label), ticks.map(tick));
+}
+
+function path({ kind, role, points }, { width, height }) {
+  let d = "";
+  for (let i = 0; i < points.length; i += 2) {
+    const [x, y] = [(points[i] / GRAIN) * width, (1 - points[i + 1] / GRAIN) * height];
+    const place = `${x.toFixed(2)} ${y.toFixed(2)}`;
+    d += kind === "dots" ? `M${place}h0` : `${i ? "L" : "M"}${place}`;
+  }
+  return h("path", { class: classesOf(`${kind} ${role}`), d });
+}
+
+function handle(spec, size, ui) {
+  const [x, y] = [spec.at[0] * size, (1 - spec.at[1]) * size];
+  const rails = [{ y1: -y, y2: size - y }, { x1: -x, x2: size - x }];
+  return h(
+    "g",
+    {
+      key: spec.id,
+      class: classesOf(`handle ${spec.role}`),
+      transform: `translate(${x} ${y})`,
+      tabindex: 0,
+      role: "application",
+      "data-id": spec.id,
+      "aria-label": `${spec.label}. Arrow keys move it.`,
+      ...draggable(spec, size, ui.emit),
+    },
+    "rail" in spec && h("line", { class: "cv-rail", ...rails[spec.rail] }),
+    h("circle", { class: "cv-halo", r: 17 }),
+    h("circle", { class: "cv-knob", r: spec.role.includes("arm") ? 5 : 7.5 }),
+  );
+}

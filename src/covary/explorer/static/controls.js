@@ -1,0 +1,79 @@
+// Draws the controls. A refusal appears under the group that it is about.
+import { h } from "./dom.js";
+import { classesOf } from "./chart.js";
+
+export const refusal = ({ text }) => h("p", { key: "refusal", class: "cv-refusal", role: "alert" }, text);
+
+export function owns(group, id) {
+  return [group.switch, ...group.fields].some((field) => field && [field.id, field.slider].includes(id));
+}
+
+export function controlGroup(group, ui) {
+  const title = h("h3", {}, group.title);
+  return h(
+    "section",
+    { key: group.title, class: classesOf(`group ${group.role}`), "aria-label": group.title },
+    group.switch ? toggle(group.switch, ui, title) : title,
+    h("div", { class: "cv-fields" }, group.fields.map((field) => KINDS[field.kind](field, ui))),
+    ui.message && owns(group, ui.message.id) && refusal(ui.message),
+  );
+}
+
+export function numberBox({ id, value, step = "any" }, ui, more = {}) {
+  return h("input", {
+    type: "number",
+    step,
+    value,
+    "data-id": id,
+    "aria-invalid": ui.message?.id === id ? "true" : undefined,
+    onchange: ({ target }) => ui.emit(id, target.validity.badInput ? "?" : target.value),
+    ...more,
+  });
+}
+
+function captioned({ id, label }, control) {
+  return h("label", { key: id, class: "cv-field" }, h("span", { title: label }, label), control);
+}
+
+function toggle({ id, label, value }, { emit }, caption = h("span", {}, label)) {
+  const attributes = { role: "switch", "aria-checked": value, onclick: () => emit(id, !value) };
+  return h("button", { key: id, class: "cv-switch", "data-id": id, ...attributes }, caption, h("i"));
+}
+
+function choice(field, { emit }) {
+  const onchange = ({ target }) => emit(field.id, target.selectedIndex);
+  const options = field.options.map((text, value) => h("option", { value }, text));
+  return captioned(field, h("select", { "data-id": field.id, value: field.value, onchange }, options));
+}
+
+// A column: its interval without pins and with them, under the slider that pins it.
+function pin(field, ui) {
+  const { id, slider, label, value, guess, at } = field;
+  const [low, high, wholeLow, wholeHigh] = field.ends;
+  const span = (name, from, to) => h("i", { class: name, style: `--from:${from};--to:${to}` });
+  const oninput = ({ target }) => ui.emit(slider, target.value);
+  const range = { type: "range", min: 0, max: 1, step: 0.005, value: at, oninput };
+  const release = { "aria-label": `Release ${label}`, title: "Release", onclick: () => ui.emit(id, "") };
+  const disabled = slider ? undefined : "";
+  return h(
+    "div",
+    { key: id, class: value === null ? "cv-pin" : "cv-pin cv-pinned" },
+    h("span", { title: label }, label),
+    value !== null && h("button", release, "×"),
+    numberBox(field, ui, { key: "box", placeholder: guess, "aria-label": label, disabled }),
+    h(
+      "div",
+      { key: "track", class: "cv-track" },
+      span("cv-whole", wholeLow, wholeHigh),
+      span("cv-now", low, high),
+      slider && h("input", { ...range, "data-id": slider, "aria-label": `Pin ${label}`, "aria-valuetext": value ?? "not pinned" }),
+    ),
+  );
+}
+
+const KINDS = {
+  number: (field, ui) => captioned(field, numberBox(field, ui)),
+  switch: toggle,
+  choice,
+  pin,
+};

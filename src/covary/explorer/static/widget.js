@@ -1,0 +1,27 @@
+// The notebook's host: events go to the kernel as messages, and scenes come back as a trait.
+import { mount } from "./app.js";
+
+const PATIENCE_MS = 4000;
+const SILENT = "The kernel is busy or has stopped. If it was restarted, run this cell again.";
+
+export default {
+  render({ model, el }) {
+    let timer;
+    const explorer = mount(el, (text) => {
+      timer = setTimeout(() => explorer.stop(SILENT), PATIENCE_MS);
+      model.send(text);
+    });
+    const receive = () => {
+      clearTimeout(timer);
+      explorer.receive(model.get("scene"));
+    };
+    el.dataset.lmSuppressShortcuts = "true"; // arrow keys move a handle, and not between cells
+    model.on("change:scene", receive);
+    receive();
+    return () => {
+      clearTimeout(timer);
+      model.off("change:scene", receive);
+      explorer.unmount();
+    };
+  },
+};

@@ -1,0 +1,112 @@
+"""A joint table: its cells, its margins, and a row or column to condition on."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from covary.distributions.joint_table import JointTable
+from covary.errors import CovaryError
+from covary.explorer import scene
+from covary.explorer.code import IMPORT, keywords, literal
+from covary.explorer.events import Event
+from covary.explorer.scene import Part
+
+MOST_OUTCOMES = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Joint:
+    cells: np.ndarray  # as typed: they need not sum to one
+    outcomes: Mapping[Hashable, list[Any]]
+    given: tuple[int, int] | None = None  # an axis, and a place along it
+
+    @classmethod
+    def example(cls) -> Self:
+        cells = np.array([[0.05, 0.10, 0.30], [0.10, 0.15, 0.10], [0.15, 0.04, 0.01]])
+        weather, mood = ["sunny", "cloudy", "rainy"], ["grumpy", "neutral", "happy"]
+        return cls(cells, {"weather": weather, "mood": mood})
+
+    @classmethod
+    def of(cls, table: JointTable) -> Self:
+        if len(table.names) != 2 or max(table.probabilities.shape) > MOST_OUTCOMES:
+            raise CovaryError(
+                f"The explorer shows 2 variables of up to {MOST_OUTCOMES} outcomes, but this table "
+                f"has shape {table.probabilities.shape}. Select two with t[[a, b]]."
+            )
+        cells = np.char.mod("%.12g", table.probabilities).astype(float)
+        return cls(cells, {name: list(own) for name, own in table.outcomes.items()})
+
+    def after(self, event: Event) -> Self:
+        part, rest = event.split()
+        first, second = rest.split()
+        if part == "given":
+            axis = Event(first).position(self.cells.shape)
+            return replace(
+                self, given=(axis, second.position(self._own(axis))) if event.value else None
+            )
+        if part != "cell":
+            raise event.unknown()
+        if event.number() < 0:
+            raise CovaryError("A probability cannot be negative. Type 0 or more.")
+        cells = self.cells.copy()
+        cells[Event(first).position(self._own(0)), second.position(self._own(1))] = event.number()
+        return replace(self, cells=cells)
+
+    def scene(self) -> Part:
+        table = JointTable.from_counts(self.cells, self.outcomes)
+        names, total = table.names, float(f"{self.cells.sum():.6g}")
+        both = ", ".join(map(literal, names))
+        numbers = [_distribution(str(name), "blue", table[name]) for name in names]
+        rows = [
+            ["mutual information, nats", f"{table.mutual_information(*names):.3f}"],
+            ["independent", "yes" if table.independent(*names) else "no"],
+        ]
+        code = [
+            IMPORT,
+            f"cells = {literal(self.cells)}",
+            *(
+                f"{word} = {literal(self._own(axis))}"
+                for axis, word in enumerate(["down", "across"])
+            ),
+            "t = cv.JointTable.from_counts(cells, "
+            f"{{{literal(names[0])}: down, {literal(names[1])}: across}})",
+            ", ".join(f"t[{literal(name)}]" for name in names),
+            f"t.mutual_information({both}), t.independent({both})",
+        ]
+        if self.given:
+            axis, place = self.given
+            fact = {names[axis]: self._own(axis)[place]}
+            title = f"{names[1 - axis]} given {names[axis]} = {self._own(axis)[place]}"
+            numbers = [_distribution(title, "orange", table.given(fact)), numbers[1 - axis]]
+            code.append(f"t.given({keywords(fact)})")
+        note = f" The cells sum to {total:g}, so each is divided by that." * (total != 1)
+        return {
+            "hint": f"Edit a cell, or click a row's or a column's name to condition on it.{note}",
+            "grid": self._grid(table),
+            "controls": [],
+            "numbers": [*numbers, scene.table("Dependence", "", rows)],
+            "code": code,
+        }
+
+    def _own(self, axis: int) -> list[Any]:
+        return list(self.outcomes.values())[axis]
+
+    def _grid(self, table: JointTable) -> Part:
+        edges = [
+            {
+                "label": str(name),
+                "outcomes": list(map(str, self.outcomes[name])),
+                "margin": [f"{p:.3f}" for p in table[name].probabilities],
+            }
+            for name in table.names
+        ]
+        heat = (self.cells / self.cells.max()).round(3).tolist()
+        return {"edges": edges, "cells": self.cells.tolist(), "heat": heat, "given": self.given}
+
+
+def _distribution(title: str, role: str, table: JointTable) -> Part:
+    (outcomes,), probabilities = table.outcomes.values(), table.probabilities
+    rows = zip(outcomes, (f"{p:.3f}" for p in probabilities), strict=True)
+    return {**scene.table(title, role, rows), "bars": probabilities.round(4).tolist()}

@@ -1,0 +1,209 @@
+"""The shape of one Gaussian: its ellipse, axes and marginals, a probe and a slice."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from covary.distributions.gaussian import Gaussian
+from covary.explorer import scene
+from covary.explorer.code import IMPORT, keywords, literal
+from covary.explorer.events import Event
+from covary.explorer.scene import Frame, Part, figure
+from covary.explorer.sketch import Pair, Sketch, frame_for, is_typed, with_one
+from covary.plot import geometry
+
+SWITCHES = {"samples": "Samples", "axes": "Principal axes", "marginals": "Marginals"}
+_DRAWS = 400
+
+
+class Layer(NamedTuple):
+    """What one switch adds to the scene."""
+
+    marks: list[Part]
+    handles: tuple[Part, ...] = ()
+    numbers: tuple[Part, ...] = ()
+    code: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    sketch: Sketch
+    frame: Frame
+    probe: Pair
+    cut: Pair  # where the slice is, for each variable that may be the given one
+    given: int = 1
+    on: frozenset[str] = frozenset({"samples", "marginals"})
+
+    @classmethod
+    def example(cls) -> Self:
+        return cls.of(Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6))
+
+    @classmethod
+    def of(cls, gaussian: Gaussian) -> Self:
+        gaussian = geometry.drawable(gaussian, 2)
+        x, y, sd_x, sd_y, corr = (
+            float(f"{value:.14g}") for value in (*gaussian.mean, *gaussian.sd, gaussian.corr[0, 1])
+        )
+        frame = frame_for([gaussian])
+        probe, cut = (frame.point(np.array(shares)) for shares in [(0.76, 0.44), (0.61, 0.61)])
+        return cls(Sketch(gaussian.names, (x, y), (sd_x, sd_y), corr), frame, probe, cut)
+
+    def after(self, event: Event) -> Self:
+        part, rest = event.split()
+        if event.id in {*SWITCHES, "probe", "slice"}:
+            return replace(self, on=self.on | {part} if event.value else self.on - {part})
+        if part == "g":
+            edited = replace(self, sketch=self.sketch.after(rest, self.frame))
+            return edited._reframed() if is_typed(event) else edited
+        if event.id == "probe.point":
+            return replace(self, probe=self.frame.point(event.point()))
+        if part == "probe":
+            return replace(self, probe=with_one(self.probe, rest))
+        if event.id == "slice.given":
+            return replace(self, given=event.choice(self.cut))
+        if event.id in ("slice.value", "slice.point"):
+            value = event.value if is_typed(event) else self.frame.point(event.point())[self.given]
+            return replace(self, cut=with_one(self.cut, Event(str(self.given), value)))
+        raise event.unknown()
+
+    def scene(self) -> Part:
+        makers = {
+            "samples": self._samples,
+            "marginals": self._marginals,
+            "slice": self._slice,
+            "probe": self._probe,
+            "axes": self._axes,
+        }
+        layers = [self._ellipse(), *(make() for name, make in makers.items() if name in self.on)]
+        marks, handles, numbers, code = (
+            [each for layer in parts for each in layer] for parts in zip(*layers, strict=True)
+        )
+        handles.sort(key=lambda handle: "rail" not in handle)  # the slice lies under the others
+        axes = self.frame.axes(self.sketch.names)
+        return {
+            "hint": "Drag the mean, or a handle on the 95% ellipse. Then switch on the slice.",
+            "chart": {"axes": axes, "marks": marks, "handles": handles, "sides": True},
+            "controls": self._controls(),
+            "numbers": numbers,
+            "code": code,
+        }
+
+    def _reframed(self) -> Self:
+        if frame_for([self.sketch.gaussian], self.frame) is self.frame:
+            return self
+        fresh = self.of(self.sketch.gaussian)
+        probe = self.probe if fresh.frame.holds(self.probe) else fresh.probe
+        cut = self.cut if fresh.frame.holds(self.cut) else fresh.cut
+        return replace(self, frame=fresh.frame, probe=probe, cut=cut)
+
+    def _controls(self) -> list[Part]:
+        def switch(id: str, label: str) -> Part:
+            return scene.field("switch", id, label, id in self.on)
+
+        def optional(id: str, title: str, role: str, fields: list[Part]) -> Part:
+            return scene.group(title, role, fields if id in self.on else [], switch(id, title))
+
+        names, steps = self.sketch.names, list(map(geometry.round_below, self.frame.widths / 50))
+        given, options = self.given, list(map(str, names))
+        cut = [
+            scene.field("choice", "slice.given", "given", given, options=options),
+            scene.field("number", "slice.value", "equals", self.cut[given], step=steps[given]),
+        ]
+        probe = [
+            scene.field("number", f"probe.{i}", name, self.probe[i], step=steps[i])
+            for i, name in enumerate(names)
+        ]
+        return [
+            scene.group("Gaussian", "blue", self.sketch.fields("g")),
+            optional("slice", "Slice", "orange", cut),
+            optional("probe", "Probe", "pink", probe),
+            scene.group("Show", "", (switch(*each) for each in SWITCHES.items())),
+        ]
+
+    def _ellipse(self) -> Layer:
+        g, frame = self.sketch.gaussian, self.frame
+        marks = [
+            frame.mark("area", role, geometry.outline(g.ellipse(mass)))
+            for mass, role in [(0.95, "blue"), (0.5, "blue faint")]
+        ]
+        rows = [[name, *map(figure, row)] for name, row in zip(g.names, g.cov, strict=True)]
+        numbers = scene.table("Covariance", "blue", rows, ["", *map(str, g.names)])
+        handles = tuple(self.sketch.handles("g", "Gaussian", "blue", frame))
+        return Layer(marks, handles, (numbers,), (IMPORT, f"g = {self.sketch.source()}", "g.cov"))
+
+    def _samples(self) -> Layer:
+        draws = self.frame.mark("dots", "blue", self.sketch.gaussian.sample(_DRAWS, rng=0))
+        return Layer([draws], code=(f"samples = g.sample({_DRAWS}, rng=0)",))
+
+    def _marginals(self) -> Layer:
+        g = self.sketch.gaussian
+        sides = (self._side(axis, "blue", g[name]) for axis, name in enumerate(g.names))
+        return Layer(list(sides))
+
+    def _side(self, axis: int, role: str, gaussian: Gaussian) -> Part:
+        """A density in the margin. One that shares it with a conditional shares its scale."""
+        bells = [geometry.bell(gaussian, 71)]
+        if "slice" in self.on and axis != self.given:
+            bells.append(geometry.bell(self._conditional(), 3))
+        return self.frame.side(axis, role, bells[0].x, geometry.heights(bells)[0])
+
+    def _conditional(self) -> Gaussian:
+        return self.sketch.gaussian.given({self.sketch.names[self.given]: self.cut[self.given]})
+
+    def _slice(self) -> Layer:
+        g, frame, axis, value = self.sketch.gaussian, self.frame, self.given, self.cut[self.given]
+        known, asked, conditional = g.names[axis], g.names[1 - axis], self._conditional()
+        mean, sd, ends = conditional.mean[0], conditional.sd[0], conditional.summary()
+        marks = [
+            frame.mark("line", "dashed", geometry.regression_line(g, axis, frame.ranges[axis])),
+            frame.mark("line", "orange", geometry.along(axis, value, frame.ranges[1 - axis])),
+            frame.mark("line", "orange bold", geometry.along(axis, value, [*ends.low, *ends.high])),
+            self._side(1 - axis, "orange", conditional),
+        ]
+        at = geometry.along(axis, value, mean)
+        handle = frame.handle("slice.point", "Slice", "orange", at)
+        handle["rail"] = axis
+        rows = [
+            ["mean", figure(mean, sd)],
+            ["sd", figure(sd)],
+            ["regression slope", figure(g.regression(asked, on=known).slopes)],
+        ]
+        title = f"{asked} given {known} = {literal(value)}"
+        code = (
+            f"g.given({keywords({known: value})}).summary()",
+            f"g.regression({literal(asked)}, on={literal(known)}).slopes",
+        )
+        return Layer(marks, (handle,), (scene.table(title, "orange", rows),), code)
+
+    def _probe(self) -> Layer:
+        g, frame, probe = self.sketch.gaussian, self.frame, list(self.probe)
+        distance = float(g.mahalanobis(probe))
+        marks = [frame.mark("line", "pink", np.array([g.mean, probe]))]
+        if 0 < distance < math.inf:
+            through = geometry.outline(g.ellipse(radius=distance))
+            marks.append(frame.mark("line", "pink dashed", through))
+        rows = [["Mahalanobis", figure(distance)], ["Euclidean", figure(math.dist(g.mean, probe))]]
+        return Layer(
+            marks,
+            (frame.handle("probe.point", "Probe", "pink", probe),),
+            (scene.table("Distance to the probe", "pink", rows),),
+            (
+                f"probe = {literal(probe)}",
+                "g.mahalanobis(probe), sum((probe - g.mean) ** 2) ** 0.5",
+            ),
+        )
+
+    def _axes(self) -> Layer:
+        ellipse, axes = self.sketch.gaussian.ellipse(), self.sketch.gaussian.principal_axes()
+        marks = [self.frame.mark("line", "green", ends) for ends in geometry.diameters(ellipse)]
+        rows = zip(
+            ["first", "second"],
+            map(figure, axes.variances),
+            (f"{share:.0%}" for share in axes.explained),
+            strict=True,
+        )
+        numbers = scene.table("Principal axes", "green", rows, ["", "variance", "share"])
+        code = "axes = g.principal_axes()", "axes.variances, axes.explained"
+        return Layer(marks, (), (numbers,), code)
