@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra.belief import Belief
-from covary.algebra.holes import VIOLATED
+from covary.algebra.holes import REDUNDANT, VIOLATED
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError
 from covary.tables import em, moments
@@ -34,10 +34,15 @@ class Bulk(NamedTuple):
         return distance <= self.limits.take(cells)  # type: ignore[no-any-return]
 
     def broken(self, rows: np.ndarray) -> np.ndarray:
-        """For each column, the share of rows that break the exact relation that gives it."""
+        """For each column that the bulk's other columns give exactly, the share of rows that differ."""
+        solver, complete = self.solver, rows[self.holds(rows) & ~np.isnan(rows).any(axis=1)]
+        if 2 * rows.shape[1] < len(complete) < len(rows):  # drawn holes blur an exact relation
+            solver = Solver(_estimate(complete).belief(), 0)
         shares = np.zeros(rows.shape[1])
-        if len(dependents := self.solver.plan.dependents):
-            shares[dependents] = (self.solver.solve(rows).status == VIOLATED).mean(axis=0)
+        if len(dependents := solver.plan.dependents):
+            status = solver.solve(rows).status
+            broken, obeyed = ((status == case).sum(axis=0) for case in (VIOLATED, REDUNDANT))
+            shares[dependents] = broken / np.maximum(broken + obeyed, 1)
         return shares
 
     def about(self) -> dict[str, float]:
@@ -98,7 +103,7 @@ class _Sample:
         subset = tightest(self.filled, share)
         kept = np.zeros(len(self.rows), bool)
         kept[subset] = True
-        triangle = self._estimate(kept).triangle
+        triangle = _estimate(self.filled[kept]).triangle
         volume = 2 * triangle.log_determinant() - triangle.rank() * np.log1p(-1 / len(subset))
         kept = self._grow(kept)
         solver, factor, known = self._settle(kept, len(subset))
@@ -135,7 +140,7 @@ class _Sample:
 
     def _refit(self, kept: np.ndarray, share: float) -> tuple[Solver, float]:
         """The Gaussian of which the kept rows are the central ``share``. Its holes are redrawn."""
-        belief = (estimate := self._estimate(kept)).belief()
+        belief = (estimate := _estimate(self.filled[kept])).belief()
         factor = inflation(share, float(estimate.triangle.rank() * self.seen.mean()))
         solver = Solver(Belief(belief.mean, belief.factor * factor**0.5), self.numbers)
         if self.has_holes:
@@ -145,12 +150,13 @@ class _Sample:
             self.filled[solved.row, solved.column] = solved.mean + draw[solved.row, solved.column]
         return solver, factor
 
-    def _estimate(self, kept: np.ndarray) -> em.Estimate:
-        sums = moments.joint(Block(self.filled[kept]), False)
-        if sums is None or not np.isfinite(sums.scatter).all():
-            raise CovaryError("The table's numbers are too large to be squared. Rescale them.")
-        return em.from_moments(sums, 0)
-
     def _known(self, kept: np.ndarray, lost: float = 0) -> Uncertainty:
         counts = np.full(self.rows.shape[1], kept.sum() * self.seen.mean() - lost)
         return Uncertainty(counts, counts * self.seen.mean())
+
+
+def _estimate(rows: np.ndarray) -> em.Estimate:
+    sums = moments.joint(Block(rows), False)
+    if sums is None or not np.isfinite(sums.scatter).all():
+        raise CovaryError("The table's numbers are too large to be squared. Rescale them.")
+    return em.from_moments(sums, 0, sums.scatter.diagonal() / sums.n)

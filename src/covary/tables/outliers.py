@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 ADDED = ("distance", "p_value", "outlier", "column", "expected")
 FALSE_DISCOVERY_RATE = 0.01
-_MANY = 10_000  # rows, from which p-values are interpolated
+_RECORD = np.dtype(list(zip(ADDED, ["f8", "f8", "?", "i2", "f8"], strict=True)), align=True)
 _CHUNK = 2**15
 # The flag's threshold is the rate times one of these, so that counts from batches can be added.
 _STEPS = np.exp(np.linspace(-32, 0, 2**14 + 1))
@@ -46,8 +46,8 @@ def score(
         return map_batches(table, judge)
     scores = Scores(model, table)
     null = _null(model, scores.signature.matches(model) if fitted is None else fitted)
-    counts = scores.test(null, scores.count >= _MANY, rate)
-    threshold, flagged = _threshold(counts, scores.signature.rows, rate)
+    steps, counts = np.unique_counts(scores.test(null, rate))
+    threshold, flagged = _threshold(steps, counts, scores.signature.rows, rate)
     _warn([*_doubts(flagged, scores.signature.rows), *scores.renamings()])
     return scores.table(threshold)
 
@@ -68,7 +68,7 @@ class Judge:
 
     def __call__(self, batch: Any) -> Any:
         scores = Scores(self.model, batch)
-        scores.test(self.null, self.count >= _MANY, 0)
+        scores.test(self.null, 0)
         return scores.table(self.threshold)
 
 
@@ -84,7 +84,7 @@ def survey(
     solver = Solver(belief_of(model.gaussian), source.size)
     signature, counts = source.reduce(partial(_survey_block, model, solver, nulls, rate))
     case = -1 if signature.matches(model) else 0
-    threshold, flagged = _threshold(counts[case], signature.rows, rate)
+    threshold, flagged = _threshold(np.arange(len(_STEPS)), counts[case], signature.rows, rate)
     return Judge(model, nulls[case], threshold, flagged, int(signature.rows))
 
 
@@ -108,8 +108,13 @@ class Scores:
     def __init__(self, model: "Model", table: Any) -> None:
         self._model, self._columns = model, model.columns_of(table)
         self.count = self._columns.count
-        self._distance, self.p_value, self._expected = (np.empty(self.count) for _ in range(3))
-        self._cells, self._column = (np.empty(self.count, np.int16) for _ in range(2))
+        self._new: Any = {name: np.empty(self.count, _RECORD[name]) for name in ADDED}
+        if not frames.is_frame(self._columns.table):
+            self._new = np.empty(self.count, _RECORD)
+        self._distance, self.p_value, _, self._column, self._expected = (
+            self._new[name] for name in ADDED
+        )
+        self._cells = np.empty(self.count, np.int16)
         solver = solver_for(model, self._columns)
 
         def work(start: int, block: np.ndarray) -> Signature:
@@ -121,21 +126,20 @@ class Scores:
 
         self.signature = sum(self._columns.map(work), Signature())
 
-    def test(self, null: Null, fast: bool, rate: float) -> np.ndarray:
-        """Work out the p-values, and count those near or below ``rate``. Call it once."""
+    def test(self, null: Null, rate: float) -> np.ndarray:
+        """Work out the p-values, and give the steps of those below ``rate``. Call it once."""
 
         def work(start: int, stop: int) -> np.ndarray:
-            distance, p = self._distance[start:stop], self.p_value[start:stop]
-            p[:] = null.p_value(distance, self._cells[start:stop].astype(np.intp), fast)
+            distance, cells = self._distance[start:stop], self._cells[start:stop]
+            p = null.p_value(distance, cells)
             np.sqrt(distance, out=distance)
-            empty = np.flatnonzero(self._column[start:stop] < 0)
-            distance[empty] = p[empty] = np.nan
+            if not cells.all():
+                empty = np.flatnonzero(self._column[start:stop] < 0)
+                distance[empty] = p[empty] = np.nan
+            self.p_value[start:stop] = p
             return _steps(p, rate)
 
-        counts = np.zeros(len(_STEPS), np.intp)
-        for steps in map_chunks(work, self.count, _CHUNK):
-            np.add.at(counts, steps, 1)
-        return counts
+        return np.concatenate(map_chunks(work, max(self.count, 1), _CHUNK))
 
     def renamings(self) -> list[str]:
         """A note for each new column that had to take another name."""
@@ -147,31 +151,38 @@ class Scores:
         ]
 
     def table(self, threshold: float) -> Any:
-        table, flags = self._columns.table, self.p_value <= threshold
-        new = [self._distance, self.p_value, flags, self._column, self._expected]
+        """The table with its new columns, flagged where the p-value is at most ``threshold``."""
+        table, new = self._columns.table, [self._new[name] for name in ADDED]
+        np.less_equal(self.p_value, threshold, out=self._new["outlier"])
         if not frames.is_frame(table):
-            return np.rec.fromarrays(new, names=ADDED)
-        import narwhals as nw
-
-        backend = nw.from_native(table, eager_only=True).implementation
-        new[3] = _labels(self._columns.names, self._column, backend)
-        if not backend.is_pandas_like() and self.signature.rows < self.count:
-            for i in 0, 1, 4:  # these libraries sort NaN above every number, but not null
-                new[i] = nw.new_series("", new[i], backend=backend).fill_nan(None).to_native()
+            return self._new.view(np.recarray)
+        new = _native(table, self._columns.names, *new)
         names = added_names(frames.column_names(table))
         return frames.with_columns(table, dict(zip(names, new, strict=True)))
 
 
-def _labels(names: Iterable[Hashable], positions: np.ndarray, backend: Any) -> Any:
-    """The name at each position, or null at -1, as categories so that no text is copied."""
-    library = backend.to_native_namespace()
+def _native(table: Any, names: Iterable[Hashable], *new: np.ndarray) -> list[Any]:
+    """The new columns in the table's library: names as categories, and an empty row as null."""
+    import narwhals as nw
+
+    backend = nw.from_native(table, eager_only=True).implementation
+    library, (distance, p_value, flags, column, expected) = backend.to_native_namespace(), new
     if backend.is_pandas_like():
         categories = library.Index(list(names), tupleize_cols=False)
-        return library.Series(library.Categorical.from_codes(positions, categories, validate=False))
+        labels = library.Series(library.Categorical.from_codes(column, categories, validate=False))
+        return [distance, p_value, flags, labels, expected]
     if backend.is_polars():
-        return library.Series([*names, None], dtype=library.Categorical).gather(positions)
-    indices = library.array(positions, mask=positions < 0)
-    return library.chunked_array([library.DictionaryArray.from_arrays(indices, list(names))])
+        labels = library.Series([*names, None], dtype=library.Categorical).gather(column)
+        nullable = partial(library.Series, nan_to_null=True)
+    else:
+        empty = column < 0
+
+        def nullable(values: np.ndarray) -> Any:  # type: ignore[misc]
+            return library.chunked_array([library.array(values, mask=empty)])
+
+        labels = library.DictionaryArray.from_arrays(column, list(names), mask=empty)
+        labels = library.chunked_array([labels])
+    return [nullable(distance), nullable(p_value), flags, labels, nullable(expected)]
 
 
 def _blame(model: "Model", solver: Solver, block: np.ndarray) -> tuple[Blame, Signature]:
@@ -202,21 +213,24 @@ def _survey_block(
     model: "Model", solver: Solver, nulls: list[Null], rate: float, block: Block
 ) -> _Survey:
     blame, signature = _blame(model, solver, block.values)
-    tests = (null.p_value(blame.distance, blame.rank, signature.rows >= _MANY) for null in nulls)
+    tests = (null.p_value(blame.distance, blame.rank) for null in nulls)
     counts = [np.bincount(_steps(p, rate), minlength=len(_STEPS)) for p in tests]
     return _Survey(signature, np.array(counts))
 
 
 def _steps(p: np.ndarray, rate: float) -> np.ndarray:
     """For each p-value that could be flagged, the lowest threshold that would flag it."""
-    return np.searchsorted(rate * _STEPS, p[p <= rate])
+    return np.searchsorted(_STEPS, p[p < rate] / rate).astype(np.int16)
 
 
-def _threshold(counts: np.ndarray, rows: float, rate: float) -> tuple[float, int]:
-    """Benjamini and Hochberg's: the largest of which chance explains a share ``rate`` at most."""
+def _threshold(
+    steps: np.ndarray, counts: np.ndarray, rows: float, rate: float
+) -> tuple[float, int]:
+    """Benjamini and Hochberg's: the largest at which chance explains at most ``rate`` of the flags."""
     flagged = np.cumsum(counts)
-    step = np.flatnonzero(flagged >= rows * _STEPS).max(initial=0)
-    return rate * _STEPS[step], int(flagged[step])
+    if not len(allowed := np.flatnonzero(flagged >= rows * _STEPS[steps])):
+        return 0, 0
+    return rate * _STEPS[steps[allowed[-1]]], int(flagged[allowed[-1]])
 
 
 def _doubts(flagged: int, rows: float) -> tuple[str, ...]:

@@ -77,21 +77,30 @@ def _find_screen(source: Source) -> _Screen:
     size = len(source.names)
     rows = _equal_rows(source.sample(count := max(5000, min(50 * size, 2**22 // size))), count)
     refuse_infinite(rows, source.names)
-    seen, center, gap, tied = np.transpose([_describe(column) for column in rows.T])
-    judged = tied < MOSTLY
-    if len(rows) < (needed := 2 * np.count_nonzero(judged) + 2):
+    judged = np.array([largest_tie(column) < MOSTLY for column in rows.T])
+    needed = 2 * np.count_nonzero(judged) + 2
+    if 0 < len(rows) < needed:
         raise CovaryError(
             f"The table has {len(rows)} rows with numbers, but a robust fit of {size} "
             f"column{'s' * (size > 1)} needs {needed}. Add rows, choose fewer columns, or pass "
             "robust=False (--no-robust)."
         )
-    judged &= seen >= needed * 3 // 4
+    judged &= np.sum(~np.isnan(rows), axis=0) >= needed * 3 // 4
     bulk = None
     while bulk is None and judged.any():
         bulk = find_bulk(rows[:, judged], source.size)
-        if (broken := bulk.broken(rows[:, judged])).max() > _TOLERATED:
-            judged[np.flatnonzero(judged)[broken.argmax()]], bulk = False, None
-    return _Screen(source.names, judged, bulk, center[~judged], _GROSS * gap[~judged])
+        if (culprit := _collapsed(bulk, rows[:, judged])) is not None:
+            judged[np.flatnonzero(judged)[culprit]], bulk = False, None
+    center, gap = np.reshape([_middle(column) for column in rows.T[~judged]], (-1, 2)).T
+    return _Screen(source.names, judged, bulk, center, _GROSS * gap)
+
+
+def _collapsed(bulk: Bulk, rows: np.ndarray) -> int | None:
+    """A column in which the bulk has closed in on a tie, or on a relation that many rows break."""
+    if (broken := bulk.broken(rows)).max() > _TOLERATED:
+        return int(broken.argmax())
+    tied = [largest_tie(column) for column in rows[bulk.holds(rows)].T]
+    return int(np.argmax(tied)) if max(tied) >= 0.5 else None
 
 
 def _equal_rows(sample: Block, most: int) -> np.ndarray:
@@ -104,15 +113,19 @@ def _equal_rows(sample: Block, most: int) -> np.ndarray:
     return rows[np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))]
 
 
-def _describe(column: np.ndarray) -> tuple[float, float, float, float]:
-    """How many cells are seen, their median, the typical gap from it, and the largest tie's share."""
-    cells = np.sort(column[~np.isnan(column)])
-    if not len(cells):
-        return 0, 0, np.inf, 1
-    center = cells[len(cells) // 2]
-    gaps = abs(cells[cells != center] - center)
-    longest = np.diff(np.flatnonzero(np.diff(cells, prepend=-np.inf, append=np.inf))).max()
-    return len(cells), center, np.median(gaps) if len(gaps) else np.inf, longest / len(cells)
+def largest_tie(column: np.ndarray) -> float:
+    """The share of the seen cells that hold the commonest value."""
+    cells = column[~np.isnan(column)]
+    return float(np.unique_counts(cells).counts.max() / len(cells)) if len(cells) else 1.0
+
+
+def _middle(column: np.ndarray) -> tuple[float, float]:
+    """The median of a column, and the typical gap from it of the cells outside the largest tie."""
+    if not len(cells := column[~np.isnan(column)]):
+        return 0, np.inf
+    center, (values, counts) = float(np.median(cells)), np.unique_counts(cells)
+    gaps = abs(cells[(cells != center) & (cells != values[counts.argmax()])] - center)
+    return center, float(np.median(gaps)) if len(gaps) else np.inf
 
 
 def _inflate(belief: Belief, judged: np.ndarray, inflation: float) -> Belief:

@@ -11,6 +11,7 @@ Holes and shrinkage keep the form, with constants that are found by matching mom
 
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _KNOTS = 512
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0, 1, 2]))  # from four values to the cubic through them
+_NULLS: "WeakKeyDictionary[Model, dict[bool, Null]]" = WeakKeyDictionary()
 
 
 class Law(NamedTuple):
@@ -68,16 +70,33 @@ class Law(NamedTuple):
         ones = np.ones(len(cells))
         return cls(ones * scale / sphere, inflation, ones, a, b)
 
-    def p_value(self, distance: np.ndarray, cells: np.ndarray, fast: bool = False) -> np.ndarray:
-        """The chance of a larger squared distance. ``fast`` interpolates, to seven digits."""
-        u = distance * self.scale.take(cells)
+    def p_value(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """The chance of a larger squared distance, to six digits. Near 1e-200 it becomes zero.
+
+        It is interpolated, as the incomplete beta function takes longer than the distances do.
+        """
+        if not len(cells):
+            return np.empty(0)
+        span = slice(fewest := int(cells.min()), int(cells.max()) + 1)
+        which = cells - np.intp(fewest) if span.stop > fewest + 1 else np.intp(0)
+        reaches, tables = zip(*map(_cubics, self.a[span], self.b[span]), strict=True)
+        u = distance * self.scale[span].take(which)
         if self.pull:
             with np.errstate(divide="ignore"):
                 u /= np.maximum(1 - self.pull * u, 0)
-        length = np.log1p(u, out=u)
-        if fast and len(cells):
-            return self._interpolate(length, cells)
-        return _tail(self.a[cells], self.b[cells], self.gain[cells] * length)
+        place = np.log1p(u, out=u)
+        place *= (self.gain[span] / reaches * _KNOTS**2).take(which)
+        np.minimum(np.sqrt(place, out=place), _KNOTS, out=place)
+        knot = place.astype(np.intp)
+        place -= knot
+        knot += which * (_KNOTS + 1)
+        cubic, square, line, constant = np.concatenate(tables).take(knot, axis=0).T
+        log_p = cubic * place
+        for coefficient in square, line:
+            log_p += coefficient
+            log_p *= place
+        log_p += constant
+        return np.exp(np.minimum(log_p, 0, out=log_p), out=log_p)  # type: ignore[no-any-return]
 
     def quantile(self, p_value: float) -> np.ndarray:
         """The squared distance that has this p-value, for each number of cells."""
@@ -86,40 +105,18 @@ class Law(NamedTuple):
         ratio = betaincinv(self.a, self.b, p_value) ** (-1 / self.gain) - 1
         return ratio / (1 + self.pull * ratio) / self.scale  # type: ignore[no-any-return]
 
-    def _interpolate(self, length: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        """The incomplete beta function would take several times as long as the distances did."""
-        fewest, most = int(cells.min()), int(cells.max())
-        reaches, tables = zip(*map(_cubics, *(x[fewest : most + 1] for x in self[3:])), strict=True)
-        which = cells - fewest
-        length *= (self.gain[fewest : most + 1] / reaches * _KNOTS**2).take(which)
-        place = np.minimum(np.sqrt(length, out=length), _KNOTS, out=length)
-        knot = place.astype(np.intp)
-        place -= knot
-        knot += which * np.intp(_KNOTS + 1)
-        first, *others = np.concatenate(tables, axis=1)
-        log_p = first.take(knot)
-        for coefficients in others:
-            log_p *= place
-            log_p += coefficients.take(knot)
-        return np.exp(np.minimum(log_p, 0, out=log_p), out=log_p)  # type: ignore[no-any-return]
-
-
-def _tail(a: np.ndarray | float, b: np.ndarray | float, length: np.ndarray) -> np.ndarray:
-    from scipy.special import betainc
-
-    return betainc(a, b, np.exp(-length))  # type: ignore[no-any-return]
-
 
 @lru_cache(1024)
 def _cubics(a: float, b: float) -> tuple[float, np.ndarray]:
-    """The length beyond which p counts as zero, and pieces of log p over the root of the length."""
-    from scipy.special import betaincinv
+    """For ``x = -log Beta(a, b)``: where its tail counts as zero, and the tail's log by ``√x``."""
+    from scipy.special import betainc
 
-    reach = -np.log(max(betaincinv(a, b, 1e-150), 1e-300))
-    log_p = np.log(_tail(a, b, reach * (np.arange(_KNOTS + 2) / _KNOTS) ** 2))
-    log_p = np.append(4 * log_p[0] - 6 * log_p[1] + 4 * log_p[2] - log_p[3], log_p)
-    pieces = _CUBIC @ np.lib.stride_tricks.sliding_window_view(log_p, 4).T
-    return reach, np.column_stack([pieces, [0, 0, 0, -np.inf]])
+    lengths = np.geomspace(1e-14, 700, 200)
+    reach = lengths[betainc(a, b, np.exp(-lengths)) > 1e-200].max(initial=lengths[0])
+    log_p = np.log(betainc(a, b, np.exp(-reach * (np.arange(_KNOTS + 2) / _KNOTS) ** 2)))
+    log_p = np.append(log_p[:4] @ [4, -6, 4, -1], log_p)  # the first cubic, one knot back
+    pieces = np.lib.stride_tricks.sliding_window_view(log_p, 4) @ _CUBIC.T
+    return reach, np.vstack([pieces, [0, 0, 0, -np.inf]])
 
 
 class Null(NamedTuple):
@@ -131,6 +128,13 @@ class Null(NamedTuple):
 
     @classmethod
     def of(cls, model: "Model", fitted: bool) -> "Null":
+        """For the rows that the model was fitted to, or for new ones."""
+        if fitted not in (known := _NULLS.setdefault(model, {})):
+            known[fitted] = cls._derive(model, fitted)
+        return known[fitted]
+
+    @classmethod
+    def _derive(cls, model: "Model", fitted: bool) -> "Null":
         known, robust = model.uncertainty, model.robust or {}
         new = Law.of_new_rows(known)
         if not fitted or known.leverage < 0.01:  # such a fit hardly depends on any one row
@@ -143,11 +147,11 @@ class Null(NamedTuple):
         law = Law.of_fitted_rows(model.n, shares, scale, inflation)
         return cls(law, robust.get("trim", 0), new)
 
-    def p_value(self, distance: np.ndarray, cells: np.ndarray, fast: bool = False) -> np.ndarray:
-        p = self.law.p_value(distance, cells, fast)
+    def p_value(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        p = self.law.p_value(distance, cells)
         if self.trim and self.beyond is not None:
             aside = np.flatnonzero(p < self.trim)
-            p[aside] = self.beyond.p_value(distance[aside], cells[aside], fast).clip(0, self.trim)
+            p[aside] = self.beyond.p_value(distance[aside], cells[aside]).clip(0, self.trim)
         return p
 
 
