@@ -34,7 +34,7 @@ class Bulk(NamedTuple):
         return distance <= self.limits.take(cells)  # type: ignore[no-any-return]
 
     def broken(self, rows: np.ndarray) -> np.ndarray:
-        """For each column that the bulk's other columns give exactly, the share of rows that differ."""
+        """For each column that others give exactly in the bulk, the share of rows that differ."""
         solver, complete = self.solver, rows[self.holds(rows) & ~np.isnan(rows).any(axis=1)]
         if 2 * rows.shape[1] < len(complete) < len(rows):  # drawn holes blur an exact relation
             solver = Solver(_estimate(complete).belief(), 0)

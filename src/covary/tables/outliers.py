@@ -44,12 +44,23 @@ def score(
         judge = survey(model, open_source(table, model.names, None), fitted, rate)
         _warn(judge.notes)
         return map_batches(table, judge)
+    scored, doubts = _score(model, table, fitted, rate)
+    _warn(doubts)
+    return scored
+
+
+def quietly(model: "Model", rows: np.ndarray, fitted: bool) -> Any:
+    """``score`` of a matrix without its warnings, for callers that draw their own conclusions."""
+    return _score(model, rows, fitted, FALSE_DISCOVERY_RATE)[0]
+
+
+def _score(model: "Model", table: Any, fitted: bool | None, rate: float) -> tuple[Any, list[str]]:
     scores = Scores(model, table)
-    null = _null(model, scores.signature.matches(model) if fitted is None else fitted)
-    steps, counts = np.unique_counts(scores.test(null, rate))
+    fitted = scores.signature.matches(model) if fitted is None else fitted
+    steps, counts = np.unique_counts(scores.test(_null(model, fitted), rate))
     threshold, flagged = _threshold(steps, counts, scores.signature.rows, rate)
-    _warn([*_doubts(flagged, scores.signature.rows), *scores.renamings()])
-    return scores.table(threshold)
+    doubts = _doubts(flagged, scores.signature.rows, fitted)
+    return scores.table(threshold), [*doubts, *scores.renamings()]
 
 
 @dataclass(frozen=True)
@@ -61,10 +72,7 @@ class Judge:
     threshold: float  # the largest p-value that is flagged
     flagged: int
     count: int  # the rows that have a cell
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return _doubts(self.flagged, self.count)
+    notes: tuple[str, ...]
 
     def __call__(self, batch: Any) -> Any:
         scores = Scores(self.model, batch)
@@ -83,9 +91,17 @@ def survey(
     nulls = [_null(model, case) for case in ([False, True] if fitted is None else [fitted])]
     solver = Solver(belief_of(model.gaussian), source.size)
     signature, counts = source.reduce(partial(_survey_block, model, solver, nulls, rate))
-    case = -1 if signature.matches(model) else 0
+    fitted = signature.matches(model) if fitted is None else fitted
+    case = -1 if fitted else 0
     threshold, flagged = _threshold(np.arange(len(_STEPS)), counts[case], signature.rows, rate)
-    return Judge(model, nulls[case], threshold, flagged, int(signature.rows))
+    notes = _doubts(flagged, signature.rows, fitted)
+    return Judge(model, nulls[case], threshold, flagged, int(signature.rows), notes)
+
+
+def recognises(model: "Model", source: Source) -> bool:
+    """Whether these are the rows that the model was fitted to."""
+    solver = Solver(belief_of(model.gaussian), source.size)
+    return source.reduce(partial(_survey_block, model, solver, [], 0)).signature.matches(model)
 
 
 def added_names(present: Iterable[Hashable]) -> list[str]:
@@ -114,7 +130,7 @@ class Scores:
         self._distance, self.p_value, _, self._column, self._expected = (
             self._new[name] for name in ADDED
         )
-        self._cells = np.empty(self.count, np.int16)
+        self._cells = self.p_value  # until each count gives way to its p-value
         solver = solver_for(model, self._columns)
 
         def work(start: int, block: np.ndarray) -> Signature:
@@ -130,7 +146,7 @@ class Scores:
         """Work out the p-values, and give the steps of those below ``rate``. Call it once."""
 
         def work(start: int, stop: int) -> np.ndarray:
-            distance, cells = self._distance[start:stop], self._cells[start:stop]
+            distance, cells = self._distance[start:stop], self._cells[start:stop].astype(np.intp)
             p = null.p_value(distance, cells)
             np.sqrt(distance, out=distance)
             if not cells.all():
@@ -226,19 +242,19 @@ def _steps(p: np.ndarray, rate: float) -> np.ndarray:
 def _threshold(
     steps: np.ndarray, counts: np.ndarray, rows: float, rate: float
 ) -> tuple[float, int]:
-    """Benjamini and Hochberg's: the largest at which chance explains at most ``rate`` of the flags."""
+    """Benjamini and Hochberg's: the largest at which chance explains only ``rate`` of the flags."""
     flagged = np.cumsum(counts)
     if not len(allowed := np.flatnonzero(flagged >= rows * _STEPS[steps])):
         return 0, 0
     return rate * _STEPS[steps[allowed[-1]]], int(flagged[allowed[-1]])
 
 
-def _doubts(flagged: int, rows: float) -> tuple[str, ...]:
-    if flagged <= max(rows / 4, 10):
+def _doubts(flagged: int, rows: float, fitted: bool) -> tuple[str, ...]:
+    if not fitted or flagged <= max(rows / 4, 10):
         return ()
     return (
-        f"{flagged:,} of {rows:,.0f} rows are outliers, which is more like a second group than like "
-        "stray errors. If the table mixes groups, score each apart (--by).",
+        f"{flagged:,} of {rows:,.0f} rows are outliers, which is more like a second group than "
+        "like stray errors. If the table mixes groups, score each apart (--by).",
     )
 
 

@@ -75,7 +75,8 @@ def fit_robustly(source: Source, fit: Callable[[Source], Model]) -> Model:
 
 def _find_screen(source: Source) -> _Screen:
     size = len(source.names)
-    rows = _equal_rows(source.sample(count := max(5000, min(50 * size, 2**22 // size))), count)
+    count = max(5000, 4 * size, min(50 * size, 2**22 // size))
+    rows = _equal_rows(source.sample(count), count)
     refuse_infinite(rows, source.names)
     judged = np.array([largest_tie(column) < MOSTLY for column in rows.T])
     needed = 2 * np.count_nonzero(judged) + 2
@@ -120,7 +121,7 @@ def largest_tie(column: np.ndarray) -> float:
 
 
 def _middle(column: np.ndarray) -> tuple[float, float]:
-    """The median of a column, and the typical gap from it of the cells outside the largest tie."""
+    """A column's median, and the typical gap from it of the cells outside the largest tie."""
     if not len(cells := column[~np.isnan(column)]):
         return 0, np.inf
     center, (values, counts) = float(np.median(cells)), np.unique_counts(cells)

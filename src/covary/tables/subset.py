@@ -72,7 +72,7 @@ def tightest(rows: np.ndarray, share: float = 0.5) -> np.ndarray:
     radius = float(np.median(arrays.squares(points)))
 
     few = points[rng.permutation(count)[: max(_SMALL, 10 * size)]]
-    starts = int(np.clip(_EFFORT / few.size, _FINALISTS, _STARTS))
+    starts = int(np.clip(_EFFORT / few.size, 1, _STARTS))
     smallest = _lowest(rng.random((starts, len(few))), size + 1)
     subsets = np.vstack([_Fits.of(few, smallest).nearest(few, share), _central(few, share)])
     fits = _concentrate(few, _Fits.of(few, subsets), share, 2).best(_FINALISTS, radius)

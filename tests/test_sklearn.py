@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import covary as cv
+from covary.sklearn import GaussianImputer, GaussianOutlierDetector
+
+
+@pytest.fixture(scope="module")
+def penguins(penguins_csv):
+    table = pd.read_csv(penguins_csv)
+    return table.filter(regex="_mm|_g|delta"), table.species
+
+
+@estimator_checks.parametrize_with_checks([GaussianImputer(), GaussianOutlierDetector()])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [GaussianImputer(), GaussianOutlierDetector()])
+def test_feature_names_are_checked(estimator):
+    estimator_checks.check_dataframe_column_names_consistency("estimator", estimator)
+
+
+def test_the_imputer_is_the_models(penguins):
+    table = penguins[0].set_axis(range(1000, 1344))
+    imputer = GaussianImputer(log=["body_mass_g"]).set_output(transform="pandas")
+    expected = cv.fit(table, log="body_mass_g").impute(table)
+    pd.testing.assert_frame_equal(imputer.fit_transform(table), expected)
+    filled = imputer.set_output(transform="polars").transform(pl.from_pandas(table))
+    assert filled.columns == list(imputer.get_feature_names_out()) == list(table)
+
+
+def test_the_imputer_is_tuned_in_a_pipeline(penguins):
+    pipeline = make_pipeline(GaussianImputer(), StandardScaler(), LogisticRegression())
+    search = GridSearchCV(pipeline, {"gaussianimputer__shrink": ["auto", 0.5]}, cv=3)
+    assert search.fit(*penguins).best_score_ > 0.95
+
+
+def test_the_detector_ends_a_pipeline_and_keeps_its_level():
+    rng = np.random.default_rng(0)
+    x, new = rng.normal(size=(1000, 4)), rng.normal(size=(4000, 4))
+    x[:200] += 7
+    x[::9, 0], new[0] = np.nan, np.nan
+    pipeline = make_pipeline(StandardScaler(), GaussianOutlierDetector())
+    assert (pipeline.fit_predict(x)[:200] == -1).all()
+    assert np.mean(pipeline.predict(new) == -1) == pytest.approx(0.05, abs=0.02)
+    assert pipeline.predict(new[:1]) == [1]
+
+
+def test_a_bad_level_is_refused(penguins):
+    with pytest.raises(cv.CovaryError, match="alpha is 5"):
+        GaussianOutlierDetector(alpha=5).fit(penguins[0])
