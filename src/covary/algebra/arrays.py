@@ -18,12 +18,13 @@ from covary.algebra.backend import (
 from covary.errors import CovaryError
 
 DOUBLE = float(np.finfo(np.float64).eps)
+_FLOAT64 = np.dtype(np.float64)
 _HOST = (np.ndarray, type(None))
 
 
 def as_floats(value: Any, what: str, like: Array | None = None) -> Array:
     """``value`` as a real floating array. Lists and numbers follow ``like``, and integers too."""
-    if type(value) is np.ndarray and value.dtype.char == "d" and type(like) in _HOST:
+    if type(value) is np.ndarray and value.dtype is _FLOAT64 and type(like) in _HOST:
         return value
     source = None if isinstance(value, np.generic) and like is not None else library(value)
     if source and like is not None:
@@ -49,8 +50,8 @@ def _as_numpy(value: Any, what: str) -> np.ndarray:
         array = np.asarray(value)
         if array.dtype.kind not in "biufO" or value is None:
             raise TypeError(f"it holds {array.dtype.name if array.ndim else repr(value)}")
-        if array.dtype.char not in "df":
-            array = array.astype(np.float32 if array.dtype.char == "e" else np.float64)
+        if array.dtype.char not in "df" or not array.dtype.isnative:
+            array = array.astype(np.float32 if array.dtype.char in "ef" else np.float64)
     except (TypeError, ValueError, RuntimeError) as cause:
         raise CovaryError(f"{what} must be real numbers in a regular shape: {cause}") from None
     if type(value) is not np.ndarray and hasattr(value, "filled"):  # a masked array
@@ -93,7 +94,7 @@ def check_together(ours: Array, theirs: Array, what: str) -> None:
 
 def epsilon(array: Array) -> float:
     """The relative precision of an array's type."""
-    return _epsilon(namespace(array), array.dtype)
+    return DOUBLE if array.dtype is _FLOAT64 else _epsilon(namespace(array), array.dtype)
 
 
 @cache
@@ -116,8 +117,10 @@ def cast(array: Array, like: Array) -> Array:
     return array if array.dtype == like.dtype else namespace(like).astype(array, like.dtype)
 
 
-def constant(table: np.ndarray, like: Array) -> Array:
+def constant(table: Any, like: Array) -> Array:
     """Numbers that were worked out in NumPy, in the library, type and device of ``like``."""
+    if type(like) is np.ndarray:
+        return np.array(table, like.dtype)
     return namespace(like).asarray(np.array(table), dtype=like.dtype, **placement(like))
 
 

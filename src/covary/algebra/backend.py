@@ -88,6 +88,8 @@ def surely(mask: Array) -> bool:
 
 def surely_finite(array: Array, above: float = -math.inf) -> bool:
     """Whether every entry is known to be finite and above this, in as few passes as can be."""
+    if type(array) is np.ndarray and array.size <= 16 and above == -math.inf:
+        return all(map(math.isfinite, array.ravel().tolist()))
     if library(array) == "torch" and array.numel():
         try:
             least, most = array.detach().aminmax()
@@ -143,11 +145,13 @@ def repeat(count: int, step: Callable[[Any, State], State], state: State, like: 
 
 def choose(test: Array, usual: Callable[[], State], general: Callable[[], State]) -> State:
     """``usual()`` if every entry of ``test`` holds, else ``general()``, also under ``jax.jit``."""
+    if surely(test):
+        return usual()
     if library(test) == "jax" and is_hidden(test):
         import jax
 
         return jax.lax.cond(test.all(), usual, general)  # type: ignore[no-any-return]
-    return usual() if surely(test) else general()
+    return general()
 
 
 def is_hidden(array: Array) -> bool:

@@ -19,6 +19,7 @@ from covary.algebra.backend import (
     is_differentiable,
     namespace,
     possibly,
+    surely,
     to_numpy,
 )
 from covary.algebra.belief import Belief, flush, marginal, move_flat, prune, stack
@@ -62,12 +63,12 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
         update = observe(belief, index, exact)
         return update._replace(belief=marginal(update.belief, rest))
-    holed = possibly(unseen := values != values)
+    holed = not surely(seen := values == values)
     if not holed and (update := _condition_regular(belief, index, values, rest)):
         return update
     known = marginal(belief, index)
     if holed:
-        known, values = only(known, ~unseen), arrays.keep(~unseen, values)
+        known, values = only(known, seen), arrays.keep(seen, values)
     slack = known.round_off() + tolerances.rounding(belief.eps) * abs(values)
     readings = _Readings(values - known.mean, known.factor, known.flat, known.sd(), slack)
     return _absorb(marginal(belief, rest), readings)

@@ -61,8 +61,13 @@ def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
 
 def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
     """Whether a triangle found without pivoting is known to be far from singular."""
-    pivots = arrays.diagonal(lower)
-    return surely(pivots * pivots > tolerances.comfortable_pivot(eps) * variance)
+    pivots, least = arrays.diagonal(lower), tolerances.comfortable_pivot(eps)
+    if not backend.is_single(lower):
+        return surely(pivots * pivots > least * variance)
+    for size, whole in zip(pivots.tolist(), variance.tolist(), strict=False):
+        if not size * size > least * whole:
+            return False
+    return True
 
 
 def check_finite(array: Array, what: str) -> None:

@@ -74,8 +74,13 @@ def narrow(factor: Array) -> Array:
     if backend.is_differentiable(factor):
         # QR has no gradient at deficient rank, but the covariance is stationary in the rotation.
         return factor @ namespace(factor).linalg.qr(backend.detach(factor).mT)[0]
-    if type(factor) is np.ndarray:  # NumPy's QR lets go of the GIL, and SciPy's does not
-        return np.linalg.qr(factor.mT, mode="r").mT
+    if backend.is_single(factor) and len(factor) >= 32:
+        # Forming the covariance is several times faster, and costs few digits if it is well posed.
+        gram = factor @ factor.T
+        lower, unit = backend.cholesky(gram), arrays.nonzero(np.sqrt(gram.diagonal()))
+        inverse = backend.solve_lower(lower, np.diag(unit))
+        if (inverse * inverse).sum() < tolerances.GRAM_CONDITION * len(factor):
+            return lower
     return backend.lq_triangle(factor)
 
 

@@ -1,5 +1,8 @@
 """Every tolerance in covary. Each is relative, and follows from the input's precision ``eps``."""
 
+# A covariance is formed from data only if that magnifies round-off by less than this, on average.
+GRAM_CONDITION = 100
+
 
 def rank_pivot(eps: float, size: int) -> float:
     """A pivot of a correlation matrix below this is zero."""

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from covary.algebra import arrays
-from covary.algebra.backend import Array, namespace, possibly, solve_lower
+from covary.algebra.backend import Array, is_single, namespace, possibly, solve_lower
 
 LOG_2PI = math.log(2 * math.pi)
 
@@ -33,7 +33,7 @@ class Triangle(NamedTuple):
 
     def solve(self, offsets: Array) -> Array:
         """The ``z`` of each offset from the mean, of shape ``(..., d)``."""
-        if offsets.ndim == 1 and self.order is None:
+        if self.order is None and offsets.ndim == 1:
             return solve_lower(self.lower, offsets)
         if self.lower.ndim > 2:
             return self.solve_columns(offsets[..., None])[..., 0]
@@ -67,8 +67,10 @@ class Triangle(NamedTuple):
 
     def log_determinant(self) -> Array:
         """The log of the volume to which the live variables stretch a unit cube of ``z``."""
-        xp = namespace(self.lower)
-        return arrays.total(xp.log(abs(arrays.diagonal(self.lower))))
+        pivots = arrays.diagonal(self.lower)
+        if is_single(self.lower):  # for a few numbers, three NumPy calls take longer
+            return pivots.dtype.type(sum(map(math.log, map(abs, pivots.tolist()))))
+        return arrays.total(namespace(pivots).log(abs(pivots)))
 
 
 def complete(lower: Array, order: Array, live: Array, scale: Array) -> Triangle:

@@ -21,7 +21,7 @@ def read(value: Any, what: str, like: Array | None) -> tuple[Names | None, Array
     """The labels along the last axis, if there are any, and the numbers."""
     if type(value) is np.ndarray or type(value) is list:
         return None, arrays.as_floats(value, what, like)
-    if isinstance(value, Mapping):
+    if isinstance(value, (dict, Mapping)):
         return tuple(value), _columns(value, like)
     if is_series(value):
         numbers = value.astype(object).where(value.notna(), None) if value.hasnans else value
@@ -34,15 +34,15 @@ def read(value: Any, what: str, like: Array | None) -> tuple[Names | None, Array
 
 def _columns(mapping: Mapping[Any, Any], like: Array | None) -> Array:
     values = list(mapping.values())
-    if not all(type(value) in (float, int) for value in values):
-        like = arrays.first_array(values) if like is None else like
-        values = [
-            arrays.as_floats(np.nan if value is None else value, f"The value of {key!r}", like)
-            for key, value in mapping.items()
-        ]
-        batch_shape({repr(key): value.shape for key, value in zip(mapping, values, strict=True)})
-        return arrays.join([value[..., None] for value in values], -1, core=1)
-    return arrays.as_floats(values, "The values", like)
+    if {float, int}.issuperset(map(type, values)):
+        return np.array(values, float) if like is None else arrays.constant(values, like)
+    like = arrays.first_array(values) if like is None else like
+    values = [
+        arrays.as_floats(np.nan if value is None else value, f"The value of {key!r}", like)
+        for key, value in mapping.items()
+    ]
+    batch_shape({repr(key): value.shape for key, value in zip(mapping, values, strict=True)})
+    return arrays.join([value[..., None] for value in values], -1, core=1)
 
 
 def vector(value: Any, names: Names, what: str, like: Array | None) -> Array:

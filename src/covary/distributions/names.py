@@ -39,12 +39,12 @@ def locate(names: Names, keys: Any, noun: str = "variable") -> list[int]:
     """The position of each key. Integers are positions, unless some label is an integer too."""
     if isinstance(keys, slice):
         return list(range(len(names))[keys])
-    keys = as_list(keys)
+    keys = keys if type(keys) is tuple else as_list(keys)
     lookup = {name: i for i, name in enumerate(names)} if len(keys) > 8 else None
     positions = []
     for key in keys:
         try:
-            if isinstance(key, bool | np.bool_):
+            if isinstance(key, (bool, np.bool_)):
                 raise ValueError(key)
             positions.append(names.index(key) if lookup is None else lookup[key])
         except (ValueError, KeyError, TypeError):

@@ -47,14 +47,13 @@ def read_mean(mean: Any, names: Any, spreads: tuple[Any, ...]) -> tuple[Array, N
         if labels is not None and (order := align(names, labels, "mean")) is not None:
             array = arrays.take(array, order, -1)
     elif labels is None or is_unnamed(labels):
-        names = next(filter(None, map(_labels_of, spreads)), None)
+        found = [_labels_of(s) for s in spreads if s is not None and not backend.library(s)]
+        names = next(filter(None, found), None)
         names = names if names and len(names) == array.shape[-1] else range(array.shape[-1])
     return backend.copy(array), names or labels or (), scalar
 
 
 def _labels_of(spread: Any) -> Names | None:
-    if spread is None or backend.library(spread):
-        return None
     return tuple(spread) if isinstance(spread, Mapping) else labelled.row_labels(spread)
 
 
@@ -68,20 +67,21 @@ def read_spread(
     precision: Any = None,
 ) -> Stated:
     """The belief with this mean and the one spread that is not None."""
-    spreads = {"cov": cov, "sd": sd, "factor": factor, "precision": precision}
-    given = [what for what, value in spreads.items() if value is not None]
+    spreads = ("cov", cov), ("sd", sd), ("factor", factor), ("precision", precision)
+    given = [spread for spread in spreads if spread[1] is not None]
     if len(given) != 1 or (corr is not None and sd is None):
+        got = [what for what, _ in given] + ["corr"] * (corr is not None)
         raise CovaryError(
             "State the spread in exactly one way: cov=, sd= (with corr= if you like), factor= or "
-            f"precision=. Got {' and '.join(given + ['corr'] * (corr is not None)) or 'none'}."
+            f"precision=. Got {' and '.join(got) or 'none'}."
         )
-    what = given[0]
+    what, value = given[0]
     if what == "sd":
         stated = _from_sd(mean, names, sd, corr)
-    elif isinstance(spreads[what], int | float) or getattr(spreads[what], "ndim", None) == 0:
-        stated = _from_number(mean, what, arrays.as_floats(spreads[what], what, mean))
+    elif _is_number(value):
+        stated = _from_number(mean, what, arrays.as_floats(value, what, mean))
     else:
-        matrix = labelled.matrix(spreads[what], names, what, mean, square=what != "factor")
+        matrix = labelled.matrix(value, names, what, mean, square=what != "factor")
         stated = _from_matrix(mean, names, what, matrix)
     belief = stated.belief
     if mean.ndim > 1:
@@ -90,17 +90,21 @@ def read_spread(
     return stated
 
 
-def _widest(*parts: Array) -> tuple[list[Array], float]:
-    """The arrays in their common type, and the precision of the coarsest."""
-    if all(part.dtype == parts[0].dtype for part in parts):
-        return list(parts), arrays.epsilon(parts[0])
-    finest = min(parts, key=arrays.epsilon)
-    return [arrays.cast(part, finest) for part in parts], max(map(arrays.epsilon, parts))
+def _is_number(value: Any) -> bool:
+    return getattr(value, "ndim", None) == 0 or isinstance(value, (int, float))
+
+
+def _widest(first: Array, second: Array) -> tuple[Array, Array, float]:
+    """Two arrays in their common type, and the precision of the coarser."""
+    if first.dtype == second.dtype:
+        return first, second, arrays.epsilon(first)
+    fine, coarse = sorted((first, second), key=arrays.epsilon)
+    return arrays.cast(first, fine), arrays.cast(second, fine), arrays.epsilon(coarse)
 
 
 def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Stated:
     own_eps = arrays.epsilon(matrix)
-    (mean, matrix), eps = _widest(mean, matrix)
+    mean, matrix, eps = _widest(mean, matrix)
     if what == "factor":
         check_finite(matrix, what)
         return Stated(Belief(mean, compress(backend.copy(matrix)), eps=eps))
@@ -114,7 +118,7 @@ def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Stated:
 def _from_number(mean: Array, what: str, number: Array) -> Stated:
     """One number stands for that multiple of the identity."""
     check_size(number, what)
-    (mean, number), eps = _widest(mean, number)
+    mean, number, eps = _widest(mean, number)
     if what == "precision" and certainly(number == 0):
         return Stated(unknown(mean))
     sd = number if what == "factor" else arrays.root(number if what == "cov" else 1 / number)
@@ -125,18 +129,18 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
     sd = labelled.vector(sd, names, "sd", mean)
     positive = backend.surely_finite(sd, above=0)
     sd = sd if positive else check_size(sd, "sd")
-    (mean, sd), eps = _widest(mean, sd)
+    mean, sd, eps = _widest(mean, sd)
     sd = backend.copy(sd) if sd.ndim else sd + arrays.zeros(mean.shape[-1:], mean)
     if corr is None:
         return Stated(Belief(mean, sd, diagonal=True, eps=eps), Scales(sd) if positive else None)
 
     xp = namespace(mean)
-    if isinstance(corr, int | float) or getattr(corr, "ndim", None) == 0:
+    if _is_number(corr):
         corr = xp.where(arrays.eye(len(names), mean) > 0, 1.0, arrays.as_floats(corr, "corr", mean))
     corr = labelled.matrix(corr, names, "corr", mean)
     labelled.batch_shape({"sd": sd.shape[:-1], "corr": corr.shape[:-2]})
     if certainly(abs(arrays.diagonal(corr) - 1) > tolerances.validity(arrays.epsilon(corr))):
         raise CovaryError("corr must have ones on its diagonal. If it is a covariance, pass cov=.")
     root = factorize(corr, "corr", names).factor()
-    (mean, sd, root), root_eps = _widest(mean, sd, root)
-    return Stated(Belief(mean, sd[..., None] * root, eps=max(eps, root_eps)))
+    mean, root, root_eps = _widest(mean, root)
+    return Stated(Belief(mean, arrays.cast(sd, root)[..., None] * root, eps=max(eps, root_eps)))
