@@ -1,11 +1,13 @@
 """The Kalman filter and smoother. Every side is built, run, and asked for means and covariances."""
 
+import warnings
 from functools import partial
 
 import numpy as np
 from dynamax.linear_gaussian_ssm import inference as dynamax
 from kalman_py import KalmanFilter
 from statsmodels.tsa.statespace import kalman_filter, kalman_smoother
+from statsmodels.tsa.statespace.structural import UnobservedComponents
 
 import covary as cv
 from benchmarks.harness import memory, race
@@ -39,7 +41,7 @@ def ours(verb, matrices, ys):
 
 
 def statsmodels(verb, matrices, ys, **options):
-    """Its low-level filter, without a model or results around it, asked for no more than we give."""
+    """Its low-level filter, with no model around it, asked for as little else as it can be."""
     F, Q, H, R = matrices
     peer = kalman_smoother.KalmanSmoother(len(H), len(F), len(F), **options)
     peer.bind(np.ascontiguousarray(ys))
@@ -79,12 +81,45 @@ def with_kalman_py(matrices, ys):
     return jax.block_until_ready((done.means, done.covs))
 
 
+def many_series():
+    """dynamax maps its filter over the series; statsmodels would take them one at a time."""
+    matrices, _, _ = problem(4, 2, 1)
+    ys = model(*matrices).simulate(200, series=1000, rng=0).readings
+    mapped = jax.jit(jax.vmap(_dynamax, in_axes=(None, None, None, None, 0)))
+    peers = {"dynamax": lambda: jax.block_until_ready(mapped(*matrices, ys))}
+    return race(
+        "filter, 1,000 series of 200 steps", partial(ours, "filter", matrices, ys), peers, 2
+    )
+
+
+def learning():
+    """A level that wanders, from a flat start."""
+    rng = np.random.default_rng(0)
+    ys = rng.normal(size=20_000).cumsum() + 3 * rng.normal(size=20_000)
+
+    def with_covary():
+        parts = {"transition": 1, "process_cov": 1, "observation": 1, "noise_cov": 1}
+        learned = cv.StateSpace(cv.Gaussian.flat(1), **parts).learn(ys)
+        return [learned.noise_cov.item(), learned.process_cov.item()]
+
+    def with_statsmodels():
+        peer = UnobservedComponents(ys, "local level", use_exact_diffuse=True)
+        return peer.fit(disp=False, return_params=True)
+
+    agree = partial(np.testing.assert_allclose, rtol=1e-2)
+    return race("learn, 20,000 steps", with_covary, {"statsmodels": with_statsmodels}, 2, agree)
+
+
 def rows():
+    warnings.filterwarnings("ignore", "The univariate filtering approach")
     for size, count, steps, with_gaps, without, smoother in SIZES:
         matrices, ys, gappy = problem(size, count, steps)
-        shape = f"{size} states, {count} readings, {steps:,} steps"
+        shape = f"{size} states, {count} read, {steps:,} steps"
         for verb, target in (("filter", with_gaps), ("smooth", smoother)):
-            job, peers = partial(ours, verb, matrices, gappy), both_statsmodels(verb, matrices, gappy)
+            job, peers = (
+                partial(ours, verb, matrices, gappy),
+                both_statsmodels(verb, matrices, gappy),
+            )
             yield race(f"{verb} with gaps, {shape}", job, peers, target)
         peers = both_statsmodels("filter", matrices, ys)
         peers["dynamax"] = partial(with_dynamax, matrices, ys)
@@ -92,5 +127,13 @@ def rows():
         job = partial(ours, "filter", matrices, ys)
         yield race(f"filter without gaps, {shape}", job, peers, without)
 
+    yield many_series()
+    yield learning()
+    matrices, _, gappy = problem(1, 1, 100)
+    job, peers = (
+        partial(ours, "filter", matrices, gappy),
+        both_statsmodels("filter", matrices, gappy),
+    )
+    yield race("filter with gaps, 1 state, 100 steps (not compiled)", job, peers, 5)
     matrices, _, gappy = problem(6, 3, 1_000_000)
     yield memory("loglik, 1,000,000 steps", partial(model(*matrices).loglik, gappy))

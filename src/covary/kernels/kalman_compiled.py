@@ -18,7 +18,7 @@ from covary.kernels.kalman_views import STEP_OPTIONS, share
 
 # These do so little that a call would be most of their time.
 _BRIEF = {"copy", "clear", "swap", "length", "padded", "weigh", "correct", "remember"}
-_BRIEF |= {"_load", "_subtract_from", "_standardize"}
+_BRIEF |= {"_move", "_find_residuals", "_advance", "_standardize"}
 
 
 def functions(module: ModuleType) -> dict[str, Any]:

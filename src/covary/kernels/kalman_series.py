@@ -29,6 +29,9 @@ class Matrices(NamedTuple):
     noise: np.ndarray
 
 
+MOVING = Matrices._fields.index("observation")  # the matrices before this lead from step to step
+
+
 class Carry(NamedTuple):
     """What each group takes from one step to the next."""
 
@@ -36,24 +39,22 @@ class Carry(NamedTuple):
     sources: np.ndarray
     flat: np.ndarray
     work: np.ndarray
-    peak: np.ndarray
     surprise: np.ndarray  # the sum of squared innovations in sds, of each member
     log_scale: np.ndarray  # the rest of the log-likelihood, which the members share
+    error: np.ndarray  # the sources of the mean's round-off, if readings may be exact,
+    fresh: np.ndarray  # and what the last update added to it
 
 
 class Scratch(NamedTuple):
-    """Padded copies of one step's matrices, and room for what is in passing."""
+    """Room for what is in passing."""
 
-    transition: np.ndarray
-    push: np.ndarray
-    control: np.ndarray
-    observation: np.ndarray
-    noise: np.ndarray
+    now: Matrices  # padded, and not stacked
     moved: np.ndarray
     residual: np.ndarray
     sd: np.ndarray
     reach: np.ndarray
     held: np.ndarray  # sources and then sds, which later steps are compared with
+    audit: kalman_exact.Audit
 
 
 class History(NamedTuple):
@@ -75,62 +76,54 @@ def forward(
     controls: np.ndarray,
     first: int,
     rounding: float,
-) -> tuple[int, int, int, int]:
-    """Filter ``readings``, which start at step ``first``. Each row of ``controls`` leads into its step.
+) -> tuple[int, int, int]:
+    """Filter ``readings`` from step ``first`` on. A row of ``controls`` leads into its step.
 
-    ``rounding`` is that of the input if some readings may be exact, and otherwise zero. Returns
-    the index of an impossible reading, or -1s.
+    ``rounding`` is that of the input if readings may be exact, and then a group has one member;
+    otherwise it is zero. Returns the group, step and position of an impossible reading, or -1s.
     """
-    transition, push, control, observation, noise, moved, residual, padded_sd, reach, held = scratch
-    size, count = len(transition), readings.shape[3]
-    width, ahead, sd = transition.shape[1], residual.shape[1], padded_sd[:, :count]
-    constant = len(model[0]) == len(model[1]) == len(model[3]) == len(model[4]) == 1
+    now, moved, residual = scratch.now, scratch.moved, scratch.residual
+    count, sd = readings.shape[3], scratch.sd[:, : readings.shape[3]]
+    same_spread = len(model[0]) == len(model[1]) == len(model[3]) == len(model[4]) == 1
     for group in range(len(readings)):
         mean, sources, work = carry.mean[group], carry.sources[group], carry.work[group]
         flat, lost, calm, log_scale, log_scales = carry.flat[group], 0, 0, 0.0, 0.0
         for t in range(readings.shape[1]):
             step = first + t
-            _load(noise, model.noise, step, t == 0)
-            _load(observation, model.observation, step, t == 0)
+            if t < 2 or not same_spread or len(model.control) > 1:
+                _load(now, model, step, t < 2)
             if step:
-                _load(transition, model.transition, step - 1, t == 0 or step == 1)
-                _load(push, model.push, step - 1, t == 0 or step == 1)
-                multiply(moved[:, :width], mean, transition, False)
-                if len(control):
-                    _load(control, model.control, step - 1, t == 0 or step == 1)
-                    multiply(moved[:, :width], controls[group, t], control, True)
-                copy(mean, moved)
-            multiply(residual, mean, observation, False)
-            same_gaps = _subtract_from(readings[group, t], residual, sd)
+                _move(mean, controls[group, t], now.transition, now.control, moved)
+            same_gaps = _find_residuals(residual, readings[group, t], mean, now.observation, sd)
             calm = calm if same_gaps else 0
-
-            if calm < PATIENCE:
-                if step:
-                    if rounding:
-                        kalman_exact.reach(sources[flat:size, :], transition, reach)
-                    flat, lost = kalman.predict(sources, flat, transition, push, 0)
-                    if rounding:
-                        kalman.flush(sources[flat:size, :size], reach)
-                before = sources[flat:size, :]
-                flat, log_scale = kalman.plan(
-                    sources, flat, observation, noise, residual, padded_sd, work
+            planning = calm < PATIENCE
+            if planning:
+                flat, lost, log_scale = _advance(
+                    sources, flat, scratch, work, step > 0, rounding > 0
                 )
-                if rounding:
-                    after = work[count + flat : count + size, ahead:]
-                    kalman_exact.raise_floors(before, after, observation, sd, work)
-                copy(sources[:size], work[count:, ahead:])
-                if constant and same_gaps and t and not flat:
-                    calm = _count_calm(held, sources, padded_sd, calm)
+                if same_spread and same_gaps and t and not flat:
+                    calm = _count_calm(scratch.held, sources, scratch.sd, calm)
 
             kalman.weigh(residual, sd, work, carry.surprise[group])
-            if rounding:
-                peak = carry.peak[group]
-                kalman_exact.raise_peak(peak, mean, residual, work[:count, ahead:])
-                member, reading = kalman_exact.find_impossible(
-                    residual, sd, peak, observation, noise, work, rounding * (step + 64)
+            if rounding and (planning or kalman_exact.any_redundant(sd)):
+                error, fresh, room = carry.error[group], carry.fresh[group], scratch.audit
+                if step:
+                    kalman_exact.move_error(error, fresh, now.transition, room)
+                impossible = kalman_exact.audit(
+                    mean,
+                    sources[flat : len(now.transition)],
+                    error,
+                    fresh,
+                    residual,
+                    now.observation,
+                    now.noise,
+                    sd,
+                    work,
+                    room,
+                    rounding,
                 )
-                if member >= 0:
-                    return group, t, member, reading
+                if impossible >= 0:
+                    return group, t, impossible
             kalman.correct(mean, residual, work, count)
             log_scales += log_scale
 
@@ -142,11 +135,10 @@ def forward(
             if history.innovations.shape[1]:
                 _standardize(residual, sd, history.innovations[group, t])
             if history.plans.shape[1]:
-                copy(history.plans[group, t, :count], work)
-                copy(history.plans[group, t, count:, :count], sd)
+                _keep_plan(history.plans[group, t], work, sd)
         carry.flat[group] = flat
         carry.log_scale[group] += log_scales
-    return -1, -1, -1, -1
+    return -1, -1, -1
 
 
 def backward(
@@ -195,18 +187,66 @@ def _equal(first: np.ndarray, second: np.ndarray) -> bool:
     return not differ
 
 
-def _load(buffer: np.ndarray, stack: np.ndarray, step: int, anyway: bool) -> None:
-    if anyway or len(stack) > 1:
-        copy(buffer[:, : stack.shape[2]], stack[min(step, len(stack) - 1)])
+def _load(now: Matrices, model: Matrices, step: int, constant_too: bool) -> None:
+    """The matrices that lead into this step, and those that read it."""
+    for i in range(len(model)):
+        stack, index = model[i], max(step - 1, 0) if i < MOVING else step
+        if constant_too or len(stack) > 1:
+            copy(now[i][:, : stack.shape[2]], stack[min(index, len(stack) - 1)])
 
 
-def _subtract_from(readings: np.ndarray, expected: np.ndarray, sd: np.ndarray) -> bool:
-    """Make residuals of what was expected, and say if the gaps are those of the last plan."""
+def _move(
+    mean: np.ndarray,
+    controls: np.ndarray,
+    transition: np.ndarray,
+    control: np.ndarray,
+    moved: np.ndarray,
+) -> None:
+    state = moved[:, : transition.shape[1]]  # any further columns, for smoothing, stay zero
+    multiply(state, mean, transition, False)
+    if len(control):
+        multiply(state, controls, control, True)
+    copy(mean, moved)
+
+
+def _advance(
+    sources: np.ndarray, flat: int, scratch: Scratch, work: np.ndarray, moves: bool, exact: bool
+) -> tuple[int, int, float]:
+    """Take the sources through one step, and leave its plan in ``work``."""
+    transition, push, _, observation, noise = scratch.now
+    size, count, lost = len(transition), len(noise), 0
+    if moves:
+        if exact:
+            kalman_exact.reach(sources[flat:size], transition, scratch.reach)
+        flat, lost = kalman.predict(sources, flat, transition, push, 0)
+        if exact:
+            kalman.flush(sources[flat:size, :size], scratch.reach)
+    before, after = sources[flat:size], work[count : count + size, observation.shape[1] :]
+    flat, log_scale = kalman.plan(
+        sources, flat, observation, noise, scratch.residual, scratch.sd, work
+    )
+    if exact:
+        kalman_exact.raise_floors(before, after[flat:], observation, scratch.sd[:, :count], work)
+    copy(sources[:size], after)
+    return flat, lost, log_scale
+
+
+def _keep_plan(out: np.ndarray, work: np.ndarray, sd: np.ndarray) -> None:
+    count = sd.shape[1]
+    copy(out[:count], work)
+    copy(out[count:, :count], sd)
+
+
+def _find_residuals(
+    out: np.ndarray, readings: np.ndarray, mean: np.ndarray, observation: np.ndarray, sd: np.ndarray
+) -> bool:
+    """The readings less what was expected. Says whether their gaps are those of the last plan."""
+    multiply(out, mean, observation, False)
     same_gaps = True
     for j in range(readings.shape[1]):
         same_gaps &= math.isnan(readings[0, j]) == math.isnan(sd[0, j])
         for i in range(len(readings)):
-            expected[i, j] = readings[i, j] - expected[i, j]
+            out[i, j] = readings[i, j] - out[i, j]
     return same_gaps
 
 

@@ -7,7 +7,7 @@ from scipy.linalg import block_diag
 
 import covary as cv
 from covary.kernels import kalman_series
-from covary.tracking.statespace import sweep
+from covary.tracking.statespace import layout
 
 pytestmark = pytest.mark.usefixtures("either_body")
 
@@ -198,7 +198,7 @@ def test_neither_blocks_nor_reused_gains_change_the_answer(kind, monkeypatch):
     usual = model.smooth(ys, controls)
     steady = np.array_equal(*model.filter(ys, controls).states.cov[-2:])
     assert steady == ("varying" not in kind)
-    monkeypatch.setattr(sweep, "BLOCK", 1)
+    monkeypatch.setattr(layout, "BLOCK", 1)
     assert_same(model.smooth(ys, controls).states, usual.states, 1e-11)
     if not kind:
         every_step = parts | {"transition": np.tile(parts["transition"], (300, 1, 1))}
@@ -214,3 +214,27 @@ def test_a_spread_that_goes_round_is_not_steady():
         prior, transition=swap, process_cov=np.diag([1, 0, 0]), observation=[1, 0, 0], noise_cov=1
     )
     assert_allclose(model.filter(np.zeros(steps)).states.sd[:, 1], [1, 2] * (steps // 2))
+
+
+def test_round_off_cannot_grow_behind_redundant_readings():
+    """The first reading alone fixes the noise, but only by a recursion that triples any error."""
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+    F, push = np.array([[0, 1, 0], [0, 0, 0], [0, 0, 0.8]]), np.array([[1, 0], [3, 0], [0, 1]])
+
+    def model(turn):
+        return cv.StateSpace(
+            cv.Gaussian(np.zeros(3), sd=1),
+            transition=turn @ F @ turn.T,
+            process_cov=turn @ push @ push.T @ turn.T,
+            observation=turn.T,
+            noise_cov=np.diag([0, 0, 1]),
+        )
+
+    truth, ys = model(np.eye(3)).simulate(80, rng=0)
+    plain, turned = model(np.eye(3)).smooth(ys), model(turn).smooth(ys)
+    assert_allclose(plain.states.mean[:, :2], truth[:, :2], atol=1e-12)
+    assert_same(turn.T @ turned.states, plain.states, 1e-11)
+    assert_allclose(turned.loglik, plain.loglik, rtol=1e-12)
+    ys[70, 1] += 1e-8
+    with pytest.raises(cv.CovaryError, match="Reading 1 in row 70 is impossible"):
+        model(turn).filter(ys)

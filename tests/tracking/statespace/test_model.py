@@ -59,6 +59,17 @@ def test_matrices_may_be_frames():
     assert_allclose(labelled.loglik(YS, CONTROLS), by_name().loglik(YS, CONTROLS))
 
 
+def test_a_labelled_matrix_names_what_has_no_names():
+    labelled = model(
+        cv.Gaussian(PRIOR.mean, cov=PRIOR.cov),
+        transition=pd.DataFrame(PARTS["transition"], ["x", "v"], ["x", "v"]),
+        process_cov={"v": 0.2, "x": 0.1},
+        noise_cov=pd.DataFrame(PARTS["noise_cov"], ["gps", "wheel"], ["gps", "wheel"]),
+    )
+    track = labelled.filter(pd.DataFrame({"wheel": YS[:, 1], "gps": YS[:, 0]}))
+    assert_allclose(track.states["v"].mean, model().filter(YS).states["v"].mean)
+
+
 @pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
 def test_estimates_join_the_callers_table(make):
     log = make({"note": list("abcd"), "x": YS[:, 0]})
@@ -103,7 +114,7 @@ def test_a_model_and_its_estimates_can_be_pickled():
 @pytest.mark.parametrize("prior", [PRIOR, cv.Gaussian.flat(2)], ids=["proper", "flat"])
 @pytest.mark.parametrize("series", [(), (2,)])
 def test_covariances_of_a_long_series(prior, series):
-    ys = np.random.default_rng(0).normal(size=(*series, 4000, 2))
+    ys = np.random.default_rng(0).normal(size=(*series, 30_000, 2))
     ys[..., :2, 0] = ys[..., 3000, :] = ys.flat[-1] = np.nan
     states = model(prior).filter(ys).states
     assert_array_equal(states.cov, states.cov.mT)
@@ -158,7 +169,7 @@ def test_a_small_job_does_not_import_numba():
 import sys, covary as cv
 model = cv.StateSpace(cv.Gaussian.flat(1), transition=1, process_cov=1, observation=1, noise_cov=1)
 ys = [t % 7 for t in range(100)]
-model.smooth(ys).states.cov, model.forecast(ys, 5).readings.sd, model.learn(ys[:20])
+model.smooth(ys).states.cov, model.forecast(ys, 5).readings.sd, model.learn(ys)
 sys.exit("numba" in sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -231,7 +242,7 @@ def stack(name, steps):
         (lambda: by_name().filter([YS] * 2, np.ones((3, 4, 1))), "do not broadcast"),
         (lambda: model().forecast(YS, 0), "steps must be a whole number"),
         (lambda: model().forecast(YS, 10**12), "the limit is 16 GB"),
-        (lambda: model().simulate(10**12), "too many to hold"),
+        (lambda: model().simulate(10**12), "the limit is 16 GB"),
         (lambda: model().simulate(3, rng="a"), "rng must be a seed"),
         (lambda: model(cv.Gaussian.flat(2)).simulate(3), "no simulation while 0, 1 are flat"),
         (lambda: model(transition=10).forecast(YS, 400), "overflowed"),

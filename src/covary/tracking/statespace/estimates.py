@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from covary.algebra import arrays
 from covary.algebra import belief as beliefs
+from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief
 from covary.distributions import frames
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
@@ -15,7 +17,10 @@ from covary.errors import CovaryError
 from covary.kernels import LARGE
 from covary.kernels.kalman import blank
 from covary.kernels.threads import map_chunks
-from covary.tracking.statespace.sweep import BLOCK, Sweep
+from covary.tracking.statespace.layout import BLOCK
+from covary.tracking.statespace.stepwise import Stepwise
+from covary.tracking.statespace.sweep import Sweep
+from covary.tracking.statespace.system import during
 
 
 class States(Gaussian):
@@ -29,11 +34,10 @@ class States(Gaussian):
         """The covariance at each step, of shape ``(..., steps, d, d)``."""
         belief = self._belief
         size, sources = belief.size, belief.factor.mT
-        if (
-            sources.size < LARGE // 10
-            or not sources.flags.c_contiguous
-            or not sources.flags.writeable
-        ):
+        fits = (
+            type(sources) is np.ndarray and sources.flags.carray
+        )  # as the kernel was compiled for
+        if not fits or sources.size < LARGE:
             return from_belief(belief, scalar=self._scalar).cov
         from covary.kernels.kalman_compiled import covariances
 
@@ -59,26 +63,23 @@ class Estimates:
     given all those before it, in standard deviations: under a good model they are white noise.
     """
 
-    def __init__(self, sweep: Sweep, scalar: bool) -> None:
-        self._system, self._steps = sweep.system, slice(sweep.first, sweep.steps)
+    def __init__(self, sweep: Sweep | Stepwise, scalar: bool) -> None:
+        self._system, self._steps = sweep.system, sweep.kept
         self.states: Gaussian = States._from_belief(sweep.belief(), sweep.system.states, scalar)
-        self.loglik: Any = sweep.loglik.reshape(sweep.data.batch)[()]
-        self.innovations = sweep.innovations()
+        self.loglik = sweep.loglik()
+        self.innovations: Any = sweep.innovations()
 
     @cached_property
     def readings(self) -> Gaussian:
         """What a new reading at each step would be, with its noise."""
         system = self._system
-        observation, noise = (
-            stack[self._steps] if len(stack) > 1 else stack[0]
-            for stack in (system.observation, system.noise)
-        )
-        signal = beliefs.transform(belief_of(self.states), observation)
-        error = Belief(np.zeros(len(system.readings)), noise)
+        signal = beliefs.transform(belief_of(self.states), during(system.observation, self._steps))
+        zero = arrays.zeros((len(system.readings),), signal.mean)
+        error = Belief(zero, during(system.noise, self._steps))
         return from_belief(beliefs.add(signal, error), system.readings)
 
     def add_to(self, table: Any) -> Any:
-        """A copy of a table that has a row for each step, with ``<state>_mean`` and ``<state>_sd``."""
+        """A table with a row for each step, with ``<state>_mean`` and ``<state>_sd`` added."""
         shape = self.states.batch_shape
         if not frames.is_frame(table) or (len(table),) != shape:
             found = f"{len(table)} rows" if frames.is_frame(table) else f"a {type(table).__name__}"
@@ -88,10 +89,11 @@ class Estimates:
             )
         parts = {"mean": self.states.mean, "sd": self.states.sd}
         columns = {
-            f"{name}_{what}": np.array(part.reshape(*shape, -1)[:, i])
+            f"{name}_{what}": to_numpy(part).reshape(*shape, -1)[:, i].copy()
             for i, name in enumerate(self.states.names)
             for what, part in parts.items()
         }
+        frames.refuse_taken(table, columns)
         return frames.with_columns(table, columns)
 
     def __repr__(self) -> str:

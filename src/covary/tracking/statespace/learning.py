@@ -6,11 +6,11 @@ or steps in a log variance, they do not slow down where a variance belongs at ze
 """
 
 import warnings
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays, backend, tolerances
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.kalman_score import Score
 from covary.tracking.statespace.sweep import Sweep
@@ -80,7 +80,7 @@ class Family(NamedTuple):
                 (directions * np.sqrt(np.where(felt, sizes, 1))).T * sd,
                 np.diag(nudge * felt),
             )
-        root = np.linalg.qr(np.hstack([unit @ self.root, extra]).T, mode="r").T
+        root = backend.lq_triangle(np.hstack([unit @ self.root, extra]))
         root = root if self.form == "full" else abs(root)
         return Family(self.form, self.basis @ np.linalg.inv(unit), root)
 
@@ -123,13 +123,13 @@ class _Search(NamedTuple):
 
     def evaluate(self, families: list[Family]) -> tuple[float, list[tuple[Family, Score]]]:
         sweep = Sweep(self.system_of(families), self.data, "plans")
-        if not np.isfinite(sweep.history.innovations).any():
+        if not np.isfinite(sweep.innovations()).any():
             raise CovaryError(
                 "There is nothing to learn from: every reading is NaN, already known, or spent on "
                 "a flat prior. Pass a longer series."
             )
         pairs = zip(families, sweep.scores(), strict=True)
-        return float(sweep.loglik.sum()), [(each, each.project(score)) for each, score in pairs]
+        return float(sweep.loglik().sum()), [(each, each.project(score)) for each, score in pairs]
 
     def rough(self, families: list[Family]) -> list[Family]:
         for _ in range(ROUGH_STEPS):
@@ -154,7 +154,7 @@ class _Search(NamedTuple):
             loglik, pairs = self.evaluate(at(point))
             return -loglik, -np.concatenate([family.slope(score) for family, score in pairs])
 
-        options = {"ftol": 16 * arrays.DOUBLE, "gtol": LEVEL, "maxiter": 200, "maxcor": 30}
+        options: Any = {"ftol": 16 * arrays.DOUBLE, "gtol": LEVEL, "maxiter": 200, "maxcor": 30}
         found = minimize(cost, np.concatenate(starts), jac=True, method="L-BFGS-B", options=options)
         return at(found.x), -found.fun, found.nit > 0
 

@@ -1,30 +1,25 @@
 """``StateSpace``. It checks its arguments and delegates: the numerics are in ``kernels``."""
 
 import copy
-import math
 from collections.abc import Hashable
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from covary.algebra import arrays
-from covary.algebra.belief import Belief
+from covary.algebra import backend
+from covary.algebra.backend import Array
 from covary.distributions import labelled
-from covary.distributions.gaussian import Gaussian, from_belief
+from covary.distributions.gaussian import Gaussian
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.tracking.statespace import learning
-from covary.tracking.statespace.learning import Form
-from covary.tracking.statespace.sweep import MOST_NUMBERS, Sweep
-from covary.tracking.statespace.system import Data, read_controls, read_data, read_system
+from covary.tracking.statespace import learning, simulation
 from covary.tracking.statespace.estimates import Estimates
-
-
-class Simulation(NamedTuple):
-    """States of shape ``(..., steps, n)``, and readings of them, of shape ``(..., steps, m)``."""
-
-    states: np.ndarray
-    readings: np.ndarray
+from covary.tracking.statespace.layout import Keep
+from covary.tracking.statespace.learning import Form
+from covary.tracking.statespace.simulation import Simulation
+from covary.tracking.statespace.stepwise import Stepwise
+from covary.tracking.statespace.sweep import Sweep
+from covary.tracking.statespace.system import System, read_controls, read_data, read_system
 
 
 class StateSpace:
@@ -45,6 +40,10 @@ class StateSpace:
     ...     transition=[[1, 1], [0, 1]], process_cov=0.01, observation="position", noise_cov=1,
     ... )
     >>> car.filter([0.2, 0.9, np.nan, 3.1]).states.batch[-1]
+    States of 2 variables
+    variable   mean     sd  corr
+    position  3.043  0.964  1.00  0.77
+    speed     0.986  0.482  0.77  1.00
     """
 
     def __init__(
@@ -67,44 +66,44 @@ class StateSpace:
 
     @property
     def reading_names(self) -> tuple[Hashable, ...]:
-        """The labels of the columns of ``ys``. Those of the states are ``prior.names``."""
+        """The labels of the columns of ``ys``."""
         return tuple(self._system.readings)
 
     @property
-    def transition(self) -> np.ndarray:
+    def transition(self) -> Array:
         return self._stated(self._system.transition, "transition")
 
     @property
-    def observation(self) -> np.ndarray:
+    def observation(self) -> Array:
         return self._stated(self._system.observation, "observation")
 
     @property
-    def process_cov(self) -> np.ndarray:
+    def process_cov(self) -> Array:
         return self._stated(self._system.push @ self._system.push.mT, "process_cov")
 
     @property
-    def noise_cov(self) -> np.ndarray:
+    def noise_cov(self) -> Array:
         return self._stated(self._system.noise @ self._system.noise.mT, "noise_cov")
 
     def filter(self, ys: Any, controls: Any = None) -> Estimates:
         """The state at each step, given the readings up to and including that step.
 
-        >>> level = StateSpace(Gaussian(0, sd=1), transition=3, process_cov=1, observation=1, noise_cov=1)
+        >>> prior = Gaussian(0, sd=1)
+        >>> level = StateSpace(prior, transition=3, process_cov=1, observation=1, noise_cov=1)
         >>> print(level.filter([2, 6]).states.mean.round(3))
         [1.    5.538]
         """
-        data = read_data(self._system, ys, controls)
-        return Estimates(Sweep(self._system, data, "filtered"), self._prior._scalar)
+        return Estimates(self._run(ys, controls, "filtered"), self._prior._scalar)
 
     def smooth(self, ys: Any, controls: Any = None) -> Estimates:
         """The state at each step, given all the readings.
 
-        >>> level = StateSpace(Gaussian(0, sd=1), transition=3, process_cov=1, observation=1, noise_cov=1)
+        >>> prior = Gaussian(0, sd=1)
+        >>> level = StateSpace(prior, transition=3, process_cov=1, observation=1, noise_cov=1)
         >>> print(level.smooth([2, 6]).states.mean.round(3))
         [1.692 5.538]
         """
-        data = read_data(self._system, ys, controls)
-        return Estimates(Sweep(self._system, data, "smoothed"), self._prior._scalar)
+        return Estimates(self._run(ys, controls, "smoothed"), self._prior._scalar)
 
     def loglik(self, ys: Any, controls: Any = None) -> Any:
         """The log density of each series of readings, in memory that does not grow with its length.
@@ -112,24 +111,24 @@ class StateSpace:
         A flat variable has density one, so a reading that settles one has no ``2π`` term. An exact
         reading that was already known adds nothing.
 
-        >>> level = StateSpace(Gaussian.flat(1), transition=1, process_cov=0, observation=1, noise_cov=0.5)
+        >>> prior = Gaussian.flat(1)
+        >>> level = StateSpace(prior, transition=1, process_cov=0, observation=1, noise_cov=0.5)
         >>> print(level.loglik([7, 7]).round(4))
         -0.9189
         """
-        data = read_data(self._system, ys, controls)
-        return Sweep(self._system, data, "nothing").loglik.reshape(data.batch)[()]
+        return self._run(ys, controls, "nothing").loglik()
 
     def forecast(self, ys: Any, steps: int, controls: Any = None) -> Estimates:
         """The ``states`` and ``readings`` at each of the ``steps`` after the last row of ``ys``.
 
         Controls, and matrices that vary, must cover those steps too.
 
-        >>> level = StateSpace(Gaussian.flat(1), transition=1, process_cov=1, observation=1, noise_cov=4)
+        >>> prior = Gaussian.flat(1)
+        >>> level = StateSpace(prior, transition=1, process_cov=1, observation=1, noise_cov=4)
         >>> print(level.forecast([7], steps=2).readings.cov.ravel().round(9))
         [ 9. 10.]
         """
-        data = read_data(self._system, ys, controls, _count(steps, "steps"))
-        sweep = Sweep(self._system, data, "filtered", first=data.ys.shape[-2], ahead=steps)
+        sweep = self._run(ys, controls, "filtered", _count(steps, "steps"))
         return Estimates(sweep, self._prior._scalar)
 
     def simulate(
@@ -137,45 +136,23 @@ class StateSpace:
     ) -> Simulation:
         """One random run of the model, or this many ``series``. ``rng`` is a seed or a generator.
 
-        >>> level = StateSpace(Gaussian(0, sd=1), transition=1, process_cov=1, observation=1, noise_cov=1)
+        >>> prior = Gaussian(0, sd=1)
+        >>> level = StateSpace(prior, transition=1, process_cov=1, observation=1, noise_cov=1)
         >>> level.simulate(100, series=3, rng=0).readings.shape
         (3, 100, 1)
         """
-        system, size = self._system, len(self._system.states)
-        known = read_controls(system, controls, _count(steps, "steps"))[..., : steps - 1, :]
+        known = read_controls(self._system, controls, _count(steps, "steps"))
+        _numpy_only("simulate", self._system, known)
+        self._prior._proper("simulation")
+        wanted = () if series is None else (_count(series, "series"),)
         shapes = {"the prior": self._prior.batch_shape, "controls": known.shape[:-2]}
-        batch = labelled.batch_shape(
-            {**shapes, "series": () if series is None else (_count(series, "series"),)}
-        )
-        if math.prod(batch) * steps * (size + len(system.readings)) > MOST_NUMBERS // 4:
-            raise CovaryError(
-                f"{math.prod(batch):,} series of {steps:,} steps are too many to hold. Simulate fewer at a time."
-            )
+        batch = labelled.batch_shape({**shapes, "series": wanted})
         try:
             generator = np.random.default_rng(rng)
         except (TypeError, ValueError) as cause:
             raise CovaryError(f"rng must be a seed or a NumPy generator: {cause}") from None
-
-        def draw(factors: np.ndarray, count: int) -> Any:
-            noise = from_belief(Belief(np.zeros(factors.shape[1]), _head(factors, count)))
-            return noise.colorize(generator.standard_normal((*batch, count, factors.shape[1])))
-
-        first = from_belief(self._prior._proper("simulation")).colorize(
-            generator.standard_normal((*batch, size))
-        )
-        moves = draw(system.push, steps - 1) + arrays.apply(_head(system.control, steps - 1), known)
-        # With its noise drawn, the model is certain, and its filter just adds up the moves.
-        certain = system._replace(
-            prior=Belief(first, np.zeros((size, 0))),
-            push=np.zeros((1, size, size)),
-            control=np.eye(size)[None],
-            controls=system.states,
-        )
-        unread = np.empty((0, len(system.readings)))
-        sweep = Sweep(certain, Data(unread, moves, batch), "means", ahead=steps)
-        states = sweep.by_series(sweep.history.mean)
-        signal = arrays.apply(_head(system.observation, steps), states)
-        return Simulation(states, signal + draw(system.noise, steps))
+        drawn = simulation.simulate(self._system, int(steps), known, batch, generator)
+        return drawn._replace(states=drawn.states[..., 0]) if self._prior._scalar else drawn
 
     def learn(
         self,
@@ -191,11 +168,13 @@ class StateSpace:
         ``"fixed"``. The default is in full, or up to scale if it varies by step. This model's
         covariances are the starting point, and a direction that has no noise gets none.
 
-        >>> level = StateSpace(Gaussian.flat(1), transition=1, process_cov=0, observation=1, noise_cov=1)
+        >>> prior = Gaussian.flat(1)
+        >>> level = StateSpace(prior, transition=1, process_cov=0, observation=1, noise_cov=1)
         >>> print(level.learn([10, 20, 30]).noise_cov.round(3))
         [[100.]]
         """
         data, learned = read_data(self._system, ys, controls), copy.copy(self)
+        _numpy_only("learn", self._system, *data)
         learned._system = learning.learn(self._system, data, process_cov, noise_cov)
         return learned
 
@@ -205,13 +184,28 @@ class StateSpace:
         text += f", controlled by {listing(system.controls)}" if system.controls else ""
         return text + (f"; varying by step: {', '.join(system.lengths)}" if system.lengths else "")
 
-    def _stated(self, stack: np.ndarray, what: str) -> np.ndarray:
-        return (stack if what in self._system.lengths else stack[0]).copy()
+    def _stated(self, stack: Array, what: str) -> Array:
+        return backend.copy(stack if what in self._system.lengths else stack[0])
+
+    def _run(self, ys: Any, controls: Any, keep: Keep, ahead: int = 0) -> Sweep | Stepwise:
+        data = read_data(self._system, ys, controls, ahead)
+        if (like := _foreign(self._system, *data)) is None:
+            return Sweep(self._system, data, keep, ahead)
+        return Stepwise(self._system, data, keep, ahead, like)
 
 
-def _head(stack: np.ndarray, steps: int) -> np.ndarray:
-    """The matrices of the first steps, or the one for all of them."""
-    return stack[:steps] if len(stack) > 1 else stack[0]  # type: ignore[no-any-return]
+def _foreign(system: System, *more: Any) -> Array | None:
+    """The first array that is not NumPy's, whose library and type the rest then follow."""
+    parts = (system.prior.mean, *system, *more)
+    return next((part for part in parts if backend.library(part) not in (None, "numpy")), None)
+
+
+def _numpy_only(verb: str, system: System, *more: Any) -> None:
+    if (like := _foreign(system, *more)) is not None:
+        raise CovaryError(
+            f"{verb} works on NumPy arrays, not those of {backend.library(like)}. "
+            "Convert them with numpy.asarray."
+        )
 
 
 def _count(value: Any, what: str) -> int:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays
-from covary.algebra.backend import library
+from covary.algebra import arrays, backend
+from covary.algebra.backend import Array, certainly, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import check_finite, factorize
 from covary.distributions import frames, labelled
 from covary.distributions.gaussian import Gaussian, belief_of, evidence
-from covary.distributions.names import Names, align, as_list, as_names, locate
+from covary.distributions.names import Names, align, as_list, as_names, is_unnamed, locate
 from covary.errors import CovaryError
 
 MOST_VARIABLES = 2000  # states, and readings; a step takes the cube of this
@@ -22,11 +22,11 @@ class System(NamedTuple):
     """The model. Each matrix is a stack over the steps, or of one matrix that serves them all."""
 
     prior: Belief
-    transition: np.ndarray
-    push: np.ndarray  # a factor of the process covariance
-    control: np.ndarray
-    observation: np.ndarray
-    noise: np.ndarray  # a factor of the noise covariance
+    transition: Array
+    push: Array  # a factor of the process covariance
+    control: Array
+    observation: Array
+    noise: Array  # a factor of the noise covariance
     exact: bool  # whether that is ever singular
     states: Names
     readings: Names
@@ -37,8 +37,8 @@ class System(NamedTuple):
 class Data(NamedTuple):
     """Series of readings, and the controls that go with them."""
 
-    ys: np.ndarray  # (..., steps, readings)
-    controls: np.ndarray  # (..., steps or one fewer, controls)
+    ys: Array  # (..., steps, readings)
+    controls: Array  # (..., steps or one fewer, controls)
     batch: tuple[int, ...]
 
 
@@ -50,10 +50,10 @@ def read_system(
             f"prior must be a Gaussian, not {type(prior).__name__}. "
             "If nothing is known about the first state, use Gaussian.flat."
         )
-    belief, states = belief_of(prior), prior.names
-    _numpy(belief.mean, "prior")
+    belief, states = belief_of(prior), _adopt(prior.names, transition, process_cov)
     _check_count(states, "states")
     readings, observation = _read_observation(observation, states)
+    readings = _adopt(readings, noise_cov)
     _check_count(readings, "readings")
     controls, control = _read_control(control, states)
     stated = {
@@ -63,13 +63,19 @@ def read_system(
         "observation": observation,
         "noise_cov": _read_square(noise_cov, readings, "noise_cov"),
     }
-    stacks = [_stack(matrix, what) for what, matrix in stated.items()]
-    stacks[1], _ = _factors(stated["process_cov"], "process_cov", states)
-    stacks[4], exact = _factors(stated["noise_cov"], "noise_cov", readings)
     lengths = {what: len(matrix) for what, matrix in stated.items() if matrix.ndim == 3}
-    system = System(belief.dense(), *stacks, exact, states, readings, controls, lengths)  # type: ignore[call-arg, arg-type]
     _check_agreement(lengths)
-    return system
+    eps = max(belief.eps, *map(arrays.epsilon, stated.values()))
+    stated["process_cov"], _ = _factors(stated["process_cov"], "process_cov", states)
+    stated["noise_cov"], exact = _factors(stated["noise_cov"], "noise_cov", readings)
+    stacks = [_stack(matrix, what) for what, matrix in stated.items()]
+    names = states, readings, controls
+    return System._make([belief.dense()._replace(eps=eps), *stacks, exact, *names, lengths])
+
+
+def during(stack: Array, steps: int | slice) -> Array:
+    """The matrices of these steps, or the one that serves them all."""
+    return stack[steps] if len(stack) > 1 else stack[0]
 
 
 def read_data(system: System, ys: Any, controls: Any, ahead: int = 0) -> Data:
@@ -82,7 +88,7 @@ def read_data(system: System, ys: Any, controls: Any, ahead: int = 0) -> Data:
     return Data(ys, controls, labelled.batch_shape({**shapes, "controls": controls.shape[:-2]}))
 
 
-def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> np.ndarray:
+def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> Array:
     """The controls, once they and every matrix that varies are known to cover ``steps``."""
     lengths = dict(system.lengths)
     if controls is None and system.controls:
@@ -95,10 +101,11 @@ def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> 
         controls = np.zeros((steps, 0))
     else:
         controls = _read_series(controls, system.controls, "controls")
-        if controls.size and not np.isfinite([controls.min(), controls.max()]).all():
-            where = arrays.first_true(~np.isfinite(controls))
+        xp = namespace(controls)  # the sum looks for trouble without taking memory
+        if certainly(~xp.isfinite(xp.sum(controls))) and certainly(bad := ~xp.isfinite(controls)):
+            where = arrays.first_true(bad)
             raise CovaryError(
-                f"The control {system.controls[where[-1]]!r} is {controls[where]} in row "
+                f"The control {system.controls[where[-1]]!r} is {float(controls[where])} in row "
                 f"{where[-2]}. Controls must be known; make an unknown one a state."
             )
         lengths["controls"] = controls.shape[-2]
@@ -110,7 +117,7 @@ def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> 
                 f"{what} has {length} steps, but there are {steps}{counting}. "
                 f"It needs one for each{fewer}."
             )
-    return controls  # type: ignore[no-any-return]
+    return controls
 
 
 def _covered(what: str, length: int) -> set[int]:
@@ -124,6 +131,18 @@ def _check_agreement(lengths: dict[str, int]) -> None:
         raise CovaryError(f"The matrices that vary disagree on the number of steps: {found}.")
 
 
+def _adopt(names: Names, *squares: Any) -> Names:
+    """Variables that have no names take those of a labelled matrix, so that the rest align."""
+    for square in squares if is_unnamed(names) else ():
+        labels = frames.column_names(square) if frames.is_frame(square) else None
+        labels = (
+            tuple(square) if isinstance(square, Mapping) else labelled.row_labels(square) or labels
+        )
+        if labels and len(labels) == len(names) and not is_unnamed(labels):
+            return labels
+    return names
+
+
 def _check_count(names: Names, what: str) -> None:
     if not 0 < len(names) <= MOST_VARIABLES:
         raise CovaryError(
@@ -131,16 +150,7 @@ def _check_count(names: Names, what: str) -> None:
         )
 
 
-def _numpy(value: Any, what: str) -> Any:
-    if library(value) not in (None, "numpy"):
-        raise CovaryError(
-            f"{what} is a {library(value)} array, but StateSpace computes in NumPy, without "
-            "gradients. Convert it with numpy.asarray, or step with Gaussian.observe."
-        )
-    return value
-
-
-def _read_series(value: Any, names: Names, what: str) -> np.ndarray:
+def _read_series(value: Any, names: Names, what: str) -> Array:
     if labelled.is_series(value):  # its index is time
         value = value.to_frame()
         if len(names) == 1:
@@ -148,45 +158,48 @@ def _read_series(value: Any, names: Names, what: str) -> np.ndarray:
     if isinstance(value, Mapping) or frames.is_frame(value):
         series = labelled.points(value, names, None, what)
     else:
-        series = arrays.as_floats(_numpy(value, what), what)
+        series = arrays.as_floats(value, what)
         series = series[:, None] if series.ndim == 1 and len(names) == 1 else series
     if series.ndim < 2 or series.shape[-1] != len(names):
         raise CovaryError(
-            f"{what} has shape {series.shape}, but (steps, {len(names)}) is needed, or "
+            f"{what} has shape {tuple(series.shape)}, but (steps, {len(names)}) is needed, or "
             f"(..., steps, {len(names)}) for many series."
         )
-    return series  # type: ignore[no-any-return]
+    return series
 
 
-def _read_square(value: Any, names: Names, what: str) -> np.ndarray:
+def _read_square(value: Any, names: Names, what: str) -> Array:
     """A number times the identity, a matrix, a diagonal by name, or rows of weights by name."""
-    if isinstance(_numpy(value, what), Real) or getattr(value, "ndim", None) == 0:
-        return np.diag(np.repeat(arrays.as_floats(value, what), len(names)))
+    if isinstance(value, Real) or getattr(value, "ndim", None) == 0:
+        number = arrays.as_floats(value, what)
+        check_finite(number, what)
+        return number * arrays.eye(len(names), number)
     if _is_nested(value):
         rows = _weights(value, names, what)
         order = align(names, tuple(value), what)
         return rows if order is None else rows[order]
     if isinstance(value, Mapping) or labelled.is_series(value):
         return np.diag(labelled.vector(value, names, what, None))
-    return labelled.matrix(value, names, what, None)  # type: ignore[no-any-return]
+    return labelled.matrix(value, names, what, None)
 
 
-def _read_observation(value: Any, states: Names) -> tuple[Names, np.ndarray]:
+def _read_observation(value: Any, states: Names) -> tuple[Names, Array]:
     """The names of the readings, and their weights on the states."""
-    if isinstance(_numpy(value, "observation"), Real):
+    if isinstance(value, Real):
         return states, _read_square(value, states, "observation")
     if isinstance(value, str | list | tuple) and {type(name) for name in as_list(value)} == {str}:
         return as_names(value, "observation"), np.eye(len(states))[locate(states, value)]
     if _is_nested(value):
         return tuple(value), _weights(value, states, "observation")
-    weights = np.atleast_2d(evidence.read_coefficients(states, value, "observation", np.zeros(0)))
+    weights = evidence.read_coefficients(states, value, "observation", None)
+    weights = weights[None] if weights.ndim == 1 else weights
     rows = labelled.row_labels(value) if frames.is_frame(value) else None
     return rows or range(weights.shape[-2]), weights
 
 
-def _read_control(value: Any, states: Names) -> tuple[Names, np.ndarray]:
+def _read_control(value: Any, states: Names) -> tuple[Names, Array]:
     """The names of the controls, and their weights in each state."""
-    if _numpy(value, "control") is None:
+    if value is None:
         return (), np.zeros((len(states), 0))
     if isinstance(value, Real):
         return states, _read_square(value, states, "control")
@@ -206,21 +219,25 @@ def _is_nested(value: Any) -> bool:
     return bool(rows) and all(isinstance(row, Mapping) for row in rows)
 
 
-def _weights(rows: Mapping[Any, Any], names: Names, what: str) -> np.ndarray:
-    return evidence.read_coefficients(names, list(rows.values()), what, np.zeros(0))  # type: ignore[no-any-return]
+def _weights(rows: Mapping[Any, Any], names: Names, what: str) -> Array:
+    return evidence.read_coefficients(names, list(rows.values()), what, np.zeros(0))
 
 
-def _stack(matrix: np.ndarray, what: str) -> np.ndarray:
-    """A float64 copy, laid out so that its transpose, which the kernels take, is contiguous."""
+def _stack(matrix: Array, what: str) -> Array:
+    """A copy with an axis for steps. In NumPy it is float64, and its transpose is contiguous."""
     if matrix.ndim > 3 or (matrix.ndim == 3 and not len(matrix)):
         raise CovaryError(
-            f"{what} has shape {matrix.shape}, but one matrix, or one for each step, is needed."
+            f"{what} has shape {tuple(matrix.shape)}, but one matrix is needed, "
+            "or one for each step."
         )
     check_finite(matrix, what)
-    return np.array(matrix.mT, dtype=float, order="C", ndmin=3).mT
+    if isinstance(matrix, np.ndarray):
+        return np.array(matrix.mT, dtype=float, order="C", ndmin=3).mT
+    return backend.copy(matrix if matrix.ndim == 3 else matrix[None])
 
 
-def _factors(cov: np.ndarray, what: str, names: Names) -> tuple[np.ndarray, bool]:
-    """A stack of factors, and whether any is singular."""
-    triangle = factorize(cov.astype(float, copy=False), what, names, arrays.epsilon(cov))
-    return _stack(triangle.factor(), what), triangle.live is not None and not triangle.live.all()
+def _factors(cov: Array, what: str, names: Names) -> tuple[Array, bool]:
+    """The factor of each covariance, and whether any is singular."""
+    precise = cov.astype(float, copy=False) if isinstance(cov, np.ndarray) else cov
+    triangle = factorize(precise, what, names, arrays.epsilon(cov))
+    return triangle.factor(), triangle.live is not None and backend.possibly(~triangle.live)
