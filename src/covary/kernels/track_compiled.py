@@ -19,7 +19,6 @@ from numba.extending import (
 )
 
 from covary.kernels import (
-    kalman_lanes,
     track_gate,
     track_loop,
     track_memory,
@@ -27,7 +26,8 @@ from covary.kernels import (
     track_noise,
     track_sensing,
 )
-from covary.kernels.kalman_compiled import _functions, _loop
+from covary.kernels.kalman_compiled import functions, loop
+from covary.kernels.kalman_views import STEP_OPTIONS, share
 from covary.kernels.track_memory import RECORDS, Memory, unpack
 
 
@@ -77,13 +77,16 @@ def _view(context: Any, builder: Any, kind: Pointers, value: Any, name: str) -> 
     if name in RECORDS:
         item = start.type(RECORDS[name].itemsize)
         shape, strides = [height], [item]
-    context.populate_array(view, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None)
+    context.populate_array(
+        view, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
+    )
     return view._getvalue()
 
 
 for _module in (track_memory, track_motion, track_noise, track_sensing, track_gate, track_loop):
-    for _function in set(_functions(_module).values()) - {unpack}:
-        register_jitable(**kalman_lanes.STEP_OPTIONS)(_function)
+    for _function in set(functions(_module).values()) - {unpack, track_loop._predict}:
+        share(_function)
+register_jitable(**STEP_OPTIONS)(track_loop._predict)  # it needs the tape as a real array
 
-forward = _loop(track_loop.forward)
-backward = _loop(track_loop.backward)
+forward = loop(track_loop.forward)
+backward = loop(track_loop.backward)

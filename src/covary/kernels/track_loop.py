@@ -6,15 +6,16 @@ from typing import Any
 import numpy as np
 
 from covary.kernels import kalman
-from covary.kernels.kalman_flat import CUT
 from covary.kernels.kalman_rows import clear, copy
-from covary.kernels.track_gate import PASS, RECOVER, REJECT, judge, loosen
+from covary.kernels.track_gate import arrive, judge, loosen, tally
 from covary.kernels.track_memory import (
     EMPTY,
     HEADING,
     IMPOSSIBLE,
     INERTIAL,
     INPUT,
+    OVERRULED,
+    PENDING,
     REJECTED,
     REPEATED,
     SD,
@@ -28,12 +29,13 @@ from covary.kernels.track_memory import (
     WHEELED,
     Memory,
     direction,
+    is_vehicle_fix,
     pair,
     unpack,
     variance_along,
 )
 from covary.kernels.track_motion import FORWARD, LONGEST_STEP, MOST_STEPS, move
-from covary.kernels.track_noise import absorb, carry, hold, learn
+from covary.kernels.track_noise import absorb, carry, hold, learn, repent
 from covary.kernels.track_sensing import VAGUE, sense
 
 SCALE_SD = 0.05  # how far from one a vehicle's wheel scale may be
@@ -44,17 +46,44 @@ def forward(layout: np.ndarray, array: np.ndarray, events: np.ndarray, tape: np.
     """Take events in order of time, writing their verdicts and steps, and return the last verdict.
 
     A tape, unless it is empty, gets a row for each step. An impossible reading ends the run.
+    The calls are kept shallow, because Numba compiles a function again for each caller above it.
     """
     memory, verdict = unpack(layout, array), EMPTY
     clock = memory.clock[0]
-    for event in events:
-        if math.isnan(clock["time"]):
-            clock["time"] = clock["fixed"] = event[TIME]
-        if event[TIME] > clock["time"]:
-            _advance(memory, event[TIME], tape)
-        if event[SENSOR] >= 0:
-            verdict = _read(memory, memory.sensors[int(event[SENSOR])], event, tape)
-        event[VERDICT], event[STEP] = verdict, clock["step"]
+    for i in range(len(events)):
+        time, values, sd = events[i, TIME], events[i, VALUES:], events[i, SD]
+        for steps in range(_steps_until(clock, time), 0, -1):
+            dt = (time - clock["time"]) / steps
+            if clock["motion"] != SUPPLIED:
+                move(memory, dt)
+            _predict(memory, tape)
+            clock["time"] += dt
+        clock["time"] = time
+
+        sensor = memory.sensors[max(int(events[i, SENSOR]), 0)]
+        verdict, changed = _admit(memory, sensor, values)
+        gated, overruled = clock["gated"] > 0, False
+        if verdict == PENDING and sd == math.inf:
+            verdict = REJECTED
+        if verdict == PENDING:
+            _keep_scale(memory, _compass(memory, sensor, values))
+        while verdict == PENDING:
+            sense(memory, sensor, values, sd)
+            flat = _plan(memory, sensor["count"])
+            verdict = judge(memory, sensor, values, gated)
+            if verdict == PENDING:
+                loosen(memory, sensor)
+                _predict(memory, tape)
+                gated, changed, overruled = False, False, True
+            elif verdict == USED:
+                _commit(memory, sensor["count"], flat)
+                _take_stock(memory, sensor, math.isnan(sd), changed)
+                if math.isnan(sd) and repent(memory, sensor):
+                    _predict(memory, tape)
+                _keep_scale(memory, _after_fix(memory, sensor))
+        sensor["used"] += verdict == USED
+        sensor["rejected"] += verdict == REJECTED
+        events[i, VERDICT], events[i, STEP] = OVERRULED if overruled else verdict, clock["step"]
         if verdict == IMPOSSIBLE:
             break
     if len(tape):
@@ -75,17 +104,14 @@ def backward(
     return flat
 
 
-def _advance(memory: Memory, time: float, tape: np.ndarray) -> None:
-    clock, steps = memory.clock[0], 1
+def _steps_until(clock: Any, time: float) -> int:
+    if math.isnan(clock["time"]):
+        clock["fixed"] = time
+    if not time > clock["time"]:
+        return 0
     if clock["motion"] in (WHEELED, INERTIAL):
-        steps = math.ceil(min((time - clock["time"]) / LONGEST_STEP, MOST_STEPS))
-    dt = (time - clock["time"]) / steps
-    for _ in range(steps):
-        if clock["motion"] != SUPPLIED:
-            move(memory, dt)
-        _predict(memory, tape)
-        clock["time"] += dt
-    clock["time"] = time
+        return math.ceil(min(float(time - clock["time"]) / LONGEST_STEP, MOST_STEPS))
+    return 1
 
 
 def _predict(memory: Memory, tape: np.ndarray) -> None:
@@ -113,90 +139,64 @@ def _record(memory: Memory, row: np.ndarray) -> None:
         copy(record, memory.sources)
 
 
-def _read(memory: Memory, sensor: Any, event: np.ndarray, tape: np.ndarray) -> int:
-    time, values = event[TIME], event[VALUES : VALUES + sensor["count"]]
-    channels = memory.channels[sensor["first"] : sensor["first"] + sensor["count"]]
-    seen, changed = 0, 0
-    for j in range(len(values)):
+def _admit(memory: Memory, sensor: Any, values: np.ndarray) -> tuple[int, bool]:
+    """Settle what needs no update: no reading, a repeat or an input. And has any value changed?"""
+    time, channels = memory.clock[0]["time"], memory.channels[sensor["first"] :]
+    seen, changed, is_input = 0, False, channels[0]["kind"] == INPUT
+    for j in range(sensor["count"]):
         if not math.isnan(values[j]):
-            seen, changed = seen + 1, changed + (values[j] != channels[j]["value"])
+            seen, changed = seen + 1, changed or values[j] != channels[j]["value"]
     if not seen:
-        return EMPTY
+        return EMPTY, False
     # One number may well come again. Two noisy ones come again only if they were copied.
-    is_input = channels[0]["kind"] == INPUT
     if not changed and (time == sensor["time"] or (seen > 1 and not is_input)):
         sensor["repeated"] += 1
-        return REPEATED
-
-    sensor["time"] = time
-    for j in range(len(values)):
+        return REPEATED, False
+    arrive(sensor, time)
+    for j in range(sensor["count"]):
         if not is_input:
             channels[j]["value"] = values[j]
         elif not math.isnan(values[j]):
             hold(memory, channels[j], time, values[j])
-    verdict = USED if is_input else _update(memory, sensor, values, event[SD], changed > 0, tape)
-    sensor["used"] += verdict == USED
-    sensor["rejected"] += verdict == REJECTED
-    return verdict
+    return USED if is_input else PENDING, changed
 
 
-def _update(
-    memory: Memory, sensor: Any, values: np.ndarray, sd: float, fresh: bool, tape: np.ndarray
-) -> int:
-    clock, count, first = memory.clock[0], sensor["count"], memory.channels[sensor["first"]]
-    if first["kind"] == HEADING and not math.isnan(values[0]):
-        _keep_scale(memory, complex(math.cos(values[0]), math.sin(values[0])))
-    gated = clock["gated"] > 0
-    while True:
-        sense(memory, sensor, values, sd)
-        flat = _plan(memory, count)
-        surprise, terms, read = 0.0, 0, False
-        for j in range(count):
-            spread, innovation = memory.sd[0, j], memory.residual[0, j]
-            if spread == 0 and abs(innovation) > CUT * abs(values[j]):
-                return IMPOSSIBLE
-            if 0 < spread < math.inf:
-                surprise, terms = surprise + (innovation / spread) ** 2, terms + 1
-            read, gated = read or spread >= 0, gated and memory.noise[j, j] > 0
-        ruling = judge(memory, sensor, surprise, terms) if gated and terms else PASS
-        if ruling == REJECT or not read:
-            return REJECTED
-        if ruling != RECOVER:
-            break
-        loosen(memory, sensor)
-        _predict(memory, tape)
-        gated = fresh = False
-
-    _commit(memory, count, flat)
-    for j in range(count):
-        _take_stock(memory, sensor, j, math.isnan(sd), fresh)
-    if clock["motion"] in (WHEELED, INERTIAL) and first["state"] < FORWARD:
-        clock["fixed"] = clock["time"]
-        ahead = direction(pair(memory.mean, 0, FORWARD))
-        across = variance_along(memory, FORWARD, FORWARD + 1, ahead * 1j)
-        if across < (VAGUE * abs(pair(memory.mean, 0, FORWARD))) ** 2:
-            _keep_scale(memory, ahead)
-    return USED
+def _take_stock(memory: Memory, sensor: Any, own_noise: bool, changed: bool) -> None:
+    """Learn from the innovations of an update."""
+    for j in range(sensor["count"]):
+        channel, sd = memory.channels[sensor["first"] + j], memory.sd[0, j]
+        if sd > 0 and len(memory.doubt):
+            absorb(memory, j, channel["noise"] if own_noise else -1, channel["variance"])
+        if 0 < sd < math.inf:
+            white = memory.residual[0, j] / sd
+            tally(sensor, channel, white)
+            # A value that has not changed says nothing of the noise, and would bring it to zero.
+            if changed and len(memory.doubt):
+                learn(memory, white)
 
 
-def _take_stock(memory: Memory, sensor: Any, j: int, own_noise: bool, fresh: bool) -> None:
-    """Learn from a channel's innovation, and add it to the sums behind the report."""
-    channel, sd = memory.channels[sensor["first"] + j], memory.sd[0, j]
-    if sd > 0 and len(memory.doubt):
-        absorb(memory, j, channel["noise"] if own_noise else -1, channel["variance"])
-    if 0 < sd < math.inf:
-        white = memory.residual[0, j] / sd
-        sensor["terms"] += 1
-        sensor["squares"] += white * white
-        sensor["products"] += white * channel["white"]
-        channel["white"] = white
-        # A value that has not changed says nothing of the noise, and would bring it to zero.
-        if fresh and len(memory.doubt):
-            learn(memory, white)
+def _compass(memory: Memory, sensor: Any, values: np.ndarray) -> complex:
+    """The direction that this reading gives a vehicle, or zero."""
+    for j in range(sensor["count"]):
+        if memory.channels[sensor["first"] + j]["kind"] == HEADING and not math.isnan(values[j]):
+            return complex(math.cos(values[j]), math.sin(values[j]))
+    return 0j
+
+
+def _after_fix(memory: Memory, sensor: Any) -> complex:
+    """A vehicle's direction, if this sensor reads its position and that has shown it; or zero."""
+    if is_vehicle_fix(memory, sensor):
+        memory.clock[0]["fixed"], forward = memory.clock[0]["time"], pair(memory.mean, 0, FORWARD)
+        across = variance_along(memory, FORWARD, FORWARD + 1, direction(forward) * 1j)
+        if across < (VAGUE * abs(forward)) ** 2:
+            return direction(forward)
+    return 0j
 
 
 def _keep_scale(memory: Memory, ahead: complex) -> None:
-    """Tell a vehicle that its heading vector is about one long, if it does not know."""
+    """Tell a vehicle that its heading vector reaches about one along ``ahead``, if that is news."""
+    if ahead == 0:
+        return
     along = variance_along(memory, FORWARD, FORWARD + 1, ahead)
     gap = 1 - (ahead.conjugate() * pair(memory.mean, 0, FORWARD)).real
     if along > max(2 * SCALE_SD, abs(gap) / 3) ** 2:

@@ -14,9 +14,9 @@ from covary.kernels.kalman import blank, padded
 KINEMATIC, WHEELED, INERTIAL, SUPPLIED = range(4)
 # What a channel of a sensor reads. With LINEARIZED, the caller has filled in its column.
 STATE, ANGLE, RANGE, BEARING, HEADING, LINEARIZED, INPUT = range(7)
-# What became of a reading.
-USED, REJECTED, REPEATED, EMPTY, IMPOSSIBLE = range(5)
-# The columns of an event. A negative sensor only moves the clock.
+# What became of a reading. For OVERRULED, it was used against what came before.
+USED, REJECTED, REPEATED, EMPTY, OVERRULED, IMPOSSIBLE, PENDING = range(7)
+# The columns of an event. One with no values only moves the clock; an infinite sd rejects it.
 TIME, SENSOR, SD, VERDICT, STEP, VALUES = range(6)
 
 
@@ -28,19 +28,22 @@ def _record(floats: str, integers: str) -> np.dtype[Any]:
 # `fixed` is when the position was last read, `order` the number of derivatives that are states,
 # and `inputs` the channel of the first input, or -1.
 CLOCK = _record("time fixed", "motion order inputs gated flat lost step")
-# `level` follows the median surprise, and `trust` counts readings that passed the gate. A streak
-# is a run of readings that did not: it began at `since`, with the surprise `onset`.
+# `level` follows the median surprise. `trust` counts the readings that passed the gate since the
+# last gap, and `wary` counts down after a recovery. A streak is a run of readings that did not
+# pass: it began at `since`, with the surprise `onset`. `echo` is positive while misses persist.
 SENSORS = _record(
-    "time level since onset patience squares products",
-    "first count trust streak terms used rejected repeated recovered",
+    "time interval level since onset patience squares products echo",
+    "first count trust wary streak terms used rejected repeated recovered",
 )
 # `blur` is variance beyond the sensor's noise, `missed` the last innovation that failed the gate
-# and `white` the last standardised one that passed. `x` and `y` place a station.
+# and `white` the last standardised one that passed. `sharpness` is the mean precision with
+# which its recent readings were weighed, and `x` and `y` place a station.
 CHANNELS = _record(
-    "value time interval scatter variance blur missed white x y", "kind state partner noise samples"
+    "value change time interval scatter variance blur missed white sharpness x y",
+    "kind state partner noise samples",
 )
 # The learned noises come first. `trend` sums their recent scores, and `spread` is its variance.
-NOISES = _record("variance least most trend spread slope bend step", "")
+NOISES = _record("variance guess least most trend spread slope bend reach step", "")
 # The noise that a row of `push` comes from, and its share of that row's variance.
 ROWS = _record("share widest", "noise cause")
 RECORDS = {"clock": CLOCK, "sensors": SENSORS, "channels": CHANNELS, "noises": NOISES, "rows": ROWS}
@@ -79,15 +82,15 @@ def allocate(
     narrow, readings = padded(size), padded(widest)
     wide = narrow * (1 + smoothing)
     shapes = {
-        "clock": (1, len(CLOCK)),
-        "sensors": (sensors, len(SENSORS)),
-        "channels": (channels, len(CHANNELS)),
-        "noises": (noises, len(NOISES)),
+        "clock": (1, CLOCK.itemsize // 8),
+        "sensors": (sensors, SENSORS.itemsize // 8),
+        "channels": (channels, CHANNELS.itemsize // 8),
+        "noises": (noises, NOISES.itemsize // 8),
         "mean": (1, wide),
         "sources": (2 * size, wide),
         "slopes": (learned * (size + 1), narrow),
         "doubt": (learned, learned),
-        "rows": (size, len(ROWS)),
+        "rows": (size, ROWS.itemsize // 8),
         "moved": (1, narrow),
         "transition": (size, narrow),
         "push": (size, narrow),
@@ -123,6 +126,12 @@ def direction(vector: complex) -> complex:
     """The unit vector along this one, or any if it is zero."""
     length = abs(vector)
     return vector * (1 / length) if length > 0 else 1 + 0j
+
+
+def is_vehicle_fix(memory: Memory, sensor: Any) -> bool:
+    """Whether this sensor bears on the position of a vehicle, which is its first two states."""
+    on_position = memory.channels[sensor["first"]]["state"] < 2
+    return bool(on_position and memory.clock[0]["motion"] in (WHEELED, INERTIAL))
 
 
 def variance_along(memory: Memory, first: int, second: int, weights: complex) -> float:

@@ -22,11 +22,11 @@ from covary.kernels.track_memory import (
     variance_along,
 )
 
-POSITION, FORWARD, ACCEL_BIAS, GYRO_BIAS, VELOCITY = 0, 2, 4, 5, 6  # a vehicle's states
-SLIP, YAW, STEERING, THROTTLE, ACCEL_DRIFT, GYRO_DRIFT = range(6)  # and its causes of noise
-LONGEST_STEP, MOST_STEPS = 0.125, 256  # a vehicle crosses a gap in steps of about this many seconds
+# The states that a vehicle holds, and the causes of its noise.
+POSITION, FORWARD, ACCEL_BIAS, GYRO_BIAS, GYRO_GAIN, VELOCITY = 0, 2, 4, 5, 6, 7
+SLIP, YAW, STEERING, THROTTLE, ACCEL_DRIFT, GYRO_DRIFT, SCALE_DRIFT = range(7)
+LONGEST_STEP, MOST_STEPS = 0.125, 256  # seconds; a vehicle crosses a gap in several steps
 STALE = 1.0  # seconds, or five intervals, after which an input no longer holds
-SCALE_DRIFT = 1e-4  # per √s
 
 # White noise integrated m times, as weights [m, l] of the Legendre polynomials over a unit step.
 _INTEGRALS = np.array([[1, 0, 0], [1 / 2, 3**0.5 / 6, 0], [1 / 6, 3**0.5 / 12, 5**0.5 / 60]])
@@ -74,7 +74,9 @@ def _drive(memory: Memory, dt: float) -> None:
     mean, moved, jacobian, push = memory.mean, memory.moved, memory.transition, memory.push
     has_accel, accel, accel_noise = _input(memory, 0)
     has_gyro, yaw_rate, gyro_noise = _input(memory, 1)
-    accel, yaw_rate = accel - has_accel * mean[0, ACCEL_BIAS], yaw_rate - has_gyro * mean[0, GYRO_BIAS]
+    accel -= has_accel * mean[0, ACCEL_BIAS]
+    sensed = yaw_rate - has_gyro * mean[0, GYRO_BIAS]
+    yaw_rate = sensed * (1 + mean[0, GYRO_GAIN])
     forward, wheeled = pair(mean, 0, FORWARD), memory.clock[0]["motion"] == WHEELED
     velocity = forward * mean[0, VELOCITY] if wheeled else pair(mean, 0, VELOCITY)
 
@@ -108,6 +110,10 @@ def _drive(memory: Memory, dt: float) -> None:
         set_pair(jacobian, ACCEL_BIAS, VELOCITY, whole * forward * (-has_accel * dt))
         set_pair(jacobian, GYRO_BIAS, VELOCITY, pair(moved, 0, VELOCITY) * (-1j * has_gyro * dt))
 
+    for j in range(len(push)):  # an error in the gyro's gain acts as a bias would
+        if j not in (GYRO_BIAS, GYRO_GAIN):
+            jacobian[GYRO_GAIN, j] = -sensed * jacobian[GYRO_BIAS, j]
+
     _shake(memory, turning, has_gyro, 1 - has_accel, accel_noise, moving)
     # The noise acts, on average, half way through the step.
     multiply(memory.spare[: len(push)], push, jacobian, False)
@@ -135,7 +141,8 @@ def _shake(
     speeding = _blame(memory, VELOCITY, THROTTLE, blind, accel_noise)
 
     set_pair(push, FORWARD, FORWARD, ahead * 1j * math.sqrt(turning * square))
-    set_pair(push, FORWARD + 1, FORWARD, ahead * math.sqrt(swerving * across + SCALE_DRIFT**2))
+    stretching = _blame(memory, FORWARD + 1, SCALE_DRIFT, moving, swerving * across)
+    set_pair(push, FORWARD + 1, FORWARD, ahead * math.sqrt(stretching))
     push[ACCEL_BIAS, ACCEL_BIAS] = math.sqrt(_blame(memory, ACCEL_BIAS, ACCEL_DRIFT, 1.0, 0.0))
     push[GYRO_BIAS, GYRO_BIAS] = math.sqrt(_blame(memory, GYRO_BIAS, GYRO_DRIFT, 1.0, 0.0))
     unseen = 0.0

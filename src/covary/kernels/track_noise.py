@@ -9,12 +9,15 @@ import math
 from typing import Any
 
 from covary.kernels.kalman_rows import copy, multiply
-from covary.kernels.track_memory import Memory
+from covary.kernels.track_memory import Memory, variance_along
+from covary.kernels.track_motion import stand_still
 
 CLIP = 3.5  # standard deviations; an innovation beyond counts as this
-LONGEST_STRIDE = 0.7  # in a log variance
+STRIDES = -0.4, 1.0  # the furthest that one reading moves a log variance down, and up
+CAUTION = 0.5
 MEMORY = 15.0  # a trend is summed over this much information: 30 readings that tell all they can
 SIGNIFICANT = 3.5  # standard deviations of a trend, beyond which the level has changed
+UNDERRATED = 2.0  # a rise in variance that makes the present estimate overconfident
 REOPENED = 0.5  # the doubt about a log variance that has changed
 FORGETTING = 2e-5  # the doubt that each unit of information adds
 
@@ -83,10 +86,42 @@ def learn(memory: Memory, white: float) -> None:
     _regress(memory, -white, 1.0)
     for p in range(count):
         noises[p]["slope"] = noises[p]["bend"]
-    _regress(memory, white * white - 1, 2.0)
+    # While a level is in doubt it is safer too high, as in Student's t.
+    caution = 1 + CAUTION * min(_reach(memory), 1.0)
+    _regress(memory, caution * white * white - 1, 2.0)
     for p in range(count):
-        stride = max(-LONGEST_STRIDE, min(noises[p]["step"], LONGEST_STRIDE))
+        stride = max(STRIDES[0], min(noises[p]["step"], STRIDES[1]))
         rescale(noises[p], math.exp(stride))
+
+
+def repent(memory: Memory, sensor: Any) -> bool:
+    """If a sensor's level has risen far, set up a step that adds the doubt it should have left."""
+    size, push, owed = len(memory.push), memory.push, False
+    for j in range(sensor["count"]):
+        channel = memory.channels[sensor["first"] + j]
+        noise = channel["noise"]
+        if noise < len(memory.doubt):
+            channel["samples"] += 1
+            weight = max(1 / channel["samples"], 1 / (2 * MEMORY))
+            variance = memory.noises[noise]["variance"]
+            channel["sharpness"] += weight * (1 / variance - channel["sharpness"])
+            if variance * channel["sharpness"] > UNDERRATED and not owed:
+                owed, ratio = True, variance * channel["sharpness"]
+                stand_still(memory)
+                for i in range(size):
+                    whole = variance_along(memory, i, i, 1 + 0j)
+                    own = memory.slopes[noise * (size + 1) + i, i]
+                    factor = (
+                        math.sqrt((ratio - 1) * min(own / whole, 1.0))
+                        if min(own, whole) > 0
+                        else 0.0
+                    )
+                    for r in range(memory.clock[0]["flat"], size):
+                        push[r, i] = memory.sources[r, i] * factor
+                    memory.rows[i]["noise"], memory.rows[i]["share"] = noise, 1.0
+            if owed:
+                channel["sharpness"] = 1 / variance
+    return owed
 
 
 def reopen(memory: Memory, noise: int) -> None:
@@ -100,25 +135,33 @@ def rescale(noise: Any, factor: float) -> None:
 def _regress(memory: Memory, target: float, variance: float) -> None:
     """One step of recursive least squares, for ``target = slope @ step`` with this variance."""
     noises, doubt = memory.noises, memory.doubt
-    reach = memory.spare.reshape(-1)
+    variance += _reach(memory)
     for p in range(len(doubt)):
-        reach[p] = 0
-        for q in range(len(doubt)):
-            reach[p] += doubt[p, q] * noises[q]["slope"]
-        variance += noises[p]["slope"] * reach[p]
         target -= noises[p]["slope"] * noises[p]["step"]
     for p in range(len(doubt)):
-        gain = reach[p] / variance
+        gain = noises[p]["reach"] / variance
         noises[p]["step"] += gain * target
         for q in range(p + 1):
-            doubt[p, q] = doubt[q, p] = doubt[p, q] - gain * reach[q]
+            doubt[p, q] = doubt[q, p] = doubt[p, q] - gain * noises[q]["reach"]
+
+
+def _reach(memory: Memory) -> float:
+    """Set ``reach`` to ``doubt @ slope``, and return the doubt along that slope."""
+    noises, total = memory.noises, 0.0
+    for p in range(len(memory.doubt)):
+        reach = 0.0
+        for q in range(len(memory.doubt)):
+            reach += memory.doubt[p, q] * noises[q]["slope"]
+        noises[p]["reach"], total = reach, total + noises[p]["slope"] * reach
+    return total
 
 
 def hold(memory: Memory, channel: Any, time: float, value: float) -> None:
-    """Keep a sample of an input. Unless stated, its noise is the scatter between samples."""
+    """Keep a sample of an input. Unless stated, its noise is the scatter about a smooth line."""
     if channel["samples"] and time > channel["time"]:
         weight = max(1 / channel["samples"], 0.002)
-        interval, square = time - channel["time"], (value - channel["value"]) ** 2 / 2
+        interval, change = time - channel["time"], value - channel["value"]
+        square, channel["change"] = (change - channel["change"]) ** 2 / 6, change
         settled = channel["samples"] > 10 and channel["scatter"] > 0
         usual = min(square, CLIP**2 * channel["scatter"]) if settled else square
         channel["scatter"] += weight * (usual - channel["scatter"])
@@ -127,7 +170,7 @@ def hold(memory: Memory, channel: Any, time: float, value: float) -> None:
         channel["interval"] += max(weight, 0.1) * (interval - channel["interval"])
         stated = channel["noise"] >= 0
         level = memory.noises[channel["noise"]]["variance"] if stated else channel["scatter"]
-        # A sample far from the last may be a spike, so it is doubted in proportion.
+        # A sample far from the line may be a spike, so it is doubted in proportion.
         channel["variance"] = level + (square - usual) / 4
     channel["time"], channel["value"] = time, value
     channel["samples"] += 1

@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
+from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -30,18 +31,9 @@ from covary.tracking.sensors import Input, Sensor
 
 NO_TAPE = np.empty((0, 0))
 PATIENCE = 1.0, 5.0  # seconds for which one reading, or several together, may agree and be wrong
+INTERPRETED = 1000
 _COMPILED = "covary.kernels.track_compiled"
-_interpreted = [0]
-
-
-def loops(steps: int) -> ModuleType:
-    """The loops as plain Python, until that has cost about as much as loading them compiled."""
-    _interpreted[0] += steps
-    if _interpreted[0] <= 1000 and _COMPILED not in sys.modules:
-        return track_loop
-    from covary.kernels import track_compiled
-
-    return track_compiled
+_interpreted = [0]  # steps so far, in this process
 
 
 class Setup(NamedTuple):
@@ -52,7 +44,16 @@ class Setup(NamedTuple):
     prior: Belief  # of the held states
     start: float  # the time of the prior, or NaN for that of the first reading
     gate: bool
+    compiled: bool | None
     learned: tuple[np.ndarray, np.ndarray] | None = None  # variances and doubt, from another log
+
+    def loops(self, steps: int) -> ModuleType:
+        """The loops as plain Python, until that has cost about as much as loading them compiled."""
+        wanted = self.compiled
+        if wanted is None:
+            _interpreted[0] += steps
+            wanted = _interpreted[0] > INTERPRETED or _COMPILED in sys.modules
+        return import_module(_COMPILED) if wanted else track_loop
 
     def noises(self) -> list[tuple[str | None, Noise]]:
         """Each distinct noise with its sensor, or None for the motion. The learned come first."""
@@ -83,6 +84,17 @@ class Engine:
         self._set_sensors()
         self._set_noises()
         self._set_prior()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy makes views of its own array. Only an engine for filtering is ever copied."""
+        return Engine, (self.setup,), self.lasting.tobytes()
+
+    def __setstate__(self, snapshot: bytes) -> None:
+        self.restore(snapshot)
+
+    def restore(self, snapshot: bytes) -> None:
+        """Go back to when ``lasting.tobytes()`` was this."""
+        self.lasting[:] = np.frombuffer(snapshot)
 
     def run(self, kernels: ModuleType, events: np.ndarray, tape: np.ndarray = NO_TAPE) -> int:
         """As ``track_loop.forward``, stopping to linearise any function of the user's."""
@@ -130,7 +142,9 @@ class Engine:
         for record, (name, sensor) in zip(sensors, self._sensors, strict=True):
             count = len(sensor.names)
             record["first"], record["count"], record["patience"] = first, count, PATIENCE[count > 1]
-            for fields, noise in zip(sensor.channels(self.setup.motion), sensor.noises, strict=True):
+            for fields, noise in zip(
+                sensor.channels(self.setup.motion), sensor.noises, strict=True
+            ):
                 index = self._noises.index((name, noise)) if (name, noise) in self._noises else -1
                 for field, value in {**fields, "noise": index}.items():
                     channels[first][field] = value
@@ -146,6 +160,7 @@ class Engine:
                 noises["most"][i] = (level.guess * RANGE) ** 2
                 doubt[i, i] = (2 * math.log(level.within)) ** 2
             noises["variance"][i] = (level.guess if isinstance(level, Learned) else level) ** 2
+        noises["guess"] = noises["variance"]
         if self.setup.learned:
             noises["variance"], doubt[:] = self.setup.learned
 
@@ -162,16 +177,18 @@ class Engine:
         names = [name for _, s in self._sensors if isinstance(s, Input) for name in s.names]
         held = np.nan_to_num(memory.channels["value"][self._inputs]).tolist()
         inputs = dict(zip(names, held, strict=True))
-        function = functions.on_points(
-            lambda state: motion.function(state, dt, **inputs),
-            motion.names,
-            motion.names,
-            motion.angles,
-            "the motion",
-        )
-        moved, slopes, curved = self._linearize(function, "the motion")
+
+        def over(span: float) -> tuple[np.ndarray, ...]:
+            def step(state: Any) -> Any:
+                return motion.function(state, span, **inputs)
+
+            parts = motion.names, motion.names, motion.angles, "the motion"
+            return self._linearize(functions.on_points(step, *parts), "the motion")
+
+        moved, slopes, curved = over(dt)
+        noise = functions.process_noise(motion.sd, slopes, dt, lambda span: over(span)[1])
         memory.moved[0, :size], memory.transition[:, :size] = moved, slopes
-        memory.push[:, :size] = functions.process_noise(motion.sd, slopes, curved, dt)
+        memory.push[:, :size] = np.linalg.qr(np.vstack([noise, curved]), mode="r")
 
     def _supply_reading(self, index: int, values: np.ndarray) -> None:
         (name, sensor), memory = self._sensors[index], self.memory

@@ -13,6 +13,7 @@ from covary.errors import CovaryError
 from covary.kernels.track_sensing import wrap
 
 MOST_PAIRED = 8  # with more states, pairs of them would take too many calls for every reading
+STRAIGHT = 0.01  # the bend that a Jacobian may have over a step; the noise errs by a tenth of it
 Function = Callable[[np.ndarray], np.ndarray]
 
 
@@ -68,18 +69,22 @@ def linearize(
     exact = sizes < probe**2
     sizes = np.where(exact, probe, sizes)
     pairs = len(mean) <= MOST_PAIRED
-    value, linear, curved = sigma_points.propagate(function, mean, (sizes[:, None] * axes * sd).T, pairs)
+    value, linear, curved = sigma_points.propagate(
+        function, mean, (sizes[:, None] * axes * sd).T, pairs
+    )
     return value, (axes / sizes[:, None] / sd).T @ linear.T, curved.T
 
 
 def add_flat_slopes(
     function: Function, mean: np.ndarray, flat: np.ndarray, slopes: np.ndarray, what: str
 ) -> np.ndarray:
-    """``slopes``, made right along the ``flat`` directions, in which the function must be linear."""
+    """``slopes``, made right along the ``flat`` directions. The function must be linear there."""
     steps = flat * ((1 + abs(mean).max()) / abs(flat).max(axis=1, keepdims=True))
     values = function(mean + np.vstack([0 * mean, steps, -steps, 2 * steps]))
     ahead, behind, far = (values[1:] - values[0]).reshape(3, len(flat), -1)
-    noise = tolerances.support(arrays.DOUBLE) * abs(ahead) + tolerances.rounding(arrays.DOUBLE) * abs(values[0])
+    noise = tolerances.support(arrays.DOUBLE) * abs(ahead) + tolerances.rounding(
+        arrays.DOUBLE
+    ) * abs(values[0])
     if (abs(ahead + behind) + abs(far - 2 * ahead) > noise).any():
         raise CovaryError(
             f"The function of {what} is not linear in states that are still unknown. Give the "
@@ -88,7 +93,24 @@ def add_flat_slopes(
     return np.asarray(slopes + np.linalg.pinv(steps) @ (ahead - steps @ slopes))
 
 
-def process_noise(sd: np.ndarray, slopes: np.ndarray, curved: np.ndarray, dt: float) -> np.ndarray:
-    """The sources of white noise over a step, through a Jacobian that grows from I to ``slopes``."""
-    start, end = np.diag(sd * dt**0.5), (sd * dt**0.5)[:, None] * slopes
-    return np.linalg.qr(np.vstack([(start + end) / 2, (end - start) / 12**0.5, curved]), mode="r")
+def process_noise(
+    sd: np.ndarray, slopes: np.ndarray, dt: float, slopes_over: Callable[[float], np.ndarray]
+) -> np.ndarray:
+    """The sources of white noise that acts throughout a step with these ``slopes``.
+
+    The step is cut until its Jacobian grows from I almost in a line, and then doubled back up.
+    """
+    start, halvings = np.diag(sd), 0
+    allowed = STRAIGHT * np.hypot(sd, np.linalg.norm(start @ slopes, axis=0))
+    while halvings < 30:
+        growth = slopes - np.eye(len(sd))
+        if (np.linalg.norm(start @ growth @ growth, axis=0) <= allowed)[allowed > 0].all():
+            break
+        halvings += 3
+        slopes = slopes_over(dt / 2**halvings)
+    end = start @ slopes
+    sources = np.vstack([(start + end) / 2, (end - start) / 12**0.5]) * (dt / 2**halvings) ** 0.5
+    for _ in range(halvings):
+        sources = np.linalg.qr(np.vstack([sources, sources @ slopes]), mode="r")
+        slopes = slopes @ slopes
+    return np.asarray(sources)

@@ -55,10 +55,16 @@ def noises(levels: Levels, names: Sequence[str], defaults: Sequence[Any], what: 
         each *= len(names)
     elif len(each) != len(names):
         raise CovaryError(f"{what} has {len(each)} levels, but there are {listing(names)}.")
-    each = [default if e is None else _checked(e, what) for e, default in zip(each, defaults, strict=True)]
-    named = list(zip(names, each, strict=True))
+    chosen = [
+        default if e is None else _checked(e, what)
+        for e, default in zip(each, defaults, strict=True)
+    ]
+    named = list(zip(names, chosen, strict=True))
     return [
-        Noise(tuple(n for n, e in named if e == level and n in AXES) if name in AXES else (name,), level)
+        Noise(
+            tuple(n for n, e in named if e == level and n in AXES) if name in AXES else (name,),
+            level,
+        )
         for name, level in named
     ]
 

@@ -14,6 +14,7 @@ from covary.errors import CovaryError
 from covary.kernels.track_memory import SD, SENSOR, TIME, VALUES
 from covary.tracking.sensors import Sensor, Where
 
+LARGEST = 1e100  # the square of a larger value might overflow
 APART = 3  # logs that are more than this many intervals apart are not of one journey
 
 
@@ -35,10 +36,17 @@ def read_log(name: str, sensor: Sensor, table: Any) -> Log:
 
         file = open_table(table)
         table = read_file(name, file, "t", sensor.columns, "sd" if file.find("sd") else None)
-    log = table if isinstance(table, Log) else _read_columns(name, sensor, table)
+    return checked(table if isinstance(table, Log) else _read_columns(name, sensor, table))
+
+
+def checked(log: Log) -> Log:
+    """The log, unless it has a row that no sensor could have written."""
     for wrong, fault in [
         (~np.isfinite(log.times), "the time is missing. Give it one, or remove the row"),
-        (np.isinf(log.values).any(axis=1), "a value is infinite. Use NaN for one that was not read"),
+        (
+            (abs(log.values) > LARGEST).any(axis=1),
+            "a value is infinite or absurd. Use NaN for one that was not read",
+        ),
         (log.sd is not None and (log.sd < 0) | np.isinf(log.sd), "sd must be finite, from 0 up"),
     ]:
         if np.any(wrong):
@@ -48,7 +56,10 @@ def read_log(name: str, sensor: Sensor, table: Any) -> Log:
 
 def read_file(name: str, file: Any, time: str, columns: Sequence[str], sd: str | None) -> Log:
     """These columns of an open table."""
-    times, numbers = file.times(time), file.numbers([*columns, sd] if sd else columns).matrix()
+    try:
+        times, numbers = file.times(time), file.numbers([*columns, sd] if sd else columns).matrix()
+    except CovaryError as error:
+        raise CovaryError(f"Sensor {name!r}, {error}") from None
     return Log(
         times.seconds,
         numbers[:, : len(columns)],
@@ -74,7 +85,9 @@ def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
     numbers = []
     for column in [*sensor.columns, *["sd"] * ("sd" in present)]:
         try:
-            cells = frames.to_matrix(table, [column])[:, 0] if frames.is_frame(table) else table[column]
+            cells = (
+                frames.to_matrix(table, [column])[:, 0] if frames.is_frame(table) else table[column]
+            )
             numbers.append(np.asarray(arrays.as_floats(cells, f"Column {column!r}"), float))
         except CovaryError as error:
             raise CovaryError(f"Sensor {name!r}: {error}") from None
@@ -116,27 +129,30 @@ def _date(cell: Any, place: str) -> float:
 
 def check_overlap(logs: Mapping[str, Log]) -> None:
     """Refuse logs that fall into groups with no time in common."""
-    spans = [(log.times.min(), log.times.max(), name) for name, log in logs.items() if len(log.times)]
+    spans = [
+        (log.times.min(), log.times.max(), name) for name, log in logs.items() if len(log.times)
+    ]
     gaps = [np.diff(np.unique(log.times)) for log in logs.values()]
     interval = max((np.median(gap) for gap in gaps if len(gap)), default=np.inf)
     (_, end, earlier), *others = sorted(spans)
     for start, stop, name in others:
         if start - end > APART * interval:
-            ends, starts = logs[earlier], logs[name]
+            last = _spell(logs[earlier], logs[earlier].times.argmax())
+            first = _spell(logs[name], logs[name].times.argmin())
             raise CovaryError(
-                f"The logs do not overlap in time. {ends.where(int(ends.times.argmax()))} is the "
-                f"last of one, at {_spell(end, ends)}. {starts.where(int(starts.times.argmin()))} is "
-                f"the first of another, at {_spell(start, starts)}. Put them on one clock, in seconds."
+                f"The logs do not overlap in time. {last} is the last of one. {first} is the first "
+                "of another. Put them on one clock, in seconds."
             )
         end, earlier = max((end, earlier), (stop, name))
 
 
-def _spell(time: float, log: Log) -> str:
-    return str(as_dates(np.array(time))).replace("T", " ") if log.dated else f"t={time:.15g}"
+def _spell(log: Log, row: Any) -> str:
+    time = as_dates(log.times[row]) if log.dated else f"t={log.times[row]:.15g}"
+    return f"{log.where(int(row))} ({time})"
 
 
 def as_dates(seconds: np.ndarray) -> np.ndarray:
-    return np.rint(seconds * 1e6).astype("datetime64[us]")
+    return np.asarray(np.rint(seconds * 1e6)).astype("datetime64[us]")
 
 
 def merge(logs: Mapping[int, Log], ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,12 +8,27 @@ import numpy as np
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels import kalman
+from covary.kernels.track_gate import GAP
 from covary.kernels.track_loop import FLAT, MEAN
-from covary.kernels.track_memory import IMPOSSIBLE, INERTIAL, STEP, TIME, VERDICT, WHEELED
+from covary.kernels.track_memory import (
+    EMPTY,
+    IMPOSSIBLE,
+    INERTIAL,
+    OVERRULED,
+    REPEATED,
+    SD,
+    SENSOR,
+    STEP,
+    TIME,
+    USED,
+    VERDICT,
+    WHEELED,
+)
 from covary.kernels.track_motion import LONGEST_STEP, MOST_STEPS
 from covary.tracking.engine import NO_TAPE, Engine, shown_belief
 
 TAPE = 2**21  # numbers on the tape of one block
+UNTESTED = 3  # readings
 Refusal = Callable[[int], CovaryError]  # of the impossible event at this position
 
 
@@ -47,12 +62,32 @@ def estimate(
     return Belief(means, factors, flats[..., :most] if most else None)
 
 
+def reject_false_starts(events: np.ndarray) -> bool:
+    """With hindsight, reject a sensor's first few readings if the next ones overruled them.
+
+    At the start or after a gap, the filter knows too little to tell a spike. Returns if any was.
+    """
+    found = False
+    for sensor in np.unique(events[events[:, VERDICT] == OVERRULED, SENSOR]):
+        fresh = ~np.isin(events[:, VERDICT], (REPEATED, EMPTY))
+        rows = np.flatnonzero((events[:, SENSOR] == sensor) & fresh)
+        intervals = np.diff(events[rows, TIME], prepend=-np.inf)
+        for first in np.flatnonzero(
+            intervals > GAP * np.median(intervals[1:] if len(rows) > 1 else 0)
+        ):
+            verdicts = events[rows[first : first + 2 * UNTESTED + 2], VERDICT]
+            trusted = np.flatnonzero(verdicts[: np.argmax(verdicts == OVERRULED)] == USED)
+            if 0 < len(trusted) <= UNTESTED:
+                events[rows[first + trusted], SD], found = np.inf, True
+    return found
+
+
 Block = tuple[slice, slice, int]  # its distinct times, its events, and the most steps it can take
 Tapes = Iterator[tuple[slice, np.ndarray]]
 
 
 def _blocks(engine: Engine, times: np.ndarray, last: np.ndarray, most: int) -> Iterator[Block]:
-    steps = np.diff(last, prepend=-1) + 1.0  # the step to a time, and a recovery for each reading
+    steps = 2.0 * np.diff(last, prepend=-1) + 1  # one to reach a time; a reading may add two
     if engine.setup.motion.kind in (WHEELED, INERTIAL):
         gaps = np.diff(times, prepend=np.fmin(engine.time, times[0]))
         steps += np.minimum(gaps / LONGEST_STEP, MOST_STEPS) // 1

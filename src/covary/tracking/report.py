@@ -74,7 +74,9 @@ def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
         with np.errstate(invalid="ignore"):
             nis, echo = record["squares"] / record["terms"], record["products"] / record["squares"]
         sensors[name] = each = SensorReport(
-            *(int(record[count]) for count in ("used", "rejected", "repeated")),
+            int(record["used"]),
+            int(record["rejected"]),
+            int(record["repeated"]),
             late.get(name, 0),
             int(record["recovered"]),
             float(nis),
@@ -84,7 +86,9 @@ def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
         notes += [f"Sensor {name!r}: {doubt}." for doubt in _doubts(each, int(record["terms"]))]
     motion = {
         name: math.sqrt(variance)
-        for (owner, noise), variance in zip(engine.setup.noises(), memory.noises["variance"], strict=True)
+        for (owner, noise), variance in zip(
+            engine.setup.noises(), memory.noises["variance"], strict=True
+        )
         for name in noise.names
         if owner is None
     }

@@ -1,5 +1,6 @@
 """What each sensor reads."""
 
+import cmath
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from covary.tracking.levels import Learned, Levels, noises
 from covary.tracking.motion import Dynamics
 
 # A receiver smooths its fixes, so they scatter far less than they err. Hence the floor.
-GPS = Learned(3.0, least=0.3)
+GPS = Learned(3.0, least=0.5)
 Where = Callable[[int], str]  # names the place of a row, for a message
 
 
@@ -42,7 +43,7 @@ class Sensor:
                 "'t' and 'sd' are kept for the columns of a log."
             )
         self.columns: tuple[Any, ...] = as_names(names, "the sensor")  # in a reading or a log
-        self.names = self.columns  # once converted
+        self.names: tuple[str, ...] = self.columns  # once converted
         self.function, self.angles = function, locate(names, angles, "reading")
         self.noises = noises(sd, names, [Learned()] * len(names), "sd")
 
@@ -97,39 +98,50 @@ class RangeBearing(Sensor):
 class LatLon(Sensor):
     """Latitude and longitude in degrees (WGS 84), read as x and y in metres. ``sd`` is in metres.
 
-    x and y lie in the plane that touches the earth at ``origin``, or else at the first fix. x points
-    east, or ``rotation`` radians anticlockwise from there. Exactly (0, 0) is taken to mean no fix.
+    x and y lie in the plane that touches the earth at ``origin``, or else at the first fix. That
+    place has the x and y of ``offset``, and x points ``rotation`` radians anticlockwise from east.
+    A reading of exactly (0, 0) is taken to mean no fix.
 
     >>> LatLon(origin=(48.1, 11.5)).convert(np.array([[48.101, 11.5]]), str).round(1) + 0
     array([[  0. , 111.2]])
     """
 
     def __init__(
-        self, *, sd: Levels = None, origin: Sequence[float] | None = None, rotation: float = 0
+        self,
+        *,
+        sd: Levels = None,
+        origin: Sequence[float] | None = None,
+        offset: Sequence[float] = (0, 0),
+        rotation: float = 0,
     ) -> None:
         super().__init__("lat", "lon")
         self.names, self.rotation = ("x", "y"), float(rotation)
+        self.offset = complex(*_two_numbers(offset, "offset"))
         self.noises = noises(sd, self.names, [GPS, GPS], "sd")
         self.origin = None if origin is None else _two_numbers(origin, "origin")
         if self.origin:
-            _check_degrees(np.array([self.origin]), lambda _: "The origin")
+            check_degrees(np.array([self.origin]), lambda _: "The origin")
 
     def convert(self, values: np.ndarray, where: Where) -> np.ndarray:
+        check_degrees(values, where)
+        fixed, places = is_fix(values), np.full(values.shape, np.nan)
+        if fixed.any():
+            places[fixed] = np.transpose(self.metres(*values[fixed].T))
+        return places
+
+    def metres(self, lat: Any, lon: Any) -> tuple[Any, Any]:
+        """The x and y of valid degrees."""
         from pymap3d import geodetic2enu
 
-        _check_degrees(values, where)
-        fixed = is_fix(values)
-        flat = np.full(len(values), complex(np.nan, np.nan))
-        if fixed.any():
-            east, north, _ = geodetic2enu(*values[fixed].T, 0, *(self.origin or ()), 0)
-            flat[fixed] = (east + 1j * north) * np.exp(-1j * self.rotation)
-        return np.column_stack([flat.real, flat.imag])
+        east, north, _ = geodetic2enu(lat, lon, 0, *(self.origin or ()), 0)
+        flat = (east + 1j * north) * cmath.exp(-1j * self.rotation) + self.offset
+        return flat.real, flat.imag
 
     def degrees(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The latitudes and longitudes of points in the plane."""
         from pymap3d import enu2geodetic
 
-        flat, up = (x + 1j * y) * np.exp(1j * self.rotation), np.zeros(np.shape(x))
+        flat, up = (x + 1j * y - self.offset) * np.exp(1j * self.rotation), np.zeros(np.shape(x))
         with np.errstate(invalid="ignore"):
             for _ in range(3):  # the ground falls away below the plane
                 lat, lon, height = enu2geodetic(flat.real, flat.imag, up, *(self.origin or ()), 0)
@@ -142,7 +154,7 @@ def is_fix(degrees: np.ndarray) -> np.ndarray:
     return np.asarray(~np.isnan(degrees).any(axis=1) & degrees.any(axis=1))
 
 
-def _check_degrees(values: np.ndarray, where: Where) -> None:
+def check_degrees(values: np.ndarray, where: Where) -> None:
     if (beyond := abs(values) > (90, 360)).any():
         row, column = np.argwhere(beyond)[0]
         raise CovaryError(

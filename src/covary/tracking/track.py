@@ -14,7 +14,7 @@ from covary.tracking.logs import as_dates, as_seconds
 from covary.tracking.report import Report
 from covary.tracking.sensors import LatLon
 
-VERDICTS = ("used", "rejected", "repeated", "empty")  # in the order of the kernel's codes
+VERDICTS = ("used", "rejected", "repeated", "empty", "used")  # in the order of the kernel's codes
 
 
 class Readings(NamedTuple):
@@ -52,11 +52,13 @@ class Track:
     def at(self, t: Any) -> Gaussian:
         """The estimate at a time, or a batch of them at an array of times.
 
-        Times between or after the readings take another run through the log, so ask for all at once.
+        Times that the log lacks take another run through it, so ask for all of them at once.
         """
         times = as_seconds(t, lambda row: f"Time {row}")[0]
         if not (np.isfinite(times) & (times >= self.times[0])).all():
-            raise CovaryError(f"The track starts at t={self.times[0]:.15g}. Ask for no time before.")
+            raise CovaryError(
+                f"The track starts at t={self.times[0]:.15g}. Ask for no time before."
+            )
         track = self if np.isin(times, self.times).all() else self._again(times.ravel())
         return track.states.batch[np.searchsorted(track.times, times)]
 
@@ -85,7 +87,9 @@ class Track:
         return nw.from_dict(columns, backend=self._like or "polars").to_native()
 
     def __repr__(self) -> str:
-        title = f"{'Smoothed' if self.smoothed else 'Filtered'} track of {listing(self.states.names)}"
+        title = (
+            f"{'Smoothed' if self.smoothed else 'Filtered'} track of {listing(self.states.names)}"
+        )
         span = f"{len(self.times)} times over {self.times[-1] - self.times[0]:.6g} s"
         notes = self.notes[: len(self.notes) - len(self.report.notes)]
         return "\n".join([f"{title}: {span}", repr(self.report), *notes])

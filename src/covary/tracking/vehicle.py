@@ -11,7 +11,14 @@ from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels.track_loop import SCALE_SD
 from covary.kernels.track_memory import HEADING, INERTIAL, STATE, WHEELED
-from covary.kernels.track_motion import ACCEL_BIAS, FORWARD, GYRO_BIAS, POSITION, VELOCITY
+from covary.kernels.track_motion import (
+    ACCEL_BIAS,
+    FORWARD,
+    GYRO_BIAS,
+    GYRO_GAIN,
+    POSITION,
+    VELOCITY,
+)
 from covary.tracking.levels import Learned, Level, Levels, noises
 from covary.tracking.motion import Dynamics
 from covary.tracking.sensors import Input
@@ -22,17 +29,19 @@ ANGLE = NAMES.index("heading")
 HELD = {"x": POSITION, "y": POSITION + 1, "accel_bias": ACCEL_BIAS, "gyro_bias": GYRO_BIAS}
 INPUTS = ("accel", "yaw_rate")
 # What is believed of a state that the prior leaves out. The position is flat.
-PRIOR_SD = np.array([0, 0, math.inf, 20, 0.5, 0.01, SCALE_SD])
+PRIOR_SD = np.array([0, 0, math.inf, 20, 0.5, 0.02, SCALE_SD])
+GAIN_SD = 0.01  # of the gyro, which a tilted mounting changes too; it is held, but not shown
 ANY_HEADING = math.pi / math.sqrt(3)  # the sd of an angle that is uniform on the circle
 
 # Per √second, in the order of the kernel's causes.
 NOISES = {
-    "slip": Learned(0.03, within=4),
-    "yaw": Learned(3e-4, within=4),
-    "steering": Learned(0.15, within=2),
+    "slip": Learned(0.02, within=2.5),
+    "yaw": Learned(1e-4, within=8),
+    "steering": Learned(0.25, least=0.1, within=2),
     "throttle": Learned(1.0, within=2),
     "accel_drift": Learned(0.03),
-    "gyro_drift": Learned(5e-5, within=2),
+    "gyro_drift": Learned(2e-5, within=8),
+    "scale_drift": Learned(2.5e-4, within=3),
 }
 
 
@@ -53,9 +62,9 @@ class Imu(Input):
 class Vehicle(Dynamics):
     """A vehicle that moves along its heading, in metres, seconds and radians.
 
-    An ``Imu`` drives it, and its biases are learned. A sensor of ``speed`` is taken to count wheel
-    turns, so it reads ``wheel_scale`` times the true speed, and is negative in reverse. Heading is
-    anticlockwise from the x axis. Neither heading nor speed needs a starting value.
+    An ``Imu`` drives it, whose biases and gyro gain are learned. A sensor of ``speed`` is taken to
+    count wheel turns: it reads ``wheel_scale`` times the true speed, and is negative in reverse.
+    Heading is anticlockwise from the x axis. Neither heading nor speed needs a starting value.
 
     >>> Vehicle(noise={"slip": 0.1})
     Vehicle(x, y, heading, speed, accel_bias, gyro_bias, wheel_scale)
@@ -66,7 +75,7 @@ class Vehicle(Dynamics):
     def __init__(self, *, noise: Mapping[str, Level] | None = None) -> None:
         super().__init__(NAMES, ["heading"])
         self.noises = noises(noise, list(NOISES), list(NOISES.values()), "noise")
-        self.widest = np.array([np.inf, np.inf, 1, 1, *PRIOR_SD[[4, 5, SPEED]]])
+        self.widest = np.array([np.inf, np.inf, 1, 1, *PRIOR_SD[4:6], GAIN_SD, PRIOR_SD[SPEED]])
 
     def fitted_to(self, read: set[str], inputs: Sequence[str]) -> Self:
         if inputs and tuple(inputs) != INPUTS:
@@ -83,19 +92,21 @@ class Vehicle(Dynamics):
         if name == "heading":
             return {"kind": HEADING, "state": FORWARD, "partner": FORWARD + 1}
         if name == "wheel_scale":
-            raise CovaryError("No sensor reads 'wheel_scale'. Put what you know of it in the prior.")
+            raise CovaryError(
+                "No sensor reads 'wheel_scale'. Put what you know of it in the prior."
+            )
         return {"kind": STATE, "state": HELD.get(name, VELOCITY)}
 
     def start(self, prior: Belief, known: list[int]) -> Belief:
-        mean, factor, flat = self._completed(prior, known)
-        unknown = flat.any(axis=1)
+        mean, factor, flat, *_ = Dynamics(NAMES, ()).start(prior, known)
+        unknown = np.abs(np.asarray(flat)).sum(axis=1) > 0
         sd = np.where(unknown, PRIOR_SD, np.linalg.norm(factor, axis=1))
         mean = np.where(unknown, np.eye(len(NAMES))[SCALE], mean)
         own = np.diag(np.where(unknown & np.isfinite(sd), sd, 0))
-        factor = np.hstack([factor * ~unknown[:, None], own, np.zeros((len(NAMES), 4))])
+        factor = np.hstack([factor * ~unknown[:, None], own, np.zeros((len(NAMES), 5))])
 
         # The exact moments of (cos, sin): a part that follows the heading, and two that do not.
-        kept, spare = math.exp(-sd[ANGLE] ** 2 / 2), np.eye(factor.shape[1])[-4:]
+        kept, spare = math.exp(-(sd[ANGLE] ** 2) / 2), np.eye(factor.shape[1])[-5:]
         lost = -math.expm1(-2 * sd[ANGLE] ** 2) / 2
         rest = max(lost - (kept * sd[ANGLE]) ** 2, 0) if kept else lost
         bend = (1 - kept**2) / math.sqrt(2) * spare[0] + 1j * math.sqrt(rest) * spare[1]
@@ -105,6 +116,7 @@ class Vehicle(Dynamics):
         shown = np.column_stack([mean, factor])  # the mean, and then the factor
         held = np.zeros((len(self.widest), shown.shape[1]))
         held[list(HELD.values())] = shown[[NAMES.index(name) for name in HELD]]
+        held[GYRO_GAIN, 1:] = GAIN_SD * spare[4]
         held[FORWARD : FORWARD + 2] = forward.real, forward.imag
         if self.kind == WHEELED:
             held[VELOCITY] = shown[SPEED] * mean[SCALE]
@@ -114,10 +126,6 @@ class Vehicle(Dynamics):
             velocity[1:] += forward[0] * factor[SPEED] + product * (spare[2] + 1j * spare[3])
             held[VELOCITY:] = velocity.real, velocity.imag
         return Belief(held[:, 0], held[:, 1:], np.eye(len(held))[:, :2][:, unknown[:2]])
-
-    def _completed(self, prior: Belief, known: list[int]) -> tuple[np.ndarray, ...]:
-        whole = Dynamics(NAMES, ()).start(prior, known)
-        return whole.mean, whole.factor, np.asarray(whole.flat)
 
     def show(self, means: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         shown = np.zeros((len(means), len(self.names)))

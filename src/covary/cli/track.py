@@ -1,0 +1,93 @@
+"""``covary track``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from covary.cli.options import Json, Output, ReadingOptions
+from covary.errors import CovaryError
+
+
+def _option(metavar: str, text: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+def track(
+    *,
+    gps: Annotated[str | None, _option("FILE", "t, then lat, lon or x, y; perhaps sd.")] = None,
+    imu: Annotated[
+        str | None, _option("FILE", "t, accel (forward, m/s²), yaw_rate (anticlockwise, rad/s).")
+    ] = None,
+    lidar: Annotated[str | None, _option("FILE", "t, x, y in metres.")] = None,
+    speed: Annotated[str | None, _option("FILE", "t, speed in m/s; negative in reverse.")] = None,
+    smooth: Annotated[bool, typer.Option("--smooth", help="Use later readings too.")] = False,
+    output: Output = None,
+    mapped: Annotated[
+        list[str] | None,
+        _option(
+            "NAME=COLUMN", "Take a column of another name: yaw_rate=-gz, gps.t=ms/1000.", "--map"
+        ),
+    ] = None,
+    sd: Annotated[
+        list[str] | None,
+        _option("NAME=SD", "State the noise of gps, lidar, speed, accel or yaw_rate.", "--sd"),
+    ] = None,
+    origin: Annotated[str | None, _option("LAT,LON", "The place where x and y are zero.")] = None,
+    figure: Annotated[
+        Path | None, _option("FIGURE", "Also draw the track: .png, .svg or .pdf.", "--plot")
+    ] = None,
+    as_json: Json = False,
+    reading: ReadingOptions,
+) -> None:
+    """Fuse any of GPS, IMU, lidar and wheel-speed logs into one track.
+
+    Times are seconds or dates. The result has a row for each distinct time. Noise levels, biases
+    and the starting heading are learned; spikes and repeated fixes are left out.
+
+    \b
+    Examples:
+      covary track --gps gps.csv --imu imu.csv --lidar lidar.csv --smooth -o track.csv
+      covary track --gps gps.csv --imu imu.csv --map accel=acc_fwd,yaw_rate=-gyro_down --sd gps=2
+    """
+    given = {"gps": gps, "lidar": lidar, "imu": imu, "speed": speed}
+    if not (paths := {name: path for name, path in given.items() if path is not None}):
+        raise typer.BadParameter("Give at least one of --gps, --imu, --lidar and --speed.")
+    if as_json and output:
+        raise typer.BadParameter("--json prints the track, so it cannot go with -o.")
+
+    from covary.cli import inputs, printing
+    from covary.cli.plot import prepare
+    from covary.distributions.summary import text_table
+    from covary.files.writer import format_of, write_table
+    from covary.tracking.drive import track_drive
+    from covary.tracking.drive_files import read_drive, stated_levels
+
+    format_of(output)
+    inputs.protect(output, *paths.values())
+    if figure:
+        prepare(figure)
+    levels, place = stated_levels(sd or [], list(paths)), _place(origin)
+    result = track_drive(*read_drive(paths, mapped or [], reading), levels, place, smooth)
+    if as_json:
+        printing.show_json(result.table().iter_rows(named=True))
+    else:
+        write_table([result.table().fill_nan(None)], output)
+    if figure:
+        from covary import plot
+
+        plot.save(plot.track(result), figure)
+    for line in [*text_table(result.report.cells()).split("\n"), *result.notes]:
+        printing.note(line)
+
+
+def _place(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        lat, lon = map(float, text.split(","))
+    except ValueError:
+        raise CovaryError(
+            f"--origin {text}: write two numbers of degrees, as in 48.14,11.58."
+        ) from None
+    return lat, lon

@@ -1,0 +1,116 @@
+"""One pass of a tracker over a whole log."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from covary.distributions import frames
+from covary.distributions.gaussian import from_belief
+from covary.distributions.names import locate
+from covary.errors import CovaryError
+from covary.kernels.track_memory import SENSOR, TIME, VALUES, VERDICT
+from covary.tracking import logs, offline
+from covary.tracking.engine import Engine, Setup
+from covary.tracking.report import report_on
+from covary.tracking.sensors import LatLon, Sensor, is_fix
+from covary.tracking.track import Readings, Track
+
+
+class Run:
+    """A log that has been read and checked."""
+
+    def __init__(self, setup: Setup, log: Mapping[str, Any]) -> None:
+        if not isinstance(log, Mapping):
+            first = next(iter(setup.sensors))
+            raise CovaryError(f"A log maps each sensor's name to its table: {{{first!r}: table}}.")
+        locate(list(setup.sensors), [str(name) for name in log], "sensor")
+        read = {
+            name: logs.read_log(name, s, log[name])
+            for name, s in setup.sensors.items()
+            if name in log
+        }
+        if all(np.isnan(each.values).all() for each in read.values()):
+            raise CovaryError("The log holds no readings.")
+        logs.check_overlap(read)
+        for each in read.values():
+            if (early := each.times < setup.start).any():
+                raise CovaryError(
+                    f"{each.where(int(early.argmax()))} is before the tracker's start."
+                )
+        self.setup, self.like = setup._replace(sensors=anchored(setup.sensors, read)), None
+        self.logs = {
+            index: read[name]._replace(values=sensor.convert(read[name].values, read[name].where))
+            for index, (name, sensor) in enumerate(self.setup.sensors.items())
+            if name in read
+        }
+        if tables := [table for table in log.values() if frames.is_frame(table)]:
+            import narwhals as nw
+
+            self.like = nw.get_native_namespace(tables[0])
+
+    def levels(self) -> tuple[np.ndarray, np.ndarray]:
+        engine = Engine(self.setup)
+        events, refusal = self._events(engine, np.zeros(0))
+        offline.sweep(engine, self.setup.loops(len(events)), events, refusal)
+        return engine.memory.noises["variance"].copy(), engine.memory.doubt.copy()
+
+    def track(self, smoothing: bool, stops: Any = ()) -> Track:
+        engine, sensors = Engine(self.setup, smoothing), list(self.setup.sensors.items())
+        events, refusal = self._events(engine, stops)
+        belief = offline.estimate(engine, self.setup.loops(len(events)), events, smoothing, refusal)
+        if smoothing and offline.reject_false_starts(events):
+            del belief  # to make room
+            engine = Engine(self.setup, smoothing)
+            belief = offline.estimate(
+                engine, self.setup.loops(len(events)), events, smoothing, refusal
+            )
+        readings = {}
+        for index in self.logs:
+            (name, sensor), own = sensors[index], events[events[:, SENSOR] == index]
+            values = own[:, VALUES : VALUES + len(sensor.names)]
+            readings[name] = Readings(
+                sensor.names, own[:, TIME], values, own[:, VERDICT].astype("i1")
+            )
+        report = report_on(engine, {})
+        return Track(
+            np.unique(events[:, TIME]),
+            from_belief(belief, self.setup.motion.names),
+            smoothing,
+            readings,
+            report,
+            (*(note for log in self.logs.values() for note in log.notes), *report.notes),
+            any(log.dated for log in self.logs.values()),
+            next((s for _, s in sensors if isinstance(s, LatLon) and s.origin), None),
+            self.like,
+            lambda times: self.track(smoothing, times),
+        )
+
+    def _events(self, engine: Engine, stops: Any) -> tuple[np.ndarray, offline.Refusal]:
+        events, rows = logs.merge(self.logs, engine.ticks(stops))
+        return events, lambda i: impossible(self.logs[int(events[i, SENSOR])].where(rows[i]))
+
+
+def anchored(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> dict[str, Sensor]:
+    """The sensors, with one origin for those that have none: another's, or the first fix."""
+    globes = {name: sensor for name, sensor in sensors.items() if isinstance(sensor, LatLon)}
+    placed, origin = dict(sensors), next((s.origin for s in globes.values() if s.origin), None)
+    firsts = []
+    for name in (name for name in globes if name in read and origin is None):
+        if len(rows := np.flatnonzero(is_fix(read[name].values))):
+            row = rows[read[name].times[rows].argmin()]
+            firsts.append((read[name].times[row], tuple(read[name].values[row].tolist())))
+    origin = min(firsts, key=lambda first: first[0])[1] if firsts else origin
+    for name, sensor in globes.items():
+        if sensor.origin is None:
+            placed[name] = sensor = copy.copy(sensor)
+            sensor.origin = origin
+    return placed
+
+
+def impossible(place: str) -> CovaryError:
+    return CovaryError(
+        f"{place}: the reading is impossible, because it has no noise and contradicts what is "
+        "known exactly. Correct it, or give the sensor or the motion some noise."
+    )

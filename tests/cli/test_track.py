@@ -1,0 +1,189 @@
+import itertools
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pymap3d
+import pytest
+from numpy.testing import assert_allclose
+
+from covary.tracking import simulate_drive
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "drive"
+DRIVE = simulate_drive(60, rng=0, imu_rate=10, lidar_period=0.5, spikes=0.03, start_speed=5)
+TABLES = {name: pl.DataFrame(table) for name, table in DRIVE.log.items()}
+SUBSETS = [names for count in (1, 2, 3, 4) for names in itertools.combinations(TABLES, count)]
+
+
+@pytest.fixture
+def track(covary, tmp_path):
+    """Runs the command on tables, and gives its run and its output."""
+
+    def run(*options, **tables):
+        out = tmp_path / "out.csv"
+        for name, table in tables.items():
+            table.write_csv(tmp_path / f"{name}.csv")
+            options += (f"--{name}", tmp_path / f"{name}.csv")
+        result = covary("track", *options, "-o", out)
+        return result, None if result.status else pl.read_csv(out, infer_schema_length=None)
+
+    return run
+
+
+def rmse(table, truth):
+    gaps = [table[axis] - np.interp(table["t"], truth["t"], truth[axis]) for axis in "xy"]
+    return (gaps[0] ** 2 + gaps[1] ** 2).mean() ** 0.5
+
+
+def in_degrees(table):
+    lat, lon, _ = pymap3d.enu2geodetic(table["x"].to_numpy(), table["y"].to_numpy(), 0, -33, 151, 0)
+    return table.select("t", lat=lat, lon=lon)
+
+
+@pytest.mark.parametrize("smooth", [[], ["--smooth"]])
+@pytest.mark.parametrize("names", SUBSETS, ids="+".join)
+def test_any_of_the_files(track, names, smooth):
+    tables = {name: TABLES[name][2 * (name in ("gps", "lidar")) :] for name in names}
+    _, table = track(*smooth, **tables)
+    assert table.columns[:6] == ["t", "x", "y", "x_sd", "y_sd", "xy_corr"]
+    assert table["t"].to_list() == sorted({t for each in tables.values() for t in each["t"]})
+    assert np.isfinite(table[:, :6].to_numpy()).all()
+    if {"gps", "lidar"} & set(names):
+        assert rmse(table.filter(pl.col("t") > 6), DRIVE.truth) < 4
+
+
+def test_comma2k19_through_an_outage(covary, shared, tmp_path):
+    folder = shared / "fusion" / "comma2k19"
+    fixes = pl.read_csv(folder / "gps_ublox.csv").filter(~pl.col("t").is_between(25, 40, "left"))
+    fixes.write_csv(tmp_path / "gps.csv")
+    reference = pl.read_csv(folder / "reference.csv").filter(pl.col("t").is_between(25, 40, "left"))
+    for smooth in ([], ["--smooth"]):
+        covary(
+            *("track", "--gps", tmp_path / "gps.csv", "--imu", folder / "imu.csv", *smooth),
+            *("--speed", folder / "wheel_speed.csv", "--map", "accel=acc_fwd,yaw_rate=-gyro_down"),
+            *("-o", tmp_path / "out.csv"),
+        )
+        out = pl.read_csv(tmp_path / "out.csv")
+        x, y, _ = pymap3d.geodetic2enu(*out["lat", "lon"].to_numpy().T, 30, 37.721, -122.4723, 30)
+        assert (
+            rmse(reference.rename({"east": "x", "north": "y"}), {"t": out["t"], "x": x, "y": y})
+            < 1.6
+        )
+
+
+@pytest.mark.parametrize(("turn", "shift"), [(0, 0), (2, 5e5 + 4e6j)])
+def test_degrees_are_matched_to_the_frame_of_the_lidar(track, turn, shift):
+    def moved(table):
+        places = (np.asarray(table["x"]) + 1j * np.asarray(table["y"])) * np.exp(1j * turn) + shift
+        return pl.DataFrame({"t": table["t"], "x": places.real, "y": places.imag})
+
+    lidar = moved(TABLES["lidar"]).filter(pl.col("t") < 45)
+    run, table = track("--smooth", gps=in_degrees(TABLES["gps"]), lidar=lidar, imu=TABLES["imu"])
+    assert "lidar's frame" in run.err
+    assert rmse(table, moved(DRIVE.truth)) < 1
+    assert_allclose(table["t", "lat", "lon"], in_degrees(pl.DataFrame(DRIVE.truth)), atol=3e-5)
+
+
+def test_an_origin_makes_degrees_the_same_as_metres(track):
+    _, metres = track(gps=TABLES["gps"])
+    _, degrees = track("--origin", "-33,151", gps=in_degrees(TABLES["gps"]))
+    assert_allclose(degrees["x", "y"], metres["x", "y"], atol=1e-5)
+
+
+def test_other_names_signs_units_and_clocks(track):
+    _, clean = track(gps=TABLES["gps"], imu=TABLES["imu"], speed=TABLES["speed"])
+    t = pl.col("t")
+    _, mapped = track(
+        *("--map", "imu.t=ms/1000", "--map", "yaw_rate=-gyro z/57.29578,speed=0.25*v,gps.t=t-64"),
+        gps=TABLES["gps"].select(T=t + 64, X="x", Y="y"),
+        imu=TABLES["imu"].select(
+            "accel", ms=(t * 1000).round(), Gyro_Z=pl.col("yaw_rate") * -57.29578
+        ),
+        speed=TABLES["speed"].select(Time="t", v=pl.col("speed") * 4),
+    )
+    assert_allclose(mapped, clean, rtol=1e-6, atol=1e-8)
+
+
+def test_dates_come_back(track):
+    def dated(table):
+        return table.with_columns(
+            t=pl.datetime(2025, 3, 1) + pl.duration(milliseconds=(pl.col("t") * 1e3).round())
+        )
+
+    _, numbered = track(gps=TABLES["gps"], imu=TABLES["imu"])
+    _, table = track(gps=dated(TABLES["gps"]), imu=dated(TABLES["imu"]))
+    assert table["t"].str.to_datetime().to_list() == dated(numbered)["t"].to_list()
+    assert_allclose(table["x", "y"], numbered["x", "y"], atol=1e-3)
+
+
+def test_noise_from_an_option_or_a_column(track):
+    fixes = TABLES["gps"].with_columns(sd=7.0)
+    assert track(gps=fixes)[1]["x_sd"][0] == 7
+    assert track("--sd", "gps=4", gps=fixes)[1]["x_sd"][0] == 4
+    assert "0.25" in track("--sd", "accel=0.25", gps=fixes, imu=TABLES["imu"])[0].err
+
+
+def test_a_speed_in_other_units_is_pointed_out(track):
+    run, _ = track(
+        gps=TABLES["gps"],
+        imu=TABLES["imu"],
+        speed=TABLES["speed"].with_columns(pl.col("speed") * 3.6),
+    )
+    assert "km/h" in run.err
+
+
+def with_cell(table, column, row, value):
+    cells = (
+        pl.when(pl.int_range(pl.len()) == row)
+        .then(pl.lit(value))
+        .otherwise(pl.col(column).cast(str))
+    )
+    return table.with_columns(cells.alias(column))
+
+
+GPS, IMU = TABLES["gps"], TABLES["imu"]
+
+
+@pytest.mark.parametrize(
+    ("options", "tables", "words"),
+    [
+        ([], {"gps": with_cell(in_degrees(GPS), "lat", 3, "91")}, ["'gps'", "line 5", "latitude"]),
+        ([], {"gps": with_cell(GPS, "t", 3, None)}, ["'gps'", "line 5", "time is missing"]),
+        ([], {"gps": with_cell(GPS, "t", 3, "soon")}, ["'gps'", "line 5", "soon"]),
+        (
+            [],
+            {"gps": GPS, "imu": IMU.with_columns(pl.col("t") + 70)},
+            ["overlap", "'gps'", "'imu'"],
+        ),
+        ([], {"imu": IMU.with_columns(pl.col("t") * 1000)}, ["milliseconds"]),
+        ([], {"imu": IMU.rename({"accel": "ax"})}, ["--map accel=COLUMN", "ax"]),
+        ([], {"imu": IMU.with_columns(pl.col("yaw_rate") * 57.3)}, ["degrees"]),
+        ([], {"gps": in_degrees(GPS)[:30], "lidar": TABLES["lidar"][57:]}, ["--origin"]),
+        (["--map", "x=eats"], {"gps": GPS}, ["'eats'"]),
+        (["--map", "x"], {"gps": GPS}, ["NAME=VALUE"]),
+        (["--map", "x=x/0"], {"gps": GPS}, ["factor"]),
+        (["--sd", "gps=-1"], {"gps": GPS}, ["from 0 up"]),
+        (["--sd", "lidar=1"], {"gps": GPS}, ["'lidar'"]),
+        (["--origin", "north"], {"gps": GPS}, ["--origin"]),
+    ],
+)
+def test_refusals(track, tmp_path, options, tables, words):
+    run, _ = track(*options, **tables)
+    assert run.status == 1
+    assert [word for word in words if word not in run.err] == [], run.err
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_usage(covary, tmp_path):
+    GPS.write_csv(copied := tmp_path / "gps.csv")
+    assert covary("track").status == 2
+    assert "names the input" in covary("track", "--gps", copied, "-o", copied).err
+
+
+def test_the_example_as_json_and_as_a_figure(covary, tmp_path):
+    files = [
+        part for name in ("gps", "imu", "lidar") for part in (f"--{name}", EXAMPLE / f"{name}.csv")
+    ]
+    run = covary("track", *files, "--smooth", "--json", "--plot", tmp_path / "drive.png")
+    assert rmse(pl.read_csv(EXAMPLE / "truth.csv"), pl.DataFrame(run.json)) < 1.2
+    assert (tmp_path / "drive.png").read_bytes().startswith(b"\x89PNG")
