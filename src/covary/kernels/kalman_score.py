@@ -34,13 +34,13 @@ def score(
     ``transition`` is a padded stack, not transposed. ``observation`` is likewise the stack of maps
     from the state to all the columns of a plan: the readings, and then the state itself.
     """
-    members, count = innovations.shape[2], innovations.shape[3]
+    members, count = innovations.shape[1], innovations.shape[3]
     joint = scratch[0]  # a row of slopes for each member, and then the curvature
     ahead = joint.shape[1] - transition.shape[2]
     for group in range(len(plans)):
         clear(joint)
         for t in range(plans.shape[1] - 1, -1, -1):
-            plan, white = plans[group, t], innovations[group, t]
+            plan, white = plans[group, t], innovations[group, :, t]
             for j in range(count - 1, -1, -1):
                 _undo_reading(joint, j, plan[j : j + 1], plan[count, j], white, scratch[1])
             _add(noise, t, joint, 0, members)

@@ -1,8 +1,8 @@
 """The Kalman steps in a loop over time, for a linear model.
 
 Series that have the same gaps and the same prior spread form a group: one set of sources serves all
-of its members, which differ in their means alone. Arrays run over groups, steps and members, in
-that order.
+of its members, which differ in their means alone. Arrays run over groups, then members if they
+differ, then steps.
 """
 
 import math
@@ -75,6 +75,7 @@ def forward(
     readings: np.ndarray,
     controls: np.ndarray,
     first: int,
+    first_kept: int,
     rounding: float,
 ) -> tuple[int, int, int]:
     """Filter ``readings`` from step ``first`` on. A row of ``controls`` leads into its step.
@@ -88,13 +89,13 @@ def forward(
     for group in range(len(readings)):
         mean, sources, work = carry.mean[group], carry.sources[group], carry.work[group]
         flat, lost, calm, log_scale, log_scales = carry.flat[group], 0, 0, 0.0, 0.0
-        for t in range(readings.shape[1]):
+        for t in range(readings.shape[2]):
             step = first + t
             if t < 2 or not same_spread or len(model.control) > 1:
                 _load(now, model, step, t < 2)
             if step:
-                _move(mean, controls[group, t], now.transition, now.control, moved)
-            same_gaps = _find_residuals(residual, readings[group, t], mean, now.observation, sd)
+                _move(mean, controls[group, :, t], now.transition, now.control, moved)
+            same_gaps = _find_residuals(residual, readings[group, :, t], mean, now.observation, sd)
             calm = calm if same_gaps else 0
             planning = calm < PATIENCE
             if planning:
@@ -127,15 +128,16 @@ def forward(
             kalman.correct(mean, residual, work, count)
             log_scales += log_scale
 
-            if history.mean.shape[1]:
-                copy(history.mean[group, t], mean)
-            if history.record.shape[1]:
-                kalman.remember(sources, history.record[group, t])
-                history.flat[group, t, 0], history.flat[group, t, 1] = flat, lost
-            if history.innovations.shape[1]:
-                _standardize(residual, sd, history.innovations[group, t])
-            if history.plans.shape[1]:
-                _keep_plan(history.plans[group, t], work, sd)
+            row = step - first_kept
+            if 0 <= row < history.mean.shape[2]:
+                copy(history.mean[group, :, row], mean)
+            if 0 <= row < history.record.shape[1]:
+                kalman.remember(sources, history.record[group, row])
+                history.flat[group, row, 0], history.flat[group, row, 1] = flat, lost
+            if 0 <= row < history.innovations.shape[2]:
+                _standardize(residual, sd, history.innovations[group, :, row])
+            if 0 <= row < history.plans.shape[1]:
+                _keep_plan(history.plans[group, row], work, sd)
         carry.flat[group] = flat
         carry.log_scale[group] += log_scales
     return -1, -1, -1
@@ -148,16 +150,18 @@ def backward(
     flat: np.ndarray,
     scratch: np.ndarray,
     out: np.ndarray,
+    begin: int,
+    end: int,
 ) -> None:
-    """Smooth the means and flat counts of ``history`` in place, and put the sources in ``out``."""
+    """Smooth these steps: means and flat counts in place, and the sources into ``out``."""
     for group in range(len(out)):
-        for t in range(out.shape[1] - 1, -1, -1):
+        for t in range(end - 1, begin - 1, -1):
             history.flat[group, t, 0] = flat[group]
             flat[group] = kalman.smooth(
                 centre[group],
                 spread[group],
                 flat[group],
-                history.mean[group, t],
+                history.mean[group, :, t],
                 history.record[group, t],
                 history.flat[group, t, 1],
                 scratch,

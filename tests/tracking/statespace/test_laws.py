@@ -158,6 +158,18 @@ def test_a_batch_equals_a_loop(same_gaps, flat):
             assert_allclose(batch.innovations[index], alone.innovations)
 
 
+@pytest.mark.parametrize("series", [2 * 67, 131])
+def test_series_that_share_their_gaps_keep_their_own_priors(series):
+    prior, parts, _, controls = random_problem(2, 2, 1, steps=3)
+    rng = np.random.default_rng(0)
+    means, ys = rng.normal(size=(series, 2)), rng.normal(size=(series, 3, 1))
+    batch = cv.StateSpace(prior + means, **parts).smooth(ys, controls)
+    for i in (0, 66, 67, series - 1):
+        alone = cv.StateSpace(prior + means[i], **parts).smooth(ys[i], controls)
+        assert_same(batch.states.batch[i], alone.states, 1e-12)
+        assert_allclose(batch.loglik[i], alone.loglik)
+
+
 def test_a_batch_of_priors_equals_a_loop():
     _, parts, ys, controls = random_problem(3, 2, 2)
     priors = cv.Gaussian.flat(2).observe([[1, 2], [np.nan, 3], [np.nan, np.nan]], sd=[1, 2])

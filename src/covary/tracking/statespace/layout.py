@@ -16,13 +16,14 @@ from covary.tracking.statespace.system import Data, System
 BLOCK = 2**18  # numbers read at a time, which bounds the memory and the wait for Ctrl-C
 MOST_NUMBERS = 2**31  # in the results: 16 GB
 
+MEMBERS = range(128, 15, -1)
 _NO_AUDIT = make_audit(1, 1)
 
 Keep = Literal["nothing", "means", "filtered", "smoothed", "plans"]
 
 
 class Layout(NamedTuple):
-    """A batch of series as one group that shares its sources, or else as a group each."""
+    """A batch of series as groups, each of which shares its sources among its members."""
 
     batch: tuple[int, ...]
     groups: int
@@ -34,17 +35,18 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, system: System, data: Data, keep: Keep) -> "Layout":
         series = math.prod(data.batch)
-        together = series > 1 and not system.exact and _can_share(system.prior, data.ys)
-        groups, members = (1, series) if together else (series, 1)
-        return cls(data.batch, groups, members, len(system.states), len(system.readings), keep)
+        shared = series > 1 and not system.exact and _can_share(system.prior, data.ys)
+        # Groups of about a hundred, if the series divide so, fit the cache and occupy the threads.
+        members = next((k for k in MEMBERS if series % k == 0), series) if shared else 1
+        sizes = len(system.states), len(system.readings)
+        return cls(data.batch, series // members, members, *sizes, keep)
 
     @property
     def width(self) -> int:
         return padded(self.size) * (2 if self.keep == "smoothed" else 1)
 
     def block_shape(self, steps: int) -> tuple[int, int]:
-        """How many groups and steps to take at a time. Several groups come only with all their
-        steps, so that a block of the history is contiguous."""
+        """How many groups, and how many steps, to take at a time."""
         columns = self.size + self.readings
         step, carried = self.members * columns + columns**2 // 8, 4 * (columns + 16) ** 2
         return max(BLOCK // (steps * step + carried), 1), max(BLOCK // step, 64)
@@ -53,15 +55,19 @@ class Layout(NamedTuple):
         """Room for what is kept of these steps, and the array in which their sources will end."""
         _, groups, members, size, count, keep = self
         tracked, smoothed = keep in ("filtered", "smoothed"), keep == "smoothed"
-        wanted = [
-            (tracked or keep == "means", members, self.width if smoothed else size),
-            (tracked, 3 * size if smoothed else size, size),
-            (tracked, 2),
-            (tracked or keep == "plans", members, count),
-            (keep == "plans", count + 1, padded(count) + padded(size)),
-            (smoothed, size, size),
+        shapes = [
+            (
+                groups,
+                members,
+                steps * (tracked or keep == "means"),
+                self.width if smoothed else size,
+            ),
+            (groups, steps * tracked, 3 * size if smoothed else size, size),
+            (groups, steps * tracked, 2),
+            (groups, members, steps * (tracked or keep == "plans"), count),
+            (groups, steps * (keep == "plans"), count + 1, padded(count) + padded(size)),
+            (groups, steps * smoothed, size, size),
         ]
-        shapes = [(groups, used * steps, *rest) for used, *rest in wanted]
         check_room(sum(map(math.prod, shapes)), groups * members, steps)
         *kept, out = (np.empty(shape, float if len(shape) == 4 else int) for shape in shapes)
         return History(*kept), out if smoothed else kept[1]
@@ -104,25 +110,24 @@ class Layout(NamedTuple):
     def pick(self, array: np.ndarray, own: int, groups: range) -> np.ndarray:
         """The series of these groups, from an array that has ``own`` axes after its batch."""
         count, tail = len(groups) * self.members, array.shape[array.ndim - own :]
+        first = groups.start * self.members
         if array.ndim == own:
             return array[None] if count == 1 else np.broadcast_to(array, (count, *tail))
         whole = np.broadcast_to(array, (*self.batch, *tail))
         if whole.ndim == own + 1:
-            return whole[groups.start : groups.start + count]
-        return whole[np.unravel_index(groups.start + np.arange(count), self.batch)]
+            return whole[first : first + count]
+        return whole[np.unravel_index(first + np.arange(count), self.batch)]
 
     def block(self, series: np.ndarray, groups: range, begin: int, end: int) -> np.ndarray:
         """These steps of these groups, with NaN for the steps that the series do not have."""
         part = self.pick(series[..., max(begin, 0) : end, :], 2, groups)
-        part = part.reshape(len(groups), self.members, *part.shape[1:]).swapaxes(1, 2)
-        block = np.empty((len(groups), end - begin, *part.shape[2:]))
+        block = np.empty((len(part), end - begin, part.shape[2]))
         missing = end - begin - part.shape[1]
         block[:, :missing], block[:, missing:] = np.nan, part
-        return block
+        return block.reshape(len(groups), self.members, *block.shape[1:])
 
     def by_series(self, array: np.ndarray) -> np.ndarray:
-        """From groups, steps and members to the batch and then steps."""
-        return array.swapaxes(1, 2).reshape(*self.batch, array.shape[1], array.shape[3])
+        return array.reshape(*self.batch, *array.shape[2:])
 
 
 def blanks(count: int, rows: int, columns: int) -> np.ndarray:

@@ -58,9 +58,10 @@ class Sweep:
     def belief(self) -> Belief:
         """The belief at each step that was kept. The sources are not copied, so ask only once."""
         layout, size = self.layout, self.layout.size
-        shape = (*(layout.batch if layout.members == 1 else ()), self._sources.shape[1])
-        sources = self._sources.reshape(*shape, size, size)
-        counts, flat = self._history.flat[..., 0].reshape(shape), None
+        batch, groups = (layout.batch, layout.groups) if layout.members == 1 else ((), 1)
+        shape = (*batch, self._sources.shape[1])
+        sources = self._sources[:groups].reshape(*shape, size, size)
+        counts, flat = self._history.flat[:groups, :, 0].reshape(shape), None
         if most := counts.max(initial=0):
             where = np.nonzero(np.arange(most) < counts[..., None])
             flat = np.zeros((*shape, most, size))
@@ -120,12 +121,11 @@ class Sweep:
         layout, ys = self.layout, self.data.ys
         readings = self._sorted(layout.block(ys, groups, begin, end), self._order)
         if (infinite := np.isinf(readings)).any():
-            group, step, member, j = arrays.first_true(infinite)
-            which = self._name(groups[group] + member, begin + step, j)
+            group, member, step, j = arrays.first_true(infinite)
+            which = self._name(groups[group] * layout.members + member, begin + step, j)
             raise CovaryError(f"{which} is infinite. Use NaN for what was not read.")
 
-        kept = slice(max(begin - self.kept.start, 0), max(end - self.kept.start, 0))
-        history = History(*(part[groups.start : groups.stop, kept] for part in self._history))
+        history = History(*(part[groups.start : groups.stop] for part in self._history))
         controls = layout.block(self.data.controls, groups, begin - 1, end - 1)
         eps = max(arrays.epsilon(ys), self.system.prior.eps) if self.system.exact else 0.0
         group, step, j = self._loop("forward")(
@@ -136,10 +136,11 @@ class Sweep:
             readings,
             controls,
             begin,
+            self.kept.start,
             tolerances.rounding(eps),
         )
         if group >= 0:
-            value = readings[group, step, 0, j]
+            value = readings[group, 0, step, j]
             implied = value - scratch.residual[0, j]
             implied = implied if abs(implied) > tolerances.cancellation(eps) * abs(value) else 0
             raise CovaryError(
@@ -152,10 +153,12 @@ class Sweep:
         size = self.layout.size
         centre, spread = (blanks(len(flat), rows, size) for rows in (self.layout.members, 2 * size))
         spread[:, :size, :size] = np.eye(size)
-        for begin in reversed(range(0, self.kept.stop, self._block)):
-            where = groups, slice(begin, begin + self._block)
-            history, out = History(*(part[where] for part in self._history)), self._sources[where]
-            self._loop("backward")(history, centre, spread, flat, blank(2 * size, size), out)
+        history, scratch = History(*(part[groups] for part in self._history)), blank(2 * size, size)
+        for end in range(self.kept.stop, 0, -self._block):
+            steps = max(end - self._block, 0), end
+            self._loop("backward")(
+                history, centre, spread, flat, scratch, self._sources[groups], *steps
+            )
 
     def _name(self, series: int, step: int, position: int) -> str:
         index = ", ".join(map(str, np.unravel_index(series, self.data.batch)))
