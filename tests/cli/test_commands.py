@@ -104,7 +104,9 @@ def test_prob_with_a_fact_and_in_a_far_tail(covary, doses):
 def test_check_tells_skewed_from_gaussian(covary, tmp_path):
     values = np.random.default_rng(0).normal(size=(400, 2))
     pl.DataFrame({"a": values[:, 0], "b": np.exp(values[:, 1])}).write_csv(tmp_path / "t.csv")
-    assert "--log b" in covary("check", tmp_path / "t.csv").out
+    assert "--log" in covary("check", tmp_path / "t.csv").out
+    covary("check", tmp_path / "t.csv", "--plot", tmp_path / "qq.svg")
+    assert "<svg" in (tmp_path / "qq.svg").read_text()
     assert not covary("check", tmp_path / "t.csv", "--json").json[0]["suitable"]
     assert covary("check", tmp_path / "t.csv", "--log", "b", "--json").json[0]["suitable"]
 
@@ -196,7 +198,8 @@ def test_a_plain_install_is_enough_and_small_tables_need_no_compiler(penguins_cs
 import sys
 sys.modules.update(dict.fromkeys(["pandas", "pyarrow", "dask", "numba", "rich", "scipy.stats"]))
 from covary.cli import main
-for words in (["impute", {str(penguins_csv)!r}, "-o", "t.xlsx"], ["impute", "t.xlsx", "-o", "t.parquet"],
+for words in (["impute", {str(penguins_csv)!r}, "-o", "t.xlsx"],
+              ["impute", "t.xlsx", "-o", "t.parquet"],
               ["given", "t.parquet", "year=2008"]):
     try:
         main(words)

@@ -168,7 +168,7 @@ class TestManyBatches:
         assert found.names == ("x", "late")
         np.testing.assert_array_equal(found.matrix()[88:92, 1], [np.nan, np.nan, 90, 91])
         early = "".join(f"{i},{'pending' if i < 40 else i}\n" for i in range(100))
-        with pytest.raises(CovaryError, match="line 2: column 'y' holds numbers.*39 more"):
+        with pytest.raises(CovaryError, match=r"line 2: column 'y' holds numbers.*39 more"):
             save("x,y\n" + early).numbers()
 
     def test_any_text_survives(self, save):
@@ -238,9 +238,9 @@ def test_a_workbook(tmp_path):
     np.testing.assert_array_equal(
         open_table(path).numbers().matrix(), [[1.2345678901234e-12], [np.nan]]
     )
-    with pytest.raises(CovaryError, match="book.xlsx, row 3: column 'y'.*'about 2'"):
+    with pytest.raises(CovaryError, match=r"book.xlsx, row 3: column 'y'.*'about 2'"):
         open_table(path, Reading(sheet="other")).numbers()
-    with pytest.raises(CovaryError, match="no sheet 'z'.*'Data'"):
+    with pytest.raises(CovaryError, match=r"no sheet 'z'.*'Data'"):
         open_table(path, Reading(sheet="z"))
 
 
@@ -282,9 +282,9 @@ def test_spellings_of_a_date(save, moment):
 
 def test_day_or_month_first(save):
     text = "t,x\n01/02/2024,1\n02/02/2024,2\n"
-    with pytest.raises(CovaryError, match="line 2.*'01/02/2024'.*--date-format"):
+    with pytest.raises(CovaryError, match=r"line 2.*'01/02/2024'.*--date-format"):
         save(text).times("t")
     assert np.diff(save(text, date_format="%d/%m/%Y").times("t").seconds) == 86400
     assert np.diff(save(text, date_format="%m/%d/%Y").times("t").seconds) == 31 * 86400
-    with pytest.raises(CovaryError, match="line 3.*'2024-02-30'"):
+    with pytest.raises(CovaryError, match=r"line 3.*'2024-02-30'"):
         save("t,x\n2024-02-28,1\n2024-02-30,2\n").times("t")

@@ -61,7 +61,7 @@ def test_a_sample_is_that_of_the_table_in_memory(frame, lazy):
 def test_refusals(frame):
     with pytest.raises(cv.CovaryError, match="weights must name a column"):
         cv.fit(frame.lazy(), weights=np.ones(3000))
-    with pytest.raises(cv.CovaryError, match="row 3000: column 'c' holds numbers.*'inf'"):
+    with pytest.raises(cv.CovaryError, match=r"row 3000: column 'c' holds numbers.*'inf'"):
         cv.fit(frame.lazy().with_columns(pl.col("c").fill_null(np.inf)))
     with pytest.raises(cv.CovaryError, match="no rows"):
         cv.fit(frame.lazy().head(0))

@@ -7,6 +7,7 @@ from typer import Option
 
 from covary.cli.inputs import open_study, protect
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Saved, Table
+from covary.cli.plot import prepare
 from covary.cli.printing import count, say, show, show_json
 
 
@@ -14,8 +15,9 @@ def check(
     table: Table,
     fitting: Fitting,
     reading: ReadingOptions,
-    output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FIGURE", help="Save the Q-Q figure.")
+    figure: Annotated[
+        Path | None,
+        Option("--plot", "-o", metavar="FIGURE", help="Draw the Q-Q figure: .png, .svg or .pdf."),
     ] = None,
     saved: Saved = None,
     by: By = None,
@@ -29,16 +31,23 @@ def check(
     \b
     Examples:
       covary check examples/penguins.csv
-      covary check examples/penguins.csv --by species -o qq.png
+      covary check examples/penguins.csv --by species --plot qq.png
     """
     from covary.tables.groups import naming
 
-    protect(output, table, saved)
+    protect(figure, table, saved)
+    if figure is not None:
+        prepare(figure)
     reports = []
     with open_study(table, fitting, reading, by, saved, needs_rows=True) as study:
         for group in study.labelled:
             with naming(study.by, group.label):
                 reports.append((group, group.model.check(group.rows)))
+    if figure is not None:
+        from covary import plot
+
+        checks = {study.title(group): report for group, report in reports}
+        plot.save(plot.qq(checks if study.by else reports[0][1]), figure)
     if as_json:
         whole = ("p_value", "suitable", "advice")
         show_json(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
 
@@ -85,8 +85,14 @@ class ReadingOptions(Reading):
         "utf-8"
     )
     sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
+
+
+@dataclass(frozen=True)
+class TimedReadingOptions(ReadingOptions):
+    """For a command that reads times as well."""
+
     date_format: Annotated[
-        str | None, _option("FORMAT", "How a column of times is written: '%d/%m/%Y %H:%M'.")
+        str | None, _option("FORMAT", "How dates are written, such as %d/%m/%Y.")
     ] = None
 
 
@@ -96,7 +102,7 @@ def spread(command: Callable[..., None]) -> Callable[..., None]:
     groups: dict[str, Any] = {
         p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
     }
-    fields = {name: inspect.signature(group).parameters for name, group in groups.items()}
+    fields = {name: _options_of(group) for name, group in groups.items()}
 
     @wraps(command)
     def gather(**values: Any) -> None:
@@ -111,3 +117,9 @@ def spread(command: Callable[..., None]) -> Callable[..., None]:
     gather.__signature__ = signature  # type: ignore[attr-defined]
     gather.__annotations__ = {p.name: p.annotation for p in flat}
     return gather
+
+
+def _options_of(group: type) -> dict[str, inspect.Parameter]:
+    """The fields that have help, and so are options."""
+    fields = inspect.signature(group).parameters
+    return {name: p for name, p in fields.items() if get_origin(p.annotation) is Annotated}

@@ -17,9 +17,7 @@ def prob(
     source: Source,
     conditions: Annotated[
         list[str],
-        Argument(
-            metavar="CONDITION", help="Such as 'a>1' or '0<a<=1', in quotes; or NAME=VALUE."
-        ),
+        Argument(metavar="CONDITION", help="Such as 'a>1' or '0<a<=1', in quotes; or NAME=VALUE."),
     ],
     fitting: Fitting,
     reading: ReadingOptions,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from covary.cli.options import Json, Output, ReadingOptions
+from covary.cli.options import Json, Output, TimedReadingOptions
 from covary.errors import CovaryError
 
 
@@ -38,7 +38,7 @@ def track(
         Path | None, _option("FIGURE", "Also draw the track: .png, .svg or .pdf.", "--plot")
     ] = None,
     as_json: Json = False,
-    reading: ReadingOptions,
+    reading: TimedReadingOptions,
 ) -> None:
     """Fuse any of GPS, IMU, lidar and wheel-speed logs into one track.
 

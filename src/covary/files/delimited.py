@@ -22,7 +22,7 @@ from covary.files.layout import HEAD_ROWS, Row, find_layout, usual_width
 from covary.files.options import Reading
 from covary.files.origin import Origin
 
-BLOCK = 1 << 23  # characters
+BLOCK = 1 << 22  # characters; larger blocks are slower, as their memory is not reused
 LONGEST_LINE = 1 << 24
 _SEPARATORS = "\t;|,"  # the comma is last, because it is also found in numbers and in text
 
@@ -52,7 +52,7 @@ class Delimited:
             for _ in range(self._start - 1):
                 text.readline()
             line = self._start
-            while block := self._block(text, BLOCK * min(1 + len(self.header) // 250, 8)):
+            while block := self._block(text, BLOCK * min(1 + len(self.header) // 100, 8)):
                 cells, lines, line = self._regular(block, line) or self._irregular(block, line)
                 yield Batch(cells, lines, raw.tell() / size)
 
@@ -81,7 +81,7 @@ class Delimited:
     def _block(self, text: TextIO, size: int, lines: int = 0) -> str:
         """At least ``size`` characters and then ``lines`` lines, ending where a row ends."""
         parts = [text.read(size)]
-        quotes, extra = _count(parts[0].encode(), '"'), 0
+        quotes, extra = _count(parts[0].encode(), '"') if '"' in parts[0] else 0, 0
         while part := text.readline(LONGEST_LINE):
             if len(part) == LONGEST_LINE:
                 raise CovaryError(

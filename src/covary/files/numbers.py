@@ -17,7 +17,8 @@ class Numbers:
     def __init__(self) -> None:
         self.names: tuple[str, ...] = ()
         self.count = 0
-        self._blocks: list[tuple[int, dict[str, int]]] = []  # rows, and where each column starts
+        self.heights: list[int] = []  # the rows in each block
+        self._starts: list[dict[str, int]] = []  # where each block has each column
         self._end = 0
         self._store = tempfile.SpooledTemporaryFile(IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._store.close)
@@ -36,30 +37,29 @@ class Numbers:
                 f"Cannot keep the table's numbers in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with room for 8 bytes a number."
             ) from None
-        self._blocks.append((rows, starts))
+        self.heights.append(rows)
+        self._starts.append(starts)
         self.count += rows
 
-    def block(self, index: int, names: Sequence[str] | None = None) -> np.ndarray:
-        """One batch of the table as a matrix of these columns, or of all."""
+    def read(self, indices: Sequence[int], names: Sequence[str] | None = None) -> np.ndarray:
+        """These blocks as one matrix of these columns, or of all."""
         names = self.names if names is None else names
-        rows, starts = self._blocks[index]
-        block = np.empty((len(names), rows))
-        for name, column in zip(names, block, strict=True):
-            if name in starts:
-                self._store.seek(starts[name])
-                self._store.readinto(column.data)
-            else:
-                column[:] = np.nan
-        return block.T
-
-    @property
-    def heights(self) -> list[int]:
-        """The rows in each block."""
-        return [rows for rows, _ in self._blocks]
+        blocks = [(self.heights[index], self._starts[index]) for index in indices]
+        matrix, top = np.empty((len(names), sum(rows for rows, _ in blocks))), 0
+        for rows, starts in blocks:
+            for name, column in zip(names, matrix[:, top : top + rows], strict=True):
+                if name in starts:
+                    self._store.seek(starts[name])
+                    self._store.readinto(column.data)
+                else:
+                    column[:] = np.nan
+            top += rows
+        return matrix.T
 
     def blocks(self, names: Sequence[str] | None = None) -> Iterator[np.ndarray]:
-        return (self.block(index, names) for index in range(len(self._blocks)))
+        """A matrix for each batch of the table."""
+        return (self.read([index], names) for index in range(len(self.heights)))
 
     def matrix(self) -> np.ndarray:
         """All the rows at once."""
-        return np.concatenate(list(self.blocks()))
+        return self.read(range(len(self.heights)))

@@ -111,7 +111,7 @@ def _ends_in_total(numbers: Numbers, batch: Batch) -> bool:
     labels = [key for key, cell in text.items() if _TOTAL.fullmatch(cell.strip())]
     if len(text) == len(labels) == 1 and (batch.cells[labels[0]] == text[labels[0]]).sum() == 1:
         return True
-    final = numbers.block(-1)
+    final = numbers.read([-1])
     row, present = final[-1], np.count_nonzero(~np.isnan(final[-1]))
     largest = np.abs(row) > np.fmax.reduce(np.abs(final[:-1]), initial=0)
     needed = 1 if labels else max(present // 2 + 1, 3 if numbers.count < 10 else 1)

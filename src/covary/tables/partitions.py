@@ -167,7 +167,8 @@ def _block(names: Sequence[Hashable], rows: Any, weights: Any) -> Block:
 
 
 def _read_part(part: Part, names: tuple[str, ...], weights: str | None) -> Block:
-    return join_blocks(list(read_stream(part.open(), names, weights).read()))
+    rows = read_stream(part.open(), names, weights).numbers.matrix()
+    return Block(rows[:, : len(names)], None if weights is None else rows[:, -1])
 
 
 def _height(block: Block) -> int:

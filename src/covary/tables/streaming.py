@@ -18,7 +18,7 @@ from covary.files.table import Table, open_table
 from covary.tables.columns import is_counter
 from covary.tables.source import Block, InMemory, Source, Total
 
-_LEAST_BLOCK = 1 << 18  # numbers; fewer would not outweigh the Python around them
+_LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
 
 
 def open_source(table: Any, columns: Any = None, weights: Any = None) -> Source:
@@ -64,8 +64,7 @@ class Stream:
 
     @property
     def count(self) -> int:
-        heights = self.numbers.heights
-        return sum(heights[index] for index in self.blocks)
+        return sum(self.numbers.heights[index] for index in self.blocks)
 
     @property
     def size(self) -> int:
@@ -84,14 +83,14 @@ class Stream:
 
     def read(self) -> Iterator[Block]:
         """The rows in order, with short blocks joined."""
-        width, waiting = len(self.names), list[Block]()
         names = self.names if self.weights is None else (*self.names, self.weights)
+        width, waiting, size = len(self.names), list[int](), 0
         for done, index in enumerate(self.blocks, 1):
-            rows = self.numbers.block(index, names)
-            waiting.append(Block(rows[:, :width], None if self.weights is None else rows[:, width]))
-            if done == len(self.blocks) or sum(b.values.size for b in waiting) >= _LEAST_BLOCK:
-                yield join_blocks(waiting)
-                waiting = []
+            waiting.append(index)
+            size += self.numbers.heights[index] * width
+            if size >= _LEAST_BLOCK or done == len(self.blocks):
+                rows, waiting, size = self.numbers.read(waiting, names), [], 0
+                yield Block(rows[:, :width], None if self.weights is None else rows[:, width])
                 report("Passing over the rows", done / len(self.blocks))
 
 
@@ -137,8 +136,6 @@ def sample_rows(total: int, count: int) -> np.ndarray:
 
 
 def join_blocks(blocks: Sequence[Block]) -> Block:
-    if len(blocks) == 1:
-        return blocks[0]
     values, weights = zip(*blocks, strict=True)
     return Block(np.concatenate(values), None if weights[0] is None else np.concatenate(weights))
 
@@ -156,20 +153,21 @@ def _counters(table: Table) -> list[str]:
 def _explain_skipped(table: Table, skipped: list[str], counters: list[str]) -> list[str]:
     """Notes on the columns that are left out. One with a name and no cell is refused."""
     written = dict(zip(table.columns, table.contents.header, strict=True))
-    labels, text = [], []
+    labels, text, others = [], [], []
     for name in skipped:
+        kind = table.first.cells[name].dtype
         if name in counters or table.notations[name].label:
             labels.append(name)
-        elif table.tallies[name].odd or (
-            table.typed and table.first.cells[name].dtype == pl.String
-        ):
+        elif kind.is_temporal() or kind.is_nested() or kind == pl.Boolean:
+            others.append(name)
+        elif table.tallies[name].odd or (table.typed and kind == pl.String):
             text.append(name)
         elif written[name].strip():
             raise CovaryError(
                 f"{table.name}: column {name!r} is empty, so nothing can be learned about it. "
                 f"Leave it out with --ignore {name!r}, or with columns= in Python."
             )
-    kinds = {"as text": text, "as a row counter or identifier": labels}
+    kinds = {"as text": text, "as a row counter or identifier": labels, "as not numbers": others}
     return [f"Skipped {kind}: {listing(names)}." for kind, names in kinds.items() if names]
 
 
