@@ -40,37 +40,42 @@ def mean_region():
     return cv.plot.mean_region(cv.fit(rows, MEASURES[:2]), rows)
 
 
-def process(ax=None):
+def process():
     x = np.array([-4, -3.3, -2.9, -1.6, -1, 1.9, 2.4, 3.6])
     gp = cv.GaussianProcess(lambda a, b: np.exp(-((a - b.T) ** 2) / 2), noise_sd=0.1)
-    return cv.plot.process(gp.given(x, np.sin(x) + x / 6), draws=3, ax=ax)
+    return cv.plot.process(gp.given(x, np.sin(x) + x / 6), draws=3)
 
 
 def track(ax=None):
-    drive = simulate_drive(100, rng=11, imu_rate=5, outages=[(45, 65)], spikes=0.06)
-    tracker = cv.Tracker(Vehicle(), gps=Sensor("x", "y", sd=2), imu=Imu())
+    drive = simulate_drive(100, rng=1, imu_rate=5, start_speed=9, outages=[(52, 68)], spikes=0.06)
+    tracker = cv.Tracker(Vehicle(), gps=Sensor("x", "y", sd=2), imu=Imu(), compiled=False)
     log = {name: drive.log[name] for name in ("gps", "imu")}
-    return cv.plot.track(tracker.smooth(log), ax=ax)
+    return cv.plot.track(tracker.filter(log), ax=ax)
 
 
 def hero():
-    """Three questions that are one operation."""
-    figure = pyplot.figure(figsize=(12.4, 4.2), layout="constrained")
-    left, middle, right = figure.subplots(1, 3, width_ratios=[1.1, 1, 1.15])
-    prior = cv.Gaussian({"x": -1, "y": 0}, sd=[3, 2], corr=0.7)
-    gps = cv.Gaussian({"x": 1.6, "y": -0.6}, sd=[1.8, 2.4], corr=-0.7)
-    cv.plot.cut(BODY, height=164, ax=left)
+    """Three questions that are one operation, without their axes."""
+    figure = pyplot.figure(figsize=(12.4, 4.1))
+    places = (-0.035, -0.17, 0.4, 1.24), (0.35, 0.1, 0.29, 0.76), (0.67, 0.1, 0.32, 0.76)
+    left, middle, right = map(figure.add_axes, places)
+    prior = cv.Gaussian({"x": -0.6, "y": 0}, sd=[3, 2], corr=0.8)
+    gps = cv.Gaussian({"x": 1.2, "y": -0.2}, sd=[1.9, 2.2], corr=-0.7)
+    cv.plot.cut(BODY, height=164, ax=left).texts[0].remove()
     cv.plot.ellipse({"prior": prior, "gps": gps, "fused": prior.fuse(gps)}, ax=middle)
-    track(right)
-    middle.set(xlim=(-9, 8), ylim=(-8, 8))
-    for ax in (middle, right):
-        ax.spines[["top", "right"]].set_visible(False)
-        ax.spines[:].set_color("0.6")
-        ax.tick_params(color="0.6", labelsize="small")
-    calls = {0.17: "g.given(height=164)", 0.52: "prior.fuse(gps)", 0.84: "tracker.smooth(log)"}
-    for x, call in calls.items():
-        figure.text(x, 0.94, call, ha="center", family="monospace", size=13, weight="bold")
-    figure.get_layout_engine().set(rect=(0, 0, 1, 0.9), wspace=0.05)
+    middle.plot(*prior.fuse(gps).sample(300, rng=0).T, ".", color="#009E73", ms=3, alpha=0.6)
+    middle.set(xlim=(-8.2, 7.4), ylim=(-5.9, 5.6))
+    track(right).get_legend().remove()
+    for ax in figure.axes:
+        ax.set_axis_off()
+        ax.set_facecolor("none")
+    captions = {
+        0.17: ("g.given(height=164)", "say what you know"),
+        0.5: ("prior.fuse(gps)", "combine noisy readings"),
+        0.83: ("tracker.filter(log)", "follow a car through spikes and an outage"),
+    }
+    for x, (call, caption) in captions.items():
+        figure.text(x, 0.92, call, ha="center", family="monospace", size=14, weight="bold")
+        figure.text(x, 0.03, caption, ha="center", size=11, color="0.35")
     return figure
 
 
@@ -79,7 +84,7 @@ FIGURES = {
     "surfaces": surfaces,
     "samples": lambda: cv.plot.samples(BODY),
     "marginals": lambda: cv.plot.marginals(centered(1, 0.8)),
-    "slices": lambda: cv.plot.slices(BODY, height=[155, 190], weight=85),
+    "slices": lambda: cv.plot.slices(BODY, height=[155, 190], weight=50),
     "moving-slice": lambda: cv.plot.animate_slices(BODY, "height", frames=28),
     "moving-cut": lambda: cv.plot.animate_cut(BODY, "height", frames=20),
     "product": lambda: cv.plot.product(centered(1, 0.7), centered(1, -0.5)),

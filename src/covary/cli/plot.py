@@ -32,13 +32,14 @@ def plot(
     from covary import plot as figures
     from covary.cli import inputs
     from covary.distributions.summary import check_level
+    from covary.files.origin import Origin
     from covary.files.spelling import require_name
 
     check_level(level, "--level")
     inputs.protect(output, source)
     prepare(output)
     # Of a saved model, --columns chooses what to draw.
-    saved, columns = source != "-" and inputs.Origin(source).holds_json, None
+    saved, columns = source != "-" and Origin(source).holds_json, None
     options = replace(fitting, columns=None) if saved else fitting
     with inputs.open_study(source, options, reading, by) as study:
         if saved and fitting.columns:

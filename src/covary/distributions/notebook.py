@@ -28,7 +28,7 @@ def _grid(header: Sequence[str], body: Rows) -> str:
     plain = header.index("corr") if "corr" in header else len(header)
     header = [*header[:plain], *(row[0] for row in body[: len(header) - plain])]
     lines = "".join(_line("td", row, plain) for row in body)
-    head = _line("th", header, len(header))
+    head = _line("th", header, plain)
     style = "margin:.3em 0;table-layout:auto"
     return f'<table style="{style}"><thead>{head}</thead><tbody>{lines}</tbody></table>'
 
@@ -36,7 +36,9 @@ def _grid(header: Sequence[str], body: Rows) -> str:
 def _line(tag: str, cells: Sequence[str], plain: int) -> str:
     def cell(column: int, text: str) -> str:
         style = _CELL + ("right" if column else "left")
-        if column >= plain and abs(corr := float(text)) <= 1:
+        if column >= plain and tag == "th":  # long names are cut, so that the matrix stays square
+            style += ";max-width:7em;overflow:hidden;text-overflow:ellipsis;white-space:nowrap"
+        elif column >= plain and abs(corr := float(text)) <= 1:
             style += f";background:rgba({_BLUE if corr > 0 else _ORANGE},{abs(corr) / 2:.2f})"
         return f'<{tag} style="{style}">{escape(text)}</{tag}>'
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from covary.errors import CovaryError
 
-_LARGEST = 1e100  # so that no square or product of typed numbers overflows
+_LARGEST = 1e50  # so that no square or product of typed numbers overflows
 
 
 class Event(NamedTuple):
@@ -36,7 +36,7 @@ class Event(NamedTuple):
         except (TypeError, ValueError, OverflowError):
             raise CovaryError("That is not a number. Type one such as 1.5.") from None
         if not (number == 0 or 1 / _LARGEST <= abs(number) <= _LARGEST):
-            raise CovaryError("That is out of range. Type 0, or a size from 1e-100 to 1e100.")
+            raise CovaryError("That is out of range. Type 0, or a size from 1e-50 to 1e50.")
         return number
 
     def point(self) -> np.ndarray:

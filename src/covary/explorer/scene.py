@@ -56,7 +56,7 @@ class Frame:
 
 
 def _axis(name: Hashable, ends: np.ndarray, logged: bool) -> Part:
-    values = geometry.log_ticks(*np.exp(ends), 9) if logged else geometry.ticks(*ends, 10)
+    values = geometry.log_ticks(np.exp(ends), 9) if logged else geometry.ticks(ends, 10)
     shares = ((np.log(values) if logged else values) - ends[0]) / np.ptp(ends)
     ticks = [[round(at, 4), f"{v:.14g}"] for at, v in zip(shares.tolist(), values, strict=True)]
     return {"label": str(name), "ticks": ticks}

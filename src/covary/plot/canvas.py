@@ -1,5 +1,6 @@
 """What every figure shares: its axes, colours, labels and legend."""
 
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -51,7 +52,7 @@ def percent(mass: float) -> str:
 
 def axes(ax: MaybeAxes, size: tuple[float, float] = SQUARE) -> Axes:
     """The caller's axes as they are, or new ones."""
-    return panels(None, 1, 1, size).item() if ax is None else ax  # type: ignore[no-any-return]
+    return panels(None, 1, 1, size).item() if ax is None else ax
 
 
 def panels(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> np.ndarray:
@@ -93,7 +94,7 @@ def frame(ax: Axes, names: Sequence[Hashable], ranges: np.ndarray) -> None:
     ax.autoscale_view()
     ax.set_xlabel(plain(names[0]))
     ax.set_ylabel(plain(names[1]))
-    if np.isclose(*np.ptp(ranges, axis=1), atol=0):
+    if math.isclose(*np.ptp(ranges, axis=1), rel_tol=0.01):
         ax.set_aspect("equal")
 
 
@@ -107,8 +108,11 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, str]], **options: Any) -> None
 
 
 def legend_above(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    """A legend that covers nothing, in as many columns as fit the width of the axes."""
+    inches = sorted((0.4 + 0.06 * len(label) for _, label in entries), reverse=True)
+    columns = max(int((np.cumsum(inches) <= ax.bbox.width / ax.figure.dpi).sum()), 1)
     place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
-    legend(ax, entries, ncols=min(len(entries), 4), columnspacing=1.2, **place)
+    legend(ax, entries, ncols=columns, columnspacing=1.2, **place)
 
 
 def region(ax: Axes, path: np.ndarray, tint: Any, fill: float = 0.14, **style: Any) -> Any:

@@ -11,7 +11,7 @@ from covary.errors import CovaryError, CovaryWarning
 from covary.plot import canvas, geometry
 from covary.plot.canvas import BLUE, GREY, ORANGE, Axes, MaybeAxes
 from covary.plot.line import draw_curve
-from covary.plot.rows import Scatter, scatter_of
+from covary.plot.rows import FURTHEST, MOST_ROWS, Scatter, scatter_of
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
@@ -53,8 +53,7 @@ def pairs(
             panel.spines["left"].set_visible(False)
         else:
             _set_axis(panel.yaxis, names[row], ranges[row], logged[row], column == 0)
-    if labels[0] is not None:
-        _name_groups(grid[0, -1], labels, alone=count > 1)
+    _explain(grid[0, -1], labels, groups, level)
     return grid
 
 
@@ -79,14 +78,17 @@ def mean_region(
     if len(index) != 2:
         raise CovaryError(f"This figure shows 2 columns, not {len(index)}. Pass columns=[a, b].")
     pair = scatter_of(model, table).pick(index)
-    inner, share = model.mean_region(pair.gaussian.names, level), canvas.percent(level)
+    inner, share = (
+        model.mean_region(level=level, columns=pair.gaussian.names),
+        canvas.percent(level),
+    )
     ax, ranges = canvas.axes(ax, (5.4, 4.5)), pair.in_units(pair.ranges().T).T
     outer = _draw_pair(ax, pair, BLUE, level)
     mark = canvas.region(ax, pair.in_units(geometry.outline(inner)), ORANGE, 0.45, zorder=3)
-    for axis, *parts in zip((ax.xaxis, ax.yaxis), inner.names, ranges, pair.logged, strict=True):
-        _set_axis(axis, *parts)
+    for i, axis in enumerate([ax.xaxis, ax.yaxis]):
+        _set_axis(axis, inner.names[i], ranges[i], pair.logged[i])
     sure = f"the mean, with {share} confidence (n = {inner.n:,.0f})"
-    canvas.legend(ax, [(outer, f"{share} of rows"), (mark, sure)])
+    canvas.legend_above(ax, [(outer, f"{share} of rows"), (mark, sure), *_omissions([pair])])
     return ax
 
 
@@ -160,7 +162,7 @@ def _set_axis(axis: Any, name: Any, ends: np.ndarray, logged: bool, named: bool 
     letter = axis.axis_name
     axis.axes.set(**{f"{letter}scale": "log" if logged else "linear", f"{letter}lim": ends})
     if logged:
-        axis.set_major_locator(ticker.FixedLocator(geometry.log_ticks(*ends, 4)))
+        axis.set_major_locator(ticker.FixedLocator(geometry.log_ticks(ends, 4).tolist()))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(ticker.NullLocator())
     else:
@@ -172,11 +174,26 @@ def _set_axis(axis: Any, name: Any, ends: np.ndarray, logged: bool, named: bool 
         axis.offsetText.set_visible(False)
 
 
-def _name_groups(ax: Axes, labels: list[Any], alone: bool) -> None:
+def _explain(ax: Axes, labels: list[Any], groups: list[Scatter], level: float) -> None:
+    """The legend of ``pairs``, in its empty corner."""
     from matplotlib.patches import Patch
 
-    if alone:
+    named = [(Patch(color=canvas.color(i)), canvas.plain(each)) for i, each in enumerate(labels)]
+    entries: list[tuple[Any, str]] = [*named] * (labels[0] is not None)
+    if not ax.get_visible():
         ax.set_visible(True)
         ax.set_axis_off()
-    entries = [(Patch(color=canvas.color(i)), canvas.plain(each)) for i, each in enumerate(labels)]
-    canvas.legend(ax, entries, loc="upper right")
+        edge = Patch(fill=False, color=GREY if entries else BLUE)
+        entries.append((edge, f"{canvas.percent(level)} ellipse"))
+    if entries := entries + _omissions(groups):
+        canvas.legend(ax, entries, loc="upper right")
+
+
+def _omissions(groups: list[Scatter]) -> list[tuple[Any, str]]:
+    """Lines of a legend that say what is not drawn."""
+    from matplotlib.patches import Patch
+
+    wild = sum(int(group.wild.sum()) for group in groups)
+    lines = [f"{MOST_ROWS:,} random rows"] * any(len(g.rows) == MOST_ROWS for g in groups)
+    lines += [f"not drawn: {wild} beyond {FURTHEST} sds"] * bool(wild)
+    return [(Patch(visible=False), line) for line in lines]

@@ -59,6 +59,10 @@ def bounds(points: np.ndarray, margin: float = 0.04) -> np.ndarray:
     return np.stack([low - room, high + room], axis=-1)
 
 
+def between(ends: np.ndarray, count: int) -> np.ndarray:
+    return np.asarray(np.linspace(ends[0], ends[1], count))
+
+
 def squared_up(ranges: np.ndarray) -> np.ndarray:
     """Two ranges made equally wide, so that angles are true, unless their sizes are far apart."""
     widths = np.ptp(ranges, axis=1)
@@ -130,20 +134,22 @@ def round_below(value: float) -> float:
     return next(choice for choice in choices if choice <= value)
 
 
-def ticks(low: float, high: float, most: int) -> np.ndarray:
-    """Round numbers from ``low`` to ``high``, evenly spaced and no more than ``most``."""
+def ticks(ends: Any, most: int) -> np.ndarray:
+    """Round numbers between two ends, evenly spaced and no more than ``most``."""
+    low, high = ends
     step = round_below(2.5 * (high - low) / most)
     return step * np.arange(np.ceil(low / step), np.floor(high / step) + 1) + 0.0
 
 
-def log_ticks(low: float, high: float, most: int) -> np.ndarray:
+def log_ticks(ends: Any, most: int) -> np.ndarray:
     """Round numbers for an axis on the log scale.
 
-    >>> print(log_ticks(3, 400, 7), log_ticks(3, 400, 4))
+    >>> print(log_ticks([3, 400], 7), log_ticks([3, 400], 4))
     [  5.  10.  20.  50. 100. 200.] [ 10.  30. 100. 300.]
     """
-    if high < 8 * low:
-        return ticks(low, high, most)
+    low, high = ends
+    if high < 5 * low:
+        return ticks(ends, most)
     powers = 10.0 ** np.arange(np.floor(np.log10(low)), np.log10(high))
     for digits in ([1, 2, 5], [1, 3], [1]):
         values = np.outer(powers, digits).ravel()

@@ -63,7 +63,7 @@ def samples(gaussian: Any, n: int = 500, rng: Any = 0, *, ax: MaybeAxes = None) 
         (line,) = ax.plot(*ends, color=tint, linewidth=2.2, solid_capstyle="round")
         sd, share = np.sqrt(principal.variances[i]), principal.explained[i]
         entries.append((line, f"{rank} axis: sd {sd:.3g}, {share:.0%} of the variance"))
-    canvas.legend(ax, entries)
+    canvas.legend_above(ax, entries)
     frame(ax, gaussian)
     return ax
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from covary.tables.model import Model
 
 MOST_ROWS = 2000  # more would only hide each other
+FURTHEST = 10  # sds; to reach a wilder cell, the picture would shrink to a dot
 
 
 class Scatter(NamedTuple):
@@ -20,6 +21,7 @@ class Scatter(NamedTuple):
     gaussian: Gaussian
     rows: np.ndarray
     logged: np.ndarray
+    wild: np.ndarray  # for each column, how many cells were too far out to keep
 
     def ranges(self) -> np.ndarray:
         """For each column, a range that holds its rows and most of its Gaussian."""
@@ -29,7 +31,9 @@ class Scatter(NamedTuple):
     def pick(self, columns: Any) -> "Scatter":
         """The same for the columns at these positions."""
         names = [self.gaussian.names[i] for i in columns]
-        return Scatter(self.gaussian[names], self.rows[:, columns], self.logged[columns])
+        return Scatter(
+            self.gaussian[names], *(p[..., columns] for p in (self.rows, self.logged, self.wild))
+        )
 
     def in_units(self, points: np.ndarray) -> np.ndarray:
         """Points of the Gaussian in the table's units."""
@@ -43,15 +47,16 @@ def scatter_of(model: "Model | Gaussian", table: Any, count: int = MOST_ROWS) ->
 
     if not isinstance(model, Model | Gaussian):
         raise CovaryError(
-            f"A model is needed, not {type(model).__name__}. Pass covary.fit(table), then the table."
+            f"A model is needed, not {type(model).__name__}. Pass fit(table), then the table."
         )
     gaussian, logged = (model.gaussian, model.logged) if isinstance(model, Model) else (model, [])
     gaussian, names = geometry.drawable(gaussian), model.names
     rows = np.zeros((0, len(names)))
     if table is not None:
         rows = take_logs(names, logged, _source(table, names).sample(count).weighed()).values
-    rows = np.where(np.isfinite(rows), rows, np.nan)
-    return Scatter(gaussian, rows, np.isin(range(len(names)), logged))
+    wild = np.isinf(rows) | (abs(rows - gaussian.mean) > FURTHEST * gaussian.sd) & (gaussian.sd > 0)
+    on_log_scale = np.isin(range(len(names)), logged)
+    return Scatter(gaussian, np.where(wild, np.nan, rows), on_log_scale, wild.sum(axis=0))
 
 
 def _source(table: Any, names: Any) -> Any:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from covary.regression.process import GaussianProcess
 
 _MOST_POINTS = 20_000  # of a line or of a sensor's used readings; more would not show
-_ELLIPSES = 40
+_ELLIPSES = 30
 _SENSORS = GREY, GREEN, PINK, AMBER, SKY
 
 Entries = list[tuple[Any, str]]
@@ -48,7 +48,7 @@ def process(
     if x is None:
         if seen is None or not len(seen):
             raise CovaryError("A process with no readings has no range. Pass x= to draw it at.")
-        x = np.linspace(*geometry.bounds(seen, margin=0.15)[0], 400)
+        x = geometry.between(geometry.bounds(seen, margin=0.15)[0], 400)
     x = np.sort(to_numpy(arrays.as_floats(x, "x")).ravel())
     prediction = gp.predict(x)
     summary, ax = prediction.summary(level), canvas.axes(ax, canvas.WIDE)
@@ -78,7 +78,8 @@ def track(
     ``variables`` are two states, by default the first two, or one to draw against time. Ellipses
     are magnified enough to be seen unless ``magnify`` says how much, and the legend says so.
 
-    >>> from covary.tracking import ConstantVelocity, Sensor, Tracker
+    >>> from covary import Tracker
+    >>> from covary.tracking import ConstantVelocity, Sensor
     >>> log = {"gps": {"t": [0, 1, 2], "x": [0, 9, 21], "y": [0, 2, 3]}}
     >>> track(Tracker(ConstantVelocity(), gps=Sensor("x", "y", sd=2)).smooth(log))
     <Axes: xlabel='x', ylabel='y'>
@@ -92,7 +93,8 @@ def track(
     if not 1 <= len(index) <= 2:
         raise CovaryError(f"A track shows 1 or 2 variables, not {len(index)}.")
     names, every = [states.names[i] for i in index], _thinning(states.batch_shape[0])
-    times = getattr(estimates, "times", np.arange(states.batch_shape[0]))
+    timed = hasattr(estimates, "times")  # a Tracker's has times and sensors; a StateSpace's, steps
+    times = estimates.times if timed else np.arange(states.batch_shape[0])
     states = states.batch[every][names]
     if not (known := np.isfinite(states.sd).all(axis=-1)).any():
         raise CovaryError("The track is undetermined throughout, so there is nothing to draw.")
@@ -100,7 +102,7 @@ def track(
     if len(names) == 1:
         summary, ax = states.summary(level), canvas.axes(ax, canvas.WIDE)
         entries = _draw_band(ax, times[every][known], summary, label)
-        ax.set(xlabel="t" if hasattr(estimates, "times") else "step", ylabel=canvas.plain(names[0]))
+        ax.set(xlabel="t" if timed else "step", ylabel=canvas.plain(names[0]))
     else:
         paths, note = _ellipses(states, level, magnify)
         ax = canvas.axes(ax, (7, 5.6))
@@ -111,7 +113,7 @@ def track(
         ax.set(xlabel=canvas.plain(names[0]), ylabel=canvas.plain(names[1]))
         if _is_map(names):
             ax.set_aspect("equal", adjustable="datalim")
-    canvas.legend_above(ax, entries + _draw_readings(ax, estimates, names))
+    canvas.legend_above(ax, entries + (_draw_readings(ax, estimates, names) if timed else []))
     return ax
 
 
@@ -150,8 +152,9 @@ def _ellipses(states: Gaussian, level: float, magnify: float | None) -> tuple[np
 
 def _draw_readings(ax: Axes, estimates: Any, names: list[Any]) -> Entries:
     """The readings of these states. A rejected one far outside the picture is put on its edge."""
-    entries, rejected = [], []
-    for sensor, readings in getattr(estimates, "readings", {}).items():
+    entries: Entries = []
+    rejected = []
+    for sensor, readings in estimates.readings.items():
         if set(names) <= set(readings.names):
             points = readings.values[:, [readings.names.index(name) for name in names]]
             points = points if len(names) == 2 else np.column_stack([readings.times, points])

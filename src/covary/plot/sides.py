@@ -31,7 +31,7 @@ def marginals(gaussian: Any, *, ax: MaybeAxes = None) -> Axes:
 
 def slices(
     gaussian: Any,
-    at: Mapping[Hashable, Any] | None = None,
+    at: Mapping[Any, Any] | None = None,
     /,
     *,
     ax: MaybeAxes = None,

@@ -1,6 +1,6 @@
 """The density of two variables as a surface."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ def surface(gaussian: Any, *, ax: MaybeAxes = None) -> Any:
 
 def cut(
     gaussian: Any,
-    at: Mapping[Hashable, Any] | None = None,
+    at: Mapping[Any, Any] | None = None,
     /,
     *,
     ax: MaybeAxes = None,
@@ -62,7 +62,7 @@ def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
     drawn, count = [geometry.drawable(subject, 2) for subject in subjects], len(subjects)
     shape, size = ((1, 2), (9, 4.2)) if count == 1 else ((2, count), (3.6 * count, 6.8))
     grid = canvas.panels(ax, *shape, size).reshape(2, count)
-    ranges = geometry.squared_up(geometry.extent(*drawn, reach=3))
+    ranges = geometry.squared_up(geometry.extent(*drawn))
     tallest = max(each.pdf(each.mean) for each in drawn)
     for i, (title, gaussian) in enumerate(zip(titles, drawn, strict=True)):
         grid[0, i] = surface(gaussian, ax=grid[0, i])
@@ -93,7 +93,7 @@ def draw_density(ax: Any, gaussian: Gaussian, mesh: np.ndarray) -> list[Any]:
     """The density over a mesh of points, or else over the support if that is a line or a point."""
     if gaussian.rank < 2:
         ends = geometry.diameters(gaussian.ellipse(radius=geometry.REACH))[0]
-        return draw_wall(ax, gaussian, np.linspace(*ends, 101), BLUE)
+        return draw_wall(ax, gaussian, geometry.between(ends, 101), BLUE)
     style = {"edgecolor": (BLUE, 0.25), "linewidth": 0.25, "rstride": 1, "cstride": 1}
     scale = {"cmap": canvas.shades(), "vmin": 0, "vmax": 1.15 * gaussian.pdf(gaussian.mean)}
     return [ax.plot_surface(mesh[..., 0], mesh[..., 1], gaussian.pdf(mesh), **scale, **style)]
@@ -126,13 +126,13 @@ def draw_wall(ax: Any, gaussian: Gaussian, path: np.ndarray, tint: str) -> list[
 
 
 def draw_sheet(ax: Any, corners: np.ndarray, **style: Any) -> Any:
-    from mpl_toolkits.mplot3d.art3d import Poly3DCollection
+    from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
     return ax.add_collection(Poly3DCollection([corners], **style), autolim=False)
 
 
 def _dress(ax: Any) -> None:
-    ax.set_box_aspect((1, 1, 0.7), zoom=1)
+    ax.set_box_aspect((1, 1, 0.7), zoom=0.96)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize="x-small", color=GREY, pad=0)
     ax.grid(False)
@@ -140,3 +140,5 @@ def _dress(ax: Any) -> None:
         axis.set_pane_color(GREY, 0.08 * (axis is ax.zaxis))
         axis.line.set_color(GREY)
         axis.labelpad = 0
+    ax.tick_params("z", pad=4)
+    ax.zaxis.labelpad = 8

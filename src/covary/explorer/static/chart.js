@@ -19,15 +19,28 @@ export function chart({ axes, marks, handles = [], sides }, ui) {
     main: { x: left, y: top, width: size, height: size },
   };
   const panel = ([name, box]) =>
-    h("svg", box, marks.filter((mark) => mark.panel === name).map((mark) => path(mark, box)));
+    h(
+      "svg",
+      box,
+      marks.filter((mark) => mark.panel === name).map((mark) => path(mark, box)),
+    );
   const label = `${axes[1].label} against ${axes[0].label}`;
   return h(
     "svg",
     { class: "cv-chart", width, height: top + size + 44, role: "group", "aria-label": label },
     h("rect", { class: "cv-paper", rx: 4, ...panels.main }),
-    h("g", { transform: `translate(${left} ${top})` }, across(axes[0], size), up(axes[1], size, left)),
+    h(
+      "g",
+      { transform: `translate(${left} ${top})` },
+      across(axes[0], size),
+      up(axes[1], size, left),
+    ),
     Object.entries(panels).map(panel),
-    h("g", { transform: `translate(${left} ${top})` }, handles.map((each) => handle(each, size, ui))),
+    h(
+      "g",
+      { transform: `translate(${left} ${top})` },
+      handles.map((each) => handle(each, size, ui)),
+    ),
   );
 }
 
@@ -47,7 +60,12 @@ function up({ label, ticks }, size, left) {
     h("text", { class: "cv-end", x: -7, y: (1 - share) * size + 4 }, text),
   ];
   const transform = `translate(${13 - left} ${size / 2}) rotate(-90)`;
-  return h("g", { class: "cv-axis" }, h("text", { class: "cv-name", transform }, label), ticks.map(tick));
+  return h(
+    "g",
+    { class: "cv-axis" },
+    h("text", { class: "cv-name", transform }, label),
+    ticks.map(tick),
+  );
 }
 
 function path({ kind, role, points }, { width, height }) {
@@ -62,7 +80,10 @@ function path({ kind, role, points }, { width, height }) {
 
 function handle(spec, size, ui) {
   const [x, y] = [spec.at[0] * size, (1 - spec.at[1]) * size];
-  const rails = [{ y1: -y, y2: size - y }, { x1: -x, x2: size - x }];
+  const rails = [
+    { y1: -y, y2: size - y },
+    { x1: -x, x2: size - x },
+  ];
   return h(
     "g",
     {

@@ -2,10 +2,13 @@
 import { h } from "./dom.js";
 import { classesOf } from "./chart.js";
 
-export const refusal = ({ text }) => h("p", { key: "refusal", class: "cv-refusal", role: "alert" }, text);
+export const refusal = ({ text }) =>
+  h("p", { key: "refusal", class: "cv-refusal", role: "alert" }, text);
 
 export function owns(group, id) {
-  return [group.switch, ...group.fields].some((field) => field && [field.id, field.slider].includes(id));
+  return [group.switch, ...group.fields].some(
+    (field) => field && [field.id, field.slider].includes(id),
+  );
 }
 
 export function controlGroup(group, ui) {
@@ -14,7 +17,11 @@ export function controlGroup(group, ui) {
     "section",
     { key: group.title, class: classesOf(`group ${group.role}`), "aria-label": group.title },
     group.switch ? toggle(group.switch, ui, title) : title,
-    h("div", { class: "cv-fields" }, group.fields.map((field) => KINDS[field.kind](field, ui))),
+    h(
+      "div",
+      { class: "cv-fields" },
+      group.fields.map((field) => KINDS[field.kind](field, ui)),
+    ),
     ui.message && owns(group, ui.message.id) && refusal(ui.message),
   );
 }
@@ -37,13 +44,21 @@ function captioned({ id, label }, control) {
 
 function toggle({ id, label, value }, { emit }, caption = h("span", {}, label)) {
   const attributes = { role: "switch", "aria-checked": value, onclick: () => emit(id, !value) };
-  return h("button", { key: id, class: "cv-switch", "data-id": id, ...attributes }, caption, h("i"));
+  return h(
+    "button",
+    { key: id, class: "cv-switch", "data-id": id, ...attributes },
+    caption,
+    h("i"),
+  );
 }
 
 function choice(field, { emit }) {
   const onchange = ({ target }) => emit(field.id, target.selectedIndex);
   const options = field.options.map((text, value) => h("option", { value }, text));
-  return captioned(field, h("select", { "data-id": field.id, value: field.value, onchange }, options));
+  return captioned(
+    field,
+    h("select", { "data-id": field.id, value: field.value, onchange }, options),
+  );
 }
 
 // A column: its interval without pins and with them, under the slider that pins it.
@@ -53,7 +68,11 @@ function pin(field, ui) {
   const span = (name, from, to) => h("i", { class: name, style: `--from:${from};--to:${to}` });
   const oninput = ({ target }) => ui.emit(slider, target.value);
   const range = { type: "range", min: 0, max: 1, step: 0.005, value: at, oninput };
-  const release = { "aria-label": `Release ${label}`, title: "Release", onclick: () => ui.emit(id, "") };
+  const release = {
+    "aria-label": `Release ${label}`,
+    title: "Release",
+    onclick: () => ui.emit(id, ""),
+  };
   const disabled = slider ? undefined : "";
   return h(
     "div",
@@ -66,7 +85,13 @@ function pin(field, ui) {
       { key: "track", class: "cv-track" },
       span("cv-whole", wholeLow, wholeHigh),
       span("cv-now", low, high),
-      slider && h("input", { ...range, "data-id": slider, "aria-label": `Pin ${label}`, "aria-valuetext": value ?? "not pinned" }),
+      slider &&
+        h("input", {
+          ...range,
+          "data-id": slider,
+          "aria-label": `Pin ${label}`,
+          "aria-valuetext": value ?? "not pinned",
+        }),
     ),
   );
 }

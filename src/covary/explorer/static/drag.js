@@ -22,7 +22,10 @@ export function draggable({ id, at }, size, emit) {
       if (!direction) return;
       event.preventDefault();
       const step = event.shiftKey ? 0.05 : 0.01;
-      emit(id, at.map((share, axis) => share + step * direction[axis]));
+      emit(
+        id,
+        at.map((share, axis) => share + step * direction[axis]),
+      );
     },
   };
 }

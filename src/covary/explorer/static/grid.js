@@ -7,7 +7,12 @@ export function grid({ edges: [down, across], cells, heat, given }, ui) {
 
   const name = (axis) => (text, place) => {
     const [id, pressed] = [`given.${axis}.${place}`, isGiven(axis, place)];
-    const button = { "data-id": id, "aria-pressed": pressed, title: text, onclick: () => ui.emit(id, !pressed) };
+    const button = {
+      "data-id": id,
+      "aria-pressed": pressed,
+      title: text,
+      onclick: () => ui.emit(id, !pressed),
+    };
     return h("th", { scope: axis ? "col" : "row" }, h("button", button, text));
   };
   const cell = (i) => (value, j) => {

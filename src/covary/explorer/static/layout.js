@@ -6,13 +6,18 @@ import { grid } from "./grid.js";
 import { listing, numberTable } from "./readout.js";
 
 export function layout(scene, ui) {
-  const banner = ui.stopped && h("p", { key: "stop", class: "cv-stopped", role: "alert" }, ui.stopped);
+  const banner =
+    ui.stopped && h("p", { key: "stop", class: "cv-stopped", role: "alert" }, ui.stopped);
   return [banner, scene && header(scene, ui), scene && body(scene, ui)].filter(Boolean);
 }
 
 function header({ tabs, view }, { emit }) {
   const tab = ([id, title]) =>
-    h("button", { "aria-current": id === view ? "page" : undefined, onclick: () => emit("view", id) }, title);
+    h(
+      "button",
+      { "aria-current": id === view ? "page" : undefined, onclick: () => emit("view", id) },
+      title,
+    );
   const rings = [15, 8].map((rx) => h("ellipse", { rx, ry: rx / 2, transform: "rotate(-40)" }));
   return h(
     "header",
@@ -24,7 +29,8 @@ function header({ tabs, view }, { emit }) {
 
 function body(scene, ui) {
   const actions = [...(scene.actions ?? []), { id: "reset", label: "Reset" }];
-  const action = ({ id, label }) => h("button", { key: id, "data-id": id, onclick: () => ui.emit(id) }, label);
+  const action = ({ id, label }) =>
+    h("button", { key: id, "data-id": id, onclick: () => ui.emit(id) }, label);
   const unplaced = ui.message && !scene.controls.some((group) => owns(group, ui.message.id));
   const picture = scene.chart ? chart(scene.chart, ui) : grid(scene.grid, ui);
   return h(
@@ -37,7 +43,11 @@ function body(scene, ui) {
       h("div", { class: "cv-picture" }, picture),
       unplaced && refusal(ui.message),
     ),
-    h("div", { class: "cv-controls" }, scene.controls.map((group) => controlGroup(group, ui))),
+    h(
+      "div",
+      { class: "cv-controls" },
+      scene.controls.map((group) => controlGroup(group, ui)),
+    ),
     h("div", { class: "cv-numbers" }, scene.numbers.map(numberTable)),
     listing(scene.code),
   );

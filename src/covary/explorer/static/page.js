@@ -7,4 +7,6 @@ const explorer = mount(document.querySelector("main"), (text) => socket.send(tex
 socket.onopen = () => explorer.emit("show");
 socket.onmessage = ({ data }) => explorer.receive(data);
 socket.onclose = () =>
-  explorer.stop("The server has stopped. Run covary explore again, and open the address it prints.");
+  explorer.stop(
+    "The server has stopped. Run covary explore again, and open the address it prints.",
+  );

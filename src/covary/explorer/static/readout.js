@@ -2,14 +2,27 @@
 import { h } from "./dom.js";
 import { classesOf } from "./chart.js";
 
-const TOKENS = /("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(#.*)|\b(import|from|as|for|in|if|not|and)\b|\b(\d[\d.]*(?:e[-+]?\d+)?)/;
+const TOKENS =
+  /("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(#.*)|\b(import|from|as|for|in|if|not|and)\b|\b(\d[\d.]*(?:e[-+]?\d+)?)/;
 const TOKEN_CLASSES = [undefined, "cv-green", "cv-comment", "cv-pink", "cv-orange"];
 
 export function numberTable({ title, role, header, rows, bars, notes = [] }) {
   const bar = (share) => h("td", { class: "cv-share" }, h("i", { style: `--share:${share}` }));
   const row = ([name, ...cells], i) =>
-    h("tr", {}, h("th", { scope: "row", title: name }, name), bars && bar(bars[i]), cells.map((text) => h("td", {}, text)));
-  const head = header.length > 0 && h("tr", { class: "cv-head" }, header.map((text) => h("th", { title: text }, text)));
+    h(
+      "tr",
+      {},
+      h("th", { scope: "row", title: name }, name),
+      bars && bar(bars[i]),
+      cells.map((text) => h("td", {}, text)),
+    );
+  const head =
+    header.length > 0 &&
+    h(
+      "tr",
+      { class: "cv-head" },
+      header.map((text) => h("th", { title: text }, text)),
+    );
   return h(
     "section",
     { class: classesOf(`group ${role}`) },
@@ -22,7 +35,9 @@ export function numberTable({ title, role, header, rows, bars, notes = [] }) {
 export function listing(lines) {
   const text = lines.join("\n");
   // Splitting on a pattern with groups gives plain text, then a slot for each group, and so on.
-  const tokens = text.split(TOKENS).map((token, i) => token && h("span", { class: TOKEN_CLASSES[i % 5] }, token));
+  const tokens = text
+    .split(TOKENS)
+    .map((token, i) => token && h("span", { class: TOKEN_CLASSES[i % 5] }, token));
   const onclick = ({ currentTarget: button }) => {
     getSelection().selectAllChildren(button.closest("section").querySelector("code"));
     navigator.clipboard?.writeText(text).catch(() => {}); // if refused, the text is still selected
@@ -30,7 +45,12 @@ export function listing(lines) {
   return h(
     "section",
     { class: "cv-code" },
-    h("div", { class: "cv-bar" }, h("p", {}, "The same in Python"), h("button", { onclick }, "Copy")),
+    h(
+      "div",
+      { class: "cv-bar" },
+      h("p", {}, "The same in Python"),
+      h("button", { onclick }, "Copy"),
+    ),
     h("pre", { tabindex: 0 }, h("code", {}, tokens)),
   );
 }

@@ -15,7 +15,9 @@ export default {
       clearTimeout(timer);
       explorer.receive(model.get("scene"));
     };
-    el.dataset.lmSuppressShortcuts = "true"; // arrow keys move a handle, and not between cells
+    // Arrows and Enter belong to the controls here, and not to the notebook's cells.
+    el.dataset.lmSuppressShortcuts = "true";
+    el.onkeydown = el.onkeypress = (event) => event.stopPropagation();
     model.on("change:scene", receive);
     receive();
     return () => {

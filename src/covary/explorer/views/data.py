@@ -89,7 +89,7 @@ class Data:
         title = f"Given {len(facts)} pinned" if facts else f"From {count}"
         numbers = scene.table(title, "orange" if facts else "blue", rows, ["", *header[1:]])
         return {
-            "hint": "Move a slider to pin that column. The others tighten, and rows near it light up."
+            "hint": "Move a slider to pin a column. The others tighten, and rows near it light up."
             + " These people are simulated: for a table of yours, run covary explore TABLE."
             * self.invented,
             "chart": self._chart(prediction.gaussian[pair]),

@@ -155,6 +155,7 @@ class Drive:
 
     def _code(self) -> list[str]:
         gps, lidar = (f'Sensor("x", "y", sd={sd})' for sd in _SD.values())
+        off = {sensor: list(gaps) for sensor, gaps in self.gaps.items()}
         settings = list(_SIMULATION.items())
         return [
             IMPORT,
@@ -163,7 +164,7 @@ class Drive:
             f"                       {keywords(dict(settings[4:]))})",
             f"gps, lidar = {gps}, {lidar}",
             "tracker = cv.Tracker(Vehicle(), gps=gps, imu=Imu(), lidar=lidar, compiled=False)",
-            f"now, off = {literal(self.time)}, {literal({k: list(v) for k, v in self.gaps.items()})}",
+            f"now, off = {literal(self.time)}, {literal(off)}",
             "rows = [(t, id, y) for id in off for t, *y in zip(*drive.log[id].values())]",
             "for t, id, y in sorted(rows):",
             "    if t <= now and not any(start < t <= stop for start, stop in off[id]):",

@@ -83,7 +83,7 @@ class Shape:
         handles.sort(key=lambda handle: "rail" not in handle)  # the slice lies under the others
         axes = self.frame.axes(self.sketch.names)
         return {
-            "hint": "Drag the mean, or a handle on the 95% ellipse. Then switch on the slice.",
+            "hint": "Drag the mean or the 95% ellipse's handles. Try the slice.",
             "chart": {"axes": axes, "marks": marks, "handles": handles, "sides": True},
             "controls": self._controls(),
             "numbers": numbers,
