@@ -119,7 +119,10 @@ class Extras(NamedTuple):
 def blank(plan: Plan, count: int, holes: int, extras: Extras) -> Solved:
     """Room for the answers about ``count`` rows."""
     return Solved(
-        *(np.empty(holes, kind) for kind in (np.intp, np.intp, float, float)),
+        np.empty(holes, np.intp),
+        np.empty(holes, np.intp),
+        np.empty(holes),
+        np.empty(holes),
         np.empty(count, np.intp),
         np.empty(count),
         np.empty((count, len(plan.dependents)), np.int8),
@@ -132,17 +135,19 @@ def blank(plan: Plan, count: int, holes: int, extras: Extras) -> Solved:
 
 def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None = None) -> Solved:
     """Condition each of the rows ``x`` on its seen cells. ``weights`` count in ``spread`` only."""
-    missing = np.isnan(x)
-    out, done = blank(plan, len(x), np.count_nonzero(missing), extras), 0
+    missing, size, singular = np.isnan(x), len(plan.mean), len(plan.dependents) > 0
+    out, done = blank(plan, len(x), int(np.count_nonzero(missing)), extras), 0
     with np.errstate(all="ignore"):  # an infinite cell shows in the distance
-        u = np.where(missing, 0.0, (x - plan.mean) / plan.unit)
+        u = x - plan.mean
+        u *= 1 / plan.unit
+        u[missing] = 0
         pull = u @ plan.matrix.T
-        out.distance[:] = np.vecdot(u * plan.in_basis, pull)
-        for rows, slots in _groups(missing & plan.in_basis, plan, extras):
-            state = _fill_basis(plan, slots, pull[rows[:, None], slots], rows, out)
+        np.einsum("ij,ij->i", u * plan.in_basis if singular else u, pull, out=out.distance)
+        for rows, slots in _groups(missing & plan.in_basis if singular else missing, plan, extras):
+            state = _fill_basis(plan, slots, pull.take(rows[:, None] * size + slots), rows, out)
             if extras.culprit:
                 _blame(plan, state, u[rows], pull[rows], missing[rows], rows, out)
-            if len(plan.dependents):
+            if singular:
                 state = _add_dependents(plan, state, pull[rows[:, None], plan.dependents])
                 state = _read_dependents(plan, state, u[rows], missing[rows], rows, out)
             done = _report(plan, state, missing, weights, rows, out, done)
@@ -160,10 +165,12 @@ class _State(NamedTuple):
 
 def _groups(holes: np.ndarray, plan: Plan, extras: Extras) -> Iterator[tuple[Any, np.ndarray]]:
     """Rows with equally many holes, and where those are: one row of places if they all agree."""
-    counts = holes.sum(axis=1)
+    row, column = np.divmod(np.flatnonzero(holes), holes.shape[1])
+    counts = np.bincount(row, minlength=len(holes))
+    firsts = np.cumsum(counts) - counts
     for count in np.flatnonzero(np.bincount(counts)).tolist():
         rows, size = np.flatnonzero(counts == count), count + len(plan.dependents)
-        slots = np.nonzero(holes[rows])[1].reshape(len(rows), count)
+        slots = column.take(firsts.take(rows)[:, None] + np.arange(count))
         width = len(plan.mean) if extras.culprit else count + plan.noise.shape[1]
         step = max(2**18 // max(size * width, 1), 1)
         if (slots == slots[0]).all():
@@ -181,15 +188,31 @@ def _fill_basis(
     plan: Plan, slots: np.ndarray, pull: np.ndarray, rows: np.ndarray, out: Solved
 ) -> _State:
     """The holes ``h`` have covariance ``P[h, h]⁻¹`` and mean ``-P[h, h]⁻¹ P[h, :] u``."""
-    lower = np.linalg.cholesky(plan.matrix[slots[:, :, None], slots[:, None, :]])
-    inverse = backend.solve_lower(lower, np.eye(slots.shape[1]))
+    across = np.ascontiguousarray(slots.T)
+    inverse = _inverse_cholesky(plan.matrix.take(across[:, None] * len(plan.mean) + across))
     z = _apply(inverse, pull)
-    out.distance[rows] -= arrays.squares(z)
+    out.distance[rows] -= np.einsum("ij,ij->i", z, z)
     out.rank[rows] = len(plan.mean) - len(plan.dependents) - slots.shape[1]
     if len(out.log_volume):
-        stretch = np.log(arrays.diagonal(lower) / plan.unit[slots])
-        out.log_volume[rows] = plan.log_volume + stretch.sum(axis=1)
+        shrunk = np.log(inverse.diagonal(0, 1, 2).T * plan.unit.take(across))
+        out.log_volume[rows] = plan.log_volume - shrunk.sum(axis=0)
     return _State(slots, -_apply(inverse.mT, z), inverse.mT)
+
+
+def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
+    """``lower⁻¹``, as ``(n, k, k)``, of matrices ``(k, k, n)``, which are overwritten."""
+    size, _, count = blocks.shape
+    if size > 24 or count < 2 * size:
+        return np.tril(np.linalg.inv(np.linalg.cholesky(blocks.T)))
+    # Many small matrices: eliminate in all of them at once, leaving the inverse behind.
+    for a, row in enumerate(blocks):
+        scale = row[a] ** -0.5
+        row[a] = 1
+        row *= scale
+        blocks[a + 1 :, a] = 0
+        blocks[a + 1 :] -= row[a + 1 :, None] * row
+        row[a + 1 :] = 0
+    return blocks.transpose(2, 0, 1)
 
 
 def _blame(
@@ -265,12 +288,15 @@ def _report(
 ) -> int:
     """Write the holes of these rows after the first ``done``, and say how many are then done."""
     slots, mean, factor = state
-    unit = plan.unit[slots]
-    found = rows[:, None], slots, plan.mean[slots] + unit * mean, unit * arrays.norms(factor)
-    wanted = missing[rows[:, None], slots] if len(plan.dependents) else ...
-    stop = done + mean[wanted].size
+    unit, sd = plan.unit.take(slots), np.sqrt(np.einsum("nij,nij->ni", factor, factor))
+    found = rows[:, None], slots, plan.mean.take(slots) + unit * mean, unit * sd
+    wanted = missing[rows[:, None], slots] if len(plan.dependents) else None
+    stop = done + (mean.size if wanted is None else np.count_nonzero(wanted))
     for target, values in zip(out[:4], found, strict=True):
-        target[done:stop] = np.broadcast_to(values, mean.shape)[wanted].ravel()
+        if wanted is None:
+            target[done:stop].reshape(mean.shape)[:] = values
+        else:
+            target[done:stop] = np.broadcast_to(values, mean.shape)[wanted]
     if len(out.spread) and mean.size:
         share = np.ones(len(rows)) if weights is None else weights[rows]
         cov = factor @ factor.mT * (share.sum() if len(factor) == 1 else share[:, None, None])

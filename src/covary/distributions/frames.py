@@ -1,7 +1,8 @@
 """pandas, Polars and Arrow tables as blocks of numbers, and back."""
 
+import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,27 +42,37 @@ def match(table: Any, names: Names) -> Names:
             f"The table has shape {table.shape}, but (any, {len(names)}) is needed: "
             f"a column for each of {listing(names)}."
         )
-    others = [column for column in columns if column not in set(names)] or columns
-    raise CovaryError(
-        f"The table lacks {listing(lacking)}. {unknown(lacking[0], others, 'column')}"
+    others = [column for column in columns if column not in set(names)]
+    hint = (
+        unknown(lacking[0], others, "column") if others else "Add it, with empty cells if need be."
     )
+    raise CovaryError(f"The table lacks {listing(lacking)}. {hint}")
 
 
 class Columns:
-    """Some columns of a matrix or a frame, read a block of rows at a time and never copied whole."""
+    """Some columns of a matrix or a frame, read a block of rows at a time, never copied whole."""
 
     def __init__(self, table: Any, names: Names) -> None:
         self.table, self.count = table, len(table)
         self.names = names if is_frame(table) else match(table, names)
-        # Enough to outweigh the Python around a block, and for wide tables the d x d sums too.
-        size = max(len(names), 1)
-        self.step = max(2**18 // size, min(16 * size, 2**20 // size), 1)
         if is_frame(table):
             import narwhals as nw
 
             frame = nw.from_native(table, eager_only=True)
-            self._series = [frame.get_column(name) for name in names]  # type: ignore[arg-type]
-            self._readers = list(map(_reader, self._series, names))
+            self._series = [frame.get_column(name) for name in names]
+            self._kinds = [series.dtype for series in self._series]
+            self._readers = list(map(_reader, self._series, self._kinds, names))
+            self._view = _as_view(table, names) if self.size >= kernels.LARGE else None
+        else:
+            whole = len(names) == table.shape[1] and is_unnamed(self.names)
+            self._view = table if whole else None
+        # Rows enough to outweigh the Python around a block: a call for each column that is copied,
+        # and for a wide table the d x d sums. Two blocks at least, if threads are worth waking.
+        size = max(len(names), 1)
+        numbers = 2**19 if self._view is None and size > 16 else 2**18
+        self.step = max(numbers // size, min(16 * size, 2**20 // size), 1)
+        if self.size >= kernels.LARGE:
+            self.step = min(self.step, -(-self.count // 2))
 
     @property
     def size(self) -> int:
@@ -71,10 +82,10 @@ class Columns:
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """These rows as float64, with NaN for what is missing. It may be a view of the table."""
         stop = self.count if stop is None else min(stop, self.count)
+        if self._view is not None:
+            return np.require(self._view[start:stop], np.float64, "A")
         if not is_frame(self.table):
-            whole = len(self.names) == self.table.shape[1] and self._in_order
-            rows = self.table[start:stop] if whole else self.table[start:stop, list(self.names)]
-            return np.require(rows, np.float64, "A")
+            return self.table[start:stop, list(self.names)].astype(np.float64, copy=False)  # type: ignore[no-any-return]
         # Columns that are a power of two apart would fight for the same places in the cache.
         block = np.empty((len(self.names), (stop - start) // 16 * 16 + 24))[:, : stop - start]
         for column, reader in zip(block, self._readers, strict=True):
@@ -82,13 +93,12 @@ class Columns:
         return block.T
 
     def map(self, work: Callable[[int, np.ndarray], Result]) -> list[Result]:
-        """``work(start, block)`` for each block in order, on threads. No rows are one empty block."""
-        if self.count <= self.step and self.size < kernels.LARGE:
+        """``work(start, block)`` for each block in order, on threads. There is at least one."""
+        if self.count <= self.step:
             return [work(0, self.read())]
         from covary.kernels.threads import map_chunks
 
-        step = min(self.step, -(-self.count // 2))
-        return map_chunks(lambda start, stop: work(start, self.read(start, stop)), self.count, step)
+        return map_chunks(lambda at, stop: work(at, self.read(at, stop)), self.count, self.step)
 
     def with_holes(self) -> list[int]:
         """The positions of a frame's columns in which something is missing."""
@@ -101,40 +111,49 @@ class Columns:
 
     def dtype(self, position: int) -> type:
         """The type for results about a column: single precision if it came so, and else double."""
-        kind = self._series[position].dtype if is_frame(self.table) else self.table.dtype
+        kind = self._kinds[position] if is_frame(self.table) else self.table.dtype
         return np.float32 if str(kind).lower() in ("float32", "float16") else np.float64
 
     def column(self, position: int, values: np.ndarray | None = None) -> Any:
         """A frame's column as floats of the type it had, or these values in that type."""
         import narwhals as nw
 
-        old = self._series[position]
-        if values is None and old.dtype.is_float():
+        old, is_float = self._series[position], self._kinds[position].is_float()
+        if values is None and is_float:
             return old.to_native()
         values = self._readers[position](0, self.count) if values is None else values
         values = values.astype(self.dtype(position), copy=False)
-        if old.implementation.is_pandas_like() and old.dtype.is_float():
+        if old.implementation.is_pandas_like() and is_float:
             return nw.get_native_namespace(old).Series(
                 values, dtype=old.to_native().dtype, copy=False
             )
         return values
 
-    @cached_property
-    def _in_order(self) -> bool:
-        return is_unnamed(self.names)
+
+def _as_view(frame: Any, names: Names) -> np.ndarray | None:
+    """The columns as one matrix, if that is how pandas holds them."""
+    if not hasattr(frame, "iloc"):
+        return None
+    first = frame.iloc[:2]
+    matrix, column = first[list(names)].to_numpy(), first[names[0]].to_numpy()
+    if matrix.dtype.kind == "f" and np.may_share_memory(matrix, column):
+        return frame[list(names)].to_numpy()  # type: ignore[no-any-return]
+    return None
 
 
-def _reader(series: Any, name: Hashable) -> Reader:
+def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
     """Reads a run of one column's cells as numbers."""
     import narwhals as nw
 
-    native, kind = series.to_native(), series.dtype
+    native = series.to_native()
     if kind.is_float() or kind.is_integer():
         if isinstance(getattr(native, "dtype", None), np.dtype):
             cells = native.to_numpy()
             return lambda start, stop: cells[start:stop]
         if series.implementation.is_pandas_like():
             return lambda start, stop: native.array[start:stop].to_numpy(float, na_value=np.nan)
+        if series.implementation.is_polars() and kind.is_float() and native.has_nulls():
+            return partial(_without_nulls, native, type(native)([np.nan], dtype=native.dtype))
         return lambda start, stop: native.slice(start, stop - start).to_numpy()
     if kind.is_numeric() or kind == nw.Boolean:
         return lambda start, stop: series[start:stop].cast(nw.Float64).to_numpy().astype(float)
@@ -143,6 +162,12 @@ def _reader(series: Any, name: Hashable) -> Reader:
             f"Column {name!r} holds times, not numbers. Convert it to seconds or days first."
         )
     return lambda start, stop: _parse(series[start:stop], name, start)
+
+
+def _without_nulls(series: Any, nan: Any, start: int, stop: int) -> Any:
+    """Three times as fast as leaving the nulls to ``to_numpy``."""
+    part = series.slice(start, stop - start)
+    return part.zip_with(part.is_not_null(), nan).to_numpy()
 
 
 def _parse(series: Any, name: Hashable, first_row: int) -> np.ndarray:
@@ -180,7 +205,20 @@ def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
         else nw.from_native(values, series_only=True).alias(name)
         for name, values in columns.items()
     )
-    return table.with_columns(*new).to_native()
+    result = table.with_columns(*new).to_native()
+    return _restate_types(result, columns) if table.implementation.is_pyarrow() else result
+
+
+def _restate_types(table: Any, changed: Mapping[Any, Any]) -> Any:
+    """An Arrow table remembers its pandas types, so ``to_pandas`` would refuse a filled int."""
+    if (remembered := table.schema.pandas_metadata) is None:
+        return table
+    for column in remembered["columns"]:
+        if column["field_name"] in changed and "float" not in column["pandas_type"]:
+            column.update(pandas_type="float64", numpy_type="float64")
+    return table.replace_schema_metadata(
+        {**table.schema.metadata, b"pandas": json.dumps(remembered)}
+    )
 
 
 def _with_pandas_columns(frame: Any, columns: Mapping[Any, Any], pandas: Any) -> Any:
@@ -218,7 +256,7 @@ class Sheet:
         if positions is None:
             positions = columns.with_holes() if framed else range(len(columns.names))
         self._positions = list(positions)
-        self._values = (np.zeros if zeros else np.empty)(
+        self._values: np.ndarray = (np.zeros if zeros else np.empty)(
             (columns.count, len(positions)),
             np.float64 if framed else columns.dtype(0),
             "F" if framed or np.isfortran(columns.table) else "C",

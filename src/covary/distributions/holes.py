@@ -1,7 +1,7 @@
 """Many rows with holes against one Gaussian: the way in to ``algebra.holes`` and its kernel."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, Plan, Solved
 from covary.algebra.rotate import triangulate
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.distributions.frames import Columns, Sheet
+
+_HUGE = 1e20  # a squared distance beyond which the other cells of a row are lost in round-off
 
 
 class Blame(NamedTuple):
@@ -55,12 +57,12 @@ class Solver:
         """The log density at the mean of each row's seen cells, taken on their support."""
         peak = _peak(solved)
         if not solved.status.size:
-            return peak  # type: ignore[no-any-return]
+            return peak
         # A redundant cell tilts the support, by an amount that only the related variables decide.
         slopes = abs(self.plan.matrix[self.plan.dependents]) > self.plan.floor[:, None]
         tilted = (np.isin(solved.status, (REDUNDANT, VIOLATED)) & slopes.any(axis=1)).any(axis=1)
         if not tilted.any():
-            return peak  # type: ignore[no-any-return]
+            return peak
         related = slopes.any(axis=0) | ~self.plan.in_basis
         patterns, which = _distinct(np.isnan(block[tilted]) & related)
         points = np.where(patterns, np.nan, self.plan.mean)
@@ -68,7 +70,7 @@ class Solver:
         exact = [holes.score(self.belief, part)[1] + np.zeros(len(part)) for part in parts]
         tilt = np.concatenate(exact) - _peak(self.solve(points, log_volume=True))
         peak[tilted] += tilt[which]
-        return peak  # type: ignore[no-any-return]
+        return peak
 
     def blame(self, block: np.ndarray) -> Blame:
         """The cell of each row whose removal would shorten its distance most."""
@@ -81,10 +83,26 @@ class Solver:
             found.column[rows], found.expected[rows] = self._try_each(
                 block[rows], solved.status[rows]
             )
+        if len(rows := np.flatnonzero(~(solved.distance < _HUGE))):
+            found.column[rows], found.expected[rows] = self._furthest(block[rows])
+        if len(constant := np.flatnonzero(found.column < 0)):  # at most constants are seen
+            seen = ~np.isnan(block[constant])
+            rows, column = constant[seen.any(axis=1)], seen.argmax(axis=1)[seen.any(axis=1)]
+            found.column[rows], found.expected[rows] = column, self.plan.mean[column]
         return found
 
+    def _furthest(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Blame where a cell is so far out, like a fill value of 1e37, that it drowns the rest."""
+        with np.errstate(over="ignore"):
+            column = np.nanargmax(abs(block - self.plan.mean) / self.plan.unit, axis=1)
+        cells = np.arange(len(block)), column
+        block[cells] = np.nan
+        solved = self.solve(block)
+        block[solved.row, solved.column] = solved.mean
+        return column, block[cells]
+
     def _try_each(self, block: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Blame by its definition. Redundant cells go first, or they would vouch for their twins."""
+        """Blame by definition. Redundant cells go first, or they would vouch for their twins."""
         (count, size), dependents = block.shape, self.plan.dependents
         block[:, dependents] = np.where(status == REDUNDANT, np.nan, block[:, dependents])
         trials = np.where(np.eye(size, dtype=bool), np.nan, block[:, None, :]).reshape(-1, size)
@@ -103,8 +121,8 @@ def _distance(solved: Solved) -> np.ndarray:
     return distance  # type: ignore[no-any-return]
 
 
-def _peak(solved: Solved) -> Any:
-    return -LOG_2PI / 2 * solved.rank - solved.log_volume
+def _peak(solved: Solved) -> np.ndarray:
+    return np.where(solved.rank > 0, -LOG_2PI / 2 * solved.rank - solved.log_volume, 0)
 
 
 def _distinct(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

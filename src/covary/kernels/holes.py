@@ -1,52 +1,59 @@
-"""The fast body of ``algebra.holes.solve``.
+"""The fast body of ``algebra.holes.solve``: rows sorted by their holes, a panel at a time."""
 
-Rows are sorted by their number of holes and solved a panel at a time, one to a lane. A row with
-fewer holes than the others in its panel is padded with a spare variable, independent of the rest.
-"""
+from typing import Any
 
 import numpy as np
 
-from covary.algebra.holes import REDUNDANT, UNSEEN, USED, VIOLATED, Extras, Plan, Solved, blank
+from covary.algebra.holes import USED, Extras, Plan, Solved, blank
+from covary.kernels import panels
 from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
-from covary.kernels.lanes import every, load, magnitude, sqrt, store, where
+from covary.kernels.lanes import load, sqrt, store, where
+from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel, step
 from covary.kernels.tiles import HEIGHT, PANEL, aligned, multiply
 
 MOST_HOLES = 96  # in a row. Beyond this, a panel leaves the cache and LAPACK is faster.
-_WINDOW = 1024  # rows that are sorted together, and so read in any order
+_WINDOW = 32 * PANEL  # rows that are sorted together, and so read in any order
 
-Floats = Indices = np.ndarray
+_PLAN = (
+    "Tuple((f8[::1], f8[::1], b1[::1], f8[:, ::1], intp[::1], f8[:, ::1], f8[::1], f8[::1], f8))"
+)
+_SOLVED = (
+    "Tuple((intp[::1], intp[::1], f8[::1], f8[::1], intp[::1], f8[::1], i1[:, ::1], "
+    "f8[::1], f8[:, ::1], intp[::1], f8[::1]))"
+)
 
 
-def solve(plan: Plan, x: Floats, extras: Extras, weights: Floats | None = None) -> Solved | None:
+def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None) -> Solved | None:
     """Like ``algebra.holes.solve``, or None if these rows are too much for a panel."""
-    size, counts = len(plan.mean), np.empty(len(x), np.intp)
-    holes, most = _count(x, plan.in_basis, counts)
+    size, counts = len(plan.mean), np.zeros(len(x), np.intp)
+    holes, most = _count(x, plan.in_basis, counts), int(counts.max(initial=0))
     if (most + len(plan.dependents)) * (most + plan.noise.shape[1]) > MOST_HOLES**2:
         return None
-    out = blank(plan, len(x), holes + 1, extras)  # the spare variable is written, then written over
+    out = blank(plan, len(x), holes + 1, extras)  # a spare slot is written, and then written over
     matrix = np.zeros((size + HEIGHT - size % HEIGHT, size + 1))
     matrix[:size, :size] = plan.matrix
     weights = np.empty(0) if weights is None else np.array(weights)
-    _solve(x, counts, most, weights, *plan._replace(matrix=matrix), *out)
-    return Solved(*(part[:holes] for part in out[:4]), *out[4:])
+    _solve(x, counts, most, weights, tuple(plan._replace(matrix=matrix)), tuple(out))
+    return Solved._make([*(part[:holes] for part in out[:4]), *out[4:]])
 
 
 @kernel_for(ANY_ROWS, "b1[::1], intp[::1]")
-def _count(x: Floats, in_basis: Indices, counts: Indices) -> tuple[int, int]:
-    """Each row's holes in the basis; and the holes in all, and the most that a row counts."""
-    holes = most = 0
-    for row in range(len(x)):
-        count = 0
+def _count(x: np.ndarray, in_basis: np.ndarray, counts: np.ndarray) -> Any:
+    """The holes in all, and each row's holes in the basis."""
+    holes, run = np.intp(0), 256 if x.strides[0] > x.strides[1] else len(x) + 1
+    for start in range(0, len(x), run):
+        block, own = x[start : start + run], counts[start : start + run]
         for j in range(x.shape[1]):
-            missing = np.isnan(x[row, j])
-            holes += missing
-            count += missing & in_basis[j]
-        counts[row], most = count, max(most, count)
-    return holes, most
+            counted = np.intp(in_basis[j])
+            for row in range(len(block)):
+                missing = np.intp(np.isnan(block[row, j]))
+                holes += missing
+                own[row] += missing & counted
+    return holes
 
 
 @kernel
-def _sort(counts: Indices, most: int) -> Indices:
+def _sort(counts: np.ndarray, most: int) -> np.ndarray:
     order, places = np.empty(len(counts), np.uintp), np.empty(most + 2, np.uintp)
     for start in range(0, len(counts), _WINDOW):
         stop = min(start + _WINDOW, len(counts))
@@ -63,277 +70,138 @@ def _sort(counts: Indices, most: int) -> Indices:
     return order
 
 
-@kernel
-def _gather(
-    x: Floats, rows: Indices, in_basis: Indices, k: int, raw: Floats, slots: Indices
-) -> None:
-    """Lay the rows side by side, and list the first ``k`` holes of each."""
+@step
+def _gather(plan: Plan, panel: Panel, k: int, x: np.ndarray, rows: np.ndarray) -> None:
+    """Lay the rows side by side, and list their holes. Lanes that are left over repeat a row."""
+    size = len(plan.mean)
     for lane in range(PANEL):
         row, count = rows[min(lane, len(rows) - 1)], np.uintp(0)
-        for j in range(x.shape[1]):
-            raw[j, lane] = value = x[row, j]
-            slots[count, lane] = j
-            count += np.uintp(np.isnan(value) & in_basis[j])
-        for a in range(count if lane < len(rows) else 0, k):
-            slots[a, lane] = x.shape[1]
+        for j in range(size):
+            panel.raw[j, lane] = cell = x[row, j]
+            panel.slots[count, lane] = j
+            count += np.uintp(np.isnan(cell) & plan.in_basis[j])
+        for a in range(count, k):
+            panel.slots[a, lane] = size
+    for j in range(size):
+        value = load(panel.raw, j)
+        store(panel.u, j, where(value == value, (value - plan.mean[j]) * (1 / plan.unit[j]), 0))
 
 
-@kernel
-def _pick(matrix: Floats, row: int, slots: Indices, k: int, out: Floats) -> None:
-    """``out[a] = matrix[row, slots[a]]``."""
-    for a in range(k):
-        for lane in range(PANEL):
-            out[a, lane] = matrix[np.uintp(row), slots[a, lane]]
+@step
+def _report_rows(
+    plan: Plan, panel: Panel, rows: np.ndarray, counts: np.ndarray, out: Solved
+) -> None:
+    distance = load(panel.totals, DISTANCE)
+    store(panel.totals, DISTANCE, where(distance > 0, distance, distance * 0 + 0))
+    for lane in range(len(rows)):
+        out.distance[rows[lane]] = panel.totals[DISTANCE, lane]
+        out.rank[rows[lane]] = len(plan.mean) - len(plan.dependents) - counts[rows[lane]]
+    for i in range(len(plan.dependents)):
+        for lane in range(len(rows)):
+            out.status[rows[lane], i] = panel.status[i, lane]
+            out.rank[rows[lane]] += panel.status[i, lane] == USED
 
 
-@kernel
-def _fill_basis(
-    matrix: Floats, pull: Floats, slots: Indices, k: int, width: int,
-    lower: Floats, factor: Floats, mean: Floats, totals: Floats,
-) -> None:  # fmt: skip
-    """``factor = lower⁻ᵀ``, for the Cholesky factor of the holes' precision, and then the mean."""
-    spare = matrix.shape[1] - 1
-    for a in range(k):
-        for b in range(a + 1):
-            for lane in range(PANEL):
-                lower[a * k + b, lane] = matrix[slots[a, lane], slots[b, lane]]
-        for lane in range(PANEL):
-            lower[a * k + a, lane] += slots[a, lane] == spare
-            mean[a, lane] = pull[slots[a, lane], lane]
-    distance, volume = load(totals, 0), every(1)
-    for a in range(k):
-        pivot, z = load(lower, a * k + a), load(mean, a)
-        for b in range(a):
-            entry = load(lower, a * k + b)
-            for c in range(b):
-                entry -= load(lower, a * k + c) * load(lower, b * k + c)
-            entry *= load(factor, b * width + b)
-            store(lower, a * k + b, entry)
-            pivot -= entry * entry
-            z -= entry * load(mean, b)
-        inverse = 1 / sqrt(pivot)
-        store(factor, a * width + a, inverse)
-        for b in range(a):
-            entry = every(0)
-            for c in range(b, a):
-                entry -= load(lower, a * k + c) * load(factor, b * width + c)
-            store(factor, b * width + a, entry * inverse)
-        z *= inverse
-        store(mean, a, z)
-        distance -= z * z
-        volume *= pivot * inverse
-    for a in range(k):
-        entry = every(0)
-        for c in range(a, k):
-            entry -= load(factor, a * width + c) * load(mean, c)
-        store(mean, a, entry)
-    store(totals, 0, distance)
-    store(totals, 1, volume)
+@step
+def _report_volumes(
+    plan: Plan, panel: Panel, k: int, rows: np.ndarray, log_units: np.ndarray, out: Solved
+) -> None:
+    for lane in range(len(rows)):
+        volume = plan.log_volume + np.log(panel.totals[VOLUME, lane])
+        for a in range(k):
+            volume -= log_units[panel.slots[a, lane]]
+        for i in range(len(plan.dependents)):
+            if panel.status[i, lane] == USED:
+                volume += np.log(panel.variance[i, lane]) / 2 + log_units[plan.dependents[i]]
+        out.log_volume[rows[lane]] = volume
 
 
-@kernel
-def _blame(
-    matrix: Floats, in_basis: Indices, raw: Floats, pull: Floats, slots: Indices, k: int,
-    width: int, factor: Floats, mean: Floats, coupling: Floats, totals: Floats,
-) -> None:  # fmt: skip
-    worst, culprit, its_excess = every(-1), every(-1), every(np.nan)
-    for j in range(len(in_basis)):
-        if not in_basis[j]:
-            continue
-        _pick(matrix, j, slots, k, coupling)
-        force, sharpness = load(pull, j), every(matrix[j, j])
-        for c in range(k):
-            force += load(coupling, c) * load(mean, c)
-            entry = every(0)
-            for a in range(c + 1):
-                entry += load(coupling, a) * load(factor, a * width + c)
-            sharpness -= entry * entry
-        excess = force / sharpness
-        worse = (load(raw, j) == load(raw, j)) * (force * excess > worst)
-        worst, culprit = where(worse, force * excess, worst), where(worse, j, culprit)
-        its_excess = where(worse, excess, its_excess)
-    store(totals, 2, culprit)
-    store(totals, 3, its_excess)
+@step
+def _report_culprits(plan: Plan, panel: Panel, rows: np.ndarray, out: Solved) -> None:
+    for lane in range(len(rows)):
+        out.culprit[rows[lane]] = j = int(panel.totals[FIRST, lane])
+        offset = panel.u[j, lane] - panel.totals[SECOND, lane]
+        out.expected[rows[lane]] = plan.mean[j] + plan.unit[j] * offset
 
 
-@kernel
-def _add_dependents(
-    matrix: Floats, dependents: Indices, noise: Floats, pull: Floats, slots: Indices, k: int,
-    width: int, factor: Floats, mean: Floats, slopes: Floats,
-) -> None:  # fmt: skip
-    for a in range(k):
-        for c in range(width):
-            if not a <= c < k:
-                store(factor, a * width + c, 0)
-    for i in range(len(dependents)):
-        _pick(matrix, dependents[i], slots, k, slopes)
-        center = load(pull, dependents[i])
-        for c in range(k):
-            center += load(slopes, c) * load(mean, c)
-            entry = every(0)
-            for a in range(c + 1):
-                entry += load(slopes, a) * load(factor, a * width + c)
-            store(factor, (k + i) * width + c, entry)
-        for c in range(k, width):
-            store(factor, (k + i) * width + c, noise[i, c - k])
-        store(mean, k + i, center)
+@step
+def _report_holes(
+    plan: Plan, panel: Panel, k: int, width: int, rows: np.ndarray, out: Solved, done: np.uintp
+) -> np.uintp:
+    spare, highest = np.uintp(len(plan.mean)), 0.0
+    for i in range(len(plan.dependents)):
+        highest = max(highest, plan.floor[i])
+    for a in range(k + len(plan.dependents)):
+        panels.covariance(plan, panel, width, a, a)
+        sd = sqrt(load(panel.totals, SECOND))
+        store(panel.totals, SECOND, where(sd > (plan.floor[a - k] if a >= k else highest), sd, 0))
+        for lane in range(len(rows)):
+            slot = panel.slots[a, lane]
+            j = min(slot, spare - np.uintp(1))
+            out.row[done], out.column[done] = rows[lane], j
+            out.mean[done] = plan.mean[j] + plan.unit[j] * panel.mean[a, lane]
+            out.sd[done] = plan.unit[j] * panel.totals[SECOND, lane]
+            done += np.uintp(slot != spare)
+    return done
 
 
-@kernel
-def _read_dependents(
-    dependents: Indices, floor: Floats, allowed: Floats, raw: Floats, u: Floats, k: int, width: int,
-    factor: Floats, mean: Floats, slack: Floats, reading: Floats, outcome: Floats, totals: Floats,
-) -> None:  # fmt: skip
-    """For dependent ``i``, ``outcome[2 i]`` is its status and ``outcome[2 i + 1]`` its variance."""
-    count, distance = k + len(dependents), load(totals, 0)
-    for a in range(count):
-        store(slack, a, allowed[a - k] if a >= k else 0.0)
-    for i in range(len(dependents)):
-        variance, value = every(0), load(raw, dependents[i])
-        for c in range(width):
-            entry = load(factor, (k + i) * width + c)
-            store(reading, c, entry)
-            variance += entry * entry
-        gap, own_slack = load(u, dependents[i]) - load(mean, k + i), load(slack, k + i)
-        used = (value == value) * (variance > floor[i] * floor[i])
-        off = magnitude(gap) > own_slack + floor[i] * sqrt(magnitude(distance))
-        agreement = where(value == value, where(off, VIOLATED, REDUNDANT), UNSEEN)
-        store(outcome, 2 * i, where(used, USED, agreement))
-        store(outcome, 2 * i + 1, variance)
-        any_used = False
-        for lane in range(PANEL):
-            any_used |= outcome[2 * i, lane] == USED
-        sharpness = where(used, 1 / variance, 0)
-        distance += sharpness * gap * gap
-        for a in range(count if any_used else 0):
-            gain = every(0)
-            for c in range(width):
-                gain += load(factor, a * width + c) * load(reading, c)
-            gain *= sharpness
-            store(mean, a, load(mean, a) + gain * gap)
-            store(slack, a, load(slack, a) + magnitude(gain) * own_slack)
-            for c in range(width):
-                store(factor, a * width + c, load(factor, a * width + c) - gain * load(reading, c))
-    store(totals, 0, distance)
-
-
-@kernel
+@step
 def _add_spread(
-    slots: Indices, count: int, width: int, triangular: bool,
-    factor: Floats, totals: Floats, spread: Floats,
-) -> None:  # fmt: skip
-    """Half of each row's covariance, so that ``spread + spread.T`` is the sum."""
-    for a in range(count):
+    plan: Plan,
+    panel: Panel,
+    k: int,
+    width: int,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    to: np.ndarray,
+) -> None:
+    """Add half of each row's covariance, so that ``to + to.T`` is the sum."""
+    totals, slots = panel.totals, panel.slots
+    for lane in range(PANEL):
+        totals[FIRST, lane] = (
+            0.0 if lane >= len(rows) else weights[rows[lane]] if len(weights) else 1.0
+        )
+    for a in range(k + len(plan.dependents)):
         for b in range(a + 1):
-            entry = every(0)
-            for c in range(a if triangular else 0, width):
-                entry += load(factor, a * width + c) * load(factor, b * width + c)
-            store(totals, 3, entry * load(totals, 2) * (0.5 if a == b else 1.0))
+            panels.covariance(plan, panel, width, a, b)
+            store(
+                totals,
+                SECOND,
+                load(totals, SECOND) * load(totals, FIRST) * (0.5 if a == b else 1.0),
+            )
             for lane in range(PANEL):
-                spread[slots[a, lane], slots[b, lane]] += totals[3, lane]
+                to[slots[a, lane], slots[b, lane]] += totals[SECOND, lane]
 
 
-@kernel_for(
-    ANY_ROWS,
-    "intp[::1], intp, f8[::1]",
-    "f8[::1], f8[::1], b1[::1], f8[:, ::1], intp[::1], f8[:, ::1], f8[::1], f8[::1], f8",
-    "intp[::1], intp[::1], f8[::1], f8[::1], intp[::1], f8[::1], i1[:, ::1]",
-    "f8[::1], f8[:, ::1], intp[::1], f8[::1]",
-)
+@kernel_for(ANY_ROWS, "intp[::1], intp, f8[::1]", _PLAN, _SOLVED)
 def _solve(
-    x: Floats, counts: Indices, most: int, weights: Floats,
-    center: Floats, unit: Floats, in_basis: Indices, matrix: Floats, dependents: Indices,
-    noise: Floats, floor: Floats, allowed: Floats, basis_volume: float,
-    hole_row: Indices, hole_column: Indices, hole_mean: Floats, hole_sd: Floats,
-    rank: Indices, distance: Floats, status: Indices,
-    log_volume: Floats, spread: Floats, culprit: Indices, expected: Floats,
-) -> None:  # fmt: skip
-    size, extra, done = len(center), len(dependents), np.uintp(0)
-    order, tall, wide = _sort(counts, most), most + extra, most + noise.shape[1]
-    raw, u, pull = aligned(size, PANEL), aligned(size, PANEL), aligned(len(matrix), PANEL)
-    lower, factor = aligned(most * most, PANEL), aligned(tall * wide, PANEL)
-    mean, slack, scratch = aligned(tall, PANEL), aligned(tall, PANEL), aligned(wide, PANEL)
-    outcome, totals = aligned(2 * extra, PANEL), aligned(4, PANEL)
-    slots = np.empty((tall + 1, PANEL), np.uintp)
-    halves = aligned(len(spread) + 1, len(spread) + 1)
-    units, centers, log_units, highest = (
-        np.empty(size + 1),
-        np.empty(size + 1),
-        np.empty(size + 1),
-        0.0,
-    )
-    for j in range(size + 1):
-        units[j], centers[j] = (unit[j], center[j]) if j < size else (1.0, 0.0)
-        log_units[j] = np.log(units[j])
-    for i in range(extra):
-        highest = max(highest, floor[i])
-
+    x: np.ndarray, counts: np.ndarray, most: int, weights: np.ndarray, shared: Any, room: Any
+) -> None:
+    plan, out, done = Plan(*shared), Solved(*room), np.uintp(0)
+    order, panel = _sort(counts, most), panels.allocate(plan, most)
+    halves, log_units = aligned(len(out.spread) + 1, len(out.spread) + 1), np.empty(x.shape[1] + 1)
+    for j in range(len(log_units)):
+        log_units[j] = np.log(plan.unit[j]) if j < x.shape[1] else 0.0
     for start in range(0, len(x), PANEL):
         rows = order[start : start + PANEL]
         k = counts[rows[len(rows) - 1]]
-        width = k + noise.shape[1]
-        _gather(x, rows, in_basis, k, raw, slots)
-        for j in range(size):
-            value = load(raw, j)
-            store(u, j, where(value == value, (value - center[j]) * (1 / unit[j]), 0))
-        multiply(pull, matrix, u, np.bool_(False))
-        total = every(0)
-        for j in range(size):
-            total += load(u, j) * load(pull, j) * in_basis[j]
-        store(totals, 0, total)
-        _fill_basis(matrix, pull, slots, k, width, lower, factor, mean, totals)
-        for lane in range(len(rows)):
-            rank[rows[lane]] = size - extra - counts[rows[lane]]
-        for lane in range(len(rows) if len(log_volume) else 0):
-            volume = basis_volume + np.log(totals[1, lane])
-            for a in range(k):
-                volume -= log_units[slots[a, lane]]
-            log_volume[rows[lane]] = volume
-
-        if len(culprit):
-            _blame(matrix, in_basis, raw, pull, slots, k, width, factor, mean, scratch, totals)
-            for lane in range(len(rows)):
-                culprit[rows[lane]] = j = int(totals[2, lane])
-                expected[rows[lane]] = centers[j] + units[j] * (u[j, lane] - totals[3, lane])
-
-        if extra:
-            _add_dependents(matrix, dependents, noise, pull, slots, k, width, factor, mean, scratch)
-            _read_dependents(
-                dependents, floor, allowed, raw, u, k, width,
-                factor, mean, slack, scratch, outcome, totals,
-            )  # fmt: skip
-        for i in range(extra):
-            for lane in range(PANEL):
-                is_hole = (outcome[2 * i, lane] == UNSEEN) & (lane < len(rows))
-                slots[k + i, lane] = dependents[i] if is_hole else size
-            for lane in range(len(rows)):
-                status[rows[lane], i] = outcome[2 * i, lane]
-                rank[rows[lane]] += outcome[2 * i, lane] == USED
-                if len(log_volume) and outcome[2 * i, lane] == USED:
-                    volume = np.log(outcome[2 * i + 1, lane]) / 2 + log_units[dependents[i]]
-                    log_volume[rows[lane]] += volume
-
-        total = load(totals, 0)
-        store(totals, 0, where(total > 0, total, total * 0 + 0))
-        for lane in range(len(rows)):
-            distance[rows[lane]] = totals[0, lane]
-        for a in range(k + extra):
-            total = every(0)
-            for c in range(0 if extra else a, width):
-                total += load(factor, a * width + c) * load(factor, a * width + c)
-            total = sqrt(total)
-            store(totals, 1, where(total > (floor[a - k] if a >= k else highest), total, 0))
-            for lane in range(len(rows)):
-                slot = slots[a, lane]
-                hole_row[done], hole_column[done] = rows[lane], slot
-                hole_mean[done] = centers[slot] + units[slot] * mean[a, lane]
-                hole_sd[done] = units[slot] * totals[1, lane]
-                done += np.uintp(slot != size)
-        if len(spread):
-            for lane in range(len(rows)):
-                totals[2, lane] = weights[rows[lane]] if len(weights) else 1.0
-            _add_spread(slots, k + extra, width, extra == 0, factor, totals, halves)
-
-    for i in range(len(spread)):
-        for j in range(len(spread)):
-            spread[i, j] = halves[i, j] + halves[j, i]
+        width = k + plan.noise.shape[1]
+        _gather(plan, panel, k, x, rows)
+        multiply(panel.pull, plan.matrix, panel.u, False)
+        panels.fill_basis(plan, panel, k, width)
+        if len(out.culprit):
+            panels.blame(plan, panel, k, width)
+            _report_culprits(plan, panel, rows, out)
+        if len(plan.dependents):
+            panels.add_dependents(plan, panel, k, width)
+        for i in range(len(plan.dependents)):
+            panels.read_dependent(plan, panel, k, width, i)
+        _report_rows(plan, panel, rows, counts, out)
+        done = _report_holes(plan, panel, k, width, rows, out, done)
+        if len(out.log_volume):
+            _report_volumes(plan, panel, k, rows, log_units, out)
+        if len(out.spread):
+            _add_spread(plan, panel, k, width, rows, weights, halves)
+    for i in range(len(out.spread)):
+        for j in range(len(out.spread)):
+            out.spread[i, j] = halves[i, j] + halves[j, i]

@@ -2,79 +2,139 @@
 
 import numpy as np
 
-from covary.kernels.compiler import ANY_ROWS, kernel_for
+from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
 from covary.kernels.lanes import every, load, store, where
 from covary.kernels.tiles import HEIGHT, PANEL, WIDTH, aligned, prefetch, tile
 
-_DEPTH = 96  # rows in a panel
+_DEPTH = 4 * PANEL  # rows at a time
+_NARROW = 24  # up to this many columns, most of a tile would be padding
+
+Floats = np.ndarray
 
 
-def sums(
-    rows: np.ndarray, origin: np.ndarray, weights: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Of ``rows - origin``: the weighted sum, the weighted sum of outer products, and the least.
+def sums(rows: Floats, origin: Floats, weights: Floats | None) -> tuple[Floats, Floats, Floats]:
+    """Of ``rows - origin``, the weighted sum and sum of outer products; and each column's least.
 
     It stops at the first cell that is not finite, which then shows in the sum.
     """
     size = len(origin)
-    total, products, lowest = np.empty(size), np.empty((size, size)), np.empty(size)
+    total, products, lowest = np.zeros(size), np.zeros((size, size)), np.full(size, np.inf)
     roots = np.empty(0) if weights is None else np.sqrt(weights)
     _sums(rows, roots, origin, total, products, lowest)
     return total, products, lowest
 
 
-@kernel_for(ANY_ROWS, "f8[::1], f8[::1], f8[::1], f8[:, ::1], f8[::1]")
-def _sums(
-    rows: np.ndarray,
-    roots: np.ndarray,
-    origin: np.ndarray,
-    total: np.ndarray,
-    products: np.ndarray,
-    lowest: np.ndarray,
+@kernel
+def _fetch_next(block: Floats, column: int) -> None:
+    """Ask for this column's share of the next block, which the processor would not foresee."""
+    (down, across), size = block.strides, block.shape[1]
+    first = np.intp(block.ctypes.data) + down * _DEPTH
+    first += column * (down * _DEPTH // size if down > across else across)
+    for line in range(_DEPTH // 8):
+        prefetch(first + 64 * line)
+
+
+@kernel
+def _narrow(
+    rows: Floats, roots: Floats, origin: Floats, total: Floats, products: Floats, lowest: Floats
 ) -> None:
+    """A row to a lane."""
+    size, parts = len(origin), _DEPTH // PANEL
+    panel, scale = aligned(size * parts, PANEL), aligned(parts, PANEL)
+    pairs, first, least = aligned(size * size, PANEL), aligned(size, PANEL), aligned(size, PANEL)
+    columns, scales = panel.reshape(size, _DEPTH), scale.reshape(_DEPTH)
+    for j in range(size):
+        store(least, j, np.inf)
+    for start in range(0, len(rows), _DEPTH):
+        block = rows[start : start + _DEPTH]
+        for row in range(_DEPTH if len(roots) or not start or len(block) < _DEPTH else 0):
+            scales[row] = 0.0 if row >= len(block) else roots[start + row] if len(roots) else 1.0
+        check = every(0)
+        for j in range(size):
+            for row in range(len(block)):
+                columns[j, row] = block[row, j]
+            for row in range(len(block), _DEPTH):
+                columns[j, row] = block[0, j]
+        for j in range(size):
+            part, low = every(0), load(least, j)
+            for p in range(parts):
+                value, root = load(panel, j * parts + p), load(scale, p)
+                low, value = where(low > value, value, low), (value - origin[j]) * root
+                part += value * root
+                store(panel, j * parts + p, value)
+            store(first, j, load(first, j) + part)
+            store(least, j, low)
+            check += part
+        for i in range(size):
+            _fetch_next(block, i)
+            a, b = load(panel, 4 * i), load(panel, 4 * i + 1)  # kept in registers
+            c, d = load(panel, 4 * i + 2), load(panel, 4 * i + 3)
+            for j in range(i + 1):
+                part = (
+                    load(pairs, i * size + j) + a * load(panel, 4 * j) + b * load(panel, 4 * j + 1)
+                )
+                part = part + c * load(panel, 4 * j + 2) + d * load(panel, 4 * j + 3)
+                store(pairs, i * size + j, part)
+        store(panel, 0, check)
+        if not np.isfinite(panel[0].sum()):
+            break
+    for i in range(size):
+        for lane in range(PANEL):
+            total[i] += first[i, lane]
+            lowest[i] = min(lowest[i], least[i, lane])
+        for j in range(i + 1):
+            products[i, j] = products[j, i] = pairs[i * size + j].sum()
+
+
+@kernel
+def _wide(
+    rows: Floats, roots: Floats, origin: Floats, total: Floats, products: Floats, lowest: Floats
+) -> None:
+    """A column to a lane, and the products by tiles."""
     size = len(origin)
-    groups = -(-size // PANEL)
-    width = groups * PANEL + 8  # rows that are a power of two apart would fight for the cache
-    raw, panel, lower = (
-        aligned(_DEPTH, width),
-        aligned(_DEPTH, width),
-        aligned(size + HEIGHT, width),
-    )
+    width = -(-size // PANEL) * PANEL + 8  # rows a power of two apart would fight for the cache
+    panel, lower = aligned(_DEPTH, width), aligned(size + HEIGHT, width)
     running = aligned(3, width)  # the origin, the sum and the least
     for j in range(size):
         running[0, j], running[2, j] = origin[j], np.inf
-    down, across = rows.strides
     for start in range(0, len(rows), _DEPTH):
         block = rows[start : start + _DEPTH]
-        if down >= across:
+        if rows.strides[0] > rows.strides[1]:
             for row in range(len(block)):
                 for j in range(size):
-                    raw[row, j] = block[row, j]
+                    panel[row, j] = block[row, j]
         else:
             for j in range(size):
-                for line in range(_DEPTH // 8):
-                    prefetch(np.intp(block.ctypes.data) + j * across + (_DEPTH + 8 * line) * down)
                 for row in range(len(block)):
-                    raw[row, j] = block[row, j]
-        for first in range(0, groups * PANEL, PANEL):
-            source, target, state = raw[:, first:], panel[:, first:], running[:, first:]
-            center, part, least = load(state, 0), every(0), load(state, 2)
+                    panel[row, j] = block[row, j]
+        for column in range(0, size, PANEL):
+            cells, state = panel[:, column:], running[:, column:]
+            center, part, low = load(state, 0), every(0), load(state, 2)
             for row in range(len(block)):
-                root, value = roots[start + row] if len(roots) else 1.0, load(source, row)
-                least, value = where(least > value, value, least), (value - center) * root
+                root, value = roots[start + row] if len(roots) else 1.0, load(cells, row)
+                low, value = where(low > value, value, low), (value - center) * root
                 part += value * root
-                store(target, row, value)
+                store(cells, row, value)
             store(state, 1, load(state, 1) + part)
-            store(state, 2, least)
-        check = 0.0
-        for j in range(size):
-            check += running[1, j]
-        if not np.isfinite(check):
+            store(state, 2, low)
+        if not np.isfinite(running[1].sum()):
             break
         for column in range(0, size, WIDTH):
             for row in range(column, size, HEIGHT):
+                for j in range(row, min(row + HEIGHT, size) if column == 0 else 0):
+                    _fetch_next(block, j)
                 tile(lower, panel.T, panel, row, column, len(block), True)
     for i in range(size):
         total[i], lowest[i] = running[1, i], running[2, i]
         for j in range(i + 1):
             products[i, j] = products[j, i] = lower[i, j]
+
+
+@kernel_for(ANY_ROWS, "f8[::1], f8[::1], f8[::1], f8[:, ::1], f8[::1]")
+def _sums(
+    rows: Floats, roots: Floats, origin: Floats, total: Floats, products: Floats, lowest: Floats
+) -> None:
+    if len(origin) <= _NARROW:
+        _narrow(rows, roots, origin, total, products, lowest)
+    else:
+        _wide(rows, roots, origin, total, products, lowest)

@@ -1,7 +1,7 @@
 """The first pass over a table: what is in it, and whether it can be fitted at all."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -24,9 +24,7 @@ class Census:
     sums: Sums  # joint, unless some row has a hole
     n: float
     complete: float  # rows with no hole
-    pairs: (
-        np.ndarray | float
-    )  # (d, d): rows that have both columns; one number if there are no holes
+    pairs: np.ndarray | float  # (d, d): rows that have both columns; if no holes, just n
     rows: float  # counted without their weights
     empty: int = 0  # rows left out for having no cell
     squared_weights: float = 0
@@ -48,6 +46,11 @@ class Census:
     def has_holes(self) -> bool:
         return self.sums.scatter.ndim == 1
 
+    @property
+    def varying(self) -> int:
+        """The number of columns that are not constant."""
+        return int(np.count_nonzero(self.variances))
+
     @cached_property
     def counts(self) -> np.ndarray:
         return self.sums.margins().n  # type: ignore[no-any-return]
@@ -59,30 +62,33 @@ class Census:
 
 
 def take_census(source: Source) -> Census:
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):  # overflow is refused by `check`
         return source.reduce(partial(count, source.names, source.size >= kernels.LARGE))
 
 
+@np.errstate(all="ignore")
 def count(names: tuple[Hashable, ...], compiled: bool, block: Block) -> Census:
     """The census of one block."""
-    empty = 0
-    if (sums := moments.joint(block, compiled)) is None:
-        refuse_infinite(block.values, names)
-        columns = np.ascontiguousarray(block.values.T)
-        seen = columns == columns
-        if empty := len(block.values) - np.count_nonzero(has_cell := seen.any(axis=0)):
-            block, columns, seen = block.take(has_cell), columns[:, has_cell], seen[:, has_cell]
-        sums = moments.joint(block, compiled) if seen.all() else None
-    weights = block.weights
-    n = float(len(block.values) if weights is None else weights.sum())
-    about_weights = (n, True) if weights is None else (weights @ weights, not (weights % 1).any())
-    rest = len(block.values), int(empty), *about_weights
-    if sums is not None:
-        return Census(sums, n, n, n, *rest)
-    whole, mask = seen.all(axis=0), seen.astype(np.float64)
-    complete = float(whole.sum() if weights is None else weights @ whole)
+    if (sums := moments.joint(block, compiled)) is not None:
+        return _counted(sums, block)
+    refuse_infinite(block.values, names)
+    columns, weights = np.ascontiguousarray(block.values.T), block.weights
+    seen = columns == columns
+    if not (has_cell := seen.any(axis=0)).all():
+        return replace(count(names, compiled, block.take(has_cell)), empty=int((~has_cell).sum()))
+    mask = seen.astype(np.float64)
     pairs = mask @ (mask if weights is None else mask * weights).T
-    return Census(moments.apart(columns, mask, weights), n, complete, pairs, *rest)
+    census = _counted(moments.apart(columns, mask, weights), block)
+    return replace(census, complete=block.total(seen.all(axis=0)), pairs=pairs)
+
+
+def _counted(sums: Sums, block: Block) -> Census:
+    """The census of a block, were it complete."""
+    rows, weights = len(block.values), block.weights
+    if weights is None:
+        return Census(sums, float(rows), rows, rows, rows, 0, rows)
+    n = float(weights.sum())
+    return Census(sums, n, n, n, rows, 0, float(weights @ weights), not (weights % 1).any())
 
 
 def check(census: Census, names: tuple[Hashable, ...], ddof: float) -> None:

@@ -131,7 +131,8 @@ def tighten(chart: Chart, source: Source, origin: np.ndarray) -> Chart:
 
     EM would only creep toward such a relation, and round-off would stop it short.
     """
-    tight, loose = chart, []
+    tight = chart
+    loose: list[int] = []
     for place in np.flatnonzero(chart.shares() < tolerances.comfortable_pivot(EPS)).tolist():
         related = chart.related(place)
         for columns in [related, np.r_[loose, related]][: 1 + bool(loose)]:
@@ -146,7 +147,7 @@ def tighten(chart: Chart, source: Source, origin: np.ndarray) -> Chart:
 
 
 def is_untested(chart: Chart, source: Source, origin: np.ndarray) -> bool:
-    """Whether the last column is nearly determined, by a relation that too few rows could refute."""
+    """Whether the last column nearly obeys a relation that too few rows could refute."""
     if chart.shares().min(initial=1) >= tolerances.comfortable_pivot(EPS):
         return False
     columns = chart.related(len(chart.free) - 1)

@@ -14,17 +14,19 @@ from covary.tables.source import InMemory, as_table
 MOST_COLUMNS = 5000
 
 # A name alone never gets a column skipped, and neither do values alone: doses run 1, 2, 3 too.
-_IDENTIFIER = re.compile(
-    r"|#|unnamed: \d+|\.\.\.\d+|column_?0|(?:.*[ _.])?id|id[ _.].*|idx|index|level_\d+|seqn?"
-    r"|__index_level_\d+__|row[ _.]?(?:names?|no|nr|num|number|index|id)?",
+_IDENTIFIER = re.compile(r"(?:.*[ _.])?id|id[ _.].*")  # with any whole numbers
+_INDEX = re.compile(  # with distinct ones, as when a filtered table is saved with its index
+    r"|#|unnamed: \d+|\.\.\.\d+|idx|index|level_\d+|seqn?|__index_level_\d+__"
+    r"|row[ _.]?(?:names?|no|nr|num|number|index|idx|id)?"
 )
-_COUNTER = re.compile(
+_COUNTER = re.compile(  # with consecutive ones
     r"(?:.*[ _.])?(?:no\.?|nr|num|number|counter|index|idx|key|serial)|[in]|obs|observation|case"
-    r"|rec|record|line|sample|subject|participant|patient|respondent|entry|item",
+    r"|rec|record|line|sample|subject|participant|patient|respondent|entry|item|column_?0"
 )
 # A number as people type it: with a currency or a bound before it, separators, or a unit after it.
 _NUMBER = re.compile(
-    r"[-+−<>~$€£\s]*(?!\d+\.\d+\.)(?:\d[\d,.' ]*|\.\d+)(?:e[-+]?\d+)?(?: ?%| [^\W\d]{1,4}|[cmk][gm])?",
+    r"[-+−<>~$€£\s]*(?!\d+\.\d+\.)(?:\d[\d,.' ]*|\.\d+)(?:e[-+]?\d+)?"
+    r"(?: ?%| [^\W\d]{1,4}|[cmk][gm])?",
     re.IGNORECASE,
 )
 _ABSENT = re.compile(r"|na|n/a|nan|null|none|[-.?]", re.IGNORECASE)
@@ -65,12 +67,25 @@ def choose(
     import narwhals as nw
 
     frame = nw.from_native(table, eager_only=True)
-    reasons = {name: _reason_to_skip(frame.get_column(name), name) for name in names}  # type: ignore[arg-type]
+    reasons = {name: _reason_to_skip(frame.get_column(name), name) for name in names}
     notes = [
         f"Skipped {reason}: {listing(name for name in names if reasons[name] == reason)}."
         for reason in dict.fromkeys(filter(None, reasons.values()))
     ]
-    return tuple(name for name in names if not reasons[name]), notes
+    kept = tuple(name for name in names if not reasons[name])
+    if counting := [name for name in kept if _counts_rows(frame.get_column(name))]:
+        notes.append(
+            f"Kept {listing(counting)}, though it counts the rows. If it is not a measurement, "
+            "choose the others with columns=."
+        )
+    return kept, notes
+
+
+def _counts_rows(series: Any) -> bool:
+    if len(series) < 20 or not series.dtype.is_integer():
+        return False
+    head = np.asarray(series.head(1000).to_numpy(), float)
+    return head[0] in (0, 1) and bool((np.diff(head) == 1).all())
 
 
 def _named(table: Any, labels: Names, columns: list[Any]) -> Names:
@@ -104,16 +119,18 @@ def _has_identifier_name(name: Hashable) -> bool:
 
 def is_counter(name: Hashable, series: Any) -> bool:
     """Whether both the name and the numbers of a column say that it only labels the rows."""
-    identifies = _has_identifier_name(name)
-    if not (identifies or name == "X" or _COUNTER.fullmatch(str(name).strip().casefold())):
+    word = str(name).strip().casefold()
+    identifies, indexes = _has_identifier_name(name), bool(_INDEX.fullmatch(word))
+    if not (identifies or indexes or name == "X" or _COUNTER.fullmatch(word)):
         return False
-    head = np.asarray(series.head(100_000).to_numpy(), float)
-    if len(head) < 2 or not (head == np.floor(head)).all() or not np.isfinite(head).all():
+    head = np.asarray(series.head(100_000).drop_nulls().to_numpy(), float)
+    head = head[~np.isnan(head)]
+    if len(head) < 2 or not (np.isfinite(head) & (head == np.floor(head))).all():
         return False
-    if identifies and str(name).casefold() != "index":  # which may be a price index
-        return len(np.unique(head)) == len(head)
     steps = np.diff(np.sort(head))
-    return bool((steps == 1).all() or (identifies and (np.diff(head) > 0).all() and head[0] < 2))
+    if word == "index" and head.min() > 1:  # perhaps of prices
+        indexes = False
+    return identifies or bool((steps >= 1).all() if indexes else (steps == 1).all())
 
 
 def _is_mostly_numbers(series: Any) -> bool:

@@ -6,18 +6,21 @@ import numpy as np
 
 from covary.algebra import backend
 from covary.algebra.belief import Belief
+from covary.algebra.factorize import is_comfortable
 from covary.algebra.rotate import triangulate
 from covary.distributions import frames, holes
 from covary.distributions.gaussian import belief_of
 from covary.errors import CovaryError
 from covary.tables.imputation import like, solver_for, to_table_scale
 from covary.tables.prediction import TOO_FEW_ROWS
-from covary.tables.source import is_lazy
+from covary.tables.source import InMemory, as_table, is_lazy
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
 
 MOST_DRAWS = 10_000
+_SAMPLE = 5000  # rows that show where each column was seen
+_MOST_DESIGNS = 200  # columns for which that is looked at, since it takes their number cubed
 
 
 def draw_tables(model: "Model", table: Any, draws: int, rng: Any) -> list[Any]:
@@ -32,13 +35,17 @@ def draw_tables(model: "Model", table: Any, draws: int, rng: Any) -> list[Any]:
         seeds = np.random.default_rng(rng).integers(2**63, size=draws).tolist()
     except (TypeError, ValueError) as cause:
         raise CovaryError(f"rng must be a seed or a NumPy generator: {cause}") from None
-    return [draw_table(model, table, seed) for seed in seeds]
+    posterior = Parameters(model, table)
+    return [draw_table(model, table, seed, posterior=posterior) for seed in seeds]
 
 
-def draw_table(model: "Model", table: Any, seed: int, first_row: int = 0) -> Any:
+def draw_table(
+    model: "Model", table: Any, seed: int, first_row: int = 0, posterior: "Parameters | None" = None
+) -> Any:
     """One filled copy. Batches of a table share a ``seed``, and so the drawn parameters."""
     columns = model.columns_of(table)
-    belief, sheet = draw_parameters(model, np.random.default_rng(seed)), frames.Sheet(columns)
+    belief = (posterior or Parameters(model)).draw(np.random.default_rng(seed))
+    sheet = frames.Sheet(columns)
     solver, known = holes.Solver(belief, columns.size), model.uncertainty
     plug_in = solver_for(model, columns) if known.stretch != (1,) else None
 
@@ -62,25 +69,56 @@ def draw_table(model: "Model", table: Any, seed: int, first_row: int = 0) -> Any
     return like(table, sheet.table())
 
 
-def draw_parameters(model: "Model", rng: np.random.Generator) -> Belief:
-    """A mean and a covariance from their posterior.
+class Parameters:
+    """The posterior of the mean and covariance, as regressions of each column on those seen more.
 
-    Each column is regressed on those that were seen more often, and each regression is drawn given
-    the rows behind it. For complete rows that is Bartlett's draw of an inverse Wishart.
+    Each regression is drawn given the rows behind it, under a flat prior. If holes depend on other
+    columns, those rows are not typical, and the regression is less sure elsewhere. The fitted
+    ``table`` shows where they lie.
     """
-    (mean, factor, *_), known = belief_of(model.gaussian), model.uncertainty
-    by_count = np.argsort(-known.counts, kind="stable")
-    triangle = triangulate(factor[by_count], np.finfo(float).eps.item())
-    rank = int(triangle.rank())
-    columns, given = triangle.sort(by_count)[:rank], np.arange(rank)
-    rows, freedom = known.rows(given, columns), known.freedom(given, columns)
-    if rank < len(mean) and rank >= model.n - 1:
-        raise CovaryError(TOO_FEW_ROWS)
-    errors = np.tril(rng.standard_normal((rank, rank)), -1) * np.sqrt(known.leverage)
-    bartlett = (errors + np.diag(np.sqrt(rng.chisquare(freedom)))) / np.sqrt(rows)[:, None]
-    drawn = np.zeros((len(mean),) * 2)
-    drawn[by_count, :rank] = triangle.factor()[:, :rank] @ backend.solve_lower(
-        bartlett, np.eye(rank)
-    )
-    drawn *= np.sqrt(known.bias)
-    return Belief(mean + drawn[:, :rank] @ (rng.standard_normal(rank) / np.sqrt(rows)), drawn)
+
+    def __init__(self, model: "Model", table: Any = None) -> None:
+        self._belief, self._known = belief_of(model.gaussian), model.uncertainty
+        self._by_count = np.argsort(-self._known.counts, kind="stable")
+        self._triangle = triangulate(self._belief.factor[self._by_count], self._belief.eps)
+        rank = int(self._triangle.rank())
+        if self._belief.size > rank >= model.n - 1:
+            raise CovaryError(TOO_FEW_ROWS)
+        self._columns = self._triangle.sort(self._by_count)[:rank]
+        could_be_fitted = table is not None and len(table) >= model.n
+        usable = could_be_fitted and not model.shrink and rank <= _MOST_DESIGNS
+        self._designs = self._find_designs(model, as_table(table)) if usable else {}
+
+    def draw(self, rng: np.random.Generator) -> Belief:
+        known, given = self._known, np.arange(rank := len(self._columns))
+        errors = np.tril(rng.standard_normal((rank, rank)))  # an intercept, and then the slopes
+        errors[:, 1:] *= np.sqrt(known.leverage)
+        for place, whitener in self._designs.items():
+            errors[place, : place + 1] = errors[place, : place + 1] @ whitener
+        spreads = np.sqrt(rng.chisquare(known.freedom(given, self._columns)))
+        scale = known.rows(given, self._columns) ** -0.5
+        bartlett = np.diag(spreads)
+        bartlett[:, :-1] -= errors[:, 1:]
+        inverse = backend.solve_lower(bartlett * scale[:, None], np.eye(rank))
+        factor = np.zeros_like(self._belief.factor)
+        factor[self._by_count, :rank] = self._triangle.factor()[:, :rank] @ inverse
+        factor *= np.sqrt(known.bias)
+        shift = factor[:, :rank] @ (errors[:, :1].ravel() * scale)
+        return Belief(self._belief.mean + shift, factor)
+
+    def _find_designs(self, model: "Model", table: Any) -> dict[int, np.ndarray]:
+        """For each regression with holes, the whitener of its predictors over the rows it has."""
+        source = InMemory(table, frames.match(table, model.names))
+        rows = np.array(model.to_model_scale(source.sample(_SAMPLE).values))
+        seen = ~np.isnan(rows[:, self._columns])
+        solved = holes.Solver(self._belief, rows.size).solve(rows)
+        rows[solved.row, solved.column] = solved.mean
+        z = self._triangle.solve((rows - self._belief.mean)[:, self._by_count])
+        design, whiteners = np.column_stack([np.ones(len(z)), z / np.sqrt(self._known.bias)]), {}
+        for place, has in enumerate(seen.T):
+            if 2 * (place + 1) <= has.sum() < len(has):
+                part = design[has, : place + 1]
+                lower = backend.cholesky(part.T @ part / len(part))
+                if is_comfortable(lower, np.ones(place + 1), self._belief.eps):
+                    whiteners[place] = backend.solve_lower(lower, np.eye(place + 1))
+        return whiteners

@@ -68,22 +68,35 @@ def maximize(
 
 def from_moments(sums: Sums, shrink: float, variances: np.ndarray) -> Estimate:
     """The estimate from complete rows."""
-    cov = sums.scatter / sums.n
-    triangle = _without_round_off(factorize(_shrunk(cov, variances, shrink), "The covariance"))
-    misfit = float(triangle.rank())
-    if shrink:
-        whitener = triangle.only_live(triangle.inverse().T, columns=True)
-        misfit = np.sum((cov @ whitener) * whitener)
+    triangle = triangle_of(sums, shrink, variances)
+    misfit = float(triangle.rank())  # the mean squared distance of the rows
+    if 0 < shrink < 1:
+        misfit = (misfit - shrink * target_distance(triangle, variances)) / (1 - shrink)
     loglik = sums.n * (density.log_normalizer(triangle) - misfit / 2)
     return Estimate(sums.mean, triangle, float(loglik))
 
 
+def triangle_of(sums: Sums, shrink: float, variances: np.ndarray) -> Triangle:
+    """The covariance of complete rows, shrunk toward these variances."""
+    cov = _shrunk(sums.scatter / sums.n, variances, shrink)
+    return _without_round_off(factorize(cov, "The covariance"))
+
+
+def target_distance(triangle: Triangle, variances: np.ndarray) -> float:
+    """The mean squared distance of independent cells with these variances."""
+    return float(arrays.squares(triangle.inverse().T) @ variances)
+
+
 def _shrunk(cov: np.ndarray, variances: np.ndarray, shrink: float) -> np.ndarray:
-    return (1 - shrink) * cov + np.diag(shrink * variances) if shrink else cov
+    """``cov``, in place, moved this fraction of the way to the diagonal of ``variances``."""
+    if shrink:
+        cov *= 1 - shrink
+        cov[np.diag_indices_from(cov)] += shrink * variances
+    return cov
 
 
 def _without_round_off(triangle: Triangle) -> Triangle:
-    """Zero a dead variable's slopes on unrelated variables, or conditioning would learn from them."""
+    """Zero a dead variable's slopes on unrelated ones, or conditioning would learn from them."""
     if triangle.live is None:
         return triangle
     rank, lower = int(triangle.rank()), triangle.lower.copy()
@@ -185,8 +198,8 @@ class _Climb:
         """What each step raises: the log-likelihood of a row, mixed with that of the target's."""
         if not self.shrink:
             return tally.loglik / self.census.n
-        target = point.triangle.solve_columns(np.diag(np.sqrt(self.census.variances)))
-        prior = -point.triangle.log_determinant() - np.sum(target**2) / 2
+        misfit = target_distance(point.triangle, self.census.variances)
+        prior = -point.triangle.log_determinant() - misfit / 2
         return float((1 - self.shrink) * tally.loglik / self.census.n + self.shrink * prior)
 
     def _estimate(self, chart: Chart, point: Point, solver: Solver, tally: _Tally) -> Estimate:

@@ -48,7 +48,7 @@ def fit(
 
     >>> model = fit([[1, 2], [2, np.nan], [3, 7], [4, 8], [5, 11]])
     >>> print(model.n, model.gaussian.mean.round(2))
-    5 [3.   6.49]
+    5 [3.   6.46]
     """
     _check_options(ddof, shrink)
     if isinstance(table, Moments):
@@ -70,7 +70,7 @@ def fit(
 def outliers(
     table: Any, columns: Any = None, log: Any = (), robust: bool = True, **options: Any
 ) -> Any:
-    """The table with each row's distance, p_value, outlier flag, column to blame and expected value.
+    """The table with each row's distance, p_value, outlier flag, column and expected value.
 
     The fit is robust by default, since outliers mask each other. No row is deleted. ``options``
     are those of ``Model.outliers``.
@@ -112,6 +112,10 @@ def _rescale(factor: float, block: Block) -> Block:
 
 def _fit(source: Source, log: Labels, ddof: float, shrink: Any) -> Model:
     census, notes = take_census(source), []
+    if census.rows and not 0 < census.squared_weights < np.inf:
+        raise CovaryError("The weights are too large or too small to square. Rescale them.")
+    if census.whole_weights and census.n != census.rows:
+        notes.append(f"The weights are whole numbers, so they count rows: {census.n:,.15g} in all.")
     if not census.whole_weights:
         source = Mapped(source, partial(_rescale, census.n / census.squared_weights))
         census = take_census(source)
@@ -126,9 +130,9 @@ def _fit(source: Source, log: Labels, ddof: float, shrink: Any) -> Model:
         if shrink in ("auto", 0):
             raise CovaryError(
                 f"{apart}, so nothing shows how they covary. Fit without one of them, or pass "
-                "shrink=0.01 (--shrink) to assume that only the other columns link them."
+                "shrink=0.01 (--shrink) to let their links with other columns suggest it."
             )
-        notes.append(f"{apart}, so it is assumed that only the other columns link them.")
+        notes.append(f"{apart}, so their correlation is assumed from the other columns.")
 
     estimate = _plain_estimate(source, census) if shrink == "auto" else None
     if estimate is not None or shrink == 0:
@@ -144,7 +148,7 @@ def _plain_estimate(source: Source, census: Census) -> em.Estimate | None:
     """The estimate without shrinkage, if the rows suffice for it."""
     if not census.has_holes:
         return _plain_from_moments(census)
-    if not shrinkage.rows_suffice(census, np.count_nonzero(census.variances)):
+    if not shrinkage.rows_suffice(census, census.varying):
         return None
     try:
         return em.maximize(source, census)
@@ -154,7 +158,7 @@ def _plain_estimate(source: Source, census: Census) -> em.Estimate | None:
 
 def _plain_from_moments(census: Census) -> em.Estimate | None:
     estimate = em.from_moments(census.sums, 0, census.variances)
-    rank, varying = int(estimate.triangle.rank()), np.count_nonzero(census.variances)
+    rank, varying = int(estimate.triangle.rank()), census.varying
     # Any n rows lie in n - 1 dimensions, so a dependence is true only if the rank is below that.
     by_chance = rank < varying and rank >= min(census.n, census.rows) - 1
     return estimate if shrinkage.rows_suffice(census, rank) and not by_chance else None
@@ -165,21 +169,26 @@ def _shrunk_estimate(
 ) -> tuple[em.Estimate, float, Uncertainty]:
     trials = shrinkage.Trials(source, census)
     if shrink == "auto":
-        amount = trials.best()
-        shrink = shrinkage.fraction(amount, census.n)
-        basis = "which predicts held-out rows best" if trials.possible else "by rule of thumb"
+        trial, estimate = trials.best(), None
+        while estimate is None:
+            try:
+                estimate = em.maximize(
+                    source, census, shrink := shrinkage.fraction(trial.amount, census.n)
+                )
+            except em.NoMaximum:  # more shrinkage makes the climb easier
+                if shrink > 0.5:
+                    raise
+                trial = trials.attempt(trial.amount * shrinkage.RATIO**2, trial)
         notes.append(
-            f"There are few {'complete ' * census.has_holes}rows for {len(source.names)} columns, so "
-            f"correlations were shrunk by {100 * shrink:.2g}%, {basis}."
+            f"There are few {'complete ' * census.has_holes}rows for {len(source.names)} columns, "
+            f"so correlations were shrunk by {100 * shrink:.2g}%, "
+            + ("as held-out rows call for." if trial.fits else "by rule of thumb.")
         )
     else:
-        amount = census.n * shrink / (1 - shrink) if shrink < 1 else np.inf
-    estimate = em.maximize(source, census, shrink)
-    return (
-        estimate,
-        shrink,
-        trials.calibrate(shrinkage.uncertainty(census, estimate, shrink), amount),
-    )
+        trial = trials.attempt(census.n * shrink / (1 - shrink) if shrink < 1 else np.inf)
+        estimate = em.maximize(source, census, shrink)
+    known = shrinkage.uncertainty(census, estimate, shrink)
+    return estimate, shrink, trials.calibrate(known, trial)
 
 
 def _fit_moments(moments: Moments, ddof: float, shrink: Any) -> Model:
@@ -192,7 +201,7 @@ def _fit_moments(moments: Moments, ddof: float, shrink: Any) -> Model:
     )
     if estimate is None:
         raise CovaryError(
-            f"{moments.n:g} rows are few for {len(moments.names)} columns, and Moments keeps no rows "
+            f"{moments.n:g} rows are few for {len(moments.names)} columns, and Moments keeps none "
             "to choose the shrinkage by. Fit the table itself, or give shrink= a number."
         )
     shrink = 0 if shrink == "auto" else shrink

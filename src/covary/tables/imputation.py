@@ -111,8 +111,8 @@ def _warn(model: "Model", doubts: _Doubts, what: str) -> None:
     if doubts.contradicted:
         names = listing(model.names[i] for i in sorted(doubts.contradicted))
         messages.append(
-            f"In the fitted rows, {names} was constant or followed exactly from other columns. Some "
-            "rows here disagree, and were filled without it. Fit again with those rows included."
+            f"In the fitted rows, {names} was constant or followed exactly from other columns. "
+            "Some rows here disagree, and were filled without it. Fit again with them included."
         )
     for message in messages:
         warnings.warn(message, CovaryWarning, stacklevel=4)

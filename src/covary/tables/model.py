@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covary.algebra import backend
-from covary.distributions import frames, labelled
+from covary.distributions import frames, labelled, notebook
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.names import listing
-from covary.distributions.summary import check_level
+from covary.distributions.summary import check_level, text_table
 from covary.errors import CovaryError
 from covary.tables import imputation, model_file
 from covary.tables.prediction import Prediction, predict
@@ -122,8 +121,8 @@ class Model:
 
         return check(self, table)
 
-    def mean_region(self, columns: Any = None, level: float = 0.95) -> "MeanRegion":
-        """Hotelling's confidence region for the mean. It shrinks with ``n``; the data's does not."""
+    def mean_region(self, level: float = 0.95, columns: Any = None) -> "MeanRegion":
+        """Hotelling's confidence region for the mean, which unlike the data's shrinks with n."""
         from covary.tables.mean_region import mean_region
 
         index = labelled.locate_once(self.names, self.names if columns is None else columns)
@@ -136,7 +135,7 @@ class Model:
         return mean_region(self.gaussian[names], n, level, ddof=self.ddof, notes=tuple(notes))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. ``covary.load`` gives it back bit for bit."""
+        """Write the model as JSON, whole or not at all. ``load`` gives it back bit for bit."""
         model_file.write(model_file.to_record(self), path)
 
     def columns_of(self, table: Any) -> frames.Columns:
@@ -147,13 +146,21 @@ class Model:
     def to_model_scale(self, rows: np.ndarray) -> np.ndarray:
         """Rows in the table's units, with logs taken of the columns in ``log``."""
         refuse_infinite(rows, self.names)
-        return take_logs(self.names, self.logged, Block(backend.to_numpy(rows))).values
+        return take_logs(self.names, self.logged, Block(rows)).values
 
     def __repr__(self) -> str:
+        title, rows, remarks = self._display()
+        return "\n".join([title, text_table(rows), *remarks])
+
+    def _repr_html_(self) -> str:
+        title, rows, remarks = self._display()
+        return notebook.table(rows, title, remarks)
+
+    def _display(self) -> tuple[str, list[list[str]], list[str]]:
         kind = "Model" if self.robust is None else "Robust model"
-        lines = [f"{kind} of {self.n:,.10g} rows: {self.gaussian!r}"]
-        lines += [f"On the log scale: {listing(self.log)}."] * bool(self.log)
-        return "\n".join([*lines, *self.notes])
+        title, rows = self.gaussian._display()
+        scale = [f"On the log scale: {listing(self.log)}."] * bool(self.log)
+        return f"{kind} of {self.n:,.10g} rows: {title}", rows, [*scale, *self.notes]
 
 
 def load(path: str | os.PathLike[str]) -> Model:

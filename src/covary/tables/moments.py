@@ -132,7 +132,7 @@ class Moments:
     def cov(self, ddof: float = 1) -> np.ndarray:
         """The covariance, with divisor ``n - ddof``."""
         self._require_more_than(ddof)
-        return self.sums.scatter / (self.n - ddof)
+        return np.asarray(self.sums.scatter / (self.n - ddof))
 
     def __add__(self, other: "Moments | int") -> "Moments":
         if not isinstance(other, Moments):

@@ -10,7 +10,7 @@ from covary.algebra import backend
 from covary.distributions import labelled
 from covary.distributions.gaussian import Gaussian, belief_of, evidence
 from covary.distributions.holes import Solver
-from covary.distributions.names import is_label, listing
+from covary.distributions.names import listing
 from covary.distributions.summary import Summary, check_level
 
 if TYPE_CHECKING:
@@ -57,7 +57,7 @@ class Prediction:
 
     def __getitem__(self, key: Any) -> "Prediction":
         """The prediction of one column, or of a list of them."""
-        return replace(self, gaussian=self.gaussian[key if is_label(key) else list(key)])
+        return replace(self, gaussian=self.gaussian[key])
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each column's estimate, standard error and interval, in the table's units."""
@@ -77,15 +77,16 @@ class Prediction:
         if logged.any():
             medians = listing(self.model.names[i] for i in columns[logged])
             notes.append(f"Estimates of {medians} are medians, from a fit on the log scale.")
-        below = is_well_below_zero(low, high).reshape(
-            plain.estimate.size // max(len(columns), 1), len(columns)
-        )
-        notes += below_zero(self.model, columns[below.any(axis=0)], "its interval reaches well")
+        below = is_well_below_zero(low, high).any(axis=tuple(range(low.ndim - 1)))
+        notes += below_zero(self.model, columns[below], "its interval reaches well")
         sd = np.where(logged, estimate * sd, sd)
         return Summary(self.names, estimate, sd, low, high, level, tuple(notes))
 
     def __repr__(self) -> str:
         return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 def predict(model: "Model", facts: Any, keywords: dict[str, Any]) -> Prediction:
@@ -109,7 +110,7 @@ def predict(model: "Model", facts: Any, keywords: dict[str, Any]) -> Prediction:
 
 def is_well_below_zero(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Whether more than a tenth of each interval is negative."""
-    return 9 * low < -high
+    return np.asarray(9 * low < -high)
 
 
 def below_zero(model: "Model", columns: Sequence[int] | np.ndarray, what: str) -> Iterator[str]:

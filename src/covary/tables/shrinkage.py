@@ -19,7 +19,7 @@ from covary.tables.uncertainty import Uncertainty
 FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS  # to hold any out
 _LEVEL = 0.95  # at which intervals are calibrated
-_RATIO = 2.5  # between the amounts that are tried
+RATIO = 2.5  # between the amounts that are tried
 
 
 def rows_suffice(census: Census, rank: int) -> bool:
@@ -32,8 +32,8 @@ def uncertainty(census: Census, estimate: em.Estimate, shrink: float) -> Uncerta
     if not shrink:
         return Uncertainty.of(census, estimate.informed)
     # The share of the precision that is owed to the rows, and not to the target.
-    target = estimate.triangle.solve_columns(np.diag(np.sqrt(census.variances)))
-    earned = 1 - shrink * np.sum(target**2) / max(np.count_nonzero(census.variances), 1)
+    target = em.target_distance(estimate.triangle, census.variances)
+    earned = 1 - shrink * target / max(census.varying, 1)
     return replace(
         Uncertainty.of(census, estimate.informed),
         leverage=1 - shrink,
@@ -47,8 +47,14 @@ class _Fold(NamedTuple):
     held_out: Block
 
 
+class Trial(NamedTuple):
+    amount: float  # of shrinkage, in rows of the target
+    fits: list[em.Estimate]  # one for each fold: none if there are too few rows for that
+    score: float
+
+
 class Trials:
-    """Fits to most of a sample of the rows, judged on the rest. Amounts are in rows of the target."""
+    """Fits to most of a sample of the rows, judged on the rest."""
 
     def __init__(self, source: Source, census: Census) -> None:
         self._census, self._size = census, len(source.names)
@@ -56,49 +62,48 @@ class Trials:
         sample = sample.take(~np.isnan(sample.values).all(axis=1))
         sample = Block(sample.values - census.sums.mean, sample.weights)
         self._folds: list[_Fold] = []
-        self._fits: dict[float, list[em.Estimate]] = {}
         if len(sample.values) >= FEWEST_ROWS:
             turn = np.random.default_rng(0).permutation(len(sample.values)) % FOLDS
             self._folds = [self._fold(sample, turn == i) for i in range(FOLDS)]
 
-    @property
-    def possible(self) -> bool:
-        return bool(self._folds)
+    def best(self) -> Trial:
+        """The amount under which held-out rows are likeliest, by a walk along a geometric grid."""
+        typical = self._size * self._census.n / self._census.rows
+        best = self.attempt(typical / 4 if self._folds else typical)
+        for ratio in (1 / RATIO, RATIO):
+            first = best
+            for _ in range(6):
+                if not (other := self.attempt(best.amount * ratio, best)).score > best.score:
+                    break
+                best = other
+            if best is not first:
+                break
+        return best
 
-    def best(self) -> float:
-        """The amount under which held-out rows are likeliest, by a walk up a geometric grid."""
-        first = self._size / 4
-        if not self.possible:
-            return float(self._size)
-        scores = {0: self._score(first)}
-        for direction in (-1, 1):
-            at = 0
-            while at == max(scores, key=scores.__getitem__) and abs(at) < 6:
-                at += direction
-                scores[at] = self._score(first * _RATIO**at)
-        return first * _RATIO ** max(scores, key=scores.__getitem__)
+    def attempt(self, amount: float, near: Trial | None = None) -> Trial:
+        """Fit each fold with this amount, starting from the fits of a trial that is ``near``."""
+        starts = near.fits if near and near.fits else [None] * len(self._folds)
+        try:
+            fits = [_fit(fold, amount, at) for fold, at in zip(self._folds, starts, strict=True)]
+        except em.NoMaximum:
+            return Trial(amount, [], -np.inf)
+        return Trial(amount, fits, sum(map(_score, self._folds, fits)))
 
-    def calibrate(self, known: Uncertainty, amount: float) -> Uncertainty:
+    def calibrate(self, known: Uncertainty, trial: Trial) -> Uncertainty:
         """Stretch the intervals until they hold as many held-out cells as they claim to."""
-        if not self.possible:
+        rng, pairs = np.random.default_rng(0), zip(self._folds, trial.fits, strict=False)
+        parts = [_misses(fold, fit, trial.amount, rng) for fold, fit in pairs]
+        given, misses = np.concatenate([np.empty((2, 0)), *parts], axis=1)
+        if not len(given):
             return known
-        rng, fits = np.random.default_rng(0), self._fit(amount)
-        parts = [_misses(*pair, amount, rng) for pair in zip(self._folds, fits, strict=True)]
-        given, misses = np.concatenate(parts, axis=1)
-        knots, stretch = [], []
         # A quantile of few cells falls short on new ones, as a sample's largest value does.
         cells = sum(np.count_nonzero(~np.isnan(fold.held_out.values)) for fold in self._folds)
         level = min(_LEVEL * (1 + 2 / cells), 1)
-        edges = (
-            np.unique(np.ceil(np.quantile(given, [0, 0.15, 0.45, 0.75, 0.92])))
-            if len(given)
-            else []
-        )
-        for low, high in zip(edges, [*edges[1:], np.inf], strict=False):
-            if (chosen := (low <= given) & (given < high)).any():
-                knots.append(float(given[chosen].mean()))
-                stretch.append(float(np.clip(np.quantile(misses[chosen], level), 0.02, 50)))
-        return replace(known, knots=tuple(knots), stretch=tuple(stretch)) if knots else known
+        bands = np.digitize(given, np.ceil(np.quantile(given, [0.15, 0.45, 0.75, 0.92])))
+        members = [bands == band for band in np.unique(bands)]
+        knots = [given[member].mean() for member in members]
+        stretch = np.clip([np.quantile(misses[member], level) for member in members], 0.02, 50)
+        return replace(known, knots=tuple(map(float, knots)), stretch=tuple(stretch.tolist()))
 
     def _fold(self, sample: Block, held: np.ndarray) -> _Fold:
         names, (rows, weights) = tuple(range(self._size)), sample.take(~held)
@@ -109,23 +114,25 @@ class Trials:
         )
         return _Fold(InMemory(rows, names, weights), census, sample.take(held))
 
-    def _fit(self, amount: float) -> list[em.Estimate]:
-        if amount not in self._fits:
-            nearest = min(self._fits, key=lambda tried: abs(np.log(tried / amount)), default=None)
-            starts = [None] * FOLDS if nearest is None else self._fits[nearest]
-            self._fits[amount] = [
-                em.maximize(source, census, fraction(amount, census.n), start, tolerance=0.3)
-                for (source, census, _), start in zip(self._folds, starts, strict=True)
-            ]
-        return self._fits[amount]
 
-    def _score(self, amount: float) -> float:
-        total = 0.0
-        for (*_, held_out), fit in zip(self._folds, self._fit(amount), strict=True):
-            solver = Solver(fit.belief(), held_out.values.size, fit.triangle)
-            solved = solver.solve(held_out.values, log_volume=True)
-            total -= held_out.total(solved.log_volume + solved.distance / 2)
-        return total
+def _fit(fold: _Fold, amount: float, start: em.Estimate | None) -> em.Estimate:
+    """A rough fit is enough to compare amounts by."""
+    census, shrink = fold.census, fraction(amount, fold.census.n)
+    if census.has_holes:
+        return em.maximize(fold.source, census, shrink, start, tolerance=0.5)
+    return em.Estimate(
+        census.sums.mean, em.triangle_of(census.sums, shrink, census.variances), np.nan
+    )
+
+
+def _score(fold: _Fold, fit: em.Estimate) -> float:
+    """The log-likelihood of the held-out rows, but for a constant."""
+    rows, triangle = fold.held_out.values, fit.triangle
+    if np.isnan(rows).any():
+        solved = Solver(fit.belief(), rows.size, triangle).solve(rows, log_volume=True)
+        return -fold.held_out.total(solved.log_volume + solved.distance / 2)
+    distance = arrays.squares(triangle.only_live(triangle.solve(rows - fit.mean)))
+    return -fold.held_out.total(triangle.log_determinant() + distance / 2)
 
 
 def fraction(amount: float, rows: float) -> float:

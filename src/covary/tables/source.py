@@ -12,6 +12,7 @@ import numpy as np
 
 from covary.algebra import arrays, backend
 from covary.distributions import frames
+from covary.distributions.labelled import is_series
 from covary.distributions.names import Names, is_label, locate
 from covary.errors import CovaryError
 from covary.kernels.threads import map_chunks
@@ -52,7 +53,7 @@ def naming_weights(weights: Any) -> Iterator[None]:
         yield
     except BadWeight as found:
         name = weights if is_label(weights) else getattr(weights, "name", None)
-        where = "" if name is None else f" in column {name!r}"
+        where = "" if name in (None, "") else f" in column {name!r}"
         raise CovaryError(
             f"A weight{where} is {found}, but weights must be finite and not negative. "
             "Give a row that should not count the weight 0."
@@ -75,8 +76,8 @@ def take_logs(names: Names, positions: list[int], block: Block) -> Block:
     for position in positions:
         if (least := np.fmin.reduce(rows[:, position], initial=np.inf)) <= 0:
             raise CovaryError(
-                f"Column {names[position]!r} holds {least:g}, but on the log scale it must be above "
-                "zero. Take it out of log= (--log), or make such cells missing."
+                f"Column {names[position]!r} holds {least:g}, but on the log scale it must be "
+                "above zero. Take it out of log= (--log), or make such cells missing."
             )
         rows[:, position] = np.log(rows[:, position])
     return Block(rows, block.weights)
@@ -179,14 +180,13 @@ def _weight_column(table: Any, weights: Any) -> frames.Columns:
     if is_label(weights):
         labels = frames.column_names(table)
         return frames.Columns(table, [labels[locate(labels, weights, "column")[0]]])
-    if hasattr(weights, "reindex") and hasattr(table, "iloc"):  # a pandas Series aligns by index
-        if not weights.index.equals(table.index):
-            if not weights.index.is_unique or not table.index.isin(weights.index).all():
-                raise CovaryError(
-                    "The index of weights does not match the table's. To go by position, pass "
-                    "weights.to_numpy()."
-                )
-            weights = weights.reindex(table.index)
+    if is_series(weights) and hasattr(table, "iloc") and not weights.index.equals(table.index):
+        if not weights.index.is_unique or not table.index.isin(weights.index).all():
+            raise CovaryError(
+                "The index of weights does not match the table's. To go by position, pass "
+                "weights.to_numpy()."
+            )
+        weights = weights.reindex(table.index)
     weights = arrays.as_floats(np.asarray(weights), "weights")
     if weights.shape != (len(table),):
         raise CovaryError(

@@ -73,7 +73,7 @@ class Uncertainty:
     def reach(
         self, level: float, given: np.ndarray, distance: np.ndarray, row: Any, column: Any
     ) -> np.ndarray:
-        """In plug-in sds, half the interval of many cells. ``given`` and ``distance`` are by row."""
+        """Half the interval of each cell, in plug-in sds. ``given`` and ``distance`` are by row."""
         if not len(row):
             return np.empty(0)
         counts = range(fewest := int(given.min()), int(given.max()) + 1)
@@ -115,4 +115,4 @@ def checksums(rows: np.ndarray) -> np.ndarray:
     bits = np.where(np.isnan(rows), np.inf, rows).view(np.uint64)
     bits ^= bits >> 32
     multipliers = np.cumprod(np.full(rows.shape[1], 0x9E3779B97F4A7C15, np.uint64))
-    return (bits @ multipliers >> 32).astype(np.int64)  # type: ignore[no-any-return]
+    return (bits @ multipliers >> 32).astype(np.int64)

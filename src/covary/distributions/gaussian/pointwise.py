@@ -78,6 +78,7 @@ class Pointwise(State):
         if (
             not backend.library(x)
             and frames.is_frame(x)
+            and hasattr(x, "__len__")
             and self._is_large((len(x), len(self._names)))
         ):
             columns = frames.Columns(x, frames.match(x, self._names))
@@ -179,7 +180,7 @@ class Pointwise(State):
                 x, dict(zip(frames.match(x, self._names), rows.T, strict=True))
             )
         if labelled.is_series(x):
-            if self._scalar or is_unnamed(x.index) or is_unnamed(self._names):
+            if self._scalar or is_unnamed(tuple(x.index)) or is_unnamed(self._names):
                 return type(x)(self._unpack(rows), index=x.index, name=x.name)
             whole = type(x)(rows, index=self.names, name=x.name)
             return whole[[*x.index, *(name for name in self.names if name not in x.index)]]
