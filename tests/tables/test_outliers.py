@@ -36,7 +36,7 @@ def test_p_values_follow_the_exact_laws(n, d, ddof):
 @pytest.mark.parametrize(
     ("n", "d", "holes", "robust", "tables"),
     [
-        (50, 10, 0, True, 50),
+        (50, 10, 0, True, 100),
         (120, 3, 0, True, 20),
         (3000, 6, 0, True, 1),
         (120, 6, 0.15, True, 12),
@@ -53,7 +53,7 @@ def test_clean_rows_are_calibrated(n, d, holes, robust, tables):
         rates.append([np.mean(scores.p_value < 0.025) for scores in (own, new)])
         alarms += own.outlier.any()
     np.testing.assert_allclose(np.mean(rates, axis=0), 0.0275, atol=0.0225)
-    assert alarms <= 2
+    assert alarms <= stats.binom.ppf(0.999, tables, 0.01)
 
 
 @pytest.mark.parametrize("options", [{}, {"robust": True}, {"shrink": 0.3}, {"ddof": 0}])

@@ -48,10 +48,10 @@ def test_it_is_consistent(rows, size, holes):
 
 
 @pytest.mark.parametrize("holes", [0, 0.15])
-def test_units_change_nothing_and_a_fit_repeats(holes):
+def test_units_and_order_change_nothing_and_a_fit_repeats(holes):
     x, unit = normal(400, 4, holes=holes), np.array([1e-5, 1, 1e9, 3])
     x[:60] += 6
-    model, scaled = cv.fit(x, robust=True), cv.fit((x + 50) * unit, robust=True)
+    model, scaled = cv.fit(x, robust=True), cv.fit((x[::-1] + 50) * unit, robust=True)
     np.testing.assert_allclose(scaled.gaussian.mean / unit - 50, model.gaussian.mean, atol=1e-7)
     np.testing.assert_allclose(
         scaled.gaussian.cov / np.outer(unit, unit), model.gaussian.cov, atol=1e-7

@@ -31,7 +31,7 @@ class Bulk(NamedTuple):
 
     def holds(self, rows: np.ndarray) -> np.ndarray:
         distance, cells = self.solver.distance(rows)
-        return distance <= self.limits.take(cells)  # type: ignore[no-any-return]
+        return distance <= self.limits.take(cells)
 
     def broken(self, rows: np.ndarray) -> np.ndarray:
         """For each column that others give exactly in the bulk, the share of rows that differ."""
@@ -58,12 +58,13 @@ def inflation(kept: float, size: float) -> float:
     """
     from scipy.special import chdtr, chdtri
 
-    return float(kept / chdtr(size + 2, chdtri(size, 1 - kept))) if size else 1.0
+    return float(kept / chdtr(size + 2, float(chdtri(size, 1 - kept)))) if size else 1.0
 
 
 def find_bulk(rows: np.ndarray, numbers: int) -> Bulk:
     """``rows`` may have holes, and are a sample of a table with so many ``numbers``."""
-    sample = _Sample(rows[~np.isnan(rows).all(axis=1)], numbers)
+    rows = rows[~np.isnan(rows).all(axis=1)]
+    sample = _Sample(rows[np.lexsort(rows.T)], numbers)  # so that their order does not matter
     if sample.has_holes:  # the first search sees holes that are filled without any correlation
         sample.search(0.5)
     bulk = sample.search(0.5)

@@ -170,7 +170,7 @@ def _verdict(p_value: float) -> str:
 
 
 def _quantiles(p_values: np.ndarray, size: int) -> Quantiles:
-    """Each row is put at the distance that has its p-value in a complete row of a known Gaussian."""
+    """A row is put at the distance that has its p-value in a complete row of a known Gaussian."""
     from scipy.special import betaincinv, chdtri
 
     p_values, count = np.sort(p_values).clip(1e-200), len(p_values)

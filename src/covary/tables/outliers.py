@@ -124,8 +124,9 @@ class Scores:
     def __init__(self, model: "Model", table: Any) -> None:
         self._model, self._columns = model, model.columns_of(table)
         self.count = self._columns.count
-        self._new: Any = {name: np.empty(self.count, _RECORD[name]) for name in ADDED}
-        if not frames.is_frame(self._columns.table):
+        if frames.is_frame(self._columns.table):
+            self._new: Any = {name: np.empty(self.count, _RECORD[name]) for name in ADDED}
+        else:
             self._new = np.empty(self.count, _RECORD)
         self._distance, self.p_value, _, self._column, self._expected = (
             self._new[name] for name in ADDED
@@ -236,7 +237,7 @@ def _survey_block(
 
 def _steps(p: np.ndarray, rate: float) -> np.ndarray:
     """For each p-value that could be flagged, the lowest threshold that would flag it."""
-    return np.searchsorted(_STEPS, p[p < rate] / rate).astype(np.int16)
+    return np.searchsorted(_STEPS, p[p < rate] / rate).astype(np.int16)  # type: ignore[no-any-return]
 
 
 def _threshold(

@@ -5,6 +5,7 @@ distance from that, so the rest works in passes, like any other fit.
 """
 
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -17,12 +18,14 @@ from covary.distributions.gaussian import belief_of, from_belief
 from covary.distributions.holes import Solver
 from covary.distributions.names import listing
 from covary.errors import CovaryError
+from covary.kernels.blas import one_blas_thread
 from covary.tables.bulk import Bulk, find_bulk
 from covary.tables.model import Model
 from covary.tables.significance import Signature
 from covary.tables.source import Block, Mapped, Source, refuse_infinite
 
 MOSTLY = 0.4  # from this share of one value on, half the rows can have next to no spread
+_NARROW = 100  # columns, up to which every product of matrices is small
 _GROSS = 10  # times the typical gap from the median
 _TOLERATED = 0.1  # the share of rows that may break a relation for it still to be exact
 
@@ -37,20 +40,24 @@ class _Screen(NamedTuple):
     reach: np.ndarray
 
     def keeps(self, rows: np.ndarray) -> np.ndarray:
-        keep = ~(abs(rows[:, ~self.judged] - self.center) > self.reach).any(axis=1)
+        keep: np.ndarray = ~(abs(rows[:, ~self.judged] - self.center) > self.reach).any(axis=1)
         if self.bulk is not None:
             keep &= self.bulk.holds(rows if self.judged.all() else rows[:, self.judged])
         refuse_infinite(rows[~keep], self.names)
         return keep
 
-    def __call__(self, block: Block) -> Block:
+    def sift(self, block: Block) -> Block:
         return block.take(np.flatnonzero(self.keeps(block.values)))
 
 
 def fit_robustly(source: Source, fit: Callable[[Source], Model]) -> Model:
     """The reweighted minimum covariance determinant fit. ``fit`` makes a plain model of rows."""
-    screen = _find_screen(source)
-    model = fit(Mapped(source, screen))
+    with one_blas_thread() if len(source.names) <= _NARROW else nullcontext():
+        return _fit_screened(source, _find_screen(source), fit)
+
+
+def _fit_screened(source: Source, screen: _Screen, fit: Callable[[Source], Model]) -> Model:
+    model = fit(Mapped(source, screen.sift))
     bulk, notes, about = screen.bulk, list(model.notes), {}
     if bulk is not None:
         belief = _inflate(belief_of(model.gaussian), screen.judged, bulk.inflation)
@@ -111,7 +118,7 @@ def _equal_rows(sample: Block, most: int) -> np.ndarray:
         return rows
     ends = np.cumsum(weights)
     count = len(rows) if (weights % 1).any() else int(min(ends[-1], most))
-    return rows[np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))]
+    return rows.take(np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count)), axis=0)
 
 
 def largest_tie(column: np.ndarray) -> float:

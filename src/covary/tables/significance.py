@@ -10,7 +10,7 @@ Holes and shrinkage keep the form, with constants that are found by matching mom
 """
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -163,7 +163,7 @@ class Signature(NamedTuple):
     distance: float = 0
 
     @classmethod
-    def of(cls, distance: np.ndarray, cells: np.ndarray, rows: int, robust: bool) -> "Signature":
+    def of(cls, distance: np.ndarray, cells: np.ndarray, rows: Any, robust: bool) -> "Signature":
         terms = np.minimum(distance, 10 * cells) if robust else distance
         return cls(int(rows), float(cells.sum()), float(terms.sum()))
 

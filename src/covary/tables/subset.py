@@ -13,7 +13,8 @@ from covary.algebra import arrays, tolerances
 _STARTS = 500
 _FINALISTS = 16
 _EFFORT = 200_000  # starts × rows × columns in one step of the first round
-_SMALL = 300  # rows: up to here, every exchange of two rows is tried
+_FEW = 300  # rows in the first round
+_SMALL = 120  # rows: up to here, every exchange of two rows is tried
 _FAR = 1e8  # robust sds: further out is no more of an outlier, but could overflow
 
 
@@ -71,7 +72,7 @@ def tightest(rows: np.ndarray, share: float = 0.5) -> np.ndarray:
     points = np.clip(offsets / np.median(abs(offsets), axis=0), -_FAR, _FAR)
     radius = float(np.median(arrays.squares(points)))
 
-    few = points[rng.permutation(count)[: max(_SMALL, 10 * size)]]
+    few = points[rng.permutation(count)[: max(_FEW, 10 * size)]]
     starts = int(np.clip(_EFFORT / few.size, 1, _STARTS))
     smallest = _lowest(rng.random((starts, len(few))), size + 1)
     subsets = np.vstack([_Fits.of(few, smallest).nearest(few, share), _central(few, share)])

@@ -1,0 +1,104 @@
+"""The robust fit against scikit-learn and R, the cost of outlier scores, and their calibration."""
+
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.covariance import MinCovDet
+
+import covary as cv
+from benchmarks.harness import Row, duration, memory, race, seconds
+
+COV_MCD = """
+if (!requireNamespace("robustbase", quietly = TRUE)) quit()
+x <- matrix(readBin(commandArgs(TRUE)[1], "double", 2e5), ncol = 10, byrow = TRUE)
+times <- replicate(6, system.time(fit <<- robustbase::covMcd(x))[["elapsed"]])
+cat(min(times), fit$center)
+"""
+
+
+def correlated(rng, count, size):
+    lags = abs(np.subtract.outer(range(size), range(size)))
+    return rng.normal(size=(count, size)) @ np.linalg.cholesky(0.6**lags).T
+
+
+def with_holes(rng, x, share):
+    return np.where(rng.random(x.shape) < share, np.nan, x)
+
+
+def same_center(ours, theirs):
+    np.testing.assert_allclose(ours, theirs, atol=0.02)
+
+
+def robust_fit(rng):
+    x = correlated(rng, 20_000, 10)
+    x[:2000] += 8
+    work = "robust fit, 20,000 x 10"
+
+    def ours():
+        return cv.fit(x, robust=True).gaussian.mean
+
+    peer = {"MinCovDet": lambda: MinCovDet(random_state=0).fit(x).location_}
+    yield race(work, ours, peer, 40, same_center)
+    if not (printed := cov_mcd(x)):
+        yield Row(work, "not measured: needs Rscript and robustbase", "2x", False)
+        return
+    (theirs, *center), mine = printed, seconds(ours)
+    same_center(ours(), center)
+    figure = f"{theirs / mine:.2f}x ({duration(mine)}; R's covMcd {duration(theirs)})"
+    yield Row(work, figure, "2x", theirs / mine >= 2)
+
+
+def cov_mcd(x):
+    """R's best time and its centre, or nothing if it is not installed."""
+    if not shutil.which("Rscript"):
+        return []
+    with tempfile.TemporaryDirectory() as folder:
+        x.tofile(path := Path(folder) / "rows")
+        printed = subprocess.check_output(["Rscript", "-e", COV_MCD, path], text=True)
+    return [float(word) for word in printed.split()]
+
+
+def cost(work, model, table):
+    model.outliers(table), model.impute(table)
+    scoring, filling = seconds(lambda: model.outliers(table)), seconds(lambda: model.impute(table))
+    figure = f"{scoring / filling:.2f} of impute ({duration(scoring)})"
+    return Row(f"outlier scores, {work}, 15% missing", figure, "2 at most", scoring <= 2 * filling)
+
+
+def calibration(rng, count, size, holes, tables):
+    """What clean tables give under a robust fit: their own rows, and as many new ones."""
+    results = []
+    for _ in range(tables):
+        own, new = np.split(with_holes(rng, correlated(rng, 2 * count, size), holes), 2)
+        model = cv.fit(own, robust=True)
+        own, new = model.outliers(own), model.outliers(new)
+        results.append(
+            [np.mean(own.p_value < 0.025), np.mean(new.p_value < 0.025), any(own.outlier)]
+        )
+    own, new, alarms = np.mean(results, axis=0)
+    return Row(
+        f"clean rows with p < 0.025, {count:,} x {size}, {holes:.0%} missing",
+        f"{own:.1%} fitted, {new:.1%} new; a flag in {alarms:.0%} of {tables} tables",
+        "0.5% to 5%",
+        0.005 <= min(own, new) and max(own, new) <= 0.05,
+    )
+
+
+def rows():
+    rng = np.random.default_rng(0)
+    yield from robust_fit(rng)
+    for count, size in (2000, 8), (400_000, 8), (60_000, 48):
+        x = with_holes(rng, correlated(rng, count, size), 0.15)
+        model = cv.fit(x, robust=size == 8)
+        for kind, table in ("array", x), ("pandas", pd.DataFrame(x)), ("Polars", pl.DataFrame(x)):
+            yield cost(f"{kind} {count:,} x {size}", model, table)
+    x = with_holes(rng, correlated(rng, 3_000_000, 4), 0.15)
+    model = cv.fit(x[:1000])
+    yield memory("outlier scores, 3,000,000 x 4", lambda: model.outliers(x))
+    for case in (50, 10, 0, 200), (50, 10, 0.15, 30), (100, 30, 0, 50), (1000, 5, 0, 100):
+        yield calibration(rng, *case)
