@@ -229,15 +229,17 @@ def test_a_folder_of_parquet_files(tmp_path):
 
 def test_a_workbook(tmp_path):
     with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
-        book.add_worksheet("Blank")
+        book.add_worksheet("Cover").write("A1", "Exported today")
         sheet, other = book.add_worksheet("Data"), book.add_worksheet("Other")
         sheet.write("B1", "A title")
         for i, row in enumerate([["id", "x"], ["007", 1.2345678901234e-12], ["008", "NA"]], 2):
             sheet.write_row(i, 1, row)
+        sheet.write_formula("C5", "=1/0", value="#DIV/0!")
         other.write_column("A1", ["y", 1, "about 2", 3])
     np.testing.assert_array_equal(
         open_table(path).numbers().matrix(), [[1.2345678901234e-12], [np.nan]]
     )
+    assert "#DIV/0!" in open_table(path).notes[-1]
     with pytest.raises(CovaryError, match=r"book.xlsx, row 3: column 'y'.*'about 2'"):
         open_table(path, Reading(sheet="other")).numbers()
     with pytest.raises(CovaryError, match=r"no sheet 'z'.*'Data'"):

@@ -1,5 +1,7 @@
 """The ``covary`` command: arguments and printing only."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -22,7 +24,11 @@ COMMANDS = ("given", "impute", "outliers", "check", "prob", "fit", "plot", "expl
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command and exit: with 1 after a refusal, and 2 after a mistake of usage."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        # Searching the objects that imports make for garbage would be a tenth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("covary").handlers = [_Notes()]

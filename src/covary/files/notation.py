@@ -12,7 +12,8 @@ from covary.files.options import Reading
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", r"\n", "none", "missing"}
 MISSING |= {"-", "--", "–", "—", ".", "..", "?"}
-SAMPLE = 500  # cells of each column, from which its notation is judged
+_USUALLY_MISSING = pl.Series(["", "NA", "N/A", "NULL", "null", "?", "."]).implode()
+SAMPLE = 500  # cells of each column, from which its notation is judged; fewer of a wide table
 
 # These patterns are for both Python and Polars.
 NUMBER = r"(?:(?:\d{1,3}(?:[.,'’\s]\d\d)*(?:[.,'’\s]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
@@ -59,8 +60,10 @@ class Notation:
         values, odd, words = plain.to_numpy(), np.empty(0, int), 0
         if plain.null_count() > cells.null_count():
             rows = np.flatnonzero((plain.is_null() & cells.is_not_null()).to_numpy())
-            closer, values = self._parse_closely(cells.gather(rows)), values.copy()
-            values[rows], odd, words = closer.values, rows[closer.odd], closer.words
+            rows = rows[~cells.gather(rows).is_in(_USUALLY_MISSING).to_numpy()]
+            if len(rows):
+                closer, values = self._parse_closely(cells.gather(rows)), values.copy()
+                values[rows], odd, words = closer.values, rows[closer.odd], closer.words
         if self.missing:  # a code such as -999 is missing however it is written
             codes = pl.Series(self.missing).str.replace(",", ".").cast(pl.Float64, strict=False)
             values = np.where(np.isin(values, codes.to_numpy()), np.nan, values)
@@ -106,18 +109,20 @@ class Notation:
 
 def find_notations(cells: pl.DataFrame, reading: Reading) -> dict[str, Notation]:
     """Each column's notation, judged from its first cells. The decimal mark is the file's."""
-    samples = {column.name: _sample(column) for column in cells}
-    marks = Counter(_decimal_mark(found[2]) for sample in samples.values() for found in sample)
+    size = max(min(SAMPLE, 20 * SAMPLE // cells.width), 20)
+    samples = {column.name: _sample(column, size) for column in cells}
+    numbers = [found[2] for sample in samples.values() for found in sample]
+    marks = Counter(map(_decimal_mark, numbers if "," in "".join(numbers) else []))
     decimal = reading.decimal or ("," if marks[","] > marks["."] else ".")
     common = Notation(decimal, reading.decimal is not None, missing=tuple(reading.missing))
     return {name: _refine(common, sample) for name, sample in samples.items()}
 
 
-def _sample(cells: pl.Series) -> list[re.Match[str]]:
+def _sample(cells: pl.Series, size: int) -> list[re.Match[str]]:
     """The first cells that hold a number, cut into currency, number and unit."""
     if not (cells.dtype == pl.String or cells.dtype.is_integer()):
         return []
-    texts = (str(cell).strip() for cell in cells.drop_nulls().head(SAMPLE).to_list())
+    texts = (str(cell).strip() for cell in cells.drop_nulls().head(size).to_list())
     return [found for text in texts if len(text) < 64 and (found := _WITH_UNIT.fullmatch(text))]
 
 
@@ -138,5 +143,5 @@ def _refine(common: Notation, sample: list[re.Match[str]]) -> Notation:
     numbers = [found[2] for found in sample]
     whole = all(map(str.isdecimal, numbers))
     label = whole and any(len(n) > 15 or (n[0] == "0" and len(n) > 2) for n in numbers)
-    grouped = not whole and any(re.search(r"\d[., ]\d{3}[.,]", number) for number in numbers)
+    grouped = bool(re.search(r"\d[., ]\d{3}[.,]", "|".join(numbers)))
     return replace(common, label=label, grouped=common.grouped or grouped)

@@ -1,5 +1,6 @@
 """A file, a folder or standard input, as something that can be read more than once."""
 
+import codecs
 import os
 import shutil
 import sys
@@ -31,7 +32,8 @@ class Origin:
 
     @property
     def holds_json(self) -> bool:
-        return self.start.removeprefix(b"\xef\xbb\xbf").lstrip().startswith((b"{", b"[{", b"[\n"))
+        text = self.start.removeprefix(codecs.BOM_UTF8).lstrip()
+        return text.startswith((b"{", b"[{", b"[\n")) or self.path.suffix.lower() == ".json"
 
     def _keep_a_copy(self, given: str | os.PathLike[str]) -> None:
         with nullcontext(sys.stdin.buffer) if given == "-" else open(given, "rb") as pipe:

@@ -25,6 +25,7 @@ class Workbook:
     def __init__(self, origin: Origin, reading: Reading) -> None:
         try:
             _refuse_if_vast(origin)
+            has_errors = _has_errors(origin)
             book = fastexcel.read_excel(origin.path.read_bytes())
             sheet = _choose_sheet(origin.name, book, reading.sheet)
             cells = _as_text(book, sheet, reading.decimal or ".")
@@ -40,6 +41,8 @@ class Workbook:
         self.header, start, self.notes = find_layout(origin.name, rows, reading.header_line)
         if reading.sheet is None and len(book.sheet_names) > 1:
             self.notes.append(f"Read the sheet {sheet!r}; --sheet chooses another.")
+        if has_errors:
+            self.notes.append("Cells that show an error, such as #DIV/0!, were read as missing.")
         kept &= lines >= start
         self._batch = Batch(cells.filter(pl.Series(kept)), lines[kept], 1.0)
 
@@ -48,11 +51,12 @@ class Workbook:
 
 
 def _choose_sheet(name: str, book: fastexcel.ExcelReader, wanted: str | None) -> str:
-    """The sheet of that name, or else the first that is visible and not empty."""
+    """The sheet of that name, or else the first that is visible and more than a cover."""
     if wanted is None:
-        sheets = (book.load_sheet(sheet, header_row=None) for sheet in book.sheet_names)
-        shown = (sheet.name for sheet in sheets if sheet.height and sheet.visible == "visible")
-        return next(shown, book.sheet_names[0])
+        sheets = [book.load_sheet(sheet, header_row=None) for sheet in book.sheet_names]
+        sizes = [sheet.height * sheet.width * (sheet.visible == "visible") for sheet in sheets]
+        least = min(max(sizes) / 2, 20)
+        return next(sheet.name for sheet, size in zip(sheets, sizes, strict=True) if size >= least)
     for sheet in book.sheet_names:
         if sheet.casefold() == wanted.casefold():
             return sheet
@@ -74,17 +78,26 @@ def _as_text(book: fastexcel.ExcelReader, name: str, decimal: str) -> pl.DataFra
     return pl.DataFrame(columns)
 
 
+def _has_errors(origin: Origin) -> bool:
+    """fastexcel reads an error as an empty cell, and says so only through PyArrow."""
+    with zipfile.ZipFile(origin.path) as archive:
+        return any(b' t="e"' in archive.read(name) for name in _sheet_files(archive))
+
+
+def _sheet_files(archive: zipfile.ZipFile) -> list[str]:
+    return [name for name in archive.namelist() if re.fullmatch(r"xl/worksheets/[^/]+xml", name)]
+
+
 def _refuse_if_vast(origin: Origin) -> None:
     """A sheet takes memory for every cell up to its last, even if that one is a stray."""
     with zipfile.ZipFile(origin.path) as archive:
         vast = sum(part.file_size for part in archive.infolist()) > MOST_BYTES
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                with archive.open(name) as sheet:
-                    end = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
-                if end:
-                    width = sum((c - 64) * 26**i for i, c in enumerate(reversed(end[1])))
-                    vast |= width * int(end[2]) > MOST_CELLS
+        for name in _sheet_files(archive):
+            with archive.open(name) as sheet:
+                end = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet.read(4096))
+            if end:
+                width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(end[1])))
+                vast |= width * int(end[2]) > MOST_CELLS
     if vast:
         raise CovaryError(
             f"{origin.name} is past the limit for a workbook: {MOST_CELLS:,} cells a sheet, and "

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from covary.distributions.names import as_list, listing
 from covary.errors import CovaryError
@@ -15,10 +16,11 @@ from covary.files.numbers import Numbers
 from covary.files.progress import report
 from covary.files.rewrite import Rewriter
 from covary.files.table import Table, open_table
-from covary.tables.columns import is_counter
+from covary.tables.columns import MOST_COLUMNS, check_width, is_counter
 from covary.tables.source import Block, InMemory, Source, Total
 
 _LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
+_COUNTING = pl.Series([1, 2])
 
 
 def open_source(table: Any, columns: Any = None, weights: Any = None) -> Source:
@@ -104,6 +106,7 @@ def read_stream(
     weights = None if weights is None else table.column(weights)
     ignored = {table.column(name) for name in ignore} - {weights}
     if columns is None:
+        _refuse_too_wide(table, ignored)
         counters = [name for name in _counters(table) if name not in ignored and name != weights]
         numbers = table.numbers(ignore=[*ignored, *counters])
         if weights is not None and weights not in numbers.names:
@@ -140,13 +143,24 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
     return Block(np.concatenate(values), None if weights[0] is None else np.concatenate(weights))
 
 
+def _refuse_too_wide(table: Table, ignored: set[str]) -> None:
+    """Before a long pass over the file, and not after it."""
+    if len(table.columns) > MOST_COLUMNS:
+        top = table.first.cells.head(10).drop(ignored).select(cs.string() | cs.numeric())
+        present = top.cast(pl.Float64, strict=False).count().row(0, named=True)
+        if len(numeric := [name for name, count in present.items() if count]) > MOST_COLUMNS + 1:
+            check_width(numeric, ())
+
+
 def _counters(table: Table) -> list[str]:
     """The columns that only label rows, judged on the first batch."""
-    counters, headed = [], table.reading.header_line != 0
+    counters = []
     for cells, written in zip(table.first.cells, table.contents.header, strict=True):
-        values = table.notations[cells.name].parse(cells).values
-        if is_counter(written if headed else "x", pl.Series(values[~np.isnan(values)])):
-            counters.append(cells.name)
+        # Trying the name on 1, 2 first spares most columns the parsing.
+        if table.reading.header_line != 0 and is_counter(written, _COUNTING):
+            values = table.notations[cells.name].parse(cells).values
+            if is_counter(written, pl.Series(values[~np.isnan(values)])):
+                counters.append(cells.name)
     return counters
 
 
