@@ -85,7 +85,7 @@ def calibration(rng, count, size, holes, tables):
         f"clean rows with p < 0.025, {count:,} x {size}, {holes:.0%} missing",
         f"{own:.1%} fitted, {new:.1%} new; a flag in {alarms:.0%} of {tables} tables",
         "0.5% to 5%",
-        0.005 <= min(own, new) and max(own, new) <= 0.05,
+        min(own, new) >= 0.005 and max(own, new) <= 0.05,
     )
 
 

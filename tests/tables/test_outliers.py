@@ -185,3 +185,19 @@ def test_rows_that_are_all_equally_far_are_refused():
     x = correlated(4, 3)
     with pytest.raises(cv.CovaryError, match="equally far"):
         cv.fit(x, shrink=0).outliers(x)
+
+
+def test_blame_in_a_matrix_is_a_position_in_that_matrix():
+    x = correlated(100, 5)
+    x[0, 3], x[1] = 20, np.nan
+    assert cv.outliers(x, columns=[3, 1]).column[:2].tolist() == [3, -1]
+
+
+@pytest.mark.parametrize("sentinel", [-999, 9.97e36, 1e300])
+def test_a_fill_value_is_blamed_and_predicted(sentinel):
+    x = correlated(100, 3)
+    x[0, 1] = sentinel
+    model = cv.fit(x, robust=True)
+    scores = model.outliers(x)[0]
+    assert (scores.outlier, scores.column) == (True, 1)
+    assert scores.expected == pytest.approx(model.gaussian.given({0: x[0, 0], 2: x[0, 2]}).mean[0])

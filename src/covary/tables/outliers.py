@@ -11,6 +11,7 @@ import numpy as np
 from covary.distributions import frames
 from covary.distributions.gaussian import belief_of
 from covary.distributions.holes import Blame, Solver
+from covary.distributions.names import is_unnamed
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.threads import map_chunks
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 ADDED = ("distance", "p_value", "outlier", "column", "expected")
 FALSE_DISCOVERY_RATE = 0.01
-_RECORD = np.dtype(list(zip(ADDED, ["f8", "f8", "?", "i2", "f8"], strict=True)), align=True)
+_RECORD = np.dtype(list(zip(ADDED, ["f8", "f8", "?", "i4", "f8"], strict=True)), align=True)
 _CHUNK = 2**15
 # The flag's threshold is the rate times one of these, so that counts from batches can be added.
 _STEPS = np.exp(np.linspace(-32, 0, 2**14 + 1))
@@ -172,6 +173,8 @@ class Scores:
         table, new = self._columns.table, [self._new[name] for name in ADDED]
         np.less_equal(self.p_value, threshold, out=self._new["outlier"])
         if not frames.is_frame(table):
+            if not is_unnamed(self._columns.names):  # the model is about some of the columns
+                self._column[:] = np.array([*self._columns.names, -1]).take(self._column)
             return self._new.view(np.recarray)
         new = _native(table, self._columns.names, *new)
         names = added_names(frames.column_names(table))

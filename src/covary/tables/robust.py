@@ -118,7 +118,8 @@ def _equal_rows(sample: Block, most: int) -> np.ndarray:
         return rows
     ends = np.cumsum(weights)
     count = len(rows) if (weights % 1).any() else int(min(ends[-1], most))
-    return rows.take(np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count)), axis=0)
+    chosen: np.ndarray = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
+    return rows[chosen]
 
 
 def largest_tie(column: np.ndarray) -> float:
@@ -137,7 +138,7 @@ def _middle(column: np.ndarray) -> tuple[float, float]:
 
 
 def _inflate(belief: Belief, judged: np.ndarray, inflation: float) -> Belief:
-    """Give back the variance that trimming took, which was all in the span of the judged columns."""
+    """Give back the variance that trimming took, all of it in the span of the judged columns."""
     factor = part = belief.factor
     if not judged.all():
         span = factor[judged] / arrays.nonzero(belief.sd()[judged, None])
