@@ -196,6 +196,18 @@ def test_pytorch_draws_are_reparameterized_and_convert(torch):
     assert torch.allclose(mapped[:, 0], draws[:, 1] + (1 - draws[:, 0]) / 2)
 
 
+@pytest.mark.parametrize("design", [[[1, 0], [0, 1]], [[1, 1], [1, -1], [-1, 1], [-1, -1]]])
+def test_gradients_pass_through_zeros_under_a_flat_prior(design, torch):
+    H = torch.tensor(design, dtype=torch.float64, requires_grad=True)
+    y = Y[: len(H)].tolist()
+
+    def answers(H):
+        fit = cv.regress(H, y, noise_sd=1, intercept=False)
+        return *numbers(cv.Gaussian.flat(2, like=H).observe(y, H, sd=1)), fit.weights.cov
+
+    assert torch.autograd.gradcheck(answers, H)
+
+
 def test_mixed_libraries_and_devices_are_refused(torch):
     g = cv.Gaussian(torch.zeros(2), sd=1)
     for mixed in (

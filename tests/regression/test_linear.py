@@ -109,6 +109,21 @@ def test_what_the_data_determine_is_answered_and_the_rest_refused(data):
         fit.predict([1, 1, 1, 1, 2, 0.1])
 
 
+@pytest.mark.parametrize(("shift", "dtype"), [(1.7e9, np.float64), (273.15, np.float32)])
+def test_a_shift_does_not_hide_collinearity(data, shift, dtype):
+    x = data[0][:, 0].astype(dtype)
+    with pytest.raises(cv.CovaryError, match="undetermined"):
+        cv.regress(np.column_stack([x, x + shift]), data[1]).summary()
+    at_the_mean = cv.regress([[0.1, 0.3], [-0.1, -0.3], [0, 0]], [1, 2, 4]).predict([0, 0])
+    assert_allclose(at_the_mean.mean, 7 / 3)
+
+
+def test_predictions_keep_a_pandas_index():
+    table = pd.DataFrame({"x": [0, 1, 2, 3], "y": [0, 1.1, 1.9, 3]})[::-1]
+    new = cv.regress(table, "y").predict(table, noise=True)
+    assert new.mahalanobis(table.y) == new.mahalanobis(table.y.to_numpy())
+
+
 def test_a_perfect_fit_and_more_columns_than_rows():
     assert_allclose(cv.regress([0, 1, 2, 3], [1, 3, 5, 7]).weights.mean, [1, 2])
     assert_allclose(

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.algebra.backend import (
     Array,
+    detach,
     is_differentiable,
     library,
     namespace,
@@ -83,7 +84,7 @@ def check_together(ours: Array, theirs: Array, what: str) -> None:
     if library(ours) != library(theirs):
         raise CovaryError(
             f"Array libraries are mixed: {what} is in {library(theirs)}, but the rest is in "
-            f"{library(ours)}. Convert one of them."
+            f"{library(ours)}. Convert one of them. A Gaussian of plain numbers is in numpy."
         )
     if placement(ours) != placement(theirs):
         raise CovaryError(
@@ -110,6 +111,14 @@ def first_true(mask: Array) -> tuple[int, ...]:
 def true_columns(mask: Array) -> list[int]:
     """The positions along the last axis at which some member of the batch is true."""
     return sorted(set(to_numpy(mask).nonzero()[-1].tolist()))
+
+
+def member(array: Array, where: tuple[int, ...], core: int) -> np.ndarray:
+    """One member of a batch, from an array that may be broadcast along it."""
+    host = to_numpy(array)
+    sizes = host.shape[: host.ndim - core]
+    own = where[len(where) - len(sizes) :]
+    return host[tuple(min(i, size - 1) for i, size in zip(own, sizes, strict=True))]  # type: ignore[no-any-return]
 
 
 def cast(array: Array, like: Array) -> Array:
@@ -204,6 +213,11 @@ def apply(matrix: Array, vectors: Array) -> Array:
 def keep(mask: Array, array: Array) -> Array:
     """The array, with zeros where the mask is false."""
     return namespace(array).where(mask, array, 0.0)
+
+
+def fade(mask: Array, array: Array) -> Array:
+    """Zeros where the mask is true and the array is only round-off. Gradients still pass there."""
+    return array - keep(mask, detach(array))
 
 
 def poison(mask: Array, array: Array) -> Array:

@@ -10,6 +10,8 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from covary.errors import CovaryError
+
 Array: TypeAlias = Any
 State = TypeVar("State")
 
@@ -125,6 +127,10 @@ def copy(array: Array) -> Array:
 
 def to_numpy(array: Array) -> np.ndarray:
     """The values on the host, for printing and for the features that only NumPy has."""
+    if is_hidden(array):
+        raise CovaryError(
+            "This needs the values themselves, which jit and vmap hide. Do it outside."
+        )
     if library(array) == "torch":
         return np.asarray(array.detach().cpu())
     return (

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, detach, namespace, possibly
+from covary.algebra.backend import Array, detach, namespace, possibly, surely
 from covary.algebra.rotate import compress
 from covary.algebra.triangle import Triangle
 
@@ -103,8 +103,8 @@ def from_precision(mean: Array, precision: Triangle, eps: float) -> Belief:
     # Round-off must not make a known variable look flat, so compare entries free of their units.
     scale = arrays.nonzero(arrays.norms(precision.factor()))
     relative = abs(columns) * scale[..., None] / precision.sort(scale)[..., None, :]
-    real = (relative > tolerances.validity(eps)) & ~precision.live[..., None, :]
-    return Belief(mean, factor, prune(arrays.keep(real, columns)), eps=eps)
+    flat = arrays.fade(relative <= tolerances.validity(eps), columns - factor)
+    return Belief(mean, factor, prune(flat), eps=eps)
 
 
 def prune(flat: Array) -> Array | None:
@@ -147,7 +147,12 @@ def transform(belief: Belief, matrix: Array) -> Belief:
     """The belief about ``matrix @ x``. A combination that is known exactly stays so."""
     xp, size, sd = namespace(matrix), abs(detach(matrix)), detach(belief.sd())
     factor = matrix * belief.factor[..., None, :] if belief.diagonal else matrix @ belief.factor
-    factor = flush(factor, tolerances.cancellation(belief.eps) * arrays.apply(size, sd))
+    # With a column for every variable, a small sd is more likely a sharp reading than an exact one.
+    filled = belief.diagonal or (
+        belief.factor.shape[-1] >= belief.size and surely(xp.any(belief.factor != 0, axis=-2))
+    )
+    cut = (tolerances.rounding if filled else tolerances.cancellation)(belief.eps)
+    factor = flush(factor, cut * arrays.apply(size, sd))
     flat = move_flat(belief, matrix, size)
     margin = tolerances.rounding(belief.eps) * arrays.apply(size, abs(detach(belief.mean)))
     if belief.margin is not None:
@@ -162,7 +167,7 @@ def move_flat(belief: Belief, matrix: Array, size: Array) -> Array | None:
     if belief.flat is None:
         return None
     moved, terms = matrix @ belief.flat, size @ abs(belief.flat)
-    return prune(arrays.keep(abs(moved) > tolerances.cancellation(belief.eps) * terms, moved))
+    return prune(arrays.fade(abs(moved) <= tolerances.cancellation(belief.eps) * terms, moved))
 
 
 def flush(factor: Array, noise: Array) -> Array:
@@ -170,7 +175,7 @@ def flush(factor: Array, noise: Array) -> Array:
     cancelled = arrays.squares(factor) <= noise * noise
     if not possibly(cancelled):
         return factor
-    return factor - arrays.keep(cancelled[..., None], detach(factor))
+    return arrays.fade(cancelled[..., None], factor)
 
 
 def add(first: Belief, second: Belief) -> Belief:

@@ -14,11 +14,14 @@ def triangle_of(belief: Belief) -> Triangle | Scales:
 
 def log_normalizer(triangle: Triangle | Scales) -> Array:
     """The log density at the mean, with the rank and the pseudo-determinant."""
-    volume = triangle
     if isinstance(triangle, Triangle) and triangle.live is not None:
-        spans = triangle.factor().mT
-        volume = rotate(spans, None, namespace(spans).ones_like(spans[..., 0]), 0)[0]
-    return -LOG_2PI / 2 * triangle.rank() - volume.log_determinant()
+        return -LOG_2PI / 2 * triangle.rank() - log_volume(triangle.factor().mT)
+    return -LOG_2PI / 2 * triangle.rank() - triangle.log_determinant()
+
+
+def log_volume(rows: Array) -> Array:
+    """The log of the volume that the rows span, leaving out rows of zeros."""
+    return rotate(rows, None, namespace(rows).ones_like(rows[..., 0]), 0)[0].log_determinant()
 
 
 def allowance(belief: Belief, triangle: Triangle | Scales) -> Array:

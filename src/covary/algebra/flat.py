@@ -24,29 +24,27 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
         # The readings clearly settle every direction, so LAPACK can do the same elimination.
         gain = np.linalg.solve(flat[-count:].T, flat[:-count].T).T
         return flat * 0, np.vstack([gain, np.eye(count)]), np.linalg.slogdet(flat[-count:])[1]
-    row_index, column_index = arrays.arange(count, flat), arrays.arange(width, flat)
-    first = height - count
+    first, row_index, column_index = (
+        height - count,
+        arrays.arange(count, flat),
+        arrays.arange(width + count, flat),
+    )
     # The sharpest reading is the best pivot; of exact ones, that most about this direction.
     unit = xp.where(sd > 0, sd, cut * arrays.nonzero(arrays.norms(flat[..., first:, :])))
 
-    def step(turn: int, state: tuple[Array, Array, Array, Array]) -> tuple[Array, ...]:
-        rest, size, mix, log_pivots = state
-        column = arrays.apply(rest, arrays.cast(column_index == turn, rest))
+    def step(turn: int, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        work, size, log_pivots = state
+        column = arrays.apply(work, arrays.cast(column_index == turn, work))
         best = xp.argmax(abs(column[..., first:]) / unit, axis=-1, keepdims=True)
-        chosen = arrays.cast(row_index == best, rest)
+        chosen = arrays.cast(row_index == best, work)
         pivot = arrays.total(column[..., first:] * chosen)[..., None]
-        multiple = arrays.keep(pivot != 0, column / arrays.nonzero(pivot))[..., None]
-
-        def taken(matrix: Array) -> Array:
-            return multiple * arrays.apply(matrix[..., first:, :].mT, chosen)[..., None, :]
-
-        size = xp.maximum(size, abs(change := taken(rest)))
-        rest = arrays.keep(abs(rest - change) > cut * size, rest - change)
+        multiple = arrays.keep(pivot != 0, column / arrays.nonzero(pivot))
+        change = multiple[..., None] * arrays.apply(work[..., first:, :].mT, chosen)[..., None, :]
+        work, size = work - change, xp.maximum(size, abs(backend.detach(change)))
         log_pivot = xp.log(abs(arrays.nonzero(pivot[..., 0])))
-        return rest, size, mix - taken(mix), log_pivots + log_pivot
+        return arrays.fade(abs(work) <= cut * size, work), size, log_pivots + log_pivot
 
-    start = xp.zeros_like(unit[..., 0])
-    flat = flat + start[..., None, None]
-    state = flat, abs(flat), own + start[..., None, None], start
-    rest, _, mix, log_pivots = backend.repeat(width, step, state, flat)
-    return rest, own - mix, log_pivots
+    nothing = xp.zeros_like(unit[..., 0])
+    work = arrays.join([flat, own], -1) + nothing[..., None, None]
+    work, _, log_pivots = backend.repeat(width, step, (work, abs(work), nothing), flat)
+    return work[..., :width], own - work[..., width:], log_pivots

@@ -103,8 +103,7 @@ class Scales(NamedTuple):
     def inverse(self) -> Array:
         return arrays.diagonal_matrix(1 / self.divisor)
 
-    def only_live(self, z: Array) -> Array:
-        return z if self.live is None else arrays.keep(self.live, z)
+    only_live = Triangle.only_live
 
     def rank(self) -> Array | int:
         if self.live is None:

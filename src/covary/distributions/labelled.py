@@ -38,7 +38,11 @@ def _columns(mapping: Mapping[Any, Any], like: Array | None) -> Array:
         return np.array(values, float) if like is None else arrays.constant(values, like)
     like = arrays.first_array(values) if like is None else like
     values = [
-        arrays.as_floats(np.nan if value is None else value, f"The value of {key!r}", like)
+        arrays.as_floats(
+            np.nan if value is None or type(value).__name__ == "NAType" else value,
+            f"The value of {key!r}",
+            like,
+        )
         for key, value in mapping.items()
     ]
     batch_shape({repr(key): value.shape for key, value in zip(mapping, values, strict=True)})
@@ -78,7 +82,16 @@ def row_labels(value: Any) -> Names | None:
 def points(x: Any, names: Names, like: Array, what: str = "x") -> Array:
     """Points of shape ``(..., d)``. A frame may have more columns, and a mapping fewer."""
     if not library(x) and frames.is_frame(x):
+        if not hasattr(x, "__len__"):
+            raise CovaryError(f"{what} is a lazy table. Collect it first.")
         return arrays.as_floats(frames.to_matrix(x, frames.match(x, names)), what, like)
+    if (
+        is_series(x)
+        and x.index.is_unique
+        and all(name in x.index for name in names)
+        and not is_unnamed(names)
+    ):
+        x = x[list(names)]  # a row of a frame, which may have other columns
     labels, array = read(x, what, like)
     unnamed = labels is not None and is_series(x) and (is_unnamed(labels) or is_unnamed(names))
     if labels is None or (unnamed and set(labels) != set(names)):

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from covary.algebra import arrays, backend
 from covary.algebra.backend import Array, certainly, namespace, surely_finite
 from covary.algebra.factorize import check_size
@@ -18,7 +20,10 @@ class Data(NamedTuple):
 
 def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None = None) -> Data:
     """Training rows. ``y`` may name a column of a frame."""
-    if isinstance(y, str) and frames.is_frame(x):
+    if isinstance(y, str) and isinstance(x, dict):
+        x = dict(x)
+        y = x.pop(list(x)[locate(tuple(x), y, "column")[0]])
+    elif isinstance(y, str) and frames.is_frame(x):
         names = frames.column_names(x)
         target = names[locate(names, y, "column")[0]]
         columns = columns or tuple(name for name in names if name != target)
@@ -38,7 +43,8 @@ def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None =
         like = arrays.as_floats(first, "X")
     x, columns = read_inputs(x, columns, like)
     y = arrays.as_floats(y.to_numpy(na_value=float("nan")) if labelled.is_series(y) else y, "y", x)
-    if y.ndim == 0 or y.shape[-1] != x.shape[-2]:
+    y = y[None] if y.ndim == 0 else y
+    if y.shape[-1] != x.shape[-2]:
         raise CovaryError(
             f"X has shape {tuple(x.shape)} and y has shape {tuple(y.shape)}, but y needs one value "
             f"for each of the {x.shape[-2]} rows."
@@ -69,6 +75,13 @@ def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Arra
             "fill the holes first with covary.fit(X).impute(X)."
         )
     return x, columns
+
+
+def row_names(x: Any) -> Names | None:
+    """A pandas index that labels rows in any other way than by counting them."""
+    if not hasattr(x, "iloc") or not x.index.is_unique:
+        return None
+    return None if np.array_equal(x.index, np.arange(len(x))) else tuple(x.index.tolist())
 
 
 def read_sd(value: Any, what: str, like: Array) -> Array:

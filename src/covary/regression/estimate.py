@@ -37,7 +37,7 @@ class Estimate(Gaussian):
     def _display(self) -> tuple[str, list[list[str]]]:
         if self.batch_shape or self._flat_names() or backend.is_hidden(self.mean):
             return self._with(self._belief)._display()
-        return f"{type(self).__name__} of {len(self._names)} variables", self.summary().cells(20)
+        return type(self).__name__, self.summary().cells(20)
 
     def _sds_within(self, level: float) -> Any:
         from scipy.special import stdtrit
@@ -63,10 +63,14 @@ class Prediction(Estimate):
         mean: Array,
         sd: Array,
         joint: Callable[[Sequence[int] | None], Belief],
+        names: Names | None,
         degrees_of_freedom: Any = np.inf,
     ) -> "Prediction":
         self = object.__new__(Prediction)
-        self._names, self._scalar = range(mean.shape[-1]), False
+        self._names, self._scalar = (
+            names if names and len(names) == mean.shape[-1] else range(mean.shape[-1]),
+            False,
+        )
         self._joint, self._degrees_of_freedom = joint, degrees_of_freedom
         mean, sd = backend.namespace(mean).broadcast_arrays(mean, sd)
         if type(mean) is np.ndarray:  # as read-only views
@@ -93,7 +97,7 @@ class Prediction(Estimate):
             return super().__getitem__(key)
         index = locate_once(self._names, key)
         return Estimate._of(
-            self._joint(index), tuple(index), self._degrees_of_freedom, is_label(key)
+            self._joint(index), self._labels(index), self._degrees_of_freedom, is_label(key)
         )
 
     def _flat_names(self) -> list[Hashable]:

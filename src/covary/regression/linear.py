@@ -14,7 +14,7 @@ from covary.distributions.summary import Summary, text_table
 from covary.errors import CovaryError
 from covary.kernels.threads import map_chunks
 from covary.regression import evidence
-from covary.regression.data import read_data, read_inputs, read_sd
+from covary.regression.data import read_data, read_inputs, read_sd, row_names
 from covary.regression.estimate import Estimate, Prediction, undetermined, with_noise
 from covary.regression.reduction import Reduced
 
@@ -64,9 +64,10 @@ class Regression:
         self._names = as_names(["intercept", *columns], "the weights") if intercept else columns
         table = reduced.columns(centered=intercept).mT
         eps, count = arrays.epsilon(table), reduced.count - int(intercept)
-        matrix, y, misfit = condition.condense(
-            table[..., :-1], table[..., -1], tolerances.cancellation(eps)
-        )
+        # Centring shrinks a column, but not the round-off that its values came with.
+        error = 2 * reduced.eps * arrays.norms(reduced.columns(centered=False))[..., :-1]
+        floor = tolerances.cancellation(eps)
+        matrix, y, misfit = condition.condense(table[..., :-1], table[..., -1], floor, error)
 
         prior = (
             None
@@ -150,7 +151,7 @@ class Regression:
             map_chunks(block, max(count, 1), chunk) if type(x) is np.ndarray else [block(0, count)]
         )
         mean, sd = (arrays.join(list(column), -1, core=1) for column in zip(*parts, strict=True))
-        return Prediction._lazily(mean, sd, joint, self._degrees_of_freedom)
+        return Prediction._lazily(mean, sd, joint, row_names(X), self._degrees_of_freedom)
 
     def update(self, X: Any, y: Any) -> "Regression":
         """The fit to the earlier rows and these, without needing the earlier rows again."""
@@ -172,7 +173,8 @@ class Regression:
         factor = arrays.join([arrays.matmul(offsets, slopes.factor), level], -1)
         if slopes.flat is None:
             return Belief(mean, factor, eps=slopes.eps)
-        flat = beliefs.move_flat(slopes, offsets, abs(x) + abs(self._center[..., None, :-1]))
+        terms = abs(x) + (abs(self._center) + abs(self._reduced.origin))[..., None, :-1]
+        flat = beliefs.move_flat(slopes, offsets, terms)
         return Belief(mean, factor, flat, eps=slopes.eps)
 
 

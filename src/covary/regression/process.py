@@ -13,7 +13,7 @@ from covary.algebra.factorize import factorize, pivot
 from covary.algebra.triangle import Triangle
 from covary.distributions.names import Names
 from covary.errors import CovaryError
-from covary.regression.data import read_data, read_inputs, read_sd
+from covary.regression.data import read_data, read_inputs, read_sd, row_names
 from covary.regression.estimate import Prediction, check_count, with_noise
 from covary.regression.kernel import Kernel
 
@@ -62,6 +62,8 @@ class GaussianProcess:
     def given(self, x: Any, y: Any) -> "GaussianProcess":
         """The process after the readings ``y`` at ``x``, and any earlier ones. NaN was not read."""
         x, y, columns = read_data(x, y, self._columns, self._like())
+        if not y.shape[-1]:
+            return self
         if self.x is not None:
             x, y = arrays.join([self.x, x], -2), arrays.join([self.y, y], -1, core=1)
         check_count(
@@ -74,6 +76,7 @@ class GaussianProcess:
 
     def predict(self, x: Any, *, noise: bool = False) -> Prediction:
         """The joint Gaussian of the function at these points, or with ``noise`` of new readings."""
+        names = row_names(x)
         x = backend.copy(read_inputs(x, self._columns, self._like())[0])
         noise_sd, means, variances = read_sd(self.noise_sd, "noise_sd", x), [], []
         step = max(2**21 // (1 if self.y is None else max(self.y.shape[-1], 1)), 256)
@@ -94,7 +97,7 @@ class GaussianProcess:
             return with_noise(values, noise_sd) if noise else values
 
         sd = arrays.root(variance + noise_sd[..., None] ** 2 if noise else variance)
-        return Prediction._lazily(mean, sd, joint)
+        return Prediction._lazily(mean, sd, joint, names)
 
     def sample(self, x: Any, n: int | None = None, rng: Any = None) -> Array:
         """``n`` draws of the function at these points, of shape ``(n, points)``."""

@@ -16,6 +16,7 @@ class Reduced(NamedTuple):
     lower: Array  # (..., p + 2, at most p + 2)
     origin: Array  # (..., p + 1): the first row, so that an offset costs no digits
     count: Array
+    eps: float  # the precision that x came in
 
     @staticmethod
     def of(x: Array, y: Array, earlier: "Reduced | None" = None) -> "Reduced":
@@ -48,7 +49,12 @@ class Reduced(NamedTuple):
             parts = [block(0, count)]
         parts += [] if earlier is None else [earlier.lower]
         total = arrays.total(arrays.cast(seen, y)) + (0 if earlier is None else earlier.count)
-        return Reduced(narrow(arrays.join(parts, -1)), origin, total)
+        return Reduced(
+            narrow(arrays.join(parts, -1)),
+            origin,
+            total,
+            max(arrays.epsilon(x), earlier.eps if earlier else 0),
+        )
 
     def center(self) -> Array:
         """The mean of ``[x, y]``."""

@@ -147,6 +147,32 @@ def test_nan_is_not_observed():
     )
 
 
+@given(seeds)
+def test_singular_noise_is_exact_only_where_it_cancels(rng):
+    factor = rng.integers(-2, 3, (4, 2))
+    h = cv.Gaussian(rng.integers(-2, 3, 4), cov=factor @ factor.T)
+    assert_same(cv.Gaussian.flat(4).fuse(h), h)
+    pinned = cv.Gaussian(h.mean, sd=[1, 0, 0, 0])
+    assert_same(pinned.fuse(h), h.fuse(pinned))
+    for other in (h, pinned):  # Z = N(a; b, A + B), on its support
+        assert_allclose(
+            other.fuse(h).log_evidence, other.add_independent(-h).logpdf(np.zeros(4)), atol=1e-12
+        )
+
+
+@given(seeds)
+def test_round_off_is_not_a_contradiction(rng):
+    H, x = rng.integers(-3, 4, (3, 3)) + 7 * np.eye(3), np.array([0.3, 0, -1])
+    assert np.isfinite(cv.Gaussian.flat(3).observe(H @ x, H, sd=0).logpdf(x))
+    scales, warmth = cv.Gaussian({"C": 0, "K": 273.15}, sd=1, corr=1), rng.normal() / 10
+    assert np.isfinite(scales.given(K=273.15 + warmth).logpdf([warmth]))
+
+
+def test_a_sharp_reading_is_not_an_exact_one():
+    after = cv.Gaussian([0, 0], sd=1e6).observe(0, [1, -1], sd=1e-6)
+    assert ([1, -1] @ after).sd == pytest.approx(1e-6, rel=1e-3)
+
+
 def test_small_evidence_counts():
     corr = [[1, 0.6, 0], [0.6, 1, 0], [0, 0, 1]]
     after = cv.Gaussian([0, 0, 0], sd=[1, 1e-4, 1e5], corr=corr).given({1: 1e-4, 2: 0})
@@ -198,6 +224,7 @@ def test_a_contradiction_names_the_facts():
         (lambda g: g.fuse(3), "another Gaussian"),
         (lambda g: g * g, "fuse"),
         (lambda g: g + g, "add_independent"),
+        (lambda g: pd.Series([1, 2]) @ g, "not an array"),
         (lambda g: g / 0, "zero"),
     ],
 )

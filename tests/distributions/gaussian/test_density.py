@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,6 +23,14 @@ from tests.strategies import random_gaussian, seeds
 )
 def test_known_densities(cov, x, expected):
     assert cv.Gaussian(np.zeros(len(x)), cov=cov).logpdf(x) == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_row_of_a_frame_goes_by_name():
+    g = cv.Gaussian({"a": 0, "b": 0}, sd=1, corr=0.5)
+    assert g.mahalanobis(pd.Series({"id": "x", "b": 2, "a": None})) == pytest.approx(2)
+    assert g.impute(pd.Series({"b": 2, "a": np.nan}))[0].to_dict() == pytest.approx(
+        {"b": 2, "a": 1}
+    )
 
 
 def test_a_wrong_shape_shows_both():

@@ -1,7 +1,7 @@
 """A Gaussian's verbs for linear relations: maps, sums, derived variables and regression lines."""
 
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from covary.algebra import arrays, information
 from covary.algebra import belief as beliefs
@@ -29,7 +29,7 @@ class Line(NamedTuple):
 class Affine(Measures):
     __slots__ = ()
     __array_ufunc__ = None  # so that `array @ g` comes here, instead of NumPy looping over g
-    __pandas_priority__ = 5000  # and `frame @ g` too
+    __pandas_priority__ = 5000  # and `series * g` too
     _plain: Callable[..., "Gaussian"]  # wraps a belief as a plain Gaussian, whatever this one is
 
     def assign(
@@ -68,13 +68,21 @@ class Affine(Measures):
         return self._plain(summed, self._names_with(other), self._scalar)
 
     def __rmatmul__(self, matrix: Any) -> "Gaussian":
-        """``A @ g``. A frame's index names the result, and a vector gives a scalar Gaussian."""
+        """``A @ g``. A mapping of weights, or a vector, gives a scalar Gaussian."""
         weights = evidence.read_coefficients(self._names, matrix, "The matrix", self._belief.mean)
         labelled.batch_shape({"the Gaussian": self.batch_shape, "the matrix": weights.shape[:-2]})
         belief, scalar = self._belief.meet(weights), weights.ndim == 1
         weights = arrays.cast(weights[None, :] if scalar else weights, belief.mean)
-        names = None if scalar else labelled.row_labels(matrix)
-        return self._plain(beliefs.transform(belief, weights), names, scalar)
+        return self._plain(beliefs.transform(belief, weights), None, scalar)
+
+    def __matmul__(self, matrix: Any) -> NoReturn:
+        raise CovaryError("The matrix goes on the left of a Gaussian: A @ g.")
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise CovaryError(
+            "A Gaussian is not an array: take its mean, sd or cov. For weights in pandas, write "
+            "dict(weights) @ g."
+        )
 
     def __add__(self, shift: Any) -> "Gaussian":
         return self._with(beliefs.shift(*self._operand(shift, "shift", 0.0)))

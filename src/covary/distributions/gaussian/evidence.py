@@ -7,7 +7,7 @@ import numpy as np
 
 from covary.algebra import arrays, backend
 from covary.algebra.backend import Array, certainly, namespace
-from covary.algebra.condition import Contradiction, member
+from covary.algebra.condition import Contradiction
 from covary.algebra.factorize import check_finite
 from covary.distributions import frames, labelled
 from covary.distributions.names import Names, align, as_list, is_unnamed, listing, locate
@@ -41,6 +41,8 @@ def read_facts(
 def read_sensor(names: Names, scalar: bool, y: Any, through: Any, like: Array) -> Sensor:
     """What ``observe`` was told, with the readings in the order of the rows of ``through``."""
     rows: Names | None
+    if len(names) == 1 and isinstance(through, (int, float)) and through not in names:
+        through = [through]  # a weight, since it cannot be a label
     elementwise = isinstance(through, str | int) or (scalar and through is None)
     if elementwise and not isinstance(y, Mapping):
         labels, y = None, arrays.as_floats(y, "y", like)[..., None]
@@ -105,15 +107,16 @@ def explain(
     clash: Contradiction, labels: Sequence[Hashable], values: Array, about: Sequence[Hashable] = ()
 ) -> CovaryError:
     """Say which facts clash. ``labels`` name the values, and ``about`` what they are of."""
-    value = member(values, clash.where, 1)
+    value = arrays.member(values, clash.where, 1)
     *others, last = np.flatnonzero((clash.weights != 0) & ~np.isnan(value)).tolist()
     implied = value[last] - clash.gap / clash.weights[last]
     implied = 0.0 if abs(implied) < 1e-12 * abs(value[last]) else implied
+    digits = 12 if f"{implied:.12g}" != f"{value[last]:.12g}" else 17
     premise = ", ".join(f"{labels[i]}={value[i]:.12g}" for i in others) or "what is already known"
     row = f" in row {', '.join(map(str, clash.where))}" if clash.where else ""
     topic = f" about {listing(about)}" if about else ""
     return CovaryError(
         f"The facts{topic} contradict each other{row}: given {premise}, {labels[last]} must be "
-        f"{implied:.12g}, not {value[last]:.12g}. "
+        f"{implied:.{digits}g}, not {value[last]:.{digits}g}. "
         "If they are measurements, use observe(..., sd=...)."
     )

@@ -185,7 +185,7 @@ class Gaussian(Affine, Drawing, Pointwise, Regions):
         except Contradiction as clash:
             if isinstance(through, list):
                 raise evidence.explain(clash, self._labels(through), reading.mean) from None
-            used = abs(clash.weights) @ abs(condition.member(through, clash.where, 2))
+            used = abs(clash.weights) @ abs(arrays.member(through, clash.where, 2))
             labels = [f"y[{i}]" for i in range(reading.size)]
             raise evidence.explain(
                 clash, labels, reading.mean, self._labels(arrays.true_columns(used != 0))
@@ -207,12 +207,22 @@ class Gaussian(Affine, Drawing, Pointwise, Regions):
     @staticmethod
     def from_scipy(frozen: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
         """The Gaussian of a frozen ``scipy.stats.multivariate_normal``."""
+        if not hasattr(frozen, "cov"):
+            raise CovaryError("from_scipy takes a frozen multivariate_normal. Pass others as sd=.")
         return Gaussian(frozen.mean, cov=frozen.cov, names=names)
 
     @staticmethod
     def from_torch(normal: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
-        """The Gaussian of a ``torch.distributions.MultivariateNormal``, with gradients."""
-        return Gaussian(normal.loc, factor=normal.scale_tril, names=names)
+        """The Gaussian of PyTorch's ``MultivariateNormal`` or ``Normal``, with gradients."""
+        if hasattr(normal, "scale_tril"):
+            return Gaussian(normal.loc, factor=normal.scale_tril, names=names)
+        if type(getattr(normal, "base_dist", normal)).__name__ != "Normal" or hasattr(
+            normal, "transforms"
+        ):
+            raise CovaryError(
+                f"from_torch takes a normal distribution, not {type(normal).__name__}."
+            )
+        return Gaussian(normal.mean, sd=normal.stddev, names=names)
 
 
 class Posterior(Gaussian):

@@ -140,6 +140,7 @@ class JointTable:
     def expectation(self, of: Any, *, given: Any = None) -> "float | ConditionalExpectation":
         """The mean of a quantity, or with ``given`` its mean as a function of those variables.
 
+        If ``given`` maps them to outcomes, the result is that function's value there.
         A quantity is the name of a variable whose outcomes are numbers, scores for one variable's
         outcomes as ``{name: {outcome: score}}``, or a function whose parameters name variables.
 
@@ -147,6 +148,8 @@ class JointTable:
         >>> print(round(dice.expectation(lambda a, b: a + b, given="a")(a=6), 9))
         9.5
         """
+        if isinstance(given, Mapping):
+            return self.expectation(of, given=list(given))(given)  # type: ignore[operator]
         weighted = self._cells * self._quantity(of)
         if given is None:
             return float(weighted.sum())
