@@ -104,6 +104,13 @@ def test_other_names_signs_units_and_clocks(track):
     assert_allclose(mapped, clean, rtol=1e-6, atol=1e-8)
 
 
+def test_blank_rows_are_skipped(track):
+    fixes = TABLES["gps"]
+    assert track(gps=pl.concat([fixes[:9], fixes.clear(2), fixes[9:]]))[1].equals(
+        track(gps=fixes)[1]
+    )
+
+
 def test_dates_come_back(track):
     def dated(table):
         return table.with_columns(
@@ -156,6 +163,8 @@ GPS, IMU = TABLES["gps"], TABLES["imu"]
             ["overlap", "'gps'", "'imu'"],
         ),
         ([], {"imu": IMU.with_columns(pl.col("t") * 1000)}, ["milliseconds"]),
+        ([], {"gps": GPS.with_columns(pl.col("t") / 86400 + 45737)}, ["count of days"]),
+        ([], {"gps": GPS.with_columns(x=None, y=None)}, ["gps.csv"]),
         ([], {"imu": IMU.rename({"accel": "ax"})}, ["--map accel=COLUMN", "ax"]),
         ([], {"imu": IMU.with_columns(pl.col("yaw_rate") * 57.3)}, ["degrees"]),
         ([], {"gps": in_degrees(GPS)[:30], "lidar": TABLES["lidar"][57:]}, ["--origin"]),
@@ -172,6 +181,20 @@ def test_refusals(track, tmp_path, options, tables, words):
     assert run.status == 1
     assert [word for word in words if word not in run.err] == [], run.err
     assert not (tmp_path / "out.csv").exists()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_damaged_logs_give_a_track_or_a_refusal(track, seed):
+    rng = np.random.default_rng(seed)
+    tables = {name: TABLES[name].filter(pl.col("t") < 12) for name in SUBSETS[seed % len(SUBSETS)]}
+    for name in rng.choice(list(tables), 3):
+        cell = [None, "0", "-9999", "1e9", "1e38", "1e-12", "1e300", "NaN"][rng.integers(8)]
+        column, row = str(rng.choice(tables[name].columns)), int(rng.integers(12))
+        tables[name] = with_cell(tables[name], column, row, cell)
+    run, table = track(*["--smooth"] * (seed % 2), **tables)
+    assert (
+        run.err.startswith("Error: ") if run.status else np.isfinite(table[:, :5].to_numpy()).all()
+    )
 
 
 def test_usage(covary, tmp_path):

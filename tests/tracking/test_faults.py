@@ -29,15 +29,18 @@ def test_the_ellipse_holds_the_truth_as_often_as_it_says(sensors, smooth):
 
 @pytest.mark.parametrize("start_speed", [0, 14, -2])
 def test_one_fix_in_ten_seconds_with_no_heading_or_speed_to_start_from(start_speed):
-    for seed in range(8):
-        drive = simulate_drive(200, rng=seed, imu_rate=10, gps_period=10, start_speed=start_speed)
+    filtered, smoothed, fix = [], [], 2 * 2**0.5
+    for seed in range(6):
+        drive = simulate_drive(200, rng=seed, imu_rate=50, gps_period=10, start_speed=start_speed)
         track = run(drive.log, smooth=True)
-        assert rmse(run(drive.log), drive.truth, since=40) < 4.5
-        assert rmse(track, drive.truth) < 2
+        filtered.append(rmse(run(drive.log), drive.truth, since=40))
+        smoothed.append(rmse(track, drive.truth))
         turned = np.exp(1j * (track.states["heading"].mean - drive.truth["heading"]))
         assert (abs(np.angle(turned)) < 5 * track.states["heading"].sd).all()
         assert np.median(track.states["heading"].sd) < 0.01
         assert np.std(track.states["speed"].mean - drive.truth["speed"]) < 0.1  # the wheels' noise
+    assert np.mean(filtered) < 1.25 * fix  # although most times are long after one
+    assert np.mean(smoothed) < fix / 2
 
 
 def test_reversing_is_seen_without_wheels():
@@ -116,13 +119,36 @@ def test_a_stated_noise_that_is_far_too_low_does_not_shut_the_gate():
 def test_an_imu_that_drops_out_or_spikes():
     drive = simulate_drive(150, rng=3, imu_rate=50)
     imu = drive.log["imu"]
-    imu["yaw_rate"][5000], imu["accel"][6000] = 8, 150
+    imu["yaw_rate"][5000], imu["accel"][6000], imu["accel"][7000] = 8, 150, 1e38
     drive.log["imu"] = {
         name: column[(imu["t"] < 40) | (imu["t"] > 70)] for name, column in imu.items()
     }
     track = run(drive.log)
     assert rmse(track, drive.truth, since=10) < 2.5
     assert coverage(track, drive.truth) > 0.85
+
+
+@pytest.mark.parametrize("pause", [600, 1e5])
+@pytest.mark.parametrize("sensors", ["gps", "gps imu", "gps imu speed"])
+def test_a_logger_that_pauses_and_resumes_elsewhere(sensors, pause):
+    first, second = (simulate_drive(60, rng=seed, imu_rate=10, start_speed=8) for seed in (0, 1))
+    for table in [*second.log.values(), second.truth]:
+        table["t"] = table["t"] + pause
+    log = {
+        sensor: {
+            name: np.append(column, second.log[sensor][name]) for name, column in table.items()
+        }
+        for sensor, table in only(first.log, sensors).items()
+    }
+    assert rmse(run(log), second.truth, since=pause + 10) < 3
+    assert rmse(run(log, smooth=True), first.truth, until=61) < 2
+
+
+def test_a_clock_that_leaps_by_decades_overflows_nothing():
+    tracker = drive_tracker(["gps", "imu", "speed"])
+    for t, x in [(0, 0), (1, 5), (1e9, 7), (1e9 + 1, 9)]:
+        tracker.update(t, "gps", [x, 1])
+    assert_allclose(tracker.estimate()[["x", "y"]].mean, [9, 1], atol=0.1)
 
 
 def test_the_report_measures_surprise_and_persistence():

@@ -73,6 +73,18 @@ def test_own_linear_functions_equal_the_built_in_ones(prior):
     assert_allclose(own.smooth(log).states.cov, built.smooth(log).states.cov, atol=1e-8)
 
 
+def test_own_functions_are_gated_and_learned_like_the_built_in_ones():
+    fixes = simulate_drive(60, rng=0, gps_period=0.5, gps_sd=6, spikes=0.05).log["gps"]
+    fixes["x"][60:] += 900
+    fixes["y"][61::2] = np.nan
+    motion = Motion(lambda s, dt: s, ["x", "y"], noise=15)
+    own = Tracker(motion, gps=Sensor("x", "y", function=lambda s: s)).filter({"gps": fixes})
+    built = Tracker(RandomWalk(noise=15), gps=Sensor("x", "y")).filter({"gps": fixes})
+    assert own.report["gps"].recovered > 0
+    assert_allclose(own.states.mean, built.states.mean, atol=1e-6)
+    assert_allclose(own.states.sd, built.states.sd, atol=1e-6)
+
+
 @pytest.mark.parametrize("steps", [1, 10])
 def test_the_sample_rate_does_not_change_own_noise(steps):
     motion = Motion(lambda s, dt: [s.x * math.exp(-dt)], ["x"], noise=2)

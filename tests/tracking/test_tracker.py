@@ -19,6 +19,7 @@ from covary.tracking import (
     ConstantAcceleration,
     ConstantVelocity,
     Imu,
+    Input,
     LatLon,
     Learned,
     Motion,
@@ -237,6 +238,8 @@ def test_bad_logs(log, message):
         (lambda: Sensor("x", "y", sd=[1, 2, 3]), "3 levels"),
         (lambda: Vehicle(noise={"slop": 1}), "Did you mean 'slip'"),
         (lambda: Motion(lambda s, dt: s, ["x"], noise=None), "not learned"),
+        (lambda: Sensor(["x", "y"]), "Name what the sensor reads"),
+        (lambda: Tracker(Motion(lambda s, dt: s, ["x"], noise=1), push=Input("u")), "state, dt, u"),
         (lambda: LatLon(origin=(100, 0)), "latitude is 100"),
     ],
 )

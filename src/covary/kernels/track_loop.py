@@ -144,6 +144,8 @@ def _admit(memory: Memory, sensor: Any, values: np.ndarray) -> tuple[int, bool]:
     time, channels = memory.clock[0]["time"], memory.channels[sensor["first"] :]
     seen, changed, is_input = 0, False, channels[0]["kind"] == INPUT
     for j in range(sensor["count"]):
+        if is_input and abs(values[j]) > channels[j]["most"]:
+            return REJECTED, False
         if not math.isnan(values[j]):
             seen, changed = seen + 1, changed or values[j] != channels[j]["value"]
     if not seen:

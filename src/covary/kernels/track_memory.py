@@ -12,7 +12,8 @@ from covary.kernels.kalman import blank, padded
 
 # Motion. With SUPPLIED, the caller has filled in `moved`, `transition` and `push`.
 KINEMATIC, WHEELED, INERTIAL, SUPPLIED = range(4)
-# What a channel of a sensor reads. With LINEARIZED, the caller has filled in its column.
+# What a channel of a sensor reads. With LINEARIZED, the caller has filled in its column
+# of `observation` and its `gap`.
 STATE, ANGLE, RANGE, BEARING, HEADING, LINEARIZED, INPUT = range(7)
 # What became of a reading. For OVERRULED, it was used against what came before.
 USED, REJECTED, REPEATED, EMPTY, OVERRULED, IMPOSSIBLE, PENDING = range(7)
@@ -35,11 +36,12 @@ SENSORS = _record(
     "time interval level since onset patience squares products echo",
     "first count trust wary streak terms used rejected repeated recovered",
 )
+# An input beyond `most` is rejected.
 # `blur` is variance beyond the sensor's noise, `missed` the last innovation that failed the gate
 # and `white` the last standardised one that passed. `sharpness` is the mean precision with
 # which its recent readings were weighed, and `x` and `y` place a station.
 CHANNELS = _record(
-    "value change time interval scatter variance blur missed white sharpness x y",
+    "most value gap change time interval scatter variance blur missed white sharpness x y",
     "kind state partner noise samples",
 )
 # The learned noises come first. `trend` sums their recent scores, and `spread` is its variance.

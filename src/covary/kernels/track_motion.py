@@ -85,7 +85,7 @@ def _drive(memory: Memory, dt: float) -> None:
     moving = min(0.01 + speed / 5, 1.0)
     steering = moving / (1 + (speed / 15) ** 2) if wheeled else 1.0
     cause, weight = (YAW, 1 + (yaw_rate / 0.1) ** 2) if has_gyro else (STEERING, steering)
-    turning = _blame(memory, FORWARD, cause, weight, gyro_noise)
+    turning = min(_blame(memory, FORWARD, cause, weight, gyro_noise), 0.5 / dt)  # or it overshoots
     half = cmath.exp(complex(-turning / 2, yaw_rate) * (dt / 2))
     whole, gained = half * half, forward * (accel * dt)
 

@@ -34,7 +34,9 @@ def sense(memory: Memory, sensor: Any, values: np.ndarray, sd: float) -> None:
             memory.residual[0, j] = wrap(gap) if kind == ANGLE else gap
         elif kind == HEADING:
             _sight(memory, channel, j, 1.0, values[j])
-        elif kind != LINEARIZED:
+        elif kind == LINEARIZED:
+            memory.residual[0, j] = channel["gap"]
+        else:
             _sight(memory, channel, j, values[0], values[1])
         channel["variance"] = memory.noises[channel["noise"]]["variance"] if sd != sd else sd * sd
         memory.noise[j, j] = math.sqrt(channel["variance"] + channel["blur"])

@@ -48,8 +48,8 @@ def drive_tracker(
         "gps": gps or Sensor("x", "y", sd=sd.get("gps", GPS)),
     }
     motion = Vehicle() if {"imu", "speed"} & set(sensors) else ConstantVelocity()
-    chosen = {name: sensor for name, sensor in every.items() if name in sensors}
-    return Tracker(motion, **(options | chosen))
+    chosen: dict[str, Any] = {name: sensor for name, sensor in every.items() if name in sensors}
+    return Tracker(motion, **options, **chosen)
 
 
 def track_drive(

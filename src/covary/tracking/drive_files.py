@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.distributions.names import listing
 from covary.errors import CovaryError
 from covary.files.options import Reading
 from covary.files.spelling import require_name
@@ -25,6 +26,7 @@ SPELLINGS = {
     "lat": ("latitude",),
     "lon": ("longitude", "lng", "long"),
 }
+ABSURD = 1e8  # metres, or seconds
 SLOWEST_IMU = 2.0  # seconds between rows
 FASTEST_TURN = 7.0  # rad/s; a log that often exceeds this is in degrees
 
@@ -67,6 +69,9 @@ def read_drive(paths: Mapping[str, str], mapped: Sequence[str], reading: Reading
             [_needed(name, table, c, found[c]) for c in ("t", *columns)],
             found.get("sd"),
         )
+        _refuse_absurd(logs[name])
+        if "t" not in sources[name]:
+            _refuse_days(logs[name])
     if "imu" in logs and "yaw_rate" not in sources["imu"]:
         _refuse_degrees(logs["imu"])
     if "imu" in logs and "t" not in sources["imu"]:
@@ -144,6 +149,8 @@ def _read(name: str, table: Table, sources: list[Source], sd: Source | None) -> 
         raise CovaryError(
             f"{table.name}: column {time.column!r} holds dates, which take no factor."
         )
+    if np.isnan(log.values).all():
+        raise CovaryError(f"{table.name} has no number in {listing(v.column for v in values)}.")
     return checked(
         log._replace(
             times=log.times / (1 / time.factor) + time.shift,  # 300 * 0.001 might miss 0.3
@@ -151,6 +158,32 @@ def _read(name: str, table: Table, sources: list[Source], sd: Source | None) -> 
             sd=None if sd is None or log.sd is None else log.sd * sd.factor,
         )
     )
+
+
+def _refuse_absurd(log: Log) -> None:
+    """Loggers write such numbers for "unknown", and the year 1970 before they have the time."""
+    if (absurd := abs(log.values) > ABSURD).any():
+        row, column = np.argwhere(absurd)[0]
+        raise CovaryError(
+            f"{log.where(row)}: no drive has a reading of {log.values[row, column]:g}. Correct it, "
+            "or name it with --missing."
+        )
+    apart = abs(log.times - np.median(log.times))
+    if apart.max() > ABSURD:
+        raise CovaryError(
+            f"{log.where(int(apart.argmax()))}: the time is years from the others. Correct it or "
+            "remove the row; for nanoseconds, pass --map t=t/1e9."
+        )
+
+
+def _refuse_days(log: Log) -> None:
+    """A spreadsheet's dates are days since 1900, which as seconds would be too close together."""
+    times = np.unique(log.times)
+    if len(times) > 1 and 3e4 < times[0] < 7e4 and np.median(np.diff(times)) < 2e-4:
+        raise CovaryError(
+            f"{log.where(0)}: the time {log.times[0]:.12g} looks like a spreadsheet's count of "
+            "days. If it is, pass --map 't=t*86400'; if it is seconds, --map t=t."
+        )
 
 
 def _refuse_milliseconds(imu: Log) -> None:

@@ -31,7 +31,7 @@ from covary.tracking.sensors import Input, Sensor
 
 NO_TAPE = np.empty((0, 0))
 PATIENCE = 1.0, 5.0  # seconds for which one reading, or several together, may agree and be wrong
-INTERPRETED = 1000
+INTERPRETED = 2500
 _COMPILED = "covary.kernels.track_compiled"
 _interpreted = [0]  # steps so far, in this process
 
@@ -187,6 +187,7 @@ class Engine:
 
         moved, slopes, curved = over(dt)
         noise = functions.process_noise(motion.sd, slopes, dt, lambda span: over(span)[1])
+        memory.rows["share"] = 0  # none of this noise is learned
         memory.moved[0, :size], memory.transition[:, :size] = moved, slopes
         memory.push[:, :size] = np.linalg.qr(np.vstack([noise, curved]), mode="r")
 
@@ -201,8 +202,8 @@ class Engine:
         residual = values[:count] - expected
         residual[sensor.angles] = wrap(residual[sensor.angles])
         memory.observation[:] = 0
-        memory.observation[:, :count], memory.residual[0, :count] = slopes, residual
-        memory.channels["blur"][first : first + count] = (curved**2).sum(axis=0)
+        memory.observation[:, :count], channels = slopes, memory.channels[first : first + count]
+        channels["gap"], channels["blur"] = residual, (curved**2).sum(axis=0)
 
     def _linearize(self, function: functions.Function, what: str) -> tuple[np.ndarray, ...]:
         """A function of the shown states, as a line in the held ones."""

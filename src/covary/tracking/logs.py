@@ -40,7 +40,15 @@ def read_log(name: str, sensor: Sensor, table: Any) -> Log:
 
 
 def checked(log: Log) -> Log:
-    """The log, unless it has a row that no sensor could have written."""
+    """The log, unless it has a row that no sensor could have written. Blank rows go."""
+    if (blank := np.isnan(log.times) & np.isnan(log.values).all(axis=1)).any():
+        rows, where = np.flatnonzero(~blank), log.where
+        log = log._replace(
+            times=log.times[rows],
+            values=log.values[rows],
+            sd=None if log.sd is None else log.sd[rows],
+            where=lambda row: where(int(rows[row])),
+        )
     for wrong, fault in [
         (~np.isfinite(log.times), "the time is missing. Give it one, or remove the row"),
         (

@@ -1,5 +1,6 @@
 """How a state moves between readings. Noise is per √second, so the sample rate does not matter."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -124,4 +125,9 @@ class Motion(Dynamics):
         self.sd = np.array(levels)
 
     def fitted_to(self, read: set[str], inputs: Sequence[str]) -> Self:
+        try:
+            inspect.signature(self.function).bind("state", "dt", **dict.fromkeys(inputs))
+        except TypeError:
+            wanted = ", ".join(["state", "dt", *inputs])
+            raise CovaryError(f"The function of {self} must take ({wanted}).") from None
         return self

@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +13,9 @@ from covary.distributions.gaussian import from_belief
 from covary.distributions.names import locate
 from covary.errors import CovaryError
 from covary.kernels.track_memory import SENSOR, TIME, VALUES, VERDICT
-from covary.tracking import logs, offline
+from covary.tracking import logs
 from covary.tracking.engine import Engine, Setup
+from covary.tracking.offline import Sweep, reject_false_starts
 from covary.tracking.report import report_on
 from covary.tracking.sensors import LatLon, Sensor, is_fix
 from covary.tracking.track import Readings, Track
@@ -48,24 +51,21 @@ class Run:
         if tables := [table for table in log.values() if frames.is_frame(table)]:
             import narwhals as nw
 
-            self.like = nw.get_native_namespace(tables[0])
+            self.like = nw.from_native(tables[0], eager_only=True).implementation
 
     def levels(self) -> tuple[np.ndarray, np.ndarray]:
-        engine = Engine(self.setup)
-        events, refusal = self._events(engine, np.zeros(0))
-        offline.sweep(engine, self.setup.loops(len(events)), events, refusal)
-        return engine.memory.noises["variance"].copy(), engine.memory.doubt.copy()
+        """The variances at the end of the log, and the doubt about the learned ones."""
+        sweep = self._sweep(False, ())
+        sweep.run()
+        return sweep.engine.memory.noises["variance"].copy(), sweep.engine.memory.doubt.copy()
 
     def track(self, smoothing: bool, stops: Any = ()) -> Track:
-        engine, sensors = Engine(self.setup, smoothing), list(self.setup.sensors.items())
-        events, refusal = self._events(engine, stops)
-        belief = offline.estimate(engine, self.setup.loops(len(events)), events, smoothing, refusal)
-        if smoothing and offline.reject_false_starts(events):
+        sweep, sensors = self._sweep(smoothing, stops), list(self.setup.sensors.items())
+        events, belief = sweep.events, sweep.estimate(smoothing)
+        if smoothing and reject_false_starts(events):
             del belief  # to make room
-            engine = Engine(self.setup, smoothing)
-            belief = offline.estimate(
-                engine, self.setup.loops(len(events)), events, smoothing, refusal
-            )
+            sweep = replace(sweep, engine=Engine(self.setup, smoothing))
+            belief = sweep.estimate(smoothing)
         readings = {}
         for index in self.logs:
             (name, sensor), own = sensors[index], events[events[:, SENSOR] == index]
@@ -73,7 +73,7 @@ class Run:
             readings[name] = Readings(
                 sensor.names, own[:, TIME], values, own[:, VERDICT].astype("i1")
             )
-        report = report_on(engine, {})
+        report = report_on(sweep.engine, {})
         return Track(
             np.unique(events[:, TIME]),
             from_belief(belief, self.setup.motion.names),
@@ -84,12 +84,17 @@ class Run:
             any(log.dated for log in self.logs.values()),
             next((s for _, s in sensors if isinstance(s, LatLon) and s.origin), None),
             self.like,
-            lambda times: self.track(smoothing, times),
+            partial(self.track, smoothing),
         )
 
-    def _events(self, engine: Engine, stops: Any) -> tuple[np.ndarray, offline.Refusal]:
+    def _sweep(self, smoothing: bool, stops: Any) -> Sweep:
+        engine = Engine(self.setup, smoothing)
         events, rows = logs.merge(self.logs, engine.ticks(stops))
-        return events, lambda i: impossible(self.logs[int(events[i, SENSOR])].where(rows[i]))
+
+        def refusal(event: int) -> CovaryError:
+            return impossible(self.logs[int(events[event, SENSOR])].where(rows[event]))
+
+        return Sweep(engine, self.setup.loops(len(events)), events, refusal)
 
 
 def anchored(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> dict[str, Sensor]:

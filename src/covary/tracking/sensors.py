@@ -37,13 +37,13 @@ class Sensor:
         function: Callable[..., Any] | None = None,
         angles: Sequence[str] = (),
     ) -> None:
-        if not names or {"t", "sd"} & set(names) or not all(isinstance(n, str) for n in names):
+        if not (names and all(isinstance(n, str) and n not in ("t", "sd") for n in names)):
             raise CovaryError(
                 f"Name what the sensor reads, as in Sensor('x', 'y'), and not {names!r}. "
                 "'t' and 'sd' are kept for the columns of a log."
             )
         self.columns: tuple[Any, ...] = as_names(names, "the sensor")  # in a reading or a log
-        self.names: tuple[str, ...] = self.columns  # once converted
+        self.names: tuple[Any, ...] = self.columns  # once converted
         self.function, self.angles = function, locate(names, angles, "reading")
         self.noises = noises(sd, names, [Learned()] * len(names), "sd")
 
@@ -72,7 +72,7 @@ class Input(Sensor):
         super().__init__(*names)
 
     def channels(self, motion: Dynamics) -> list[dict[str, Any]]:
-        return [{"kind": INPUT}] * len(self.names)
+        return [{"kind": INPUT, "most": np.inf}] * len(self.names)
 
 
 class RangeBearing(Sensor):

@@ -28,7 +28,7 @@ from covary.tracking.track import VERDICTS, Track
 
 Entry = tuple[float, int, bytes, bytes]  # a reading's time, sensor and event; the memory before it
 NUMBERS = (float, int, np.float64, np.int64)
-STREAM = 10  # one online reading foretells about this many more
+STREAM = 25  # one online reading foretells about this many more
 
 
 class Tracker:

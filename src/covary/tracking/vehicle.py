@@ -3,14 +3,14 @@
 import copy
 import math
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels.track_loop import SCALE_SD
-from covary.kernels.track_memory import HEADING, INERTIAL, STATE, WHEELED
+from covary.kernels.track_memory import HEADING, INERTIAL, INPUT, STATE, WHEELED
 from covary.kernels.track_motion import (
     ACCEL_BIAS,
     FORWARD,
@@ -28,6 +28,7 @@ SPEED, SCALE = NAMES.index("speed"), NAMES.index("wheel_scale")
 ANGLE = NAMES.index("heading")
 HELD = {"x": POSITION, "y": POSITION + 1, "accel_bias": ACCEL_BIAS, "gyro_bias": GYRO_BIAS}
 INPUTS = ("accel", "yaw_rate")
+FULL_SCALE = 160.0, 35.0  # 16 g and 2000°/s: a sample beyond these is a logger's fault
 # What is believed of a state that the prior leaves out. The position is flat.
 PRIOR_SD = np.array([0, 0, math.inf, 20, 0.5, 0.02, SCALE_SD])
 GAIN_SD = 0.01  # of the gyro, which a tilted mounting changes too; it is held, but not shown
@@ -57,6 +58,9 @@ class Imu(Input):
     def __init__(self, *, sd: Levels = None) -> None:
         super().__init__(*INPUTS)
         self.noises = noises(sd, INPUTS, [Learned(), Learned()], "sd")
+
+    def channels(self, motion: Dynamics) -> list[dict[str, Any]]:
+        return [{"kind": INPUT, "most": most} for most in FULL_SCALE]
 
 
 class Vehicle(Dynamics):
