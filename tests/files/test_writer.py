@@ -1,10 +1,12 @@
 import gzip
+import io
 import os
 
 import polars as pl
 import pytest
 
 from covary import CovaryError
+from covary.files import atomic
 from covary.files.atomic import whole_file
 from covary.files.table import open_table
 from covary.files.writer import as_text, write_table
@@ -48,6 +50,17 @@ def test_a_full_disk_is_a_refusal(tmp_path, monkeypatch, name):
     with pytest.raises(CovaryError, match="No space left"):
         write_table([FRAME], tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_disk_that_fills_part_way_ends_the_work(tmp_path, monkeypatch, name):
+    class Full(io.RawIOBase):
+        def write(self, _):
+            raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(atomic, "_draft_of", lambda _: Full())
+    with pytest.raises(CovaryError, match="No space left"):
+        write_table([FRAME] * 100, tmp_path / name)
 
 
 def test_a_link_and_the_permissions_survive(tmp_path):

@@ -45,22 +45,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 progress.hide()
                 sys.stdout.flush()
         except BrokenPipeError:
-            _leave(1)
-        except (CovaryError, OSError) as error:
-            for line in f"Error: {error}".split("\n"):
-                say(line, stream=sys.stderr)
-            _leave(1)
+            _leave()
+        except CovaryError as error:
+            _leave(str(error))
+        except OSError as error:
+            _leave(f"Cannot use {error.filename or 'standard output'}: {error.strerror or error}.")
         except MemoryError:
-            sys.exit("Error: There is not enough memory. Choose fewer columns with --columns.")
+            _leave("There is not enough memory. Choose fewer columns with --columns.")
 
 
-def _leave(status: int) -> None:
-    """Exit, dropping what standard output can no longer take."""
+def _leave(refusal: str = "") -> None:
+    """Exit with status 1, dropping what standard output can no longer take."""
+    for line in f"Error: {refusal}".split("\n") if refusal else ():
+        say(line, stream=sys.stderr)
     try:
         sys.stdout.flush()
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(status)
+    sys.exit(1)
 
 
 def _application(arguments: Sequence[str]) -> typer.Typer:

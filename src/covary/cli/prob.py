@@ -73,4 +73,4 @@ def _text(log: float, relative_error: float) -> str:
     value = math.exp(log)
     if 0 < -log < 5e-5:
         return f"1 - {-math.expm1(log):.2g}"
-    return f"{value:.4g}" + (f" ± {value * relative_error:.1g}" if relative_error > 1e-5 else "")
+    return f"{value:.4g}" + (f" +/- {value * relative_error:.1g}" if relative_error > 1e-4 else "")

@@ -6,9 +6,12 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Semaphore
 from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
@@ -68,7 +71,7 @@ def write_table(
             else:
                 _write_text(frames, stream, style, suffixes[-1:] == [".tsv"])
         except (pl.exceptions.PolarsError, UnicodeError) as error:
-            cause = str(error).partition("\n")[0]
+            cause = str(error).partition("\n")[0].rpartition("IO error: ")[2]
             raise CovaryError(f"Cannot write {path or 'the table'}: {cause}.") from None
 
 
@@ -93,20 +96,28 @@ def _write_text(frames: Iterable[pl.DataFrame], stream: Any, style: Style, tabs:
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
-    """Polars writes a stream of frames only by pulling them, from a thread of its own."""
+    """Polars writes frames only by pulling them, so it gets a thread and signals reach this one."""
     from polars.io.plugins import register_io_source
 
-    first, failures = next(frames), []
+    first, waiting, room = next(frames), SimpleQueue[pl.DataFrame | None](), Semaphore(2)
 
     def pull(*_: Any) -> Iterator[pl.DataFrame]:
-        try:
-            yield from chain([first], frames)
-        except (Exception, KeyboardInterrupt) as error:  # Polars would wrap it in one of its own
-            failures.append(error)
+        while (frame := waiting.get()) is not None:
+            room.release()
+            yield frame
 
-    register_io_source(pull, schema=first.schema).sink_parquet(stream)
-    if failures:
-        raise failures[0]
+    with ThreadPoolExecutor(1) as helper:
+        sink = helper.submit(register_io_source(pull, schema=first.schema).sink_parquet, stream)
+        sink.add_done_callback(lambda _: room.release())
+        try:
+            for frame in chain([first], frames):
+                room.acquire()
+                if sink.done():  # it failed
+                    break
+                waiting.put(frame)
+        finally:
+            waiting.put(None)
+        sink.result()
 
 
 def _write_workbook(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
