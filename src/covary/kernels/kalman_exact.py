@@ -88,8 +88,7 @@ def audit(
     error: np.ndarray,
     fresh: np.ndarray,
     innovations: np.ndarray,
-    observation: np.ndarray,
-    noise: np.ndarray,
+    sensor: tuple[np.ndarray, np.ndarray],
     sd: np.ndarray,
     work: np.ndarray,
     room: Audit,
@@ -100,6 +99,7 @@ def audit(
     ``mean`` is from before the update and the ``normal`` sources from after it. Returns the first
     reading that is impossible, or else -1.
     """
+    observation, noise = sensor
     size, count = len(observation), len(noise)
     weights, slips = room.rows[:size], room.rows[size : size + count]
     gaps = room.rows[size + count :]

@@ -67,6 +67,19 @@ class History(NamedTuple):
     plans: np.ndarray  # the gains, and then the sds
 
 
+class _Group(NamedTuple):
+    """One group's part of a ``Carry`` and of the data."""
+
+    mean: np.ndarray
+    sources: np.ndarray
+    work: np.ndarray
+    error: np.ndarray
+    fresh: np.ndarray
+    surprise: np.ndarray
+    readings: np.ndarray
+    controls: np.ndarray
+
+
 def forward(
     model: Matrices,
     carry: Carry,
@@ -83,64 +96,81 @@ def forward(
     ``rounding`` is that of the input if readings may be exact, and then a group has one member;
     otherwise it is zero. Returns the group, step and position of an impossible reading, or -1s.
     """
-    now, moved, residual = scratch.now, scratch.moved, scratch.residual
-    count, sd = readings.shape[3], scratch.sd[:, : readings.shape[3]]
-    same_spread = len(model[0]) == len(model[1]) == len(model[3]) == len(model[4]) == 1
     for group in range(len(readings)):
-        mean, sources, work = carry.mean[group], carry.sources[group], carry.work[group]
-        flat, lost, calm, log_scale, log_scales = carry.flat[group], 0, 0, 0.0, 0.0
-        for t in range(readings.shape[2]):
-            step = first + t
-            if t < 2 or not same_spread or len(model.control) > 1:
-                _load(now, model, step, t < 2)
-            if step:
-                _move(mean, controls[group, :, t], now.transition, now.control, moved)
-            same_gaps = _find_residuals(residual, readings[group, :, t], mean, now.observation, sd)
-            calm = calm if same_gaps else 0
-            planning = calm < PATIENCE
-            if planning:
-                flat, lost, log_scale = _advance(
-                    sources, flat, scratch, work, step > 0, rounding > 0
-                )
-                if same_spread and same_gaps and t and not flat:
-                    calm = _count_calm(scratch.held, sources, scratch.sd, calm)
-
-            kalman.weigh(residual, sd, work, carry.surprise[group])
-            if rounding and (planning or kalman_exact.any_redundant(sd)):
-                error, fresh, room = carry.error[group], carry.fresh[group], scratch.audit
-                if step:
-                    kalman_exact.move_error(error, fresh, now.transition, room)
-                impossible = kalman_exact.audit(
-                    mean,
-                    sources[flat : len(now.transition)],
-                    error,
-                    fresh,
-                    residual,
-                    now.observation,
-                    now.noise,
-                    sd,
-                    work,
-                    room,
-                    rounding,
-                )
-                if impossible >= 0:
-                    return group, t, impossible
-            kalman.correct(mean, residual, work, count)
-            log_scales += log_scale
-
-            row = step - first_kept
-            if 0 <= row < history.mean.shape[2]:
-                copy(history.mean[group, :, row], mean)
-            if 0 <= row < history.record.shape[1]:
-                kalman.remember(sources, history.record[group, row])
-                history.flat[group, row, 0], history.flat[group, row, 1] = flat, lost
-            if 0 <= row < history.innovations.shape[2]:
-                _standardize(residual, sd, history.innovations[group, :, row])
-            if 0 <= row < history.plans.shape[1]:
-                _keep_plan(history.plans[group, row], work, sd)
-        carry.flat[group] = flat
-        carry.log_scale[group] += log_scales
+        own = _Group(
+            carry.mean[group],
+            carry.sources[group],
+            carry.work[group],
+            carry.error[group],
+            carry.fresh[group],
+            carry.surprise[group],
+            readings[group],
+            controls[group],
+        )
+        t, position = _filter(
+            model, carry, scratch, history, group, own, first, first_kept, rounding
+        )
+        if t >= 0:
+            return group, t, position
     return -1, -1, -1
+
+
+def _filter(
+    model: Matrices,
+    carry: Carry,
+    scratch: Scratch,
+    history: History,
+    group: int,
+    own: _Group,
+    first: int,
+    first_kept: int,
+    rounding: float,
+) -> tuple[int, int]:
+    mean, sources, work, error, fresh, surprise, readings, controls = own
+    now, residual, count = scratch.now, scratch.residual, readings.shape[2]
+    sd = scratch.sd[:, :count]
+    same_spread = len(model[0]) == len(model[1]) == len(model[3]) == len(model[4]) == 1
+    flat, lost, calm, log_scale, log_scales = carry.flat[group], 0, 0, 0.0, 0.0
+    for t in range(readings.shape[1]):
+        step = first + t
+        if t < 2 or not same_spread or len(model.control) > 1:
+            _load(now, model, step, t < 2)
+        if step:
+            _move(mean, controls[:, t], now.transition, now.control, scratch.moved)
+        same_gaps = _find_residuals(residual, readings[:, t], mean, now.observation, sd)
+        calm = calm if same_gaps else 0
+        planning = calm < PATIENCE
+        if planning:
+            flat, lost, log_scale = _advance(sources, flat, scratch, work, step > 0, rounding > 0)
+            if same_spread and same_gaps and t and not flat:
+                calm = _count_calm(scratch.held, sources, scratch.sd, calm)
+
+        kalman.weigh(residual, sd, work, surprise)
+        if rounding and (planning or kalman_exact.any_redundant(sd)):
+            if step:
+                kalman_exact.move_error(error, fresh, now.transition, scratch.audit)
+            normal, sensor = sources[flat : len(now.transition)], (now.observation, now.noise)
+            impossible = kalman_exact.audit(
+                mean, normal, error, fresh, residual, sensor, sd, work, scratch.audit, rounding
+            )
+            if impossible >= 0:
+                return t, impossible
+        kalman.correct(mean, residual, work, count)
+        log_scales += log_scale
+
+        row = step - first_kept
+        if 0 <= row < history.mean.shape[2]:
+            copy(history.mean[group, :, row], mean)
+        if 0 <= row < history.record.shape[1]:
+            kalman.remember(sources, history.record[group, row])
+            history.flat[group, row, 0], history.flat[group, row, 1] = flat, lost
+        if 0 <= row < history.innovations.shape[2]:
+            _standardize(residual, sd, history.innovations[group, :, row])
+        if 0 <= row < history.plans.shape[1]:
+            _keep_plan(history.plans[group, row], work, sd)
+    carry.flat[group] = flat
+    carry.log_scale[group] += log_scales
+    return -1, -1
 
 
 def backward(

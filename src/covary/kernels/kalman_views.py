@@ -25,8 +25,9 @@ from numba.extending import (
 
 from covary.kernels.compiler import OPTIONS
 
-# Nothing in a step allocates, and counting references would cost more than the sums.
-STEP_OPTIONS = {**OPTIONS, "_nrt": False}
+# Nothing in a step allocates, and counting references would cost more than the sums. Those are
+# not reordered, or the sum down a column would be vectorised with slow gathers.
+STEP_OPTIONS = {**OPTIONS, "_nrt": False, "fastmath": {"contract"}}
 
 
 class View(types.Type):  # type: ignore[misc]
@@ -80,9 +81,12 @@ def _is_entry(index: Any) -> bool:
 
 @type_callable(operator.getitem)  # type: ignore[untyped-decorator]
 def _type_getitem(context: Any) -> Any:
-    return lambda matrix, index: (
-        None if matrix != VIEW else types.float64 if _is_entry(index) else VIEW
-    )
+    def result(matrix: Any, index: Any) -> Any:
+        if matrix != VIEW or isinstance(index, types.Integer):
+            return None
+        return types.float64 if _is_entry(index) else VIEW
+
+    return result
 
 
 @lower_builtin(operator.getitem, View, types.Any)  # type: ignore[untyped-decorator]
@@ -115,6 +119,18 @@ def _setitem(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
+@lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)  # type: ignore[untyped-decorator]
+def _from_arrays(context: Any, builder: Any, kind: Any, wanted: Any, value: Any) -> Any:
+    fields = zip(cgutils.unpack_tuple(builder, value), kind, wanted, strict=True)
+    return context.make_tuple(builder, wanted, [context.cast(builder, *field) for field in fields])
+
+
+def _as_passed(kind: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.BaseTuple.from_types(list(map(_as_passed, kind)), kind.instance_class)
+    return VIEW if VIEW.can_convert_from(None, kind) else types.unliteral(kind)
+
+
 def share(function: Callable[..., Any], body: Any = None, *, inline: bool = False) -> Any:
     """Let kernels call ``function``, as ``body`` if that is given. Matrices arrive as views.
 
@@ -127,10 +143,9 @@ def share(function: Callable[..., Any], body: Any = None, *, inline: bool = Fals
         key = staticmethod(function)
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            kinds = [
-                VIEW if VIEW.can_convert_from(None, a) else types.unliteral(a) for a in arguments
-            ]
-            return types.Dispatcher(compiled).get_call_type(self.context, tuple(kinds), keywords)
+            return types.Dispatcher(compiled).get_call_type(
+                self.context, tuple(map(_as_passed, arguments)), keywords
+            )
 
     infer_global(function, types.Function(Typing))
 

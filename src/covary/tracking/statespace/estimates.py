@@ -14,12 +14,11 @@ from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.gaussian.state import remembered
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.kernels import LARGE
 from covary.kernels.kalman import blank
 from covary.kernels.threads import map_chunks
 from covary.tracking.statespace.layout import BLOCK
 from covary.tracking.statespace.stepwise import Stepwise
-from covary.tracking.statespace.sweep import Sweep
+from covary.tracking.statespace.sweep import COMPILE_FROM, Sweep
 from covary.tracking.statespace.system import during
 
 
@@ -37,7 +36,7 @@ class States(Gaussian):
         fits = (
             type(sources) is np.ndarray and sources.flags.carray
         )  # as the kernel was compiled for
-        if not fits or sources.size < LARGE:
+        if not fits or sources.size // size**2 * (size + 3) < COMPILE_FROM:
             return from_belief(belief, scalar=self._scalar).cov
         from covary.kernels.kalman_compiled import covariances
 
