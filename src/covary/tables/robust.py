@@ -118,8 +118,8 @@ def _equal_rows(sample: Block, most: int) -> np.ndarray:
         return rows
     ends = np.cumsum(weights)
     count = len(rows) if (weights % 1).any() else int(min(ends[-1], most))
-    chosen: np.ndarray = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
-    return rows[chosen]
+    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
+    return rows[chosen]  # type: ignore[no-any-return]
 
 
 def largest_tie(column: np.ndarray) -> float:
