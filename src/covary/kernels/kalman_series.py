@@ -94,7 +94,8 @@ def forward(
     """Filter ``readings`` from step ``first`` on. A row of ``controls`` leads into its step.
 
     ``rounding`` is that of the input if readings may be exact, and then a group has one member;
-    otherwise it is zero. Returns the group, step and position of an impossible reading, or -1s.
+    otherwise it is zero. The history starts at step ``first_kept``. Returns the group, row and
+    position of an impossible reading, or -1s.
     """
     for group in range(len(readings)):
         own = _Group(

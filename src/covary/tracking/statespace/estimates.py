@@ -33,9 +33,8 @@ class States(Gaussian):
         """The covariance at each step, of shape ``(..., steps, d, d)``."""
         belief = self._belief
         size, sources = belief.size, belief.factor.mT
-        fits = (
-            type(sources) is np.ndarray and sources.flags.carray
-        )  # as the kernel was compiled for
+        # A selection from the series has another layout, which would need compiling anew.
+        fits = type(sources) is np.ndarray and sources.flags.carray
         if not fits or sources.size // size**2 * (size + 3) < COMPILE_FROM:
             return from_belief(belief, scalar=self._scalar).cov
         from covary.kernels.kalman_compiled import covariances
