@@ -11,7 +11,7 @@ from benchmarks.harness import Row, duration, memory, race, seconds
 
 def table(rows, size, missing=0.0):
     rng = np.random.default_rng(size)
-    x = rng.normal(size=(rows, size + 4)) @ rng.normal(size=(size + 4, size))
+    x = rng.normal(size=(rows, 2 * size)) @ rng.normal(size=(2 * size, size))
     x[rng.random(x.shape) < missing] = np.nan
     return x
 
@@ -23,10 +23,7 @@ def frames(x):
 
 
 def numpy_conditionals(mean, cov, x):
-    """Rows with equally many holes, those holes, and their conditional means and covariances.
-
-    This was the fastest of three ways: solving for the seen cells, and looping over patterns, lose.
-    """
+    """Rows with equally many holes, those holes, and their conditional means and covariances."""
     precision, missing = np.linalg.inv(cov), np.isnan(x)
     pull, counts = np.where(missing, 0, x - mean) @ precision, missing.sum(axis=1)
     for count in np.unique(counts[counts > 0]):
@@ -38,7 +35,7 @@ def numpy_conditionals(mean, cov, x):
 
 def numpy_impute(mean, cov, x):
     filled, sd = np.array(x), np.zeros(x.shape)
-    for rows, holes, center, spread in numpy_conditionals(mean, cov, np.asarray(x)):
+    for rows, holes, center, spread in numpy_conditionals(mean, cov, x):
         filled[rows, holes], sd[rows, holes] = center, np.sqrt(np.einsum("nii->ni", spread))
     return filled, sd
 
@@ -64,13 +61,13 @@ def complete():
         x = table(8_000_000 // size, size)
         tensor = torch.from_numpy(x)
         peers = {"np.cov": lambda: np.cov(x.T), "torch.cov": lambda: torch.cov(tensor.T)}  # noqa: B023
-        for kind, data in {"array": x, **(frames(x) if size in (8, 32) else {})}.items():
+        for kind, data in {"array": x, **(frames(x) if size == 32 else {})}.items():
             work = f"fit, complete, {len(x):,} x {size}, {kind}"
             yield race(work, lambda data=data: cv.fit(data).gaussian.cov, peers, target)
 
 
 def with_holes():
-    for count, size in (100_000, 8), (10_000, 48):
+    for count, size in (100_000, 8), (10_000, 32):
         x = table(count, size, 0.15)
         peers = {"NumPy EM": lambda x=x: numpy_em(x)}
         work = f"fit, 15% missing, {count:,} x {size}"
@@ -81,8 +78,8 @@ def imputation():
     for size in 8, 20, 48:
         x = table(4_000_000 // size, size, 0.15)
         g = cv.fit(x).gaussian
-        peers = {"NumPy": lambda g=g, x=x: numpy_impute(g.mean, g.cov, x)}
         for kind, data in {"array": x, **(frames(x) if size == 20 else {})}.items():
+            peers = {"NumPy": lambda g=g, data=data: numpy_impute(g.mean, g.cov, np.asarray(data))}
             work = f"impute with sd, 15% missing, {len(x):,} x {size}, {kind}"
             yield race(work, lambda g=g, data=data: g.impute(data), peers, 6)
     for size in 8, 48:

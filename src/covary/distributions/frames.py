@@ -96,9 +96,15 @@ class Columns:
         """``work(start, block)`` for each block in order, on threads. There is at least one."""
         if self.count <= self.step:
             return [work(0, self.read())]
+        return self.share(lambda start, stop: work(start, self.read(start, stop)), self.step)
+
+    def share(self, work: Callable[[int, int], Result], run: int) -> list[Result]:
+        """``work(start, stop)`` for each ``run`` of rows, on threads that BLAS's must not fight."""
+        from covary.kernels.blas import one_blas_thread
         from covary.kernels.threads import map_chunks
 
-        return map_chunks(lambda at, stop: work(at, self.read(at, stop)), self.count, self.step)
+        with one_blas_thread():
+            return map_chunks(work, self.count, run)
 
     def with_holes(self) -> list[int]:
         """The positions of a frame's columns in which something is missing."""

@@ -13,7 +13,7 @@ from covary.distributions.gaussian import belief_of
 from covary.errors import CovaryError
 from covary.tables.imputation import like, solver_for, to_table_scale
 from covary.tables.prediction import TOO_FEW_ROWS
-from covary.tables.source import InMemory, as_table, is_lazy
+from covary.tables.source import is_lazy, rows_of
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
@@ -87,7 +87,7 @@ class Parameters:
         self._columns = self._triangle.sort(self._by_count)[:rank]
         could_be_fitted = table is not None and len(table) >= model.n
         usable = could_be_fitted and not model.shrink and rank <= _MOST_DESIGNS
-        self._designs = self._find_designs(model, as_table(table)) if usable else {}
+        self._designs = self._find_designs(model, table) if usable else {}
 
     def draw(self, rng: np.random.Generator) -> Belief:
         known, given = self._known, np.arange(rank := len(self._columns))
@@ -108,8 +108,7 @@ class Parameters:
 
     def _find_designs(self, model: "Model", table: Any) -> dict[int, np.ndarray]:
         """For each regression with holes, the whitener of its predictors over the rows it has."""
-        source = InMemory(table, frames.match(table, model.names))
-        rows = np.array(model.to_model_scale(source.sample(_SAMPLE).values))
+        rows = np.array(model.to_model_scale(rows_of(table, model.names).sample(_SAMPLE).values))
         seen = ~np.isnan(rows[:, self._columns])
         solved = holes.Solver(self._belief, rows.size).solve(rows)
         rows[solved.row, solved.column] = solved.mean

@@ -1,6 +1,7 @@
 """``fit``: from a table to a model."""
 
 from collections.abc import Hashable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -12,12 +13,21 @@ from covary.algebra.belief import Belief
 from covary.distributions import labelled
 from covary.distributions.gaussian import from_belief
 from covary.errors import CovaryError
+from covary.kernels.blas import one_blas_thread
 from covary.tables import em, shrinkage
 from covary.tables.census import Census, check, strangers, take_census
 from covary.tables.columns import check_width, in_memory
 from covary.tables.model import Model
 from covary.tables.moments import Moments
-from covary.tables.source import Block, Mapped, Source, is_lazy, naming_weights, take_logs
+from covary.tables.source import (
+    Block,
+    Mapped,
+    Source,
+    is_lazy,
+    is_source,
+    naming_weights,
+    take_logs,
+)
 from covary.tables.uncertainty import Uncertainty, marks_of
 
 Labels = tuple[Hashable, ...]
@@ -59,7 +69,9 @@ def fit(
     logged = sorted(labelled.locate_once(source.names, () if log is None else log))
     source = Mapped(source, partial(_prepare, source.names, logged))
     plain = partial(_fit, log=tuple(source.names[i] for i in logged), ddof=ddof, shrink=shrink)
-    with naming_weights(weights):
+    # Below this range BLAS keeps to one thread anyway, and above it more of them pay.
+    threads = one_blas_thread() if 20 < len(source.names) < 500 else nullcontext()
+    with naming_weights(weights), threads:
         if not robust:
             return plain(source)
         from covary.tables.robust import fit_robustly
@@ -96,7 +108,7 @@ def _open(table: Any, columns: Any, weights: Any) -> Source:
         from covary.tables.streaming import open_source
 
         table = open_source(table, columns, weights)
-    elif not hasattr(type(table), "reduce") or not isinstance(table, Source):
+    elif not is_source(table):
         return in_memory(table, columns, weights)
     check_width(table.names, table.notes)
     return table  # type: ignore[no-any-return]
@@ -169,16 +181,8 @@ def _shrunk_estimate(
 ) -> tuple[em.Estimate, float, Uncertainty]:
     trials = shrinkage.Trials(source, census)
     if shrink == "auto":
-        trial, estimate = trials.best(), None
-        while estimate is None:
-            try:
-                estimate = em.maximize(
-                    source, census, shrink := shrinkage.fraction(trial.amount, census.n)
-                )
-            except em.NoMaximum:  # more shrinkage makes the climb easier
-                if shrink > 0.5:
-                    raise
-                trial = trials.attempt(trial.amount * shrinkage.RATIO**2, trial)
+        trial, estimate = trials.settle(trials.best())
+        shrink = shrinkage.fraction(trial.amount, census.n)
         notes.append(
             f"There are few {'complete ' * census.has_holes}rows for {len(source.names)} columns, "
             f"so correlations were shrunk by {100 * shrink:.2g}%, "

@@ -19,7 +19,7 @@ from covary.tables.uncertainty import Uncertainty
 FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS  # to hold any out
 _LEVEL = 0.95  # at which intervals are calibrated
-RATIO = 2.5  # between the amounts that are tried
+_RATIO = 2.5  # between the amounts that are tried
 
 
 def rows_suffice(census: Census, rank: int) -> bool:
@@ -57,7 +57,7 @@ class Trials:
     """Fits to most of a sample of the rows, judged on the rest."""
 
     def __init__(self, source: Source, census: Census) -> None:
-        self._census, self._size = census, len(source.names)
+        self._source, self._census, self._size = source, census, len(source.names)
         sample = source.sample(max(2000, 5 * self._size))
         sample = sample.take(~np.isnan(sample.values).all(axis=1))
         sample = Block(sample.values - census.sums.mean, sample.weights)
@@ -70,7 +70,7 @@ class Trials:
         """The amount under which held-out rows are likeliest, by a walk along a geometric grid."""
         typical = self._size * self._census.n / self._census.rows
         best = self.attempt(typical / 4 if self._folds else typical)
-        for ratio in (1 / RATIO, RATIO):
+        for ratio in (1 / _RATIO, _RATIO):
             first = best
             for _ in range(6):
                 if not (other := self.attempt(best.amount * ratio, best)).score > best.score:
@@ -79,6 +79,16 @@ class Trials:
             if best is not first:
                 break
         return best
+
+    def settle(self, trial: Trial) -> tuple[Trial, em.Estimate]:
+        """The fit to all the rows with this trial's amount, or with more if EM needs more."""
+        shrink = fraction(trial.amount, self._census.n)
+        try:
+            return trial, em.maximize(self._source, self._census, shrink)
+        except em.NoMaximum:
+            if shrink > 0.5:
+                raise
+            return self.settle(self.attempt(trial.amount * _RATIO**2, trial))
 
     def attempt(self, amount: float, near: Trial | None = None) -> Trial:
         """Fit each fold with this amount, starting from the fits of a trial that is ``near``."""
@@ -152,16 +162,16 @@ def _misses(fold: _Fold, fit: em.Estimate, amount: float, rng: np.random.Generat
     rows = np.where(sd > 0, (fold.held_out.values - fit.mean) / unit, np.nan)
     # Complete rows can share an order, and so a factor.
     groups = rows[:, None, :] if np.isnan(rows[:, sd > 0]).any() else rows[None]
-    found = [np.empty((3, 0))]
-    for turn in range(int(np.clip(1e9 / size**3, 2, max(120 // groups.shape[1], 4)))):
+    found = [np.empty((4, 0))]
+    for turn in range(int(np.clip(1e9 / size**3, 2, max(80 // groups.shape[1], 4)))):
         group = groups[turn % len(groups)]
-        order = rng.permutation(np.flatnonzero(~np.isnan(group[0])))
-        if len(order):
+        if len(order := rng.permutation(np.flatnonzero(~np.isnan(group[0])))):
             z = backend.solve_lower(backend.cholesky(corr[order][:, order]), group[:, order].T).T
-            given = np.arange(len(order))
-            base, slope = known.terms(given, order)
-            variance = base + slope * (np.cumsum(z * z, axis=1) - z * z)
-            cells = np.broadcast_arrays(given, order, abs(z) / np.sqrt(variance))
-            found.append(np.reshape(cells, (3, -1)))
-    given, column, errors = np.concatenate(found, axis=1)
-    return np.stack([given, errors / known.quantile(_LEVEL, given, column.astype(int))])
+            cells = np.empty((4, *z.shape))
+            cells[0], cells[1], cells[2] = np.arange(len(order)), order, z * z
+            cells[3] = cells[2].cumsum(axis=1) - cells[2]
+            found.append(cells.reshape(4, -1))
+    given, column, squares, distance = np.concatenate(found, axis=1)
+    base, slope = known.terms(given, column := column.astype(int))
+    errors = np.sqrt(squares / (base + slope * distance))
+    return np.stack([given, errors / known.quantile(_LEVEL, given, column)])

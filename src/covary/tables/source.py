@@ -15,7 +15,6 @@ from covary.distributions import frames
 from covary.distributions.labelled import is_series
 from covary.distributions.names import Names, is_label, locate
 from covary.errors import CovaryError
-from covary.kernels.threads import map_chunks
 
 Total = TypeVar("Total")
 
@@ -157,7 +156,7 @@ class InMemory:
 
         # Each run leaves d x d sums, so there are few runs however many rows there are.
         runs = min(2 * -(-count // (2 * step)), max(2**19 // len(self.names) ** 2, 2), 64)
-        return reduce(operator.add, map_chunks(run, count, -(-count // runs)))  # type: ignore[no-any-return]
+        return reduce(operator.add, self._columns.share(run, -(-count // runs)))  # type: ignore[no-any-return]
 
     def sample(self, count: int) -> Block:
         total, step = self._columns.count, self._columns.step
@@ -174,6 +173,22 @@ class InMemory:
     def _block(self, start: int, stop: int) -> Block:
         weights = None if self._weights is None else self._weights.read(start, stop)[:, 0]
         return Block(self._columns.read(start, stop), weights)
+
+
+def is_source(table: Any) -> bool:
+    # Checking a protocol is slow, and a frame may have a column of any name.
+    return hasattr(type(table), "reduce") and isinstance(table, Source)
+
+
+def rows_of(table: Any, names: Names) -> Source:
+    """These columns of any kind of table."""
+    if is_lazy(table):
+        from covary.tables.streaming import open_source
+
+        return open_source(table, names, None)
+    if is_source(table):
+        return table  # type: ignore[no-any-return]
+    return InMemory(table := as_table(table), frames.match(table, names))
 
 
 def _weight_column(table: Any, weights: Any) -> frames.Columns:
