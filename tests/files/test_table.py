@@ -105,6 +105,17 @@ def test_the_refusal_names_the_option_that_settles_it(save, content, place, opti
     np.testing.assert_array_equal(save(content, **option).numbers().matrix(), EXPECTED)
 
 
+@pytest.mark.parametrize("mark", ",.")
+def test_a_mark_that_no_number_explains_is_refused(save, mark):
+    with pytest.raises(CovaryError, match="two ways"):
+        save(f"x;y\n1;3{mark}750\n2;980\n").numbers()
+
+
+@pytest.mark.parametrize("cell", ["007", "9999999999999999"])
+def test_one_cell_does_not_make_a_column_of_identifiers(save, cell):
+    assert save(f"x\n12\n{cell}\n1345\n8\n").numbers().names == ("x",)
+
+
 def test_a_total_in_any_language_is_refused(save):
     rows = "".join(f"r{i},{i * i}.5\n" for i in range(12))
     with pytest.raises(CovaryError, match="line 14: this is a total"):

@@ -1,6 +1,7 @@
 import gzip
 import io
 import os
+from datetime import date
 
 import polars as pl
 import pytest
@@ -21,6 +22,13 @@ def test_batches_come_back_as_one_table(tmp_path, name):
     table = open_table(tmp_path / name)
     assert table.text("id").to_list() == FRAME["id"].to_list()
     assert pl.Series(table.numbers(["x"]).matrix()[:, 0], nan_to_null=True).equals(FRAME["x"])
+
+
+def test_a_workbook_holds_dates_as_dates_and_long_integers_as_text(tmp_path):
+    frame = pl.DataFrame({"day": ["2024-01-31", None], "long": [2**60 + 1, 1], "x": [1e20, 1.5]})
+    write_table([frame], tmp_path / "t.xlsx")
+    assert pl.read_excel(tmp_path / "t.xlsx").row(0) == (date(2024, 1, 31), str(2**60 + 1), 1e20)
+    assert open_table(tmp_path / "t.xlsx").text("day").to_list() == ["2024-01-31", None]
 
 
 def test_the_suffix_chooses_the_separator(tmp_path):

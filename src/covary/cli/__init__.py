@@ -49,7 +49,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except CovaryError as error:
             _leave(str(error))
         except OSError as error:
-            _leave(f"Cannot use {error.filename or 'standard output'}: {error.strerror or error}.")
+            _leave(
+                ": ".join(map(str, filter(None, [error.filename, error.strerror or error]))) + "."
+            )
         except MemoryError:
             _leave("There is not enough memory. Choose fewer columns with --columns.")
 

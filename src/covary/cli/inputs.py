@@ -185,7 +185,7 @@ def _with_notes(study: Study) -> Study:
         study.note(group, [text for text in group.model.notes if text not in shared])
     if len(study.labelled) < len(study.groups):
         note(
-            f"Rows with no {study.by} are in no group; the model of all rows fills or scores them."
+            f"Rows with no {study.by} are in no group. To fill or score them, all rows are fitted."
         )
     return study
 

@@ -51,9 +51,11 @@ def outliers(
                 pass
         else:
             deliver(study, job, output, as_json, flags.watch)
-    if not as_json and not is_folder(study, output):
+    if is_folder(study, output):
+        note("Flagged rows are not listed for a folder: see the column 'outlier'.")
+    elif not as_json:
         flags.show()
-    elif as_json and output is not None:
+    elif output is not None:
         show_json(flags.worst)
     for group in study.labelled:
         study.note(group, notes[group.label])

@@ -107,13 +107,12 @@ class Notation:
         return text.cast(pl.Float64, strict=False)
 
 
-def find_notations(cells: pl.DataFrame, reading: Reading) -> dict[str, Notation]:
+def find_notations(cells: pl.DataFrame, reading: Reading, semicolons: bool) -> dict[str, Notation]:
     """Each column's notation, judged from its first cells. The decimal mark is the file's."""
     size = max(min(SAMPLE, 20 * SAMPLE // cells.width), 20)
     samples = {column.name: _sample(column, size) for column in cells}
     numbers = [found[2] for sample in samples.values() for found in sample]
-    marks = Counter(map(_decimal_mark, numbers if "," in "".join(numbers) else []))
-    decimal = reading.decimal or ("," if marks[","] > marks["."] else ".")
+    decimal = reading.decimal or _likeliest_decimal(numbers, semicolons)
     common = Notation(decimal, reading.decimal is not None, missing=tuple(reading.missing))
     return {name: _refine(common, sample) for name, sample in samples.items()}
 
@@ -124,6 +123,17 @@ def _sample(cells: pl.Series, size: int) -> list[re.Match[str]]:
         return []
     texts = (str(cell).strip() for cell in cells.drop_nulls().head(size).to_list())
     return [found for text in texts if len(text) < 64 and (found := _WITH_UNIT.fullmatch(text))]
+
+
+def _likeliest_decimal(numbers: list[str], semicolons: bool) -> str:
+    """If no number shows it, the one under which 1,234 or a European 1.234 is refused."""
+    text = "".join(numbers)
+    if "," not in text and not semicolons:
+        return "."
+    marks = Counter(map(_decimal_mark, numbers))
+    if marks[","] == marks["."] == 0:
+        return "," if semicolons and "." in text else "."
+    return "," if marks[","] > marks["."] else "."
 
 
 def _decimal_mark(number: str) -> str | None:
@@ -141,7 +151,8 @@ def _refine(common: Notation, sample: list[re.Match[str]]) -> Notation:
     if 2 * count > len(sample) and not re.search(_ORDINAL, "0" + suffix):
         common = replace(common, prefix=prefix, suffix=suffix)
     numbers = [found[2] for found in sample]
-    whole = all(map(str.isdecimal, numbers))
-    label = whole and any(len(n) > 15 or (n[0] == "0" and len(n) > 2) for n in numbers)
+    widths = [len(number) for number in numbers]
+    padded = min(widths) == max(widths) > 2 and min(numbers)[0] == "0"
+    label = all(map(str.isdecimal, numbers)) and (padded or sorted(widths)[len(widths) // 2] > 15)
     grouped = bool(re.search(r"\d[., ]\d{3}[.,]", "|".join(numbers)))
     return replace(common, label=label, grouped=common.grouped or grouped)

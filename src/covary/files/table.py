@@ -83,7 +83,8 @@ class Table:
         batches = (self._named(batch) for batch in contents.batches() if len(batch.lines))
         self.first = next(batches, None) or self._refuse_as_empty()
         self._is_one_batch = self.first.done == 1 and next(batches, None) is None
-        self.notations = find_notations(self.first.cells, reading)
+        semicolons = isinstance(contents, Delimited) and contents.separator == ";"
+        self.notations = find_notations(self.first.cells, reading, semicolons)
         # Beside names or dates a row of empty cells is a gap. Among numbers it is a row of holes.
         self._has_gaps = not self.typed and any(
             self.notations[cells.name].parse(cells).words for cells in self.first.cells.head(SAMPLE)

@@ -21,6 +21,7 @@ from covary.files.atomic import whole_file
 
 _SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
 _OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".feather", ".arrow", ".zip", ".zst", ".bz2")
+_MOMENTS = {"%Y-%m-%d": "yyyy-mm-dd", "%Y-%m-%d %H:%M:%S": "yyyy-mm-dd hh:mm:ss"}
 
 
 class Style(NamedTuple):
@@ -133,14 +134,24 @@ def _write_workbook(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
         sheet = book.add_worksheet()
         for j, column in enumerate(table):
             sheet.write_string(0, j, column.name)
-            as_number = (
-                column.dtype.is_numeric() and not (column.cast(pl.Float64).abs() > 1e15).any()
-            )
-            write = sheet.write_number if as_number else sheet.write_string
-            cells = column.cast(pl.Float64).fill_nan(None) if as_number else column.cast(pl.String)
+            cells, manner = _for_a_sheet(column)
+            style = book.add_format({"num_format": manner})
+            write = sheet.write_string if cells.dtype == pl.String else sheet.write
             for i, cell in enumerate(cells, 1):
-                if cell is not None and write(i, j, cell):
-                    raise CovaryError(
-                        f"A cell of {column.name!r} is too long for a sheet. Write .csv."
-                    )
+                if cell is not None and write(i, j, cell, style):
+                    raise CovaryError(f"A cell of {column.name!r} is too long. Write .csv.")
     stream.write(buffer.getvalue())
+
+
+def _for_a_sheet(column: pl.Series) -> tuple[pl.Series, str]:
+    """The cells and their format: numbers or dates if a sheet holds them exactly, or text."""
+    if column.dtype.is_numeric():
+        numbers = column.cast(pl.Float64).fill_nan(None)
+        if not (numbers.abs() > (1e15 if column.dtype.is_integer() else 1e308)).any():
+            return numbers, "General"
+    text = column.cast(pl.String)
+    for spelling, manner in _MOMENTS.items():
+        moments = text.str.to_datetime(spelling, strict=False)
+        if moments.dt.to_string(spelling).equals(text) and not (moments.dt.year() <= 1900).any():
+            return moments, manner
+    return text, "General"

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ try:
     import dask
     import dask.array
     import distributed
+    from distributed.comm import CommClosedError
 except ImportError:
     raise CovaryError("Dask is not installed. Run: pip install 'covary[dask]'") from None
 
@@ -136,9 +138,14 @@ def connect(address: str) -> Iterator[None]:
             client.wait_for_workers(1, timeout=CONNECT_SECONDS)
         except TimeoutError:
             raise CovaryError(f"The cluster has no worker. Run 'dask worker {address}'.") from None
+        for worker, found in client.run(version, "covary", on_error="return").items():
+            if found != version("covary"):
+                raise CovaryError(
+                    f"The worker {worker} needs covary {version('covary')} installed."
+                )
         try:
             yield
-        except (distributed.KilledWorker, distributed.CancelledError) as error:
+        except (distributed.KilledWorker, distributed.CancelledError, CommClosedError) as error:
             raise CovaryError(f"The cluster at {address} failed: {error}") from None
 
 
