@@ -209,7 +209,8 @@ def test_the_widgets_module_runs_on_its_own(page):
     page.expose_function("answer", answer)
     page.add_style_tag(content=assets.joined("explorer.css"))
     host = """async ([source, scene]) => {
-        const module = await import(URL.createObjectURL(new Blob([source], {type: "text/javascript"})));
+        const blob = new Blob([source], {type: "text/javascript"});
+        const module = await import(URL.createObjectURL(blob));
         let changed;
         const send = async (text) => changed((scene = await answer(text)));
         const model = {get: () => scene, on: (_, listener) => (changed = listener), send};

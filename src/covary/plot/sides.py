@@ -1,6 +1,6 @@
 """A joint density with densities of one variable along its sides."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def slices(
     return ax
 
 
-def read_cuts(gaussian: Gaussian, stated: Mapping[Hashable, Any]) -> list[tuple[int, float, Any]]:
+def read_cuts(gaussian: Gaussian, stated: Mapping[Any, Any]) -> list[tuple[int, float, Any]]:
     """For each value that is stated: its axis, itself, and the other variable given it."""
     return [
         (axis, float(value), gaussian.given({gaussian.names[axis]: value}))

@@ -41,7 +41,7 @@ def cut(
     <Axes3D: xlabel='weight', ylabel='height', zlabel='density'>
     """
     gaussian = geometry.drawable(gaussian, 2)
-    cuts = sides.read_cuts(gaussian, {**(at or {}), **keywords})
+    cuts = sides.read_cuts(gaussian, dict(at or {}) | keywords)
     if len(cuts) != 1:
         raise CovaryError(f"A cut needs one value of one variable, not {len(cuts)}.")
     axis, value, _ = cuts[0]

@@ -1,6 +1,6 @@
 """A model over its rows: two columns are drawn, and any others may be pinned."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from covary.errors import CovaryError
 from covary.explorer import scene
 from covary.explorer.code import IMPORT, keywords, literal
 from covary.explorer.events import Event
-from covary.explorer.scene import Frame, Part, figure
+from covary.explorer.scene import Frame, Part
 from covary.plot import geometry
 from covary.plot.rows import Scatter, scatter_of
 from covary.tables.fitting import fit
@@ -86,6 +86,7 @@ class Data:
             scene.field("choice", f"axis.{axis}", label, self.pair[axis], options=options)
             for axis, label in enumerate(["across", "up"])
         ]
+        sliders = self._columns(summary, (row[1] for row in rows))
         title = f"Given {len(facts)} pinned" if facts else f"From {count}"
         numbers = scene.table(title, "orange" if facts else "blue", rows, ["", *header[1:]])
         return {
@@ -95,7 +96,7 @@ class Data:
             "chart": self._chart(prediction.gaussian[pair]),
             "controls": [
                 scene.group("Draw", "stacked", choices),
-                scene.group("Columns and 95% intervals", "", self._columns(summary)),
+                scene.group("Columns and 95% intervals", "", sliders),
             ],
             "numbers": [{**numbers, "notes": summary.notes}],
             "code": [
@@ -118,17 +119,21 @@ class Data:
             return scene.snap(value, width / 200)
         return scene.snap(np.exp(value), np.exp(value) * min(width, 10) / 200)
 
-    def _on_scale(self, column: int, values: Any) -> np.ndarray:
+    def _on_scale(self, values: Any) -> np.ndarray:
+        """Rows of a value for each column, on the model's scale."""
+        scaled = np.array(values, float)
         with np.errstate(divide="ignore"):  # a lower end may underflow to zero
-            return np.log(values) if self.scatter.logged[column] else np.asarray(values)
+            return np.log(scaled, out=scaled, where=self.scatter.logged)  # type: ignore[no-any-return]
+
+    def _pinned(self) -> np.ndarray:
+        return np.array([self.pins.get(i, np.nan) for i in range(len(self.model.names))])
 
     def _chart(self, conditional: Gaussian) -> Part:
         pair, frame = self.scatter.pick(list(self.pair)), Frame(self.ranges[list(self.pair)])
         seen = ~np.isnan(pair.rows).any(axis=1)
-        near, sd = seen.copy(), self.scatter.gaussian.sd
-        for column, value in self.pins.items():
-            gap = self.scatter.rows[:, column] - self._on_scale(column, value)
-            near &= abs(gap) <= _NEAR * sd[column]
+        pinned = list(self.pins)
+        gaps = self.scatter.rows[:, pinned] - self._on_scale(self._pinned())[pinned]
+        near = seen & (abs(gaps) <= _NEAR * self.scatter.gaussian.sd[pinned]).all(axis=1)
         shown = [("blue", pair.gaussian)]
         if self.pins:
             shown = [("blue hollow", pair.gaussian), ("orange", conditional)]
@@ -142,20 +147,22 @@ class Data:
                 marks.append(frame.side(axis, role, bell.x, height))
         return {"axes": frame.axes(conditional.names, pair.logged), "marks": marks, "sides": True}
 
-    def _columns(self, summary: Summary) -> list[Part]:
+    def _columns(self, summary: Summary, guesses: Iterator[str]) -> list[Part]:
         """A slider for each column, over its interval now and its interval with no pins."""
-        rows: dict[Hashable, int] = {name: row for row, name in enumerate(summary.variable)}
-        fields, whole = [], self.unpinned
-        for i, name in enumerate(self.model.names):
-            if i in self.pins:
-                now, guess = [self.pins[i]] * 3, ""
-            else:
-                now = [part[rows[name]] for part in (summary.estimate, summary.low, summary.high)]
-                guess = figure(now[0], summary.sd[rows[name]])
-            places = self._on_scale(i, [*now, whole.low[i], whole.high[i]]) - self.ranges[i, 0]
-            places /= self.ranges[i, 1] - self.ranges[i, 0]
-            at, *ends = (round(min(max(place, 0), 1), 3) for place in places.tolist())
-            slider = None if i in self.pair else f"slide.{i}"
-            more = {"guess": guess, "at": at, "ends": ends, "slider": slider}
-            fields.append(scene.field("pin", f"pin.{i}", name, self.pins.get(i), **more))
-        return fields
+        now = np.tile(self._pinned(), (3, 1))
+        now[:, np.isnan(now[0])] = summary.estimate, summary.low, summary.high
+        places = self._on_scale([*now, self.unpinned.low, self.unpinned.high]) - self.ranges[:, 0]
+        shares = np.clip(places / np.ptp(self.ranges, axis=1), 0, 1).round(3).T.tolist()
+        return [
+            scene.field(
+                "pin",
+                f"pin.{i}",
+                name,
+                self.pins.get(i),
+                guess="" if i in self.pins else next(guesses),
+                at=at,
+                ends=ends,
+                slider=None if i in self.pair else f"slide.{i}",
+            )
+            for i, (name, (at, *ends)) in enumerate(zip(self.model.names, shares, strict=True))
+        ]
