@@ -43,7 +43,7 @@ class Scatter(NamedTuple):
 def scatter_of(model: "Model | Gaussian", table: Any, count: int = MOST_ROWS) -> Scatter:
     """A model with ``count`` random rows of a table, which may be a file or None."""
     from covary.tables.model import Model
-    from covary.tables.source import take_logs
+    from covary.tables.source import rows_of, take_logs
 
     if not isinstance(model, Model | Gaussian):
         raise CovaryError(
@@ -53,21 +53,7 @@ def scatter_of(model: "Model | Gaussian", table: Any, count: int = MOST_ROWS) ->
     gaussian, names = geometry.drawable(gaussian), model.names
     rows = np.zeros((0, len(names)))
     if table is not None:
-        rows = take_logs(names, logged, _source(table, names).sample(count).weighed()).values
+        rows = take_logs(names, logged, rows_of(table, names).sample(count).weighed()).values
     wild = np.isinf(rows) | (abs(rows - gaussian.mean) > FURTHEST * gaussian.sd) & (gaussian.sd > 0)
     on_log_scale = np.isin(range(len(names)), logged)
     return Scatter(gaussian, np.where(wild, np.nan, rows), on_log_scale, wild.sum(axis=0))
-
-
-def _source(table: Any, names: Any) -> Any:
-    from covary.distributions.frames import match
-    from covary.tables.source import InMemory, Source, as_table, is_lazy
-
-    if is_lazy(table):
-        from covary.tables.streaming import open_source
-
-        return open_source(table, names)
-    if hasattr(type(table), "reduce") and isinstance(table, Source):
-        return table
-    table = as_table(table)
-    return InMemory(table, match(table, names))
