@@ -111,6 +111,13 @@ def test_blank_rows_are_skipped(track):
     )
 
 
+def test_a_first_fix_that_is_repeated_still_gives_positions(track):
+    fixes = TABLES["gps"]
+    run, table = track(gps=pl.concat([fixes, fixes.with_columns(pl.col("t") + 0.5)]))
+    assert np.isfinite(table.to_numpy()).all()
+    assert run.err.split("\n")[1].split()[3] == str(len(fixes))  # repeated
+
+
 def test_dates_come_back(track):
     def dated(table):
         return table.with_columns(

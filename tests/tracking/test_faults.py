@@ -16,7 +16,7 @@ def run(log, smooth=False, **options):
 
 
 @pytest.mark.parametrize("smooth", [False, True])
-@pytest.mark.parametrize("sensors", ["gps", "gps imu", "gps imu speed", "gps lidar imu speed"])
+@pytest.mark.parametrize("sensors", ["gps", "gps imu", "gps speed", "gps lidar imu speed"])
 def test_the_ellipse_holds_the_truth_as_often_as_it_says(sensors, smooth):
     shares = []
     for seed in range(100, 140):

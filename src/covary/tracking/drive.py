@@ -20,7 +20,7 @@ from covary.tracking.vehicle import Imu, Vehicle
 
 SENSORS = ("imu", "speed", "lidar", "gps")
 NEARBY = 0.05  # degrees
-FASTEST = 40.0  # m/s
+FASTEST = 50.0  # m/s
 LIDAR, WHEELS = Learned(0.5, least=0.01), Learned(0.3, least=0.03)
 
 
@@ -83,7 +83,7 @@ def track_drive(
         notes.append("With no GPS or lidar, the track starts at (0, 0), heading along x.")
 
     start = min(log.times.min() for log in logs.values())
-    tracker = drive_tracker(logs, sd, gps=gps, prior=_prior(places, start))
+    tracker = drive_tracker(logs, sd, gps=gps, prior=_prior(places, start, len(logs) > len(places)))
     track = tracker.learn(logs).smooth(logs) if smooth else tracker.filter(logs)
     return replace(track, notes=(*notes, *_doubts(track), *track.notes))
 
@@ -106,7 +106,7 @@ def _on_plane(gps: LatLon, log: Log) -> Log:
     return log._replace(values=gps.convert(log.values, log.where))
 
 
-def _prior(places: Mapping[str, Log], start: float) -> Gaussian | None:
+def _prior(places: Mapping[str, Log], start: float, driven: bool) -> Gaussian | None:
     """If the first fix comes after other readings, a start anywhere within reach of it."""
     if not places:
         return Gaussian({"x": 0, "y": 0, "heading": 0}, sd=[0, 0, 0])
@@ -115,10 +115,12 @@ def _prior(places: Mapping[str, Log], start: float) -> Gaussian | None:
     if (holes := np.isnan(values).any(axis=1)).all():
         raise CovaryError(f"{next(iter(places.values())).where(0)}: no row has both an x and a y.")
     first = np.where(holes, np.inf, times).argmin()
-    reach = 100 + FASTEST * (times[first] - start)
-    return (
-        None if times[first] == start else Gaussian(values[first], sd=[reach] * 2, names=["x", "y"])
-    )
+    # A speed within reason also gives a position until the second fix.
+    mean, sd = ({}, []) if driven else ({"vx": 0, "vy": 0}, [FASTEST] * 2)
+    if times[first] > start:
+        mean |= dict(zip("xy", values[first], strict=True))
+        sd += [100 + FASTEST * (times[first] - start)] * 2
+    return Gaussian(mean, sd=sd) if mean else None
 
 
 def _doubts(track: Track) -> Iterator[str]:

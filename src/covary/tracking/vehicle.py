@@ -38,7 +38,7 @@ ANY_HEADING = math.pi / math.sqrt(3)  # the sd of an angle that is uniform on th
 NOISES = {
     "slip": Learned(0.02, within=2.5),
     "yaw": Learned(1e-4, within=8),
-    "steering": Learned(0.25, least=0.1, within=2),
+    "steering": Learned(0.3, least=0.25, within=2),  # a straight road does not rule out a corner
     "throttle": Learned(1.0, within=2),
     "accel_drift": Learned(0.03),
     "gyro_drift": Learned(2e-5, within=8),
