@@ -83,7 +83,7 @@ def _drive(memory: Memory, dt: float) -> None:
     # Tyres slip and a gyro's scale errs only in motion, and nobody steers hard at speed.
     speed = abs(mean[0, VELOCITY]) if wheeled else abs(velocity)
     moving = min(0.01 + speed / 5, 1.0)
-    steering = moving / (1 + (speed / 15) ** 2) if wheeled else 1.0
+    steering = moving / (1 + (speed / 12) ** 4) if wheeled else 1.0
     cause, weight = (YAW, 1 + (yaw_rate / 0.1) ** 2) if has_gyro else (STEERING, steering)
     turning = min(_blame(memory, FORWARD, cause, weight, gyro_noise), 0.5 / dt)  # or it overshoots
     half = cmath.exp(complex(-turning / 2, yaw_rate) * (dt / 2))
