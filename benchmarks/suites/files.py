@@ -1,0 +1,90 @@
+"""The command line: start-up, and filling a table from file to file."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+
+from benchmarks.harness import Row, duration, race
+from benchmarks.suites.fit import numpy_em, numpy_impute
+
+PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
+COVARY = [sys.executable, "-m", "covary"]
+# A child's peak starts at its parent's size, so a small process stands between.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+unit = 1 if sys.platform == "darwin" else 1024
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * unit / 1e6)
+"""
+
+
+def run(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def start_up():
+    peers = {"import scipy.stats": lambda: run(sys.executable, "-c", "import scipy.stats")}
+    jobs = [
+        ("import covary", [sys.executable, "-c", "import covary"], 3),
+        ("import covary and a Gaussian", [sys.executable, "-c", "from covary import Gaussian"], 3),
+        ("covary given, 344 rows", [*COVARY, "given", PENGUINS, "flipper_length_mm=210"], 1),
+    ]
+    for work, command, target in jobs:
+        yield race(work, lambda command=command: run(*command), peers, target, lambda *_: None)
+
+
+def write_table(path, millions):
+    """Ten correlated columns to six decimals, with a tenth of the cells empty."""
+    rng = np.random.default_rng(0)
+    root = rng.normal(size=(20, 10))
+    factor = np.linalg.cholesky(root.T @ root)
+    with path.open("wb") as file:
+        for part in range(millions):
+            x = rng.normal(size=(1_000_000, 10)) @ factor.T
+            x[rng.random(x.shape) < 0.1] = np.nan
+            frame = pl.DataFrame(x.round(6), schema=[f"x{i}" for i in range(10)]).fill_nan(None)
+            frame.write_csv(file, include_header=part == 0)
+
+
+def impute(source, target):
+    """Seconds, and the peak of resident memory in MB."""
+    start = time.perf_counter()
+    peak = run(sys.executable, "-c", PEAK, *COVARY, "impute", source, "-o", target)
+    return time.perf_counter() - start, float(peak)
+
+
+def pandas_impute(source, target):
+    start = time.perf_counter()
+    frame = pd.read_csv(source)
+    x = frame.to_numpy()
+    filled, _ = numpy_impute(*numpy_em(x), x)
+    pd.DataFrame(filled, columns=frame.columns).to_csv(target, index=False)
+    return time.perf_counter() - start
+
+
+def file_to_file(folder):
+    source, ours, theirs = (folder / name for name in ("in.csv", "ours.csv", "theirs.csv"))
+    write_table(source, 1)
+    (small, _), peer = min(impute(source, ours) for _ in range(2)), pandas_impute(source, theirs)
+    np.testing.assert_allclose(pl.read_csv(ours), pl.read_csv(theirs), atol=1e-5)
+    figure = f"{peer / small:.2f}x ({duration(small)}; pandas and NumPy EM {duration(peer)})"
+    yield Row("covary impute, CSV to CSV, 1,000,000 x 10", figure, "2x", peer / small >= 2)
+
+    write_table(source, 10)
+    large, peak = impute(source, ours)
+    work = "covary impute, CSV to CSV, 10,000,000 x 10"
+    figure = f"{large / small:.1f}x the time ({duration(large)})"
+    yield Row(work, figure, "about 10x", large / small <= 12)
+    yield Row(f"{work}, peak memory", f"{peak:.0f} MB", "1,000 MB", peak < 1000)
+
+
+def rows():
+    yield from start_up()
+    with tempfile.TemporaryDirectory() as folder:
+        yield from file_to_file(Path(folder))
