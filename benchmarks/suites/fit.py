@@ -51,7 +51,7 @@ def numpy_em(x):
             extra += np.bincount(cells.ravel(), spread.ravel(), size * size)
         mean, cov = filled.mean(axis=0), np.cov(filled.T, ddof=0) + extra.reshape(size, -1) / len(x)
         if abs((cov - before) / unit).max() < 1e-8:
-            return cov
+            return mean, cov
 
 
 def complete():
@@ -69,7 +69,7 @@ def complete():
 def with_holes():
     for count, size in (100_000, 8), (10_000, 32):
         x = table(count, size, 0.15)
-        peers = {"NumPy EM": lambda x=x: numpy_em(x)}
+        peers = {"NumPy EM": lambda x=x: numpy_em(x)[1]}
         work = f"fit, 15% missing, {count:,} x {size}"
         yield race(work, lambda x=x: cv.fit(x, ddof=0).gaussian.cov, peers, 8)
 

@@ -197,3 +197,11 @@ def test_pooled_intervals_cover_when_holes_depend_on_another_column():
         reach = stats.t.ppf(0.975, (count - 1) * (total / between) ** 2) * np.sqrt(total)
         hits.append(abs(columns.mean()) < reach)
     assert 0.91 <= np.mean(hits) <= 0.99
+
+
+def test_two_levels_of_column_names_survive():
+    names = pd.MultiIndex.from_product([["price"], ["a", "b"]], names=["field", "ticker"])
+    frame = mixed(20)[["a", "b"]].set_axis(names, axis=1)
+    result = cv.fit(frame).impute(frame, 0.9)
+    assert result.columns[:2].identical(names)
+    assert result.shape == (20, 6)

@@ -37,6 +37,8 @@ def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
     """The rows with each hole at its conditional mean, and the conditional sds, zero where seen."""
     xp, everything = namespace(x), range(belief.size)
     hole = xp.isnan(x)
+    if belief.diagonal and not backend.possibly(belief.factor == 0):  # no cell bears on another
+        return xp.where(hole, belief.mean, x), arrays.keep(hole, belief.factor)
     after = condition(belief, everything, x, everything).belief
     mean, sd = after.mean, after.sd()
     if after.flat is not None:
@@ -141,16 +143,20 @@ def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None 
         u = x - plan.mean
         u *= 1 / plan.unit
         u[missing] = 0
-        pull = u @ plan.matrix.T
+        pull, lost = u @ plan.matrix.T, np.zeros(u.shape if extras.culprit else 0)
         np.einsum("ij,ij->i", u * plan.in_basis if singular else u, pull, out=out.distance)
         for rows, slots in _groups(missing & plan.in_basis if singular else missing, plan, extras):
             state = _fill_basis(plan, slots, pull.take(rows[:, None] * size + slots), rows, out)
-            if extras.culprit:
-                _blame(plan, state, u[rows], pull[rows], missing[rows], rows, out)
+            if extras.culprit and slots.size:
+                coupling = np.ascontiguousarray(state.factor.mT) @ plan.matrix.take(slots, axis=0)
+                lost[rows] = np.einsum("nkj,nkj->nj", coupling, coupling)
+                u[rows[:, None], slots] = state.mean
             if singular:
                 state = _add_dependents(plan, state, pull[rows[:, None], plan.dependents])
                 state = _read_dependents(plan, state, u[rows], missing[rows], rows, out)
             done = _report(plan, state, missing, weights, rows, out, done)
+        if extras.culprit:
+            _blame(plan, u, lost, ~missing & plan.in_basis, out)
         np.maximum(out.distance, out.distance * 0, out=out.distance)
     return out
 
@@ -215,25 +221,19 @@ def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
     return blocks.transpose(2, 0, 1)
 
 
-def _blame(
-    plan: Plan,
-    state: _State,
-    u: np.ndarray,
-    pull: np.ndarray,
-    missing: np.ndarray,
-    rows: np.ndarray,
-    out: Solved,
-) -> None:
-    """Given the other seen cells, each has precision ``sharpness`` and is ``pull`` over it away."""
-    coupling = plan.matrix[state.slots]
-    pull = pull + _apply(coupling.mT, state.mean)
-    sharpness = plan.matrix.diagonal() - arrays.squares(coupling.mT @ state.factor)
-    excess = pull / sharpness
-    surprise = np.where(plan.in_basis & ~missing, pull * excess, -1)
-    worst = np.arange(len(rows)), surprise.argmax(axis=1)
-    expected = plan.mean[worst[1]] + plan.unit[worst[1]] * (u[worst] - excess[worst])
-    out.culprit[rows] = np.where(surprise[worst] >= 0, worst[1], -1)
-    out.expected[rows] = np.where(surprise[worst] >= 0, expected, np.nan)
+def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, seen: np.ndarray, out: Solved) -> None:
+    """Given the other seen cells, a cell's precision is that of the basis less what holes lose.
+
+    ``u`` has its holes filled.
+    """
+    pull = u @ plan.matrix.T
+    excess = pull / (plan.matrix.diagonal() - lost)
+    surprise = np.where(seen, pull * excess, -1)
+    column = surprise.argmax(axis=1)
+    cells = np.arange(0, u.size, u.shape[1]) + column
+    expected = plan.mean[column] + plan.unit[column] * (u.take(cells) - excess.take(cells))
+    found = surprise.take(cells) >= 0
+    out.culprit[:], out.expected[:] = np.where(found, column, -1), np.where(found, expected, np.nan)
 
 
 def _add_dependents(plan: Plan, state: _State, from_seen: np.ndarray) -> _State:

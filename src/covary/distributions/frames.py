@@ -229,13 +229,13 @@ def _restate_types(table: Any, changed: Mapping[Any, Any]) -> Any:
 
 def _with_pandas_columns(frame: Any, columns: Mapping[Any, Any], pandas: Any) -> Any:
     """Assigning would copy each column, and warn of fragments on a wide frame."""
-    whole = dict(frame.items())
+    whole, levels = dict(frame.items()), frame.columns.nlevels
     for name, values in columns.items():
         series = values if isinstance(values, pandas.Series) else pandas.Series(values, copy=False)
-        whole[name] = series.set_axis(frame.index)
+        label = name if levels == 1 or name in whole else (name, *[""] * (levels - 1))
+        whole[label] = series.set_axis(frame.index)
     result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
-    if result.columns.nlevels == frame.columns.nlevels:
-        result.columns.names = frame.columns.names
+    result.columns.names = frame.columns.names
     return result
 
 

@@ -67,13 +67,14 @@ def choose(
     import narwhals as nw
 
     frame = nw.from_native(table, eager_only=True)
-    reasons = {name: _reason_to_skip(frame.get_column(name), name) for name in names}
+    series = {name: frame.get_column(name) for name in names}
+    reasons = {name: _reason_to_skip(series[name], name) for name in names}
     notes = [
         f"Skipped {reason}: {listing(name for name in names if reasons[name] == reason)}."
         for reason in dict.fromkeys(filter(None, reasons.values()))
     ]
     kept = tuple(name for name in names if not reasons[name])
-    if counting := [name for name in kept if _counts_rows(frame.get_column(name))]:
+    if counting := [name for name in kept if _counts_rows(series[name])]:
         notes.append(
             f"Kept {listing(counting)}, though it counts the rows. If it is not a measurement, "
             "choose the others with columns=."

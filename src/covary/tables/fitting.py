@@ -80,7 +80,14 @@ def fit(
 
 
 def outliers(
-    table: Any, columns: Any = None, log: Any = (), robust: bool = True, **options: Any
+    table: Any,
+    columns: Any = None,
+    log: Any = (),
+    *,
+    weights: Any = None,
+    shrink: float | str = "auto",
+    robust: bool = True,
+    **options: Any,
 ) -> Any:
     """The table with each row's distance, p_value, outlier flag, column and expected value.
 
@@ -92,7 +99,8 @@ def outliers(
     >>> print(np.flatnonzero(outliers(rows)["outlier"]))
     [7]
     """
-    return fit(table, columns, log, robust=robust).outliers(table, fitted=True, **options)
+    model = fit(table, columns, log, weights, shrink=shrink, robust=robust)
+    return model.outliers(table, **{"fitted": True, **options})
 
 
 def _check_options(ddof: Any, shrink: Any) -> None:

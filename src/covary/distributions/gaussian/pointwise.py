@@ -107,7 +107,8 @@ class Pointwise(State):
         def with_holes() -> Array:
             if self._has_plan():
                 rows = x.reshape(-1, belief.size).astype(np.float64, copy=False)
-                found = finish(*self._solver(belief, whole or rows.size).score(rows))
+                solver = self._solver(belief, whole or rows.size)
+                found = finish(*(solver.score if log_density else solver.distance)(rows))
                 return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
             distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
             return finish(xp.where(xp.any(infinite, axis=-1), np.inf, distance), peak)
