@@ -51,10 +51,11 @@ def placement(array: Array) -> dict[str, Any]:
 
 @cache
 def lapack(routine: str, dtype: str = "d") -> Any:
-    """A LAPACK routine for a NumPy type code. SciPy is slow to import, so it waits until now."""
-    from scipy.linalg import lapack
+    """A LAPACK or BLAS routine for a NumPy type code. SciPy's slow import waits until now."""
+    from scipy.linalg import blas, lapack
 
-    return getattr(lapack, ("s" if dtype == "f" else "d") + routine)
+    name = ("s" if dtype == "f" else "d") + routine
+    return getattr(lapack, name, None) or getattr(blas, name)
 
 
 def is_single(matrix: Array) -> bool:
@@ -224,7 +225,10 @@ def solve_lower(lower: Array, right: Array) -> Array:
     """``lower⁻¹ right``, for one vector, or for matrices whose leading axes broadcast."""
     if is_single(lower) and right.ndim <= 2 and right.size:
         kind = "d" if right.dtype.char == "d" else lower.dtype.char
-        return lapack("trtrs", kind)(lower.T, right, 0, 1)[0]
+        # Not LAPACK's trtrs, which wakes every thread however small the matrix.
+        if right.ndim == 1:
+            return lapack("trsv", kind)(lower.T, right, trans=1)
+        return lapack("trsm", kind)(1.0, lower.T, right, trans_a=1)
     xp = namespace(lower)
     if right.ndim == 1:
         return solve_lower(lower, right[:, None])[..., 0]

@@ -37,7 +37,7 @@ class Summary:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         for index in np.ndindex(self.estimate.shape):
             batch = {"batch": index[0] if len(index) == 2 else index[:-1]} if index[:-1] else {}
-            numbers = {field: float(self[field][index]) for field in self.FIELDS[1:]}
+            numbers = {field: float(getattr(self, field)[index]) for field in self.FIELDS[1:]}
             yield {**batch, "variable": self.variable[index[-1]], **numbers}
 
     def cells(self, most: int = 200) -> list[list[str]]:
