@@ -224,11 +224,12 @@ def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
 def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, seen: np.ndarray, out: Solved) -> None:
     """Given the other seen cells, a cell's precision is that of the basis less what holes lose.
 
-    ``u`` has its holes filled.
+    ``u`` has its holes filled, and ``lost`` is overwritten.
     """
     pull = u @ plan.matrix.T
-    excess = pull / (plan.matrix.diagonal() - lost)
-    surprise = np.where(seen, pull * excess, -1)
+    excess = np.divide(pull, np.subtract(plan.matrix.diagonal(), lost, out=lost), out=lost)
+    surprise = np.multiply(pull, excess, out=pull)
+    surprise[~seen] = -1
     column = surprise.argmax(axis=1)
     cells = np.arange(0, u.size, u.shape[1]) + column
     expected = plan.mean[column] + plan.unit[column] * (u.take(cells) - excess.take(cells))

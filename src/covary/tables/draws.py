@@ -82,7 +82,7 @@ class Parameters:
         self._by_count = np.argsort(-self._known.counts, kind="stable")
         self._triangle = triangulate(self._belief.factor[self._by_count], self._belief.eps)
         rank = int(self._triangle.rank())
-        if self._belief.size > rank >= model.n - 1:
+        if np.count_nonzero(model.gaussian.sd) > rank >= model.n - 1:
             raise CovaryError(TOO_FEW_ROWS)
         self._columns = self._triangle.sort(self._by_count)[:rank]
         could_be_fitted = table is not None and len(table) >= model.n
