@@ -20,7 +20,9 @@ def rows():
         yield sampling(size, count)
     yield from layouts()
     yield small_call()
-    yield from batches()
+    yield from verbs(4, (), "d = 4")
+    yield from verbs(4, (100_000,), "100,000 Gaussians of d = 4")
+    yield from verbs(2000, (), "d = 2,000")
 
 
 def scoring(size, count, target):
@@ -107,33 +109,52 @@ def small_call():
     return race("Build, condition and score, d = 4", ours, {"gmr with SciPy": theirs}, 2)
 
 
-def batches():
-    rng, count = np.random.default_rng(0), 100_000
-    roots = rng.normal(size=(count, 4, 8))
-    mean, cov, x = rng.normal(size=(count, 4)), roots @ roots.mT, rng.normal(size=(count, 4))
-    g = cv.Gaussian(mean, cov=cov)
+def verbs(size, batch, label):
+    """Against the textbook formulas, which check nothing and fail on singular or vague input."""
+    rng, half, solve = np.random.default_rng(size), size // 2, np.linalg.solve
+    roots = rng.normal(size=(2, *batch, size, 2 * size))
+    (mean, other_mean), (cov, other_cov) = (
+        rng.normal(size=(2, *batch, size)),
+        roots @ roots.mT / size,
+    )
+    g, other = cv.Gaussian(mean, cov=cov), cv.Gaussian(other_mean, cov=other_cov)
+    H, facts = rng.normal(size=(2, size)), dict.fromkeys(range(half), 1.0)
+
+    def update(cross, spread, residual, rest=slice(None)):
+        gain = solve(spread, cross).mT
+        return mean[..., rest] + np.matvec(gain, residual), cov[..., rest, rest] - gain @ cross
 
     def logpdf():
         lower = np.linalg.cholesky(cov)
-        z = np.linalg.solve(lower, (x - mean)[..., None])[..., 0]
-        return (
-            -(z * z).sum(-1) / 2 - np.log(lower.diagonal(0, 1, 2)).sum(-1) - 2 * np.log(2 * np.pi)
-        )
+        z = solve(lower, (other_mean - mean)[..., None])[..., 0]
+        volume = np.log(lower.diagonal(0, -2, -1) * np.sqrt(2 * np.pi)).sum(-1)
+        return -np.vecdot(z, z) / 2 - volume
 
-    def schur():
-        gain = np.linalg.solve(cov[:, 2:, 2:], cov[:, 2:, :2]).mT
-        shift = (gain @ (x - mean)[:, 2:, None])[..., 0]
-        return mean[:, :2] + shift, cov[:, :2, :2] - gain @ cov[:, 2:, :2]
+    def kl():
+        shift = mean - other_mean
+        both = solve(other_cov, cov + shift[..., None] * shift[..., None, :])
+        volumes = np.linalg.slogdet(other_cov)[1] - np.linalg.slogdet(cov)[1]
+        return (np.linalg.trace(both) - size + volumes) / 2
 
-    def given():
-        rest = g.given({2: x[:, 2], 3: x[:, 3]})
-        return rest.mean, rest.cov
+    def moments(after):
+        return after.mean, after.cov
 
-    work = "100,000 Gaussians, d = 4"
-    yield race(
-        f"Build and score {work}",
-        lambda: cv.Gaussian(mean, cov=cov).logpdf(x),
-        {"NumPy": logpdf},
-        1,
-    )
-    yield race(f"`given`, {work}", given, {"NumPy": schur}, 1)
+    known, rest = cov[..., :half, :], slice(half, None)
+    jobs = {
+        "Build and score": (lambda: cv.Gaussian(mean, cov=cov).logpdf(other_mean), logpdf),
+        "`given`": (
+            lambda: moments(g.given(facts)),
+            lambda: update(known[..., half:], known[..., :half], 1 - mean[..., :half], rest),
+        ),
+        "`observe`": (
+            lambda: moments(g.observe([1, 1], H, sd=1)),
+            lambda: update(H @ cov, H @ cov @ H.T + np.eye(2), 1 - mean @ H.T),
+        ),
+        "`fuse`": (
+            lambda: moments(g.fuse(other)),
+            lambda: update(cov, cov + other_cov, other_mean - mean),
+        ),
+        "`kl`": (lambda: g.kl(other), kl),
+    }
+    for verb, (ours, formula) in jobs.items():
+        yield race(f"{verb}, {label}", ours, {"bare NumPy": formula}, 1)

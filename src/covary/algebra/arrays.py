@@ -262,6 +262,8 @@ def permute_columns(matrix: Array, order: Array) -> Array:
 def join(parts: list[Array], axis: int, core: int = 2) -> Array:
     """Concatenate arrays with ``core`` axes of their own, broadcasting the batch axes."""
     xp = namespace(parts[0])
+    if xp is np and all(part.ndim == core for part in parts):
+        return np.concatenate(parts, axis)
     batches = {tuple(part.shape[: part.ndim - core]) for part in parts}
     if len(batches) > 1:
         batch = np.broadcast_shapes(*batches)

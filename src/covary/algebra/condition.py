@@ -20,9 +20,12 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
         update = observe(belief, index, exact)
         return update._replace(belief=marginal(update.belief, rest))
-    holed = not surely(seen := values == values)
-    if not holed and (update := _condition_regular(belief, index, values, rest)):
-        return update
+    holed, order = not surely(seen := values == values), [*index, *rest]
+    if not holed and belief.flat is None and len(index):
+        mean, factor = arrays.take(belief.mean, order, -1), arrays.take(belief.factor, order, -2)
+        count = len(index)
+        if update := _regular(factor, values - mean[..., :count], mean[..., count:], belief.eps):
+            return update
     known = marginal(belief, index)
     if holed:
         known, values = only(known, seen), arrays.keep(seen, values)
@@ -39,13 +42,14 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
     if isinstance(through, Sequence):
         if belief.diagonal and reading.diagonal and len(set(through)) == len(through):
             return _observe_each(belief, through, reading)
-        through = arrays.cast(_selection(through, belief), belief.mean)
+        through = _selection(through, belief)
     belief = belief.dense()._replace(eps=max(belief.eps, reading.eps))
-    seen = ~namespace(reading.mean).isnan(reading.mean)
-    if possibly(~seen):
+    if holed := not surely(seen := reading.mean == reading.mean):
         reading, through = only(reading, seen), arrays.keep(seen[..., None], through)
     if reading.flat is not None:
         return _observe_with_flat_noise(belief, through, reading)
+    if not holed and (update := _observe_regular(belief, through, reading)):
+        return update
 
     # Whitening splits the readings into ones with unit noise (live) and exact ones (dead).
     noise = density.triangle_of(reading)
@@ -67,25 +71,30 @@ def only(belief: Belief, seen: Array) -> Belief:
     )
 
 
-def _condition_regular(
-    belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]
-) -> Update | None:
-    """Far from singular there is nothing to decide: one triangle, facts first, holds the answer."""
-    order, count = [*index, *rest], len(index)
-    if belief.flat is not None or not count:
+def _regular(factor: Array, residual: Array, mean: Array, eps: float) -> Update | None:
+    """Far from singular there is nothing to decide: one triangle holds the answer.
+
+    ``factor`` is that of the readings and, below them, of the variables that have this ``mean``.
+    """
+    if (lower := cholesky_of(factor, eps)) is None:
         return None
-    lower = cholesky_of(arrays.take(belief.factor, order, -2), belief.eps)
-    if lower is None:
+    count = residual.shape[-1]
+    readings, left = Triangle(lower[..., :count, :count]), lower[..., count:, count:]
+    z = readings.solve(residual)
+    mean, distance = mean + arrays.apply(lower[..., count:, :count], z), arrays.squares(z)
+    log_evidence = density.log_normalizer(readings) - distance / 2
+    return Update(Belief(mean, left, None, False, eps), log_evidence, distance, Triangle(left))
+
+
+def _observe_regular(belief: Belief, through: Array, reading: Belief) -> Update | None:
+    (count, size), width = through.shape[-2:], belief.factor.shape[-1]
+    # The triangle spans state and readings together, which is a waste if either dominates.
+    if belief.flat is not None or width < size or not size / 8 - 4 < count <= 2 * size + 16:
         return None
-    mean, facts = arrays.take(belief.mean, order, -1), Triangle(lower[..., :count, :count])
-    z, left = facts.solve(values - mean[..., :count]), lower[..., count:, count:]
-    mean, distance = (
-        mean[..., count:] + arrays.apply(lower[..., count:, :count], z),
-        arrays.squares(z),
-    )
-    log_evidence = density.log_normalizer(facts) - distance / 2
-    return Update(
-        Belief(mean, left, None, False, belief.eps), log_evidence, distance, Triangle(left)
+    readings = arrays.join([through @ belief.factor, reading.dense().factor], -1)
+    factor = arrays.join([readings, arrays.widen(belief.factor, readings.shape[-1])], -2)
+    return _regular(
+        factor, reading.mean - arrays.apply(through, belief.mean), belief.mean, belief.eps
     )
 
 
@@ -177,4 +186,4 @@ def _observe_each(belief: Belief, index: Sequence[int], reading: Belief) -> Upda
 
 def _selection(index: Sequence[int], belief: Belief) -> Array:
     positions = arrays.arange(belief.size, belief.mean)
-    return arrays.take(positions, index, -1)[:, None] == positions
+    return arrays.cast(arrays.take(positions, index, -1)[:, None] == positions, belief.mean)

@@ -6,7 +6,7 @@ from covary.algebra import arrays, backend, density, tolerances
 from covary.algebra.backend import Array, detach, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.flat import eliminate
-from covary.algebra.rotate import rotate, triangulate
+from covary.algebra.rotate import cholesky_of, rotate, triangulate
 from covary.algebra.triangle import Scales, Triangle
 
 AnyTriangle = Triangle | Scales
@@ -63,7 +63,11 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
 
 def slopes(target: Array, source: Array, eps: float) -> tuple[Array, Array]:
     """``B`` and the factor ``E`` in ``target = B @ source + E``, all over the same ``z``."""
-    unit, count = arrays.nonzero(arrays.norms(detach(source))), source.shape[-2]
+    count = source.shape[-2]
+    if (lower := cholesky_of(arrays.join([source, target], -2), eps)) is not None:
+        inverse = Triangle(lower[..., :count, :count]).inverse()
+        return lower[..., count:, :count] @ inverse, lower[..., count:, count:]
+    unit = arrays.nonzero(arrays.norms(detach(source)))
     known, turned = rotate(source, target, unit, tolerances.cancellation(eps))
     explained = known.only_live(turned[..., :count], columns=True)
     return explained @ known.inverse(), turned - arrays.widen(explained, turned.shape[-1])

@@ -58,9 +58,13 @@ def cholesky_of(factor: Array, eps: float) -> Array | None:
 
 
 def compress(factor: Array) -> Array:
-    """A factor of the same covariance that is no wider than it is tall."""
-    if factor.shape[-1] <= factor.shape[-2]:
+    """A factor of the same covariance whose width stays in proportion to its height."""
+    height, width = factor.shape[-2:]
+    # NumPy can put the work off, but compiled loops need the same width every time.
+    if width <= height * (2 if type(factor) is np.ndarray else 1):
         return factor
+    if (lower := cholesky_of(factor, arrays.epsilon(factor))) is not None:
+        return lower
     # The rank is not decided here, but gradients cannot pass through a pivot that is round-off.
     floor = tolerances.rounding(arrays.epsilon(factor)) if backend.is_differentiable(factor) else 0
     unit = arrays.nonzero(arrays.norms(backend.detach(factor)))

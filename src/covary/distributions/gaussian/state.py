@@ -238,8 +238,12 @@ class State:
 
     def _result(self, array: Array, own_axes: int) -> Array:
         """A parameter as users see it: over the whole batch, and safe from changes."""
-        own = array.shape[array.ndim - own_axes :]
-        array = namespace(array).broadcast_to(array, (*self.batch_shape, *own))
+        shape = (*self.batch_shape, *array.shape[array.ndim - own_axes :])
+        if type(array) is np.ndarray and array.shape == shape:  # as below, in a tenth of the time
+            array = array.view()
+            array.flags.writeable = False
+        else:
+            array = namespace(array).broadcast_to(array, shape)
         if self._scalar and own_axes:
             array = array[(..., *[0] * own_axes)]
         if library(array) == "torch":
