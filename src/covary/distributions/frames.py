@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -108,7 +109,8 @@ class Columns:
 
     def with_holes(self) -> list[int]:
         """The positions of a frame's columns in which something is missing."""
-        spans = [(start, start + 2**16) for start in range(0, self.count, 2**16)]
+        starts = [0, *range(1024, self.count, 2**16)]  # a hole usually shows at once
+        spans = list(pairwise([*starts, self.count])) if self.count else []
         return [
             position
             for position, reader in enumerate(self._readers)
@@ -160,6 +162,8 @@ def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
             return lambda start, stop: native.array[start:stop].to_numpy(float, na_value=np.nan)
         if series.implementation.is_polars() and kind.is_float() and native.has_nulls():
             return partial(_without_nulls, native, type(native)([np.nan], dtype=native.dtype))
+        if kind.is_float() and series.implementation.is_pyarrow() and native.null_count:
+            return lambda start, stop: native[start:stop].fill_null(np.nan).to_numpy()
         return lambda start, stop: native.slice(start, stop - start).to_numpy()
     if kind.is_numeric() or kind == nw.Boolean:
         return lambda start, stop: series[start:stop].cast(nw.Float64).to_numpy().astype(float)
