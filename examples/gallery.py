@@ -84,7 +84,7 @@ FIGURES = {
     "surfaces": surfaces,
     "samples": lambda: cv.plot.samples(BODY),
     "marginals": lambda: cv.plot.marginals(centered(1, 0.8)),
-    "slices": lambda: cv.plot.slices(BODY, height=[155, 190], weight=50),
+    "slices": lambda: cv.plot.slices(BODY, height=[155, 190], weight=95),
     "moving-slice": lambda: cv.plot.animate_slices(BODY, "height", frames=28),
     "moving-cut": lambda: cv.plot.animate_cut(BODY, "height", frames=20),
     "product": lambda: cv.plot.product(centered(1, 0.7), centered(1, -0.5)),

@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import covary as cv
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
@@ -48,3 +50,21 @@ def test_command_examples(page):
         command, _, shown = example.partition("\n")
         printed = subprocess.check_output(command, shell=True, stderr=subprocess.STDOUT, text=True)
         assert not shown or doctest.OutputChecker().check_output(shown, printed, FLAGS), printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(
+        r"\]\((?!http)([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")
+    ):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_reference_names_everything():
+    words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text("utf-8")))
+    verbs = {name for name in dir(cv.Posterior) if not name.startswith("_")}
+    assert {*cv.__all__, *verbs} - words == set()
