@@ -9,6 +9,7 @@ from covary.algebra import arrays, backend
 from covary.algebra.backend import Array
 from covary.algebra.belief import Belief
 from covary.distributions.gaussian import Gaussian, belief_of
+from covary.distributions.gaussian.pytree import register
 from covary.distributions.labelled import locate_once
 from covary.distributions.names import Names, is_label, listing
 from covary.errors import CovaryError
@@ -77,8 +78,6 @@ class Prediction(Estimate):
             mean, sd = (np.broadcast_to(part, part.shape) for part in (mean, sd))
         self._known = {"mean": mean, "sd": sd}
         if backend.library(mean) == "jax":
-            from covary.distributions.gaussian.pytree import register
-
             register(Prediction)
         return self
 

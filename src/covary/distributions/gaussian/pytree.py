@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import jax
-
 from covary.algebra.backend import library
 from covary.algebra.belief import Belief
 
@@ -14,6 +12,8 @@ def register(kind: Any) -> None:
     """Register a class of Gaussians, the first time that one holds JAX arrays."""
     if kind in _registered:
         return
+    import jax
+
     _registered.add(kind)
     extras = kind._EXTRAS
 

@@ -14,6 +14,7 @@ from covary.algebra.backend import Array, certainly, is_hidden, library, namespa
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
 from covary.distributions import frames, labelled, notebook
+from covary.distributions.gaussian.pytree import register
 from covary.distributions.names import Names, listing
 from covary.distributions.summary import Summary, check_level, rounded, text_table
 from covary.errors import CovaryError
@@ -50,8 +51,6 @@ class State:
     def _hold(self, belief: Belief, names: Names, scalar: bool) -> None:
         self._belief, self._names, self._scalar, self._known = belief, names, scalar, {}
         if library(belief.mean) == "jax":
-            from covary.distributions.gaussian.pytree import register
-
             register(self.__class__)
 
     @classmethod
