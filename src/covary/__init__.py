@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from covary.explorer import explore
     from covary.regression.linear import regress
     from covary.regression.process import GaussianProcess
+    from covary.tables.estimation.moments import Moments
     from covary.tables.fitting import fit, outliers
     from covary.tables.model import Model, load
-    from covary.tables.moments import Moments
     from covary.tracking.statespace import StateSpace
     from covary.tracking.tracker import Tracker
 
@@ -49,7 +49,7 @@ _HOMES = {
     "GaussianProcess": "regression.process",
     "JointTable": "distributions.joint_table",
     "Model": "tables.model",
-    "Moments": "tables.moments",
+    "Moments": "tables.estimation.moments",
     "Posterior": "distributions.gaussian",
     "StateSpace": "tracking.statespace",
     "Tracker": "tracking.tracker",

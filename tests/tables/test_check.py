@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import covary as cv
-from covary.tables import normality
+from covary.tables.checks import normality
 
 
 def check(table, **options):

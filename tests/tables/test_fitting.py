@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import covary as cv
-from covary.tables import em
+from covary.tables.estimation import em
 
 LIBRARIES = [lambda frame: frame, pl.from_pandas, pa.Table.from_pandas]
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import covary as cv
-from covary.tables.mean_region import mean_region
+from covary.tables.answers.mean_region import mean_region
 
 
 def region(rows, level=0.95, ddof=1):

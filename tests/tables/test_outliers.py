@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import covary as cv
-from covary.tables import outliers
+from covary.tables.answers import outliers
 from covary.tables.source import InMemory
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import covary as cv
-from covary.tables.subset import tightest
+from covary.tables.robust.subset import tightest
 
 
 def normal(rows, columns, seed=0, holes=0.0):

@@ -14,11 +14,12 @@ from covary.distributions import labelled
 from covary.distributions.gaussian import from_belief
 from covary.errors import CovaryError
 from covary.kernels.blas import one_blas_thread
-from covary.tables import em, shrinkage
-from covary.tables.census import Census, check, strangers, take_census
 from covary.tables.columns import check_width, in_memory
+from covary.tables.estimation import em, shrinkage
+from covary.tables.estimation.census import Census, check, strangers, take_census
+from covary.tables.estimation.moments import Moments
+from covary.tables.estimation.uncertainty import Uncertainty, marks_of
 from covary.tables.model import Model
-from covary.tables.moments import Moments
 from covary.tables.source import (
     Block,
     Mapped,
@@ -28,7 +29,6 @@ from covary.tables.source import (
     naming_weights,
     take_logs,
 )
-from covary.tables.uncertainty import Uncertainty, marks_of
 
 Labels = tuple[Hashable, ...]
 
@@ -74,7 +74,7 @@ def fit(
     with naming_weights(weights), threads:
         if not robust:
             return plain(source)
-        from covary.tables.robust import fit_robustly
+        from covary.tables.robust.screen import fit_robustly
 
         return fit_robustly(source, plain)
 

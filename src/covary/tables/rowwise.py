@@ -96,7 +96,7 @@ def scoring(
     table: Table, by: str | None, groups: Sequence[Group], fitted: bool | None, rate: float
 ) -> tuple[Job, dict[str | None, tuple[str, ...]]]:
     """Outlier scores, with false discoveries controlled over each whole group; and its notes."""
-    from covary.tables import outliers
+    from covary.tables.answers import outliers
 
     names, added = tuple(map(str, groups[0].model.names)), outliers.added_names(table.columns)
     works, notes = dict[str | None, Work](), {}
@@ -163,7 +163,7 @@ def _fill(model: Model, level: float | None, read: pl.DataFrame, _: int) -> pl.D
 
 
 def _draw(model: Model, number: int, seed: int, read: pl.DataFrame, start: int) -> pl.DataFrame:
-    from covary.tables.draws import draw_table
+    from covary.tables.answers.draws import draw_table
 
     filled: pl.DataFrame = draw_table(model, read, seed, start)
     return pl.concat([filled, pl.DataFrame({"draw": np.full(len(read), number)})], how="horizontal")

@@ -10,8 +10,8 @@ from covary import kernels
 from covary.algebra import arrays
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.tables import moments
-from covary.tables.moments import Sums
+from covary.tables.estimation import moments
+from covary.tables.estimation.moments import Sums
 from covary.tables.source import Block, Source, refuse_infinite
 
 WITHOUT = "Fit without it, by columns= (--columns or --ignore)."

@@ -9,8 +9,9 @@ import numpy as np
 from covary.algebra.factorize import factorize
 from covary.distributions.summary import text_table
 from covary.errors import CovaryError
-from covary.tables import advice, coverage, normality, outliers
-from covary.tables.draws import draw_table
+from covary.tables.answers import outliers
+from covary.tables.answers.draws import draw_table
+from covary.tables.checks import advice, coverage, normality
 from covary.tables.model import Model
 from covary.tables.source import InMemory, Source, is_lazy
 

@@ -11,10 +11,10 @@ import numpy as np
 from covary import kernels
 from covary.algebra import arrays, backend
 from covary.distributions.holes import Solver
-from covary.tables import em
-from covary.tables.census import Census, count
+from covary.tables.estimation import em
+from covary.tables.estimation.census import Census, count
+from covary.tables.estimation.uncertainty import Uncertainty
 from covary.tables.source import Block, InMemory, Source
-from covary.tables.uncertainty import Uncertainty
 
 FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS  # to hold any out

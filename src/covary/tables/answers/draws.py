@@ -11,8 +11,8 @@ from covary.algebra.rotate import triangulate
 from covary.distributions import frames, holes
 from covary.distributions.gaussian import belief_of
 from covary.errors import CovaryError
-from covary.tables.imputation import like, solver_for, to_table_scale
-from covary.tables.prediction import TOO_FEW_ROWS
+from covary.tables.answers.imputation import like, solver_for, to_table_scale
+from covary.tables.answers.prediction import TOO_FEW_ROWS
 from covary.tables.source import is_lazy, rows_of
 
 if TYPE_CHECKING:

@@ -16,7 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from covary.algebra import arrays
-from covary.tables.uncertainty import Uncertainty
+from covary.tables.estimation.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from covary.tables.model import Model

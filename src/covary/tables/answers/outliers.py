@@ -15,8 +15,8 @@ from covary.distributions.names import is_unnamed
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.threads import map_chunks
-from covary.tables.imputation import solver_for, to_table_scale
-from covary.tables.significance import Null, Signature
+from covary.tables.answers.imputation import solver_for, to_table_scale
+from covary.tables.answers.significance import Null, Signature
 from covary.tables.source import Block, Source, is_lazy, refuse_infinite, take_logs
 
 if TYPE_CHECKING:

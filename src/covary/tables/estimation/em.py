@@ -13,11 +13,11 @@ from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.distributions.holes import Solver
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.tables import moments
-from covary.tables.acceleration import Anderson
-from covary.tables.census import Census
-from covary.tables.chart import EPS, Chart, Point, is_untested, tighten
-from covary.tables.moments import Sums
+from covary.tables.estimation import moments
+from covary.tables.estimation.acceleration import Anderson
+from covary.tables.estimation.census import Census
+from covary.tables.estimation.chart import EPS, Chart, Point, is_untested, tighten
+from covary.tables.estimation.moments import Sums
 from covary.tables.source import Block, Source
 
 MOST_PASSES = 1000

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.tables.census import Census
+from covary.tables.estimation.census import Census
 from covary.tables.source import Source
 
 

@@ -19,9 +19,9 @@ from covary.distributions.holes import Solver
 from covary.distributions.names import listing
 from covary.errors import CovaryError
 from covary.kernels.blas import one_blas_thread
-from covary.tables.bulk import Bulk, find_bulk
+from covary.tables.answers.significance import Signature
 from covary.tables.model import Model
-from covary.tables.significance import Signature
+from covary.tables.robust.bulk import Bulk, find_bulk
 from covary.tables.source import Block, Mapped, Source, refuse_infinite
 
 MOSTLY = 0.4  # from this share of one value on, half the rows can have next to no spread

@@ -8,11 +8,11 @@ from covary.algebra.belief import Belief
 from covary.algebra.holes import REDUNDANT, VIOLATED
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError
-from covary.tables import em, moments
-from covary.tables.significance import Law
+from covary.tables.answers.significance import Law
+from covary.tables.estimation import em, moments
+from covary.tables.estimation.uncertainty import Uncertainty
+from covary.tables.robust.subset import tightest
 from covary.tables.source import Block
-from covary.tables.subset import tightest
-from covary.tables.uncertainty import Uncertainty
 
 _MOST_STEPS = 30
 _NEAR, _NEAR_IN_A_COLUMN = 9, 4  # standard deviations

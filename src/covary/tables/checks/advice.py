@@ -8,10 +8,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from covary.distributions.names import listing
-from covary.tables.coverage import LEVEL
+from covary.tables.checks.coverage import LEVEL
+from covary.tables.checks.normality import shape_of
 from covary.tables.model import Model
-from covary.tables.normality import shape_of
-from covary.tables.robust import MOSTLY, largest_tie
+from covary.tables.robust.screen import MOSTLY, largest_tie
 
 _SKEWED, _HEAVY, _FLAT = 0.75, 1.0, 0.8  # in skew, and in excess kurtosis either way
 _FEW_VALUES = 4

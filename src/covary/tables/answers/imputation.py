@@ -11,7 +11,7 @@ from covary.distributions import frames, holes
 from covary.distributions.gaussian import belief_of
 from covary.distributions.names import listing
 from covary.errors import CovaryError, CovaryWarning
-from covary.tables.prediction import TOO_FEW_ROWS, below_zero, is_well_below_zero
+from covary.tables.answers.prediction import TOO_FEW_ROWS, below_zero, is_well_below_zero
 from covary.tables.source import Block, refuse_infinite, take_logs
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ import numpy as np
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.rotate import rotate
 from covary.algebra.triangle import Triangle
-from covary.tables import moments
-from covary.tables.moments import Sums
+from covary.tables.estimation import moments
+from covary.tables.estimation.moments import Sums
 from covary.tables.source import Block, Source
 
 EPS = arrays.DOUBLE

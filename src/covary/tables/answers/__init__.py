@@ -1,0 +1,1 @@
+"""What a model says about rows: predictions, filled holes, outlier scores and regions."""

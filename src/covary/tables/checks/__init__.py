@@ -1,0 +1,1 @@
+"""Whether a Gaussian suits a table."""

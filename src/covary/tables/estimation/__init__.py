@@ -1,0 +1,1 @@
+"""From rows to a mean and covariance, and how well those are known."""
