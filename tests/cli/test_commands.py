@@ -211,3 +211,27 @@ for words in (["impute", {str(penguins_csv)!r}, "-o", "t.xlsx"],
     )
     assert run.returncode == 0, run.stderr
     assert "body_mass_g" in run.stdout
+
+
+def test_one_group_of_a_saved_file_opens_in_python(covary, penguins_csv, saved, tmp_path):
+    covary("fit", penguins_csv, "--by", "species", "-o", path := tmp_path / "groups.json")
+    gentoo = pl.read_csv(penguins_csv).filter(species="Gentoo")
+    assert cv.load(path, group="Gentoo").gaussian.mean == pytest.approx(
+        cv.fit(gentoo).gaussian.mean
+    )
+    with pytest.raises(cv.CovaryError, match=r"each species. Pass group= one of 'Adelie'"):
+        cv.load(path)
+    with pytest.raises(cv.CovaryError, match="no groups"):
+        cv.load(saved, group="Gentoo")
+
+
+def test_a_model_does_not_replace_another_table(covary, penguins_csv, doses):
+    before = doses.read_bytes()
+    assert ".json" in covary("fit", penguins_csv, "-o", doses).err
+    assert doses.read_bytes() == before
+
+
+def test_closed_streams_are_empty(covary, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    assert "standard input is empty" in covary("given", "-").err
+    sys.stdin.close()

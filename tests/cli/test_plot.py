@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 BILLS = "--columns", "bill_length_mm,bill_depth_mm"
@@ -29,3 +31,11 @@ def test_a_figure_that_cannot_be_written_is_refused(covary, penguins_csv, tmp_pa
     assert run.status == 1
     assert message in run.err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_table_from_a_pipe_is_read_once(covary, penguins_csv, tmp_path):
+    out, into = os.pipe()
+    with open(into, "wb") as pipe:
+        pipe.write(penguins_csv.read_bytes()[:2000].rpartition(b"\n")[0])
+    assert covary("plot", f"/dev/fd/{out}", *BILLS, "-o", tmp_path / "a.svg").status == 0
+    os.close(out)

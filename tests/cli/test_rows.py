@@ -142,6 +142,22 @@ def test_outliers_are_listed_by_line(covary, batched):
     assert sorted(row.split()[::3] for row in rows) == [["502", "a"], ["7", "b"]]
 
 
+def test_outliers_are_listed_with_a_date_that_is_not_fitted(covary, frame, tmp_path):
+    frame.with_row_index("Date", 20240101).write_csv(path := tmp_path / "t.csv")
+    _, header, *rows = covary("outliers", path).out.splitlines()
+    assert header.split()[:2] == ["line", "Date"]
+    assert sorted(row.split()[1] for row in rows) == ["20240106", "20240601"]
+
+
+def test_a_dash_is_standard_output(covary, table):
+    assert covary("impute", table, "-o", "-").out == covary("impute", table).out != ""
+
+
+def test_groups_that_differ_only_in_case_are_pointed_out(covary, frame, batched):
+    frame.with_columns(pl.col("kind").replace("v", "U")).write_csv(batched)
+    assert "'U', 'u' were kept apart" in covary("impute", batched, "--by", "kind").err
+
+
 def test_a_name_never_becomes_a_formula(covary, frame, tmp_path):
     frame.rename({"b": "=cmd()", "kind": "distance"}).write_csv(path := tmp_path / "t.csv")
     covary("outliers", path, "-o", tmp_path / "o.csv")

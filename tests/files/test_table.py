@@ -68,6 +68,7 @@ SAME = {
     "currency": re.sub(r"(?<=,)3\d\d\d", r"$\g<0>", CLEAN),
     "thousands with cents": re.sub(r"(?<=,)3(\d\d\d)", r'"3,\1.00"', CLEAN),
     "thousands with spaces": re.sub(r"(?<=;)3(\d\d\d)", "3\u00a0\\1", EUROPEAN),
+    "one column with decimal commas": re.sub(r"(3\d|40),", r"\1.", EUROPEAN),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -85,6 +86,9 @@ SETTLED = {
     "units row": (f"{HEADER}\n,mm,g,deg\n{BODY}", "line 2.*'mm'", {"skip_line": [2]}),
     "total": (CLEAN + "Total,155,14625,\n", "line 7.*total", {"skip_line": [7]}),
     "unlabelled total": (CLEAN + "x,155,14625,\n", None, {"skip_line": [7]}),
+    "subtotal": (CLEAN.replace("\nc,", "\nSubtotal,79.4,7550,\nc,"), "line 5", {"skip_line": [5]}),
+    "total on top": (f"{HEADER}\nAll,155,14625,-1.875\n{BODY}", None, {"skip_line": [2]}),
+    "long title": ("A title,with,3,commas\n" + CLEAN, "line 2", {"header_line": 2}),
     "footnote": (CLEAN + "Source: a survey\n", "line 7.*has 1", {"skip_line": [7]}),
     "error": (CLEAN.replace("b,,", "b,#DIV/0!,"), "line 3.*'length'", {"missing": ["#DIV/0!"]}),
     "infinity": (CLEAN.replace("b,,", "b,inf,"), "line 3.*'inf'", {"missing": ["inf"]}),
@@ -123,12 +127,40 @@ def test_a_total_in_any_language_is_refused(save):
     assert save(f"name,x\n{rows}Gesamt,500\n").numbers().count == 13
 
 
+def test_a_total_is_found_on_top_and_above_a_remark(save):
+    rows = "".join(f"r{i},{i * i}.5\n" for i in range(12))
+    for body, line in [(f"Country,512\n{rows}", 2), (f"{rows}Total,512\nSee the notes,\n", 14)]:
+        with pytest.raises(CovaryError, match=f"line {line}: this is a total"):
+            save(f"name,x\n{body}").numbers()
+
+
+def test_every_subtotal_is_named_at_once(save):
+    text = "kind,x,y\na,1,5\na,2,6\na Total,3,11\nb,4,7\nb,8,9\nb Total,12,16\nGrand Total,15,27\n"
+    with pytest.raises(CovaryError, match="--skip-line 4 --skip-line 7 --skip-line 8"):
+        save(text).numbers(["x"])
+
+
+@pytest.mark.parametrize("body", ["a,1\nb,2\nTotal,4\nc,5\n", "m,1\nf,2\nTotal,3\n" * 2])
+def test_a_name_or_a_category_called_total_is_a_row(save, body):
+    assert save(f"kind,x\n{body}").numbers().count == body.count("\n")
+
+
+def test_thousands_that_one_column_shows_hold_for_all(save):
+    assert save('x,y\n"1,707.4","2,798"\n').numbers().matrix().tolist() == [[1707.4, 2798]]
+
+
+def test_a_tab_can_be_typed():
+    assert Reading(separator="\\t") == Reading(separator="tab") == Reading(separator="\t")
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
         ("a,b,a\n1,2,3\n", "two columns named 'a'"),
+        ("a,^b$\n1,2\n", "takes for a pattern"),
+        ("a,b\n1,1.5D+03\n2,'25\n", "line 2: column 'b' holds numbers.*1 more"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: the header has 2 cells, but this line has 3"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "line 4: the header has 3 cells, but this line has 2"),
         ('a,b,c\n"x,y",2,3\n4,5\n1,2,3\n', "line 3: the header has 3"),
@@ -255,6 +287,15 @@ def test_a_workbook(tmp_path):
         open_table(path, Reading(sheet="other")).numbers()
     with pytest.raises(CovaryError, match=r"no sheet 'z'.*'Data'"):
         open_table(path, Reading(sheet="z"))
+
+
+def test_a_time_of_day_in_a_workbook_gets_no_date(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["x", "at"])
+        sheet.write("A2", 1)
+        sheet.write("B2", 0.375, book.add_format({"num_format": "hh:mm"}))
+    assert open_table(path).text("at").to_list() == ["09:00:00"]
 
 
 def test_a_stray_far_cell_in_a_workbook_is_refused_at_once(tmp_path):

@@ -29,6 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Searching the objects that imports make for garbage would be a tenth of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, as by a job's scheduler
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("covary").handlers = [_Notes()]
@@ -49,9 +52,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except CovaryError as error:
             _leave(str(error))
         except OSError as error:
-            _leave(
-                ": ".join(map(str, filter(None, [error.filename, error.strerror or error]))) + "."
-            )
+            place = "" if error.filename is None else f"{error.filename}: "
+            _leave(f"{place}{error.strerror or error}.")
         except MemoryError:
             _leave("There is not enough memory. Choose fewer columns with --columns.")
 

@@ -59,10 +59,7 @@ def check(
         if not as_json:
             if i:
                 say()
-            show(
-                report.cells(),
-                ": ".join(filter(None, [study.title(group), count(report.n, "row")])),
-            )
+            show(report.cells(), study.heading(group, count(report.n, "row")))
             for line in ("", *report.findings, *report.advice):
                 say(line)
         study.note(group, report.notes)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from covary.cli.inputs import Study, open_study
 from covary.cli.options import Fitting, ReadingOptions
 from covary.cli.printing import note, say
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.cli.inputs import Study
     from covary.explorer.views.data import Data
 
 
@@ -56,7 +56,6 @@ def explore(
 
 
 def _view(source: str, fitting: Fitting, reading: ReadingOptions) -> "Data":
-    from covary.cli.inputs import open_study
     from covary.explorer.views.data import Data
 
     with open_study(source, fitting, reading) as study:
@@ -65,7 +64,7 @@ def _view(source: str, fitting: Fitting, reading: ReadingOptions) -> "Data":
         return Data.of(study.groups[0].model, study.rows, _setup(source, fitting, reading, study))
 
 
-def _setup(source: str, fitting: Fitting, reading: ReadingOptions, study: "Study") -> list[str]:
+def _setup(source: str, fitting: Fitting, reading: ReadingOptions, study: Study) -> list[str]:
     """The Python that makes the same model."""
     from covary.explorer.code import keywords, literal
 

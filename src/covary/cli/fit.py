@@ -10,6 +10,7 @@ from covary.cli.inputs import open_study, protect
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Source
 from covary.cli.printing import count, note, say, show, show_json
 from covary.distributions.summary import rounded
+from covary.errors import CovaryError
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
@@ -39,6 +40,8 @@ def fit(
     from covary.tables.groups import save
 
     protect(output, source)
+    if output is not None and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
+        raise CovaryError(f"A model is JSON, so {output} is no name for it. End the name in .json.")
     with open_study(source, fitting, reading, by) as study:
         if output is not None:
             save(study.by, study.groups, output)
@@ -48,7 +51,7 @@ def fit(
         if i:
             say()
         rows = f"{count(group.model.n, 'row')}, log-likelihood {group.model.loglik:.2f}"
-        show(_cells(group.model), ": ".join(filter(None, [study.title(group), rows])))
+        show(_cells(group.model), study.heading(group, rows))
     if output is not None:
         note(f"Saved the model to {output}.")
 

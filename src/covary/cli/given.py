@@ -15,7 +15,7 @@ from covary.errors import CovaryError
 
 if TYPE_CHECKING:
     from covary.tables.groups import Group
-    from covary.tables.prediction import Prediction
+    from covary.tables.answers.prediction import Prediction
 
 
 def given(
@@ -53,7 +53,7 @@ def given(
         if not as_json:
             if i:
                 say()
-            show(summary.cells(len(summary)), heading(study, group, known))
+            show(summary.cells(len(summary)), _heading(study, group, known))
         study.note(group, summary.notes)
 
 
@@ -73,7 +73,7 @@ def predicting(study: Study, group: "Group", known: Values) -> Iterator["Predict
         study.note(group, [f"{far} Check the units."])
 
 
-def heading(study: Study, group: "Group", known: Values) -> str:
+def _heading(study: Study, group: "Group", known: Values) -> str:
     facts = [study.title(group), *(f"{name} = {value:.12g}" for name, value in known.items())]
     rows = f"from {count(group.model.n, 'row')}"
     return f"Given {', '.join(filter(None, facts)) or 'nothing'} ({rows})"

@@ -5,10 +5,9 @@ from typing import Annotated
 from typer import Option
 
 from covary.cli.inputs import open_study
-from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table
+from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table, share
 from covary.cli.outputs import check_output, deliver
 from covary.cli.printing import count, note, show_json
-from covary.distributions.summary import check_level
 from covary.errors import CovaryError
 
 
@@ -18,7 +17,7 @@ def impute(
     reading: ReadingOptions,
     output: Output = None,
     level: Annotated[
-        float | None, Option(metavar="P", help="Add COLUMN_low and COLUMN_high at this level.")
+        float | None, share("--level", "P", "Add COLUMN_low and COLUMN_high at this level.", 0.95)
     ] = None,
     draws: Annotated[
         int | None,
@@ -41,10 +40,8 @@ def impute(
     """
     from covary.tables.rowwise import count_holes, filling
 
-    if level is not None:
-        check_level(level, "--level")
-        if draws is not None:
-            raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")
+    if level is not None and draws is not None:
+        raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")
     check_output(output, table, saved)
     with open_study(table, fitting, reading, by, saved, needs_rows=True) as study:
         assert study.rows is not None

@@ -1,13 +1,14 @@
-"""From what was typed to models, tables and facts."""
+"""From what was typed to models and their rows."""
 
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from covary.cli.options import Fitting
 from covary.cli.printing import note
+from covary.distributions.names import listing
 from covary.errors import CovaryError
 from covary.files.options import Reading
 from covary.files.origin import Origin
@@ -17,13 +18,7 @@ if TYPE_CHECKING:
     from covary.files.numbers import Numbers
     from covary.files.table import Table
     from covary.tables.groups import Group
-    from covary.tables.model import Model
     from covary.tables.source import Source
-
-
-class Loaded(NamedTuple):
-    model: "Model"
-    table: "Table | None"  # None for a saved model
 
 
 @dataclass(frozen=True)
@@ -53,26 +48,21 @@ class Study:
     def title(self, group: "Group") -> str:
         return "" if self.by is None else f"{self.by} = {group.label or 'unknown'}"
 
+    def heading(self, group: "Group", text: str) -> str:
+        return text if self.by is None else f"{self.title(group)}: {text}"
+
     def key(self, group: "Group") -> dict[str, str | None]:
         """What a JSON record starts with."""
         return {} if self.by is None else {"group": group.label}
 
     def note(self, group: "Group", notes: Sequence[str]) -> None:
         for text in notes:
-            note(text if self.by is None else f"{self.title(group)}: {text}")
-
-
-def load(source: str, fitting: Fitting, reading: Reading) -> Loaded:
-    """The one model of a table or of a model file."""
-    with open_study(source, fitting, reading) as study:
-        if study.by is not None:
-            raise CovaryError(f"{source} has a model for each {study.by}. Fit again without --by.")
-        return Loaded(study.groups[0].model, study.table)
+            note(self.heading(group, text))
 
 
 @contextmanager
 def open_study(
-    source: str,
+    source: str | Origin,
     fitting: Fitting,
     reading: Reading,
     by: str | None = None,
@@ -82,7 +72,7 @@ def open_study(
     robust: bool = False,
 ) -> Iterator[Study]:
     """Load the models in ``source``, or those ``saved`` for its rows, or else fit its rows."""
-    origin = Origin(source)
+    origin = source if isinstance(source, Origin) else Origin(source)
     if origin.holds_json and not needs_rows:
         yield _with_notes(_load(origin, fitting, by))
         return
@@ -135,7 +125,7 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
     log = [require_name(name, rows.names, "column") for name in listed(fitting.log, rows.names)]
     shrink, groups = _shrink(fitting.shrink), []
     robust = robust if fitting.robust is None else fitting.robust
-    for label, own in ({None: rows} if by is None else split(table, rows, by)).items():  # type: ignore[arg-type]
+    for label, own in split(table, rows, by).items():
         with naming(by, label):
             model = fit(own, log=log, weights=fitting.weights, shrink=shrink, robust=robust)
         groups.append(Group(label, model, own))
@@ -150,15 +140,15 @@ def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
     models = {group.label: as_spelled_in(table, group.model) for group in saved.groups}
     rows = _rows(table, on_cluster, list(map(str, next(iter(models.values())).names)))
     by = None if saved.by is None else table.column(saved.by)
-    parts = {None: rows} if by is None else split(table, rows, by)  # type: ignore[arg-type]
-    for label in parts.keys() - models.keys():
-        raise CovaryError(
-            f"{table.name} has rows where {by} is {repr(label) if label else 'missing'}, for which "
-            "there is no model. Correct them, or fit a table that has such rows."
-        )
-    return Study(
-        by, [Group(label, models[label], own) for label, own in parts.items()], table, rows
-    )
+    groups = []
+    for label, own in split(table, rows, by).items():
+        if label not in models:
+            raise CovaryError(
+                f"{table.name} has rows where {by} is {repr(label) if label else 'missing'}, for "
+                "which there is no model. Correct them, or fit a table that has such rows."
+            )
+        groups.append(Group(label, models[label], own))
+    return Study(by, groups, table, rows)
 
 
 def _rows(
@@ -183,6 +173,11 @@ def _with_notes(study: Study) -> Study:
         note(text)
     for group in study.labelled:
         study.note(group, [text for text in group.model.notes if text not in shared])
+    spellings: dict[str, list[str]] = {}
+    for label in filter(None, (group.label for group in study.groups)):
+        spellings.setdefault(label.casefold().rstrip("."), []).append(label)
+    for alike in (labels for labels in spellings.values() if len(labels) > 1):
+        note(f"The groups {listing(alike)} were kept apart. If they are one, spell them alike.")
     if len(study.labelled) < len(study.groups):
         note(
             f"Rows with no {study.by} are in no group. To fill or score them, all rows are fitted."

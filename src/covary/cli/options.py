@@ -9,11 +9,27 @@ from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
 
+from covary.errors import CovaryError
 from covary.files.options import Reading
 
 
 def _option(metavar: str, text: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+def share(flag: str, metavar: str, text: str, usual: float) -> Any:
+    """An option between 0 and 1, which is refused before any work."""
+
+    def check(value: float | None) -> float | None:
+        if value is not None and not 0 < value < 1:
+            raise CovaryError(f"{flag} is {value:g}, but must be between 0 and 1, such as {usual}.")
+        return value
+
+    return Option(flag, metavar=metavar, help=text, callback=check)
+
+
+def _file_or_nothing(path: Path | None) -> Path | None:
+    return None if path == Path("-") else path
 
 
 Table = Annotated[
@@ -31,12 +47,19 @@ Source = Annotated[
     ),
 ]
 Output = Annotated[
-    Path | None, _option("FILE", "Write a .csv, .tsv, .gz, .parquet or .xlsx.", "-o", "--output")
+    Path | None,
+    Option(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="Write a .csv, .tsv, .gz, .parquet or .xlsx.",
+        callback=_file_or_nothing,
+    ),
 ]
 Saved = Annotated[str | None, _option("MODEL", "Use this saved model, and do not fit.", "--model")]
 By = Annotated[str | None, _option("COLUMN", "Fit each group of this column apart.")]
 Json = Annotated[bool, Option("--json", help="Print a list of JSON records.")]
-Level = Annotated[float, Option(metavar="P", help="The probability that an interval holds.")]
+Level = Annotated[float, share("--level", "P", "The probability that an interval holds.", 0.95)]
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from covary.cli.inputs import Study, open_study
-from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table
+from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table, share
 from covary.cli.outputs import check_output, deliver, is_folder
 from covary.cli.printing import count, note, say, show, show_json
 
@@ -22,7 +20,8 @@ def outliers(
     reading: ReadingOptions,
     output: Output = None,
     false_discovery_rate: Annotated[
-        float, Option(metavar="SHARE", help="The share of flags that may be false alarms.")
+        float,
+        share("--false-discovery-rate", "SHARE", "The share of flags that may be false.", 0.01),
     ] = 0.01,
     saved: Saved = None,
     by: By = None,
@@ -67,7 +66,12 @@ class _Flags:
     """Counts the flagged rows as they pass, and keeps the farthest."""
 
     def __init__(self, study: Study) -> None:
-        self._study, self._rows, self._flagged = study, 0, 0
+        assert study.table is not None
+        self._unit, self._rows, self._flagged = study.table.unit, 0, 0
+        # A row is known by its group, or else by a first column that was not fitted: a date, an id.
+        first = study.table.columns[0]
+        self._label = study.by or (None if first in study.names else first)
+        self._key = "label" if study.by is None else "group"
         self.worst: list[dict[str, Any]] = []
 
     def watch(self, batches: "Iterable[Done]") -> "Iterator[Done]":
@@ -76,10 +80,10 @@ class _Flags:
             rows = outlier.arg_true()
             self._rows, self._flagged = self._rows + len(outlier), self._flagged + len(rows)
             for row in rows.gather(distance.gather(rows).arg_sort(descending=True)[:MOST_LISTED]):
-                by, cells = self._study.by, done.batch.cells
+                label = {self._key: done.batch.cells[row, self._label]} if self._label else {}
                 record = {
-                    self._study.table.unit: done.batch.lines[row],  # type: ignore[union-attr]
-                    **({} if by is None else {"group": cells[row, by]}),
+                    self._unit: done.batch.lines[row],
+                    **label,
                     "distance": distance[row],
                     "p_value": p_value[row],
                     "column": column[row],
@@ -100,5 +104,5 @@ class _Flags:
             for r in self.worst
         ]
         shown = f"; these are the farthest {MOST_LISTED}" if self._flagged > MOST_LISTED else ""
-        header = [self._study.by or key if key == "group" else key for key in self.worst[0]]
+        header = [self._label or key if key == self._key else key for key in self.worst[0]]
         return show([header, *cells], f"{count(self._flagged, 'outlier')} among {rows}{shown}")

@@ -4,15 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
+from covary.cli.inputs import listed, open_study, protect
 from covary.cli.options import By, Fitting, Level, ReadingOptions, Source
+from covary.files.origin import Origin
+from covary.files.spelling import require_name
 
 
 def plot(
     source: Source,
     output: Annotated[
-        Path, typer.Option("-o", "--output", metavar="FIGURE", help="Write a .png, .svg or .pdf.")
+        Path, Option("-o", "--output", metavar="FIGURE", help="Write a .png, .svg or .pdf.")
     ],
     fitting: Fitting,
     reading: ReadingOptions,
@@ -30,25 +33,20 @@ def plot(
       covary plot examples/penguins.csv --by species --ignore year -o species.svg
     """
     from covary import plot as figures
-    from covary.cli import inputs
-    from covary.distributions.summary import check_level
-    from covary.files.origin import Origin
-    from covary.files.spelling import require_name
 
-    check_level(level, "--level")
-    inputs.protect(output, source)
+    protect(output, source)
     prepare(output)
+    origin = Origin(source)
     # Of a saved model, --columns chooses what to draw.
-    saved, columns = source != "-" and Origin(source).holds_json, None
-    options = replace(fitting, columns=None) if saved else fitting
-    with inputs.open_study(source, options, reading, by) as study:
-        if saved and fitting.columns:
-            typed = inputs.listed(fitting.columns, study.names)
-            columns = [require_name(name, study.names, "column") for name in typed]
+    typed = fitting.columns if origin.holds_json else None
+    with open_study(
+        origin, replace(fitting, columns=None) if typed else fitting, reading, by
+    ) as study:
+        columns = [require_name(name, study.names, "column") for name in listed(typed, study.names)]
         groups = {study.title(group) or None: group for group in study.labelled}
         models = {label: group.model for label, group in groups.items()}
-        rows = None if saved else {label: group.rows for label, group in groups.items()}
-        figures.save(figures.pairs(models, rows, columns, level=level), output)
+        rows = study.rows and {label: group.rows for label, group in groups.items()}
+        figures.save(figures.pairs(models, rows, columns or None, level=level), output)
 
 
 def prepare(figure: Path) -> None:

@@ -3,12 +3,12 @@
 import math
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from covary.cli.facts import is_condition, read_conditions, read_facts
 from covary.cli.given import predicting
 from covary.cli.inputs import open_study
-from covary.cli.options import By, Fitting, Json, ReadingOptions, Source
+from covary.cli.options import By, Fitting, Json, ReadingOptions, Source, share
 from covary.cli.printing import say, show_json
 from covary.errors import CovaryError
 
@@ -21,7 +21,7 @@ def prob(
     ],
     fitting: Fitting,
     reading: ReadingOptions,
-    rtol: Annotated[float, Option(metavar="SHARE", help="The relative error to reach.")] = 1e-3,
+    rtol: Annotated[float, share("--rtol", "SHARE", "The relative error to reach.", 1e-3)] = 1e-3,
     by: By = None,
     as_json: Json = False,
 ) -> None:

@@ -1,4 +1,4 @@
 """The one reader and the one writer of tables.
 
-Only ``atomic`` and ``options`` are cheap to import: the other modules need Polars.
+Most modules need Polars, which is slow to import, so those that use them import them late.
 """

@@ -6,8 +6,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import polars as pl
 
-BATCH_CELLS = 1_000_000
-
 
 class Batch(NamedTuple):
     """Some rows, as the file has them."""

@@ -9,8 +9,11 @@ import numpy as np
 import polars as pl
 
 from covary.errors import CovaryError
-from covary.files.batch import BATCH_CELLS, Batch
+from covary.files.batch import Batch
 from covary.files.origin import Origin
+from covary.files.spelling import natural_order
+
+BATCH_CELLS = 1_000_000
 
 
 class Columnar:
@@ -33,11 +36,8 @@ class Columnar:
         self.header = self._schema.names()
 
     def batches(self) -> Iterator[Batch]:
-        size, done, total = (
-            BATCH_CELLS // max(len(self.header), 1) + 1000,
-            0,
-            sum(self.heights.values()),
-        )
+        size = BATCH_CELLS // max(len(self.header), 1) + 1000
+        done, total = 0, sum(self.heights.values())
         template = pl.DataFrame(schema=self._schema)
         with self._refusing():
             for part in self._parts:
@@ -67,7 +67,7 @@ def parquet_files(origin: Origin) -> list[Path]:
     ]
     if not files:
         raise CovaryError(f"{origin.name} is a folder with no .parquet file. Name a file in it.")
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
+    return sorted(files, key=natural_order)
 
 
 def open_parquet(origin: Origin, files: list[Path]) -> Columnar:

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from covary.errors import CovaryError
-from covary.files.notation import MISSING, NUMBER
+from covary.files.patterns import MISSING, NUMBER
 
 HEAD_ROWS = 200
 MOST_COLUMNS = 20_000
@@ -63,6 +63,11 @@ def column_names(name: str, header: Sequence[str]) -> tuple[str, ...]:
         raise CovaryError(
             f"{name} has two columns named {twice!r}. Rename one, or pass --header-line N if the "
             "names are on another line."
+        )
+    if patterns := [column for column in names if re.fullmatch(r"(?s)\^.*\$", column)]:
+        raise CovaryError(
+            f"{name} has a column named {patterns[0]!r}, which Polars takes for a pattern. "
+            "Rename it."
         )
     return names
 

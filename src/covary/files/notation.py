@@ -9,23 +9,15 @@ import numpy as np
 import polars as pl
 
 from covary.files.options import Reading
+from covary.files.patterns import CURRENCY, MISSING, NEAR_NUMBER, NUMBER, ORDINAL, UNIT
 
-MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", r"\n", "none", "missing"}
-MISSING |= {"-", "--", "–", "—", ".", "..", "?"}
 _USUALLY_MISSING = pl.Series(["", "NA", "N/A", "NULL", "null", "?", "."]).implode()
 SAMPLE = 500  # cells of each column, from which its notation is judged; fewer of a wide table
 
-# These patterns are for both Python and Polars.
-NUMBER = r"(?:(?:\d{1,3}(?:[.,'’\s]\d\d)*(?:[.,'’\s]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)"
-_CURRENCY = r"[$€£¥₹]\s?"
-_UNIT = r"\s?[%‰°$€£¥₹][CF]?|(?:\s[A-Za-zµ]|[a-zµ])[A-Za-zµ/²³]{0,6}[23]?"
-_NEAR_NUMBER = (
-    rf"^[<>≤≥~≈(]?=?\s?[-+−]?(?:{_CURRENCY})?[-+−]?{NUMBER}(?:[eE][-+]?\d+)?(?:{_UNIT})?[)*-]?$"
-    r"|^#[A-Z/0]+[!?]$"  # a spreadsheet's error
-)
-_ORDINAL = r"\d(?:st|nd|rd|th|\s?[ap]m|\s[AP]M)$"
-_WITH_UNIT = re.compile(rf"({_CURRENCY})?[-+−]?({NUMBER})({_UNIT})?")
+_WITH_UNIT = re.compile(rf"({CURRENCY})?[-+−]?({NUMBER})({UNIT})?")
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:[MARKS]\d{3})+"
+OTHER_MARK = {".": ",", ",": "."}
+_GROUPED = re.compile(r"\d[., ]\d{3}[.,]")
 AMBIGUOUS = re.compile(r"\D*[1-9]\d{0,2}[.,\s]\d{3}\D*")
 
 
@@ -86,7 +78,7 @@ class Notation:
         text = pl.col("text")
         frame = cells.str.strip_chars().to_frame("text")
         frame = frame.with_row_index().filter(~self.is_missing(text))
-        near = frame.filter(text.str.contains(_NEAR_NUMBER) & ~text.str.contains(_ORDINAL))
+        near = frame.filter(text.str.contains(NEAR_NUMBER) & ~text.str.contains(ORDINAL))
         values = np.full(len(cells), np.nan)
         if near.height:
             values[near["index"].to_numpy()] = near.select(self._number(text))["text"].to_numpy()
@@ -108,12 +100,13 @@ class Notation:
 
 
 def find_notations(cells: pl.DataFrame, reading: Reading, semicolons: bool) -> dict[str, Notation]:
-    """Each column's notation, judged from its first cells. The decimal mark is the file's."""
+    """Each column's notation, judged from its first cells. The marks are mostly the file's."""
     size = max(min(SAMPLE, 20 * SAMPLE // cells.width), 20)
     samples = {column.name: _sample(column, size) for column in cells}
     numbers = [found[2] for sample in samples.values() for found in sample]
     decimal = reading.decimal or _likeliest_decimal(numbers, semicolons)
-    common = Notation(decimal, reading.decimal is not None, missing=tuple(reading.missing))
+    grouped = reading.decimal is not None or bool(_GROUPED.search("|".join(numbers)))
+    common = Notation(decimal, grouped, missing=tuple(reading.missing))
     return {name: _refine(common, sample) for name, sample in samples.items()}
 
 
@@ -141,18 +134,21 @@ def _decimal_mark(number: str) -> str | None:
     marks = re.findall("[.,]", number)
     if not marks or AMBIGUOUS.fullmatch(number):
         return None
-    return marks[-1] if marks.count(marks[-1]) == 1 else {".": ",", ",": "."}[marks[-1]]
+    return marks[-1] if marks.count(marks[-1]) == 1 else OTHER_MARK[marks[-1]]
 
 
 def _refine(common: Notation, sample: list[re.Match[str]]) -> Notation:
     if not sample:
         return common
     (prefix, suffix), count = Counter((f[1] or "", f[3] or "") for f in sample).most_common(1)[0]
-    if 2 * count > len(sample) and not re.search(_ORDINAL, "0" + suffix):
+    if 2 * count > len(sample) and not re.search(ORDINAL, "0" + suffix):
         common = replace(common, prefix=prefix, suffix=suffix)
     numbers = [found[2] for found in sample]
+    other = OTHER_MARK[common.decimal]
+    shown = sum(other in number and _decimal_mark(number) == other for number in numbers)
+    if not common.grouped and 2 * shown > len(numbers):
+        common = replace(common, decimal=other)  # a column that was pasted from elsewhere
     widths = [len(number) for number in numbers]
     padded = min(widths) == max(widths) > 2 and min(numbers)[0] == "0"
     label = all(map(str.isdecimal, numbers)) and (padded or sorted(widths)[len(widths) // 2] > 15)
-    grouped = bool(re.search(r"\d[., ]\d{3}[.,]", "|".join(numbers)))
-    return replace(common, label=label, grouped=common.grouped or grouped)
+    return replace(common, label=label)

@@ -22,6 +22,8 @@ class Reading:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise CovaryError(f"--decimal is {self.decimal!r}, but must be '.' or ','.")
+        if self.separator in (r"\t", "tab"):  # a shell makes the character itself hard to type
+            object.__setattr__(self, "separator", "\t")
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
             raise CovaryError(f"--separator is {mark!r}, but must be one character, such as ':'.")

@@ -30,5 +30,10 @@ def require_name(typed: str, names: Sequence[Name], noun: str = "variable") -> N
     return name
 
 
+def natural_order(name: object) -> str:
+    """A key that sorts part.2 before part.10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(name))
+
+
 def _loose(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())

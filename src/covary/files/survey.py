@@ -10,14 +10,13 @@ import numpy as np
 import polars as pl
 
 from covary.errors import CovaryError
-from covary.files.batch import Batch
-from covary.files.notation import AMBIGUOUS, NUMBER, Parsed
+from covary.files.notation import AMBIGUOUS, OTHER_MARK, Parsed
 from covary.files.numbers import Numbers
+from covary.files.patterns import NUMBER, mostly_numbers
+from covary.files.totals import Totals
 
 if TYPE_CHECKING:
     from covary.files.table import Table
-
-_TOTAL = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|mean|average|median)\s*:?")
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Tally:
 
     @property
     def mostly_numbers(self) -> bool:
-        return 0 < self.numbers + self.odd >= 2 * self.words
+        return mostly_numbers(self.numbers + self.odd, self.words)
 
 
 def survey(table: "Table", names: Sequence[str], chosen: bool) -> Numbers:
@@ -50,18 +49,19 @@ def survey(table: "Table", names: Sequence[str], chosen: bool) -> Numbers:
 
     That is judged on the whole column, so that no cell, however late, can make it text.
     """
-    numbers, tallies, last = Numbers(), {name: Tally() for name in names}, None
-    for last in table.batches("Reading"):
+    numbers, totals, tallies = Numbers(), Totals(), {name: Tally() for name in names}
+    for batch in table.batches("Reading"):
         kept = {}
         for name, tally in tallies.items():
-            cells = last.cells.get_column(name)
+            cells = batch.cells.get_column(name)
             parsed = table.notations[name].parse(cells)
-            if tally.add(parsed, cells, last.lines):
+            if tally.add(parsed, cells, batch.lines):
                 kept[name] = parsed.values
-        numbers.append(last.cells.height, kept)
+        if kept and not table.typed:
+            totals.watch(batch, len(numbers.heights), kept)
+        numbers.append(batch.cells.height, kept)
         if chosen and any(tally.odd for tally in tallies.values()):
             break
-    assert last is not None  # a table has rows
     table.tallies.update(tallies)
     numbers.names = tuple(
         name
@@ -70,10 +70,11 @@ def survey(table: "Table", names: Sequence[str], chosen: bool) -> Numbers:
     )
     if spoilt := [name for name in numbers.names if tallies[name].odd]:
         raise _odd_cell(table, {name: tallies[name] for name in spoilt})
-    if not table.typed and numbers.names and _ends_in_total(numbers, last):
+    if numbers.names and (lines := totals.lines(numbers)):
+        skips = " ".join(f"--skip-line {line}" for line in lines[:20]) + " ..." * (len(lines) > 20)
         raise CovaryError(
-            f"{table.place(last.lines[-1])}: this is a total of the rows above, and would count "
-            f"as one of them. Pass --skip-line {last.lines[-1]}, or delete it."
+            f"{table.place(lines[0])}: this is a total of other rows, and would count as one of "
+            f"them. Delete {'each' if len(lines) > 1 else 'the'} total, or pass {skips}."
         )
     return numbers
 
@@ -93,6 +94,7 @@ def _odd_cell(table: "Table", spoilt: dict[str, Tally]) -> CovaryError:
         way_out += f", or leave the column out with --ignore {shlex.quote(name)}"
     elif not table.typed and together:
         way_out += f". If the line holds units or remarks, pass --skip-line {line}"
+        way_out += f"; if the names, --header-line {line}" * int(line == table.first.lines[0])
     return CovaryError(
         f"{table.place(line)}: column {name!r} {holds}, but this cell is {shown!r}{more}. "
         f"{way_out}."
@@ -100,24 +102,5 @@ def _odd_cell(table: "Table", spoilt: dict[str, Tally]) -> CovaryError:
 
 
 def _has_doubtful_mark(table: "Table", name: str, cell: str) -> bool:
-    other = {".": ",", ",": "."}[table.notations[name].decimal]
+    other = OTHER_MARK[table.notations[name].decimal]
     return table.reading.decimal is None and bool(re.search(rf"\d[{other} ]\d", cell))
-
-
-def _ends_in_total(numbers: Numbers, batch: Batch) -> bool:
-    """Whether the last row is labelled as a total, or is the sum of the others."""
-    cells = batch.cells.row(-1, named=True)
-    text = {k: cell for k, cell in cells.items() if cell and not re.search(r"\d", cell)}
-    labels = [key for key, cell in text.items() if _TOTAL.fullmatch(cell.strip())]
-    if len(text) == len(labels) == 1 and (batch.cells[labels[0]] == text[labels[0]]).sum() == 1:
-        return True
-    final = numbers.read([-1])
-    row, present = final[-1], np.count_nonzero(~np.isnan(final[-1]))
-    largest = np.abs(row) > np.fmax.reduce(np.abs(final[:-1]), initial=0)
-    needed = 1 if labels else max(present // 2 + 1, 3 if numbers.count < 10 else 1)
-    if np.count_nonzero(largest) < needed:
-        return False
-    with np.errstate(over="ignore", invalid="ignore"):
-        others = sum(np.nansum(block, axis=0) for block in numbers.blocks()) - row
-        # A printed total may be rounded.
-        return bool(np.count_nonzero(largest & np.isclose(row, others, 1e-4, 0)) >= needed)

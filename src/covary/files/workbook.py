@@ -72,6 +72,7 @@ def _as_text(book: fastexcel.ExcelReader, name: str, decimal: str) -> pl.DataFra
     for shown, exact in zip(text, numbers, strict=True):
         rounded = (shown.cast(pl.Float64, strict=False) != exact).fill_null(False)
         cells = exact.cast(pl.String).zip_with(rounded, shown)
+        cells = cells.str.strip_prefix("1899-12-31 ")  # a time of day, which counts from day 0
         if cells.str.ends_with(" 00:00:00").sum() == cells.str.contains(r" \d\d:\d\d:\d\d").sum():
             cells = cells.str.strip_suffix(" 00:00:00")  # days, and not moments
         columns.append(cells.str.replace(r"^(-?\d+)\.(\d+(e.?\d+)?)$", f"${{1}}{decimal}${{2}}"))

@@ -9,6 +9,7 @@ import numpy as np
 from covary.distributions import frames, labelled
 from covary.distributions.names import Names, as_list, as_names, is_label, listing, locate, unknown
 from covary.errors import CovaryError
+from covary.files.patterns import MISSING, NEAR_NUMBER, ORDINAL, mostly_numbers
 from covary.tables.source import InMemory, as_table
 
 MOST_COLUMNS = 5000
@@ -17,19 +18,12 @@ MOST_COLUMNS = 5000
 _IDENTIFIER = re.compile(r"(?:.*[ _.])?id|id[ _.].*")  # with any whole numbers
 _INDEX = re.compile(  # with distinct ones, as when a filtered table is saved with its index
     r"|#|unnamed: \d+|\.\.\.\d+|idx|index|level_\d+|seqn?|__index_level_\d+__"
-    r"|row[ _.]?(?:names?|no|nr|num|number|index|idx|id)?"
+    r"|row[ _.]?(?:names?|no|nr|num|number|index|idx|id)?|date"
 )
 _COUNTER = re.compile(  # with consecutive ones
     r"(?:.*[ _.])?(?:no\.?|nr|num|number|counter|index|idx|key|serial)|[in]|obs|observation|case"
     r"|rec|record|line|sample|subject|participant|patient|respondent|entry|item|column_?0"
 )
-# A number as people type it: with a currency or a bound before it, separators, or a unit after it.
-_NUMBER = re.compile(
-    r"[-+−<>~$€£\s]*(?!\d+\.\d+\.)(?:\d[\d,.' ]*|\.\d+)(?:e[-+]?\d+)?"
-    r"(?: ?%| [^\W\d]{1,4}|[cmk][gm])?",
-    re.IGNORECASE,
-)
-_ABSENT = re.compile(r"|na|n/a|nan|null|none|[-.?]", re.IGNORECASE)
 
 
 def in_memory(table: Any, columns: Any, weights: Any) -> InMemory:
@@ -138,7 +132,8 @@ def _is_mostly_numbers(series: Any) -> bool:
     """Whether text is meant as numbers, so that a cell that is not one must be reported."""
     present = series.drop_nulls()
     cells = [str(cell).strip() for cell in present.gather_every(len(present) // 200 + 1).to_list()]
-    cells = [cell for cell in cells if not _ABSENT.fullmatch(cell)]
+    cells = [cell for cell in cells if cell.lower() not in MISSING]
     if any(re.fullmatch(r"0\d+", cell) for cell in cells):  # a code, such as 007
         return False
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) >= len(cells)
+    words = sum(not re.match(NEAR_NUMBER, cell) or bool(re.search(ORDINAL, cell)) for cell in cells)
+    return not cells or mostly_numbers(len(cells), words)

@@ -1,15 +1,15 @@
 """A model for each group of a table's rows, and one file that holds them all."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from covary.errors import CovaryError
+from covary.files.spelling import natural_order
 from covary.tables import model_file
 from covary.tables.model import Model, from_record
 from covary.tables.source import Source
@@ -18,10 +18,8 @@ if TYPE_CHECKING:
     import polars as pl
 
     from covary.files.table import Table
-    from covary.tables.streaming import Stream
 
 MOST_GROUPS = 10_000
-FORMAT = "covary models by group"
 
 
 class Group(NamedTuple):
@@ -32,10 +30,14 @@ class Group(NamedTuple):
     rows: Source | None = None
 
 
-def split(table: "Table", stream: "Stream", by: str) -> dict[str | None, "Stream"]:
+def split(table: "Table", stream: Source, by: str | None) -> dict[str | None, Source]:
     """The rows of each label in the column ``by``, in order of label."""
     from covary.files.numbers import Numbers
+    from covary.tables.streaming import Stream
 
+    if by is None:
+        return {None: stream}
+    assert isinstance(stream, Stream)  # groups are not made on a cluster
     numbers, blocks = Numbers(), dict[str | None, list[int]]()
     names, count = stream.numbers.names, 0
     for batch, block in zip(table.batches(), stream.numbers.blocks(), strict=True):
@@ -48,10 +50,10 @@ def split(table: "Table", stream: "Stream", by: str) -> dict[str | None, "Stream
                     f"Column {by!r} has over {MOST_GROUPS:,} labels, the limit for --by. "
                     "Choose a column of a few categories."
                 )
-    labels = sorted(filter(None, blocks), key=_numbers_in_order)
+    labels = sorted(filter(None, blocks), key=natural_order)
     if not labels:
         raise CovaryError(f"Column {by!r} is empty, so it makes no groups for --by.")
-    groups: dict[str | None, Stream] = {
+    groups: dict[str | None, Source] = {
         label: replace(stream, numbers=numbers, blocks=blocks[label], notes=()) for label in labels
     }
     return groups | ({None: replace(stream, notes=())} if None in blocks else {})
@@ -86,25 +88,13 @@ def save(by: str | None, groups: Sequence[Group], path: str | os.PathLike[str]) 
     if by is None:
         return groups[0].model.save(path)
     models = [[group.label, model_file.to_record(group.model)] for group in groups]
-    return model_file.write({"format": FORMAT, "by": by, "models": models}, path)
+    return model_file.write({"format": model_file.GROUPS, "by": by, "models": models}, path)
 
 
 def load(path: str | os.PathLike[str], name: str) -> tuple[str | None, list[Group]]:
     """The column of labels, if there is one, and the models in a file."""
-    record = model_file.read(path)
-    if not (isinstance(record, dict) and record.get("format") == FORMAT):
-        return None, [Group(None, from_record(record, name))]
-    by, pairs = record.get("by"), record.get("models")
-    if isinstance(by, str) and isinstance(pairs, list) and all(map(_is_pair, pairs)):
-        groups = [Group(label, from_record(model, name)) for label, model in pairs]
-        if len({group.model.names for group in groups}) == 1:
-            return by, groups
-    raise CovaryError(f"{name} is a damaged file of models by group. Fit the table again.")
-
-
-def _is_pair(pair: Any) -> bool:
-    return isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str | None)
-
-
-def _numbers_in_order(label: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), label)
+    by, records = model_file.by_group(model_file.read(path), name)
+    groups = [Group(label, from_record(record, name)) for label, record in records.items()]
+    if len({group.model.names for group in groups}) > 1:
+        raise CovaryError(f"{name} is damaged: its groups differ in their columns. Fit it again.")
+    return by, groups

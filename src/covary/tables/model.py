@@ -13,15 +13,16 @@ from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.names import listing
 from covary.distributions.summary import check_level, text_table
 from covary.errors import CovaryError
-from covary.tables import imputation, model_file
-from covary.tables.prediction import Prediction, predict
+from covary.tables.answers import imputation
+from covary.tables import model_file
+from covary.tables.answers.prediction import Prediction, predict
 from covary.tables.source import Block, as_table, is_lazy, refuse_infinite, take_logs
-from covary.tables.uncertainty import Uncertainty
+from covary.tables.estimation.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from covary.distributions.transformed import Transformed
-    from covary.tables.check import Check
-    from covary.tables.mean_region import MeanRegion
+    from covary.tables.checks.check import Check
+    from covary.tables.answers.mean_region import MeanRegion
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -94,7 +95,7 @@ class Model:
         if level is not None:
             check_level(level)
         if draws is not None:
-            from covary.tables.draws import draw_tables
+            from covary.tables.answers.draws import draw_tables
 
             if level is not None:
                 raise CovaryError("Pass level= or draws=, not both: draws have no intervals.")
@@ -111,19 +112,19 @@ class Model:
         ``false_discovery_rate=0.01`` is the share of flagged rows that may be false alarms.
         ``fitted=`` says whether these are the rows that the model was fitted to.
         """
-        from covary.tables.outliers import score
+        from covary.tables.answers.outliers import score
 
         return score(self, table, **options)
 
     def check(self, table: Any) -> "Check":
         """Whether a Gaussian suits this table, with advice."""
-        from covary.tables.check import check
+        from covary.tables.checks.check import check
 
         return check(self, table)
 
     def mean_region(self, level: float = 0.95, columns: Any = None) -> "MeanRegion":
         """Hotelling's confidence region for the mean, which unlike the data's shrinks with n."""
-        from covary.tables.mean_region import mean_region
+        from covary.tables.answers.mean_region import mean_region
 
         index = labelled.locate_once(self.names, self.names if columns is None else columns)
         names, n = [self.names[i] for i in index], float(self.counts[index].min())
@@ -163,9 +164,19 @@ class Model:
         return f"{kind} of {self.n:,.10g} rows: {title}", rows, [*scale, *self.notes]
 
 
-def load(path: str | os.PathLike[str]) -> Model:
-    """The model that ``Model.save`` wrote. The file is data: nothing in it is run."""
-    return from_record(model_file.read(path), os.fspath(path))
+def load(path: str | os.PathLike[str], group: str | None = None) -> Model:
+    """The model that ``Model.save`` wrote. The file is data: nothing in it is run.
+
+    ``group`` chooses among the models that ``covary fit --by`` saves in one file.
+    """
+    by, records = model_file.by_group(model_file.read(path), origin := os.fspath(path))
+    if (label := None if group is None else str(group)) in records and (by is None or label):
+        return from_record(records[label], origin)
+    if by is None:
+        raise CovaryError(f"{origin} has one model and no groups. Leave out group=.")
+    raise CovaryError(
+        f"{origin} has a model for each {by}. Pass group= one of {listing(filter(None, records))}."
+    )
 
 
 def from_record(record: Any, origin: str) -> Model:

@@ -13,12 +13,13 @@ from covary.distributions.names import as_names
 from covary.errors import CovaryError
 from covary.files.atomic import whole_file
 from covary.tables.columns import MOST_COLUMNS
-from covary.tables.uncertainty import Uncertainty
+from covary.tables.estimation.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
 
 FORMAT, VERSION = "covary model", 1
+GROUPS = "covary models by group"
 MOST_BYTES = 2**29  # room for a model of the most columns
 
 
@@ -79,6 +80,20 @@ def read(path: str | os.PathLike[str]) -> Any:
         return json.loads(text)
     except (ValueError, RecursionError) as cause:
         raise _damaged(path, f"it is not whole JSON ({cause})") from None
+
+
+def by_group(record: Any, origin: str) -> tuple[str | None, dict[str | None, Any]]:
+    """The column of labels, and each label's record. The label None is for the whole table."""
+    if not (isinstance(record, dict) and record.get("format") == GROUPS):
+        return None, {None: record}
+    match record:
+        case {"by": str(by), "models": [_, *_] as pairs} if all(map(_is_labelled, pairs)):
+            return by, dict(pairs)
+    raise _damaged(origin, "it does not list its groups")
+
+
+def _is_labelled(pair: Any) -> bool:
+    return isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str | None)
 
 
 def to_fields(record: Any, origin: str) -> dict[str, Any]:

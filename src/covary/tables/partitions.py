@@ -15,8 +15,8 @@ from covary.errors import CovaryError
 from covary.files.progress import report
 from covary.files.table import Part, Table
 from covary.tables.columns import choose
-from covary.tables.source import Block, InMemory, Total
-from covary.tables.streaming import join_blocks, read_stream, reduce_block, sample_rows
+from covary.tables.source import Block, InMemory, Total, join_blocks, sample_rows
+from covary.tables.streaming import read_stream, reduce_block
 
 try:
     import dask

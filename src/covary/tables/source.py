@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -40,6 +40,18 @@ class Block(NamedTuple):
             value = self.weights[bad][0]
             raise BadWeight("missing" if np.isnan(value) else f"{value:g}")
         return self.take(self.weights > 0)
+
+
+def sample_rows(total: int, count: int) -> np.ndarray:
+    """The rows that a sample takes, in order: the same wherever the table is held."""
+    if total <= count:
+        return np.arange(total)
+    return np.sort(np.random.default_rng(0).choice(total, count, replace=False, shuffle=False))
+
+
+def join_blocks(blocks: Sequence[Block]) -> Block:
+    values, weights = zip(*blocks, strict=True)
+    return Block(np.concatenate(values), None if weights[0] is None else np.concatenate(weights))
 
 
 class BadWeight(CovaryError):
@@ -162,13 +174,9 @@ class InMemory:
         total, step = self._columns.count, self._columns.step
         if total <= count:
             return self._block(0, total)
-        rows = np.sort(np.random.default_rng(0).choice(total, count, replace=False, shuffle=False))
+        rows = sample_rows(total, count)
         runs = np.split(rows, np.flatnonzero(np.diff(rows // step)) + 1)
-        parts = [self._block(run[0], run[-1] + 1).take(run - run[0]) for run in runs]
-        values, weights = zip(*parts, strict=True)
-        return Block(
-            np.concatenate(values), None if weights[0] is None else np.concatenate(weights)
-        )
+        return join_blocks([self._block(run[0], run[-1] + 1).take(run - run[0]) for run in runs])
 
     def _block(self, start: int, stop: int) -> Block:
         weights = None if self._weights is None else self._weights.read(start, stop)[:, 0]

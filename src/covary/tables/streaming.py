@@ -17,7 +17,7 @@ from covary.files.progress import report
 from covary.files.rewrite import Rewriter
 from covary.files.table import Table, open_table
 from covary.tables.columns import MOST_COLUMNS, check_width, is_counter
-from covary.tables.source import Block, InMemory, Source, Total
+from covary.tables.source import Block, InMemory, Source, Total, join_blocks, sample_rows
 
 _LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
 _COUNTING = pl.Series([1, 2])
@@ -131,18 +131,6 @@ def reduce_block(block: Block, work: Callable[[Block], Total]) -> Total:
     return InMemory(block.values, range(block.values.shape[1]), block.weights).reduce(work)
 
 
-def sample_rows(total: int, count: int) -> np.ndarray:
-    """The rows that a sample takes, in order: the same as of a table in memory."""
-    if total <= count:
-        return np.arange(total)
-    return np.sort(np.random.default_rng(0).choice(total, count, replace=False, shuffle=False))
-
-
-def join_blocks(blocks: Sequence[Block]) -> Block:
-    values, weights = zip(*blocks, strict=True)
-    return Block(np.concatenate(values), None if weights[0] is None else np.concatenate(weights))
-
-
 def _refuse_too_wide(table: Table, ignored: set[str]) -> None:
     """Before a long pass over the file, and not after it."""
     if len(table.columns) > MOST_COLUMNS:
@@ -167,22 +155,26 @@ def _counters(table: Table) -> list[str]:
 def _explain_skipped(table: Table, skipped: list[str], counters: list[str]) -> list[str]:
     """Notes on the columns that are left out. One with a name and no cell is refused."""
     written = dict(zip(table.columns, table.contents.header, strict=True))
-    labels, text, others = [], [], []
+    reasons: dict[str, list[str]] = {}
     for name in skipped:
         kind = table.first.cells[name].dtype
         if name in counters or table.notations[name].label:
-            labels.append(name)
-        elif kind.is_temporal() or kind.is_nested() or kind == pl.Boolean:
-            others.append(name)
-        elif table.tallies[name].odd or (table.typed and kind == pl.String):
-            text.append(name)
+            reason = "as a row counter or identifier"
+        elif kind == pl.Boolean:
+            reason = "as true or false"
+        elif kind.is_temporal():
+            reason = "as dates or times"
+        elif table.tallies[name].odd or (table.typed and (kind == pl.String or kind.is_nested())):
+            reason = "as text"
         elif written[name].strip():
             raise CovaryError(
                 f"{table.name}: column {name!r} is empty, so nothing can be learned about it. "
                 f"Leave it out with --ignore {name!r}, or with columns= in Python."
             )
-    kinds = {"as text": text, "as a row counter or identifier": labels, "as not numbers": others}
-    return [f"Skipped {kind}: {listing(names)}." for kind, names in kinds.items() if names]
+        else:
+            continue  # what a separator at the end of each line makes
+        reasons.setdefault(reason, []).append(name)
+    return [f"Skipped {reason}: {listing(names)}." for reason, names in reasons.items()]
 
 
 def _scan(table: Table) -> pl.LazyFrame:
