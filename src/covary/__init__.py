@@ -7,10 +7,9 @@ from covary.errors import CovaryError, CovaryWarning
 
 if TYPE_CHECKING:
     from covary import plot
-    from covary.distributions import maps
     from covary.distributions.gaussian import Gaussian, Posterior
     from covary.distributions.joint_table import JointTable
-    from covary.distributions.transformed import Transformed
+    from covary.distributions.transformed import Transformed, maps
     from covary.explorer import explore
     from covary.regression.linear import regress
     from covary.regression.process import GaussianProcess
@@ -43,7 +42,7 @@ __all__ = [
 ]
 
 # Each name is imported on first use, so that a program waits only for what it needs.
-_MODULES = {"maps": "distributions.maps", "plot": "plot"}
+_MODULES = {"maps": "distributions.transformed.maps", "plot": "plot"}
 _HOMES = {
     "Gaussian": "distributions.gaussian",
     "GaussianProcess": "regression.process",

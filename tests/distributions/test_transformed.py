@@ -9,7 +9,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import covary as cv
-from covary.distributions.maps import Map, affine
+from covary.distributions.transformed.maps import Map, affine
 
 G = cv.Gaussian({"a": 0.5, "b": -1, "c": 2}, sd=[0.5, 1, 2], corr=0.4)
 MIXED = cv.Transformed(G, {"a": "exp", "b": ["sigmoid", affine(-10, 3)]})
@@ -212,3 +212,55 @@ def test_the_flow_example_beats_a_gaussian():
     example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "flow.py"))
     gaussian, flow, truth = example["main"](steps=80)
     assert gaussian + 0.7 < flow < truth + 0.05
+
+
+def test_evidence_is_the_density_that_the_facts_had():
+    after = MIXED.given(c=1, a=[2, np.nan])
+    a, c = stats.lognorm(0.5, 0, math.exp(0.5)), stats.norm(2, 2)
+    c_given_a = stats.norm(2 + 0.4 * 2 * (math.log(2) - 0.5) / 0.5, 2 * math.sqrt(0.84))
+    np.testing.assert_allclose(after.log_evidence, [a.logpdf(2) + c_given_a.logpdf(1), c.logpdf(1)])
+    np.testing.assert_allclose(after.batch[1].log_evidence, c.logpdf(1))
+    np.testing.assert_allclose(MIXED.given(a=math.exp(1.5)).surprise, 2)
+    assert MIXED.given().log_evidence == 0
+    assert not hasattr(MIXED, "log_evidence")
+
+
+def test_evidence_of_twins_is_measured_along_their_support():
+    twins = cv.Transformed(cv.Gaussian([0, 0, 0], factor=[[1, 0], [1, 0], [1, 1]]), "exp")
+    expected = stats.lognorm(1).logpdf(3) - math.log(2) / 2
+    np.testing.assert_allclose(twins.given({0: 3, 1: 3}).log_evidence, expected)
+
+
+def test_imputing_is_conditioning_each_row():
+    table = pd.DataFrame({"c": [1.0, np.nan], "b": [-0.3, np.nan], "a": [np.nan, 0.7]}, [5, 9])
+    filled, sd = MIXED.impute(table)
+    for label, row in table.iterrows():
+        seen = row.dropna()
+        rest = MIXED.given(seen.to_dict())
+        np.testing.assert_allclose(filled.loc[label, list(rest.names)], rest.median)
+        np.testing.assert_allclose(sd.loc[label, list(rest.names)], rest.sd)
+        assert (filled.loc[label, seen.index] == seen).all()
+        assert not sd.loc[label, seen.index].any()
+    with pytest.raises(cv.CovaryError, match="'a' cannot be -1"):
+        MIXED.impute([-1, np.nan, 0])
+
+
+@pytest.mark.parametrize("means", [np.ones(2), np.arange(6.0).reshape(3, 2)])
+def test_a_member_of_a_batch_has_its_own_maps(means):
+    scales, matrices = np.arange(1.0, 7).reshape(3, 2), np.arange(3)[:, None, None] + np.eye(2)
+
+    def build(mean, scale, matrix):
+        maps = affine(scale), Map(*shear(np), 0.3), affine(matrix=matrix)
+        return cv.Transformed(cv.Gaussian(mean, sd=1, corr=0.3), *maps)
+
+    whole = build(means, scales, matrices)
+    members = map(build, np.broadcast_to(means, (3, 2)), scales, matrices)
+    expected = [each.logpdf([1, 2]) for each in members]
+    np.testing.assert_allclose([each.logpdf([1, 2]) for each in whole.batch], expected)
+    np.testing.assert_allclose(whole.batch[::-1].logpdf([1, 2]), expected[::-1])
+
+
+def test_a_batch_in_the_parameters_of_a_joint_map_cannot_be_picked_from():
+    shifted = Map(lambda x, b: x + b, lambda y, b: y - b, lambda x, b: 0.0, np.eye(3))
+    with pytest.raises(cv.CovaryError, match="hold a batch"):
+        cv.Transformed(G, shifted).batch[0]

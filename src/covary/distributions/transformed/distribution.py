@@ -1,28 +1,24 @@
 """A Gaussian pushed through invertible maps."""
 
-import math
 from collections.abc import Hashable
-from functools import cache
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from covary import kernels
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays
 from covary.algebra.backend import Array, certainly, detach, library, namespace, possibly, to_numpy
-from covary.distributions import chain
-from covary.distributions.chain import Chain, Step
-from covary.distributions.gaussian import Gaussian, belief_of, evidence, from_belief
-from covary.distributions.maps import Map
+from covary.distributions.gaussian import Gaussian, Posterior, belief_of, evidence, from_belief
+from covary.distributions.gaussian.state import Batch
 from covary.distributions.names import listing, locate
 from covary.distributions.summary import Summary, check_level
+from covary.distributions.transformed import chain, marginals
+from covary.distributions.transformed.chain import Chain
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
-
-STEP = 0.125  # sds between the nodes that give means and sds
 
 
 class Transformed:
@@ -50,7 +46,9 @@ class Transformed:
         self._gaussian = gaussian
         self._chain = (*before, *chain.bind(maps, gaussian, range(len(gaussian.names))))
         if library(like) == "jax":
-            _register_pytree()
+            from covary.distributions.transformed import pytree
+
+            pytree.register()
         elif library(like) == "numpy" and not self.batch_shape:
             chain.audit(self._chain, like, belief_of(gaussian).sd())
 
@@ -67,6 +65,11 @@ class Transformed:
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self._center().shape[:-1])
 
+    @property
+    def batch(self) -> Batch[Any]:
+        """Picks from a batch, as ``Gaussian.batch`` does."""
+        return Batch(self)
+
     def forward(self, x: Any) -> Array:
         """Points of the Gaussian, sent through the maps."""
         return self._gaussian._unpack(chain.forward(self._chain, self._gaussian._points(x)))
@@ -77,10 +80,7 @@ class Transformed:
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
         """The Gaussian's draws, sent through the maps. Gradients pass through them."""
-        belief, center = belief_of(self._gaussian), self._center()
-        # Maps with a batch of parameters need independent draws for each member.
-        whole = belief._replace(mean=namespace(center).broadcast_to(belief.mean, center.shape))
-        return self.forward(self._gaussian._with(whole).sample(n, rng))
+        return self.forward(self._whole().sample(n, rng))
 
     def logpdf(self, y: Any) -> Array:
         """The Gaussian's log density at ``inverse(y)``, less the log stretch there.
@@ -107,19 +107,47 @@ class Transformed:
         return self._part(self._gaussian[key])
 
     def given(self, facts: Any = None, /, **keywords: Any) -> "Transformed":
-        """The other variables, once these are known. Values are in the units after the maps."""
+        """The other variables, once these are known. Values are in the units after the maps.
+
+        The result has ``log_evidence``, in those units too, and ``surprise``.
+        """
         self._need_elementwise("conditional")
         index, y = evidence.read_facts(self.names, facts, keywords, belief_of(self._gaussian).mean)
-        xp, x = namespace(y), chain.inverse(chain.select(self._chain, index), y)
-        if certainly(lost := ~xp.isfinite(x) & ~xp.isnan(y)):
-            where = arrays.first_true(lost)
-            raise CovaryError(
-                f"{self.names[index[where[-1]]]!r} cannot be "
-                f"{np.broadcast_to(to_numpy(y), x.shape)[where]:g}: its map never gives that "
-                "value. Check the value and its units."
-            )
-        inner = {self.names[i]: x[..., column] for column, i in enumerate(index)}
-        return self._part(self._gaussian.given(inner))
+        if not index:
+            return self._part(self._gaussian.given())
+        known = self[[self.names[i] for i in index]]
+        x, stretch = known._undo(y)
+        posterior = self._gaussian.given({name: x[..., i] for i, name in enumerate(known.names)})
+        if belief_of(known._gaussian).flat is None and certainly(known._is_singular(x)):
+            posterior._log_evidence = known._score(y)
+        else:
+            posterior._log_evidence = posterior.log_evidence - arrays.total(stretch)
+        return self._part(posterior)
+
+    @property
+    def log_evidence(self) -> Array:
+        """After ``given``, the log density that the facts had beforehand."""
+        return cast(Posterior, self._gaussian).log_evidence
+
+    @property
+    def surprise(self) -> Array:
+        """After ``given``, the Mahalanobis distance of the facts before the maps."""
+        return cast(Posterior, self._gaussian).surprise
+
+    def impute(self, y: Any) -> tuple[Any, Any]:
+        """``(filled, sd)``: each NaN's median given the rest of its row. Seen cells have sd zero.
+
+        >>> both = Transformed(Gaussian([0, 0], sd=1, corr=0.5), "exp")
+        >>> print(np.round(both.impute([np.nan, 9]), 3))
+        [[3.    9.   ]
+         [4.613 0.   ]]
+        """
+        self._need_elementwise("conditional")
+        rows = self._gaussian._points(y, "y")
+        mean, sd = self._as_vector().impute(self._undo(rows)[0])
+        filled = namespace(rows).where(rows == rows, rows, chain.forward(self._chain, mean))
+        sd = marginals.moments(self._chain, mean, sd)[1]
+        return self._gaussian._like(y, filled), self._gaussian._like(y, sd)
 
     def quantile(self, q: Any) -> Array:
         """The value that each variable is below with probability ``q``: ``(*q.shape, ..., d)``.
@@ -129,11 +157,10 @@ class Transformed:
         """
         levels = to_numpy(arrays.as_floats(q, "q"))
         z = [NormalDist().inv_cdf(check_level(level, "q")) for level in levels.ravel().tolist()]
-        z_scores = np.reshape(z, levels.shape)
-        up, down = (self._at(sign * z_scores, "quantile") for sign in (1, -1))
-        xp = namespace(up)  # a map may run downhill, which swaps the tails
-        above = _lead(arrays.constant(z_scores, up), up.ndim - levels.ndim) > 0
-        return self._gaussian._unpack(xp.where(above == (up > down), up, down))
+        found = marginals.quantiles(
+            self._chain, *self._before("quantile"), np.reshape(z, levels.shape)
+        )
+        return self._gaussian._unpack(found)
 
     @property
     def median(self) -> Array:
@@ -181,6 +208,12 @@ class Transformed:
         steps = (f"{each!r} of {listing(self.names[i] for i in on)}" for each, on in self._chain)
         return f"Transformed by {', then '.join(steps) or 'no map'}, from this {self._gaussian!r}"
 
+    @staticmethod
+    def _of(gaussian: Gaussian, steps: Chain) -> "Transformed":
+        self = object.__new__(Transformed)
+        self._gaussian, self._chain = gaussian, steps
+        return self
+
     def _score(self, y: Array) -> Array:
         xp, (x, stretch) = namespace(y), chain.pull_back(self._chain, y)
         if not possibly(lost := ~xp.isfinite(x)):
@@ -196,10 +229,7 @@ class Transformed:
         return arrays.plain(xp.where(xp.any(lost & ~holes, axis=-1), -np.inf, density))
 
     def _log_density(self, x: Array, stretch: Array) -> Array:
-        gaussian = self._gaussian
-        if gaussian._scalar:
-            gaussian = from_belief(belief_of(gaussian), self.names)
-        singular = arrays.as_floats(gaussian.rank, "rank", x) < len(self.names)
+        gaussian, singular = self._as_vector(), self._is_singular(x)
         if not certainly(singular):
             total = stretch @ (arrays.zeros(stretch.shape[-1:], stretch) + 1)  # quicker than a sum
             return arrays.plain(arrays.poison(singular, gaussian.logpdf(x) - total))
@@ -208,38 +238,52 @@ class Transformed:
         slopes = namespace(x).exp(stretch)
         return (gaussian * slopes).logpdf(x * slopes)
 
+    def _as_vector(self) -> Gaussian:
+        """The Gaussian, taking points that have a last axis even if it is scalar."""
+        gaussian = self._gaussian
+        return from_belief(belief_of(gaussian), self.names) if gaussian._scalar else gaussian
+
+    def _is_singular(self, like: Array) -> Array:
+        return arrays.as_floats(self._gaussian.rank, "rank", like) < len(self.names)
+
     def _center(self) -> Array:
         return chain.forward(self._chain, belief_of(self._gaussian).broadcast().mean)
 
-    def _at(self, z: np.ndarray, task: str) -> Array:
-        """Each variable where its Gaussian is ``z`` sds from the mean: ``(*z.shape, ..., d)``."""
+    def _before(self, task: str) -> tuple[Array, Array]:
+        """Each variable's mean and sd before the maps."""
         self._need_elementwise(f"exact {task}")
-        belief = self._gaussian._proper(task)
-        scores = _lead(arrays.constant(z, belief.mean), len(self.batch_shape) + 1)
-        return chain.forward(self._chain, belief.mean + scores * belief.sd())
+        belief = self._gaussian._proper(task).broadcast()
+        return belief.mean, belief.sd()
 
     def _moments(self) -> tuple[Array, Array]:
-        """Means and sds by the trapezoid rule, whose error falls geometrically under a Gaussian."""
-        center = self._at(np.zeros(()), "mean or sd")
-        xp, eps, first, second = namespace(center), arrays.epsilon(center), 0.0, 0.0
-        reach = 38 if eps == arrays.DOUBLE else 13  # sds, at which the density underflows
-        nodes = np.arange(-reach, reach + STEP, STEP)
+        return marginals.moments(self._chain, *self._before("mean or sd"))
 
-        def terms(z: np.ndarray) -> tuple[Array, Array]:
-            roots = np.sqrt(STEP / np.sqrt(2 * np.pi)) * np.exp(-z * z / 4)
-            root = _lead(arrays.constant(roots, center), center.ndim)
-            rises = root * (self._at(z, "mean or sd") - center)
-            return xp.sum(root * rises, axis=0), xp.sum(rises * rises, axis=0)
+    def _undo(self, y: Array) -> tuple[Array, Array]:
+        """The ``x`` of values that are said to be known, and the log stretch of each."""
+        xp, (x, stretch) = namespace(y), chain.pull_back(self._chain, y)
+        if certainly(lost := ~xp.isfinite(x) & ~xp.isnan(y)):
+            where = arrays.first_true(lost)
+            raise CovaryError(
+                f"{self.names[where[-1]]!r} cannot be "
+                f"{np.broadcast_to(to_numpy(y), x.shape)[where]:g}: its map never gives that "
+                "value. Check the value and its units."
+            )
+        return x, arrays.keep(~xp.isnan(y), stretch)
 
-        with np.errstate(all="ignore"):
-            for z in np.array_split(nodes, min(1 + math.prod(center.shape) // 500, len(nodes))):
-                first, second = (sum(pair) for pair in zip((first, second), terms(z), strict=True))
-            cut_short = terms(nodes[[0, -1]])[1] > tolerances.validity(eps) * second
-            moments = center + first, arrays.root(second - first * first)
-        return arrays.poison(cut_short, moments[0]), arrays.poison(cut_short, moments[1])
+    def _whole(self) -> Gaussian:
+        """The Gaussian with a member for each one that the maps' parameters add to the batch."""
+        belief, center = belief_of(self._gaussian), self._center()
+        if tuple(center.shape[:-1]) == self._gaussian.batch_shape:
+            return self._gaussian
+        mean = namespace(center).broadcast_to(belief.mean, center.shape)
+        return self._gaussian._with(belief._replace(mean=mean))
+
+    def _pick(self, index: Any) -> "Transformed":
+        gaussian, center = self._whole()._pick(index), self._center()
+        return self._of(gaussian, tuple(step.pick(index, center) for step in self._chain))
 
     def _part(self, gaussian: Gaussian) -> "Transformed":
-        return _assemble(gaussian, chain.select(self._chain, locate(self.names, gaussian.names)))
+        return self._of(gaussian, chain.select(self._chain, locate(self.names, gaussian.names)))
 
     def _is_elementwise(self) -> bool:
         return all(step.map.elementwise for step in self._chain)
@@ -250,37 +294,3 @@ class Transformed:
                 f"There is no {task}, because the map {mixing[0]!r} mixes variables. Work from "
                 "sample(n), or pass elementwise=True to a Map that acts on each variable alone."
             )
-
-
-def _lead(array: Array, count: int) -> Array:
-    """The array ahead of ``count`` new axes."""
-    return array[(..., *[None] * count)]
-
-
-def _assemble(gaussian: Gaussian, steps: Chain) -> Transformed:
-    self = object.__new__(Transformed)
-    self._gaussian, self._chain = gaussian, steps
-    return self
-
-
-@cache
-def _register_pytree() -> None:
-    import jax
-
-    def flatten(whole: Transformed) -> tuple[Any, Any]:
-        maps = [step.map for step in whole._chain]
-        static = [(m.forward, m.inverse, m.log_stretch, m.elementwise) for m in maps]
-        indices = [step.places for step in whole._chain]
-        # Every leaf needs the batch axes for vmap, but JAX may have put anything in the leaves.
-        shape = () if "unflattened" in whole._gaussian._known else whole._gaussian.batch_shape
-        parameters = [step.batched(shape) for step in whole._chain]
-        return (whole._gaussian, parameters), (tuple(static), tuple(indices))
-
-    def unflatten(static: Any, leaves: Any) -> Transformed:
-        steps = (
-            Step(Map(*functions, *parameters, elementwise=elementwise), index)
-            for (*functions, elementwise), index, parameters in zip(*static, leaves[1], strict=True)
-        )
-        return _assemble(leaves[0], tuple(steps))
-
-    jax.tree_util.register_pytree_node(Transformed, flatten, unflatten)

@@ -8,10 +8,11 @@ import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, library, namespace
-from covary.distributions import labelled, maps
+from covary.distributions import labelled
 from covary.distributions.gaussian import Gaussian, belief_of
-from covary.distributions.maps import Map
 from covary.distributions.names import Names, locate, unknown
+from covary.distributions.transformed import maps
+from covary.distributions.transformed.maps import Map
 from covary.errors import CovaryError, CovaryWarning
 
 MOST_AUDITED = 100  # variables: the audit builds the whole Jacobian
@@ -48,6 +49,27 @@ class Step(NamedTuple):
         if not (shape and self.map.elementwise):
             return self.map.parameters
         return tuple(p + arrays.zeros((*shape, len(self.places)), p) for p in self.map.parameters)
+
+    def pick(self, index: Any, center: Array) -> "Step":
+        """The step for some members of a batch, in which ``center`` has a point for each."""
+        shape, count, parameters = tuple(center.shape[:-1]), len(self.places), self.map.parameters
+        if self.map.elementwise:
+            cores = [(count,)] * len(parameters)
+        elif maps.mixes_linearly(self.map):
+            cores = [(count, count), (count,)]
+        elif self.move(self.map.forward, center[(0,) * len(shape)]).ndim == 1:
+            return self
+        else:
+            raise CovaryError(
+                f"The parameters of the map {self.map!r} hold a batch, along axes that only it "
+                "knows. Pick from them and from .gaussian.batch, and make a new Transformed."
+            )
+        index = index if isinstance(index, tuple) else (index,)
+        picked = (
+            (each + arrays.zeros(shape + core, each))[(*index, *[slice(None)] * len(core))]
+            for each, core in zip(parameters, cores, strict=True)
+        )
+        return Step(self.map._with(picked), self.places)
 
     def _call(self, function: Callable[..., Array], points: Array) -> Array:
         own = points if self._is_whole(points) else arrays.take(points, self.places, -1)
