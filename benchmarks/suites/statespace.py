@@ -134,6 +134,6 @@ def rows():
         partial(ours, "filter", matrices, gappy),
         both_statsmodels("filter", matrices, gappy),
     )
-    yield race("filter with gaps, 1 state, 100 steps (not compiled)", job, peers, 5)
+    yield race("filter with gaps, 1 state, 100 steps", job, peers, 5)
     matrices, _, gappy = problem(6, 3, 1_000_000)
     yield memory("loglik, 1,000,000 steps", partial(model(*matrices).loglik, gappy))

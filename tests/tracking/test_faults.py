@@ -102,6 +102,16 @@ def test_a_spike_among_the_first_fixes(sensors, row):
     assert rmse(run(log, smooth=True), drive.truth) < 2
 
 
+@pytest.mark.parametrize("row", [1, 2, 3])
+def test_the_smoother_finds_a_spike_that_sparse_fixes_made_plausible(row):
+    for seed in range(4):
+        drive = simulate_drive(200, rng=seed, imu_rate=10, gps_period=10, start_speed=10)
+        drive.log["gps"]["y"][row] += 50
+        track = run(drive.log, smooth=True)
+        assert np.flatnonzero(track.readings["gps"].rejected).tolist() == [row]
+        assert rmse(track, drive.truth) < 2.5
+
+
 def test_a_confident_and_wrong_heading_is_given_up():
     drive = simulate_drive(90, rng=0, imu_rate=10, start_speed=10)
     prior = Gaussian({"heading": drive.truth["heading"][0] + 2.5}, sd=[0.001])

@@ -72,7 +72,7 @@ def track(
     if as_json:
         printing.show_json(result.table().iter_rows(named=True))
     else:
-        write_table([result.table().fill_nan(None)], output)
+        write_table((part.fill_nan(None) for part in result.table().iter_slices(2**15)), output)
     if figure:
         from covary import plot
 

@@ -13,13 +13,14 @@ from covary.tracking.levels import Learned, Levels
 from covary.tracking.logs import Log, check_overlap
 from covary.tracking.motion import ConstantVelocity
 from covary.tracking.sensors import GPS, LatLon, Sensor, check_degrees, is_fix
-from covary.tracking.survey import align
+from covary.tracking.survey import align, distinct_places
 from covary.tracking.track import Track
 from covary.tracking.tracker import Tracker
 from covary.tracking.vehicle import Imu, Vehicle
 
 SENSORS = ("imu", "speed", "lidar", "gps")
 NEARBY = 0.05  # degrees
+SPARSE = 5.0  # seconds between fixes
 FASTEST = 50.0  # m/s
 LIDAR, WHEELS = Learned(0.5, least=0.01), Learned(0.3, least=0.03)
 
@@ -66,6 +67,12 @@ def track_drive(
         raise CovaryError("--origin places latitudes and longitudes, and no --gps file has any.")
     places = {name: log for name, log in logs.items() if name in ("gps", "lidar")}
     notes, gps = [], None
+    if _is_unlearnable(logs) and "gps" not in sd:
+        sd = {**sd, "gps": replace(GPS, least=GPS.guess)}
+        notes.append(
+            f"The fixes are too far apart to show their noise, so it is taken to be at least "
+            f"{GPS.guess:g} m. State it with --sd gps=METRES."
+        )
     if in_degrees:
         gps = LatLon(sd=sd.get("gps"), origin=origin or _first_fix(logs["gps"]))
         if "lidar" in logs and not origin:
@@ -86,6 +93,14 @@ def track_drive(
     tracker = drive_tracker(logs, sd, gps=gps, prior=_prior(places, start, len(logs) > len(places)))
     track = tracker.learn(logs).smooth(logs) if smooth else tracker.filter(logs)
     return replace(track, notes=(*notes, *_doubts(track), *track.notes))
+
+
+def _is_unlearnable(logs: Mapping[str, Log]) -> bool:
+    """Whether manoeuvres that no sensor sees hide the scatter of the GPS fixes."""
+    if "gps" not in logs or logs["gps"].sd is not None or {"imu", "lidar"} & set(logs):
+        return False
+    times = distinct_places(logs["gps"])[0]
+    return len(times) > 1 and bool(np.median(np.diff(times)) >= SPARSE)
 
 
 def _first_fix(log: Log) -> tuple[float, float]:

@@ -1,17 +1,15 @@
 """Sets up the kernel's memory for a motion model and its sensors, and runs events through it."""
 
 import math
-import sys
 from collections.abc import Mapping
-from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.algebra.belief import Belief
-from covary.kernels import kalman, track_loop
-from covary.kernels.track_memory import (
+from covary.kernels.kalman import steps
+from covary.kernels.tracker.memory import (
     EMPTY,
     IMPOSSIBLE,
     INPUT,
@@ -23,17 +21,15 @@ from covary.kernels.track_memory import (
     allocate,
     unpack,
 )
-from covary.kernels.track_sensing import wrap
+from covary.kernels.tracker.sensing import wrap
 from covary.tracking import functions
 from covary.tracking.levels import RANGE, Learned, Noise
+from covary.tracking.loops import TRACKER
 from covary.tracking.motion import Dynamics, Motion
 from covary.tracking.sensors import Input, Sensor
 
 NO_TAPE = np.empty((0, 0))
 PATIENCE = 1.0, 5.0  # seconds for which one reading, or several together, may agree and be wrong
-INTERPRETED = 2500
-_COMPILED = "covary.kernels.track_compiled"
-_interpreted = [0]  # steps so far, in this process
 
 
 class Setup(NamedTuple):
@@ -47,13 +43,10 @@ class Setup(NamedTuple):
     compiled: bool | None
     learned: tuple[np.ndarray, np.ndarray] | None = None  # variances and doubt, from another log
 
-    def loops(self, steps: int) -> ModuleType:
-        """The loops as plain Python, until that has cost about as much as loading them compiled."""
-        wanted = self.compiled
-        if wanted is None:
-            _interpreted[0] += steps
-            wanted = _interpreted[0] > INTERPRETED or _COMPILED in sys.modules
-        return import_module(_COMPILED) if wanted else track_loop
+    def loops(self, readings: int) -> ModuleType:
+        if self.compiled is None:
+            return TRACKER.choose(readings)
+        return TRACKER.choose(math.inf) if self.compiled else TRACKER.plain
 
     def noises(self) -> list[tuple[str | None, Noise]]:
         """Each distinct noise with its sensor, or None for the motion. The learned come first."""
@@ -96,19 +89,19 @@ class Engine:
         """Go back to when ``lasting.tobytes()`` was this."""
         self.lasting[:] = np.frombuffer(snapshot)
 
-    def run(self, kernels: ModuleType, events: np.ndarray, tape: np.ndarray = NO_TAPE) -> int:
-        """As ``track_loop.forward``, stopping to linearise any function of the user's."""
+    def run(self, loops: ModuleType, events: np.ndarray, tape: np.ndarray = NO_TAPE) -> int:
+        """As ``loop.forward``, stopping to linearise any function of the user's."""
         if not self.calls_back:
-            return int(kernels.forward(self.layout, self.array, events, tape))
+            return int(loops.forward(self.layout, self.array, events, tape))
         verdict, tick = EMPTY, self.ticks(0.0)
         for i, event in enumerate(events):
             if isinstance(motion := self.setup.motion, Motion) and event[TIME] > self.time:
                 self._supply_motion(motion, event[TIME] - self.time)
             if event[SENSOR] >= 0 and self._sensors[int(event[SENSOR])][1].function:
                 tick[0, TIME] = event[TIME]
-                kernels.forward(self.layout, self.array, tick, tape)
+                loops.forward(self.layout, self.array, tick, tape)
                 self._supply_reading(int(event[SENSOR]), event[VALUES:])
-            verdict = kernels.forward(self.layout, self.array, events[i : i + 1], tape)
+            verdict = loops.forward(self.layout, self.array, events[i : i + 1], tape)
             if verdict == IMPOSSIBLE:
                 break
         return verdict
@@ -169,8 +162,8 @@ class Engine:
         sources, flat = np.linalg.qr(prior.factor.T, mode="r"), np.asarray(prior.flat)
         flat = flat.T[flat.any(axis=0)]
         memory.mean[0, :size], memory.sources[: len(sources), :size] = prior.mean, sources
-        same, push = kalman.pack(np.eye(size)), kalman.pack(flat)
-        memory.clock["flat"] = kalman.predict(memory.sources, 0, same, push, len(flat))[0]
+        same, push = steps.pack(np.eye(size)), steps.pack(flat)
+        memory.clock["flat"] = steps.predict(memory.sources, 0, same, push, len(flat))[0]
 
     def _supply_motion(self, motion: Motion, dt: float) -> None:
         memory, size = self.memory, self.size

@@ -10,7 +10,7 @@ from covary.distributions import sigma_points
 from covary.distributions.formula import Point
 from covary.distributions.names import listing, unknown
 from covary.errors import CovaryError
-from covary.kernels.track_sensing import wrap
+from covary.kernels.tracker.sensing import wrap
 
 MOST_PAIRED = 8  # with more states, pairs of them would take too many calls for every reading
 STRAIGHT = 0.01  # the bend that a Jacobian may have over a step; the noise errs by a tenth of it

@@ -11,7 +11,7 @@ from covary.algebra import arrays
 from covary.distributions import frames
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.kernels.track_memory import SD, SENSOR, TIME, VALUES
+from covary.kernels.tracker.memory import SD, SENSOR, TIME, VALUES
 from covary.tracking.sensors import Sensor, Where
 
 LARGEST = 1e100  # the square of a larger value might overflow

@@ -9,7 +9,7 @@ import numpy as np
 from covary.algebra.belief import Belief
 from covary.distributions.names import as_names, locate
 from covary.errors import CovaryError
-from covary.kernels.track_memory import ANGLE, KINEMATIC, STATE, SUPPLIED
+from covary.kernels.tracker.memory import ANGLE, KINEMATIC, STATE, SUPPLIED
 from covary.tracking.levels import Learned, Levels, Noise, noises
 
 MOST_STATES = 100

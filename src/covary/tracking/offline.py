@@ -9,28 +9,20 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
-from covary.kernels import kalman
-from covary.kernels.track_gate import GAP
-from covary.kernels.track_loop import FLAT, MEAN
-from covary.kernels.track_memory import (
-    EMPTY,
+from covary.kernels.kalman.steps import blank, start
+from covary.kernels.tracker.loop import FLAT, MEAN
+from covary.kernels.tracker.memory import (
     IMPOSSIBLE,
     INERTIAL,
-    OVERRULED,
-    REPEATED,
-    SD,
-    SENSOR,
     STEP,
     TIME,
-    USED,
     VERDICT,
     WHEELED,
 )
-from covary.kernels.track_motion import LONGEST_STEP, MOST_STEPS
+from covary.kernels.tracker.motion import LONGEST_STEP, MOST_STEPS
 from covary.tracking.engine import NO_TAPE, Engine, shown_belief
 
 TAPE = 2**21  # numbers on the tape of one block
-UNTESTED = 3  # readings
 Tapes = Iterator[tuple[slice, np.ndarray]]  # some distinct times, and the tape that holds them
 
 
@@ -45,7 +37,7 @@ class Sweep:
     """A fresh engine and the events to take it through. It is left at the last."""
 
     engine: Engine
-    kernels: ModuleType
+    loops: ModuleType
     events: np.ndarray
     refusal: Callable[[int], CovaryError]  # of the impossible event at this position
 
@@ -101,7 +93,7 @@ class Sweep:
             self._run(block.events, NO_TAPE)
             snapshots.append(engine.lasting.tobytes())
 
-        (centre, spread), scratch = kalman.start(size), kalman.blank(2 * size, size)
+        (centre, spread), scratch = start(size), blank(2 * size, size)
         spread[:size, :size] = np.eye(size)
         for block in reversed(blocks):
             engine.restore(snapshots.pop())
@@ -110,33 +102,13 @@ class Sweep:
                 end, flat = engine.lasting.tobytes(), int(engine.memory.clock["flat"][0])
             # The first row of a later block is the last of the block before.
             own = tape[1:] if snapshots else tape
-            flat = self.kernels.backward(own, centre, spread, flat, scratch)
+            flat = self.loops.backward(own, centre, spread, flat, scratch)
             yield block.times, tape
         engine.restore(end)
 
     def _run(self, span: slice, tape: np.ndarray) -> np.ndarray:
         clock, events = self.engine.memory.clock, self.events[span]
         clock["step"] = 0
-        if self.engine.run(self.kernels, events, tape) == IMPOSSIBLE:
+        if self.engine.run(self.loops, events, tape) == IMPOSSIBLE:
             raise self.refusal(span.start + int(np.argmax(events[:, VERDICT] == IMPOSSIBLE)))
         return tape[: clock["step"][0] + 1]
-
-
-def reject_false_starts(events: np.ndarray) -> bool:
-    """With hindsight, reject a sensor's first few readings if the next ones overruled them.
-
-    At the start or after a gap, the filter knows too little to tell a spike. Returns if any was.
-    """
-    found = False
-    for sensor in np.unique(events[events[:, VERDICT] == OVERRULED, SENSOR]):
-        fresh = ~np.isin(events[:, VERDICT], (REPEATED, EMPTY))
-        rows = np.flatnonzero((events[:, SENSOR] == sensor) & fresh)
-        intervals = np.diff(events[rows, TIME], prepend=-np.inf)
-        for first in np.flatnonzero(
-            intervals > GAP * np.median(intervals[1:] if len(rows) > 1 else 0)
-        ):
-            verdicts = events[rows[first : first + 2 * UNTESTED + 2], VERDICT]
-            trusted = np.flatnonzero(verdicts[: np.argmax(verdicts == OVERRULED)] == USED)
-            if 0 < len(trusted) <= UNTESTED:
-                events[rows[first + trusted], SD], found = np.inf, True
-    return found

@@ -12,10 +12,11 @@ from covary.distributions import frames
 from covary.distributions.gaussian import from_belief
 from covary.distributions.names import locate
 from covary.errors import CovaryError
-from covary.kernels.track_memory import SENSOR, TIME, VALUES, VERDICT
+from covary.kernels.tracker.memory import SENSOR, TIME, VALUES, VERDICT
 from covary.tracking import logs
 from covary.tracking.engine import Engine, Setup
-from covary.tracking.offline import Sweep, reject_false_starts
+from covary.tracking.hindsight import reject_false_starts
+from covary.tracking.offline import Sweep
 from covary.tracking.report import report_on
 from covary.tracking.sensors import LatLon, Sensor, is_fix
 from covary.tracking.track import Readings, Track
@@ -57,12 +58,15 @@ class Run:
         """The variances at the end of the log, and the doubt about the learned ones."""
         sweep = self._sweep(False, ())
         sweep.run()
+        if reject_false_starts(sweep):
+            sweep = replace(sweep, engine=Engine(self.setup))
+            sweep.run()
         return sweep.engine.memory.noises["variance"].copy(), sweep.engine.memory.doubt.copy()
 
     def track(self, smoothing: bool, stops: Any = ()) -> Track:
         sweep, sensors = self._sweep(smoothing, stops), list(self.setup.sensors.items())
         events, belief = sweep.events, sweep.estimate(smoothing)
-        if smoothing and reject_false_starts(events):
+        if smoothing and reject_false_starts(sweep):
             del belief  # to make room
             sweep = replace(sweep, engine=Engine(self.setup, smoothing))
             belief = sweep.estimate(smoothing)

@@ -8,7 +8,7 @@ import numpy as np
 
 from covary.distributions.names import as_names, locate
 from covary.errors import CovaryError
-from covary.kernels.track_memory import BEARING, INPUT, LINEARIZED, RANGE
+from covary.kernels.tracker.memory import BEARING, INPUT, LINEARIZED, RANGE
 from covary.tracking.levels import Learned, Levels, noises
 from covary.tracking.motion import Dynamics
 

@@ -31,7 +31,7 @@ def align(fixes: Log, local: Log) -> tuple[complex, float, float]:
 
 def _paired(fixes: Log, local: Log) -> tuple[np.ndarray, np.ndarray]:
     """The sparser log, and the denser one at its times, where that has readings on both sides."""
-    paths = [_path(fixes), _path(local)]
+    paths = [distinct_places(fixes), distinct_places(local)]
     swapped = len(paths[0][0]) > len(paths[1][0])
     (times, places), (dense_times, dense) = paths[::-1] if swapped else paths
     near = np.zeros(len(times), bool)
@@ -52,7 +52,7 @@ def _paired(fixes: Log, local: Log) -> tuple[np.ndarray, np.ndarray]:
     return (between, places[near]) if swapped else (places[near], between)
 
 
-def _path(log: Log) -> tuple[np.ndarray, np.ndarray]:
+def distinct_places(log: Log) -> tuple[np.ndarray, np.ndarray]:
     """The times and places of a log in order, without holes or repeats."""
     whole = ~np.isnan(log.values).any(axis=1)
     times, rows = np.unique(log.times[whole], return_index=True)

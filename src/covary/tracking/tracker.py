@@ -16,10 +16,10 @@ from covary.distributions import labelled
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.names import as_names, is_unnamed, locate, unknown
 from covary.errors import CovaryError
-from covary.kernels import track_loop
-from covary.kernels.track_memory import IMPOSSIBLE, VALUES
+from covary.kernels.tracker.memory import IMPOSSIBLE, VALUES
 from covary.tracking import logs
 from covary.tracking.engine import NO_TAPE, Engine, Setup, shown_belief
+from covary.tracking.loops import TRACKER
 from covary.tracking.motion import Dynamics
 from covary.tracking.report import Report, report_on
 from covary.tracking.run import Run, anchored, impossible
@@ -261,11 +261,11 @@ class Tracker:
         return position
 
     def _run(self, event: np.ndarray, fallback: bytes) -> int:
-        kernels = self._setup.loops(STREAM)
-        if kernels is not track_loop and not self._engine.calls_back:
-            self._forward = kernels.forward
+        loops = self._setup.loops(STREAM)
+        if loops is not TRACKER.plain and not self._engine.calls_back:
+            self._forward = loops.forward
         try:
-            return self._engine.run(kernels, event)
+            return self._engine.run(loops, event)
         except BaseException:
             self._engine.restore(fallback)
             raise

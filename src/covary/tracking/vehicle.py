@@ -9,9 +9,9 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
-from covary.kernels.track_loop import SCALE_SD
-from covary.kernels.track_memory import HEADING, INERTIAL, INPUT, STATE, WHEELED
-from covary.kernels.track_motion import (
+from covary.kernels.tracker.loop import SCALE_SD
+from covary.kernels.tracker.memory import HEADING, INERTIAL, INPUT, STATE, WHEELED
+from covary.kernels.tracker.motion import (
     ACCEL_BIAS,
     FORWARD,
     GYRO_BIAS,
@@ -30,7 +30,7 @@ HELD = {"x": POSITION, "y": POSITION + 1, "accel_bias": ACCEL_BIAS, "gyro_bias":
 INPUTS = ("accel", "yaw_rate")
 FULL_SCALE = 160.0, 35.0  # 16 g and 2000°/s: a sample beyond these is a logger's fault
 # What is believed of a state that the prior leaves out. The position is flat.
-PRIOR_SD = np.array([0, 0, math.inf, 20, 0.5, 0.02, SCALE_SD])
+PRIOR_SD = np.array([0, 0, math.inf, 20, 0.5, 0.025, SCALE_SD])
 GAIN_SD = 0.01  # of the gyro, which a tilted mounting changes too; it is held, but not shown
 ANY_HEADING = math.pi / math.sqrt(3)  # the sd of an angle that is uniform on the circle
 
@@ -38,7 +38,7 @@ ANY_HEADING = math.pi / math.sqrt(3)  # the sd of an angle that is uniform on th
 NOISES = {
     "slip": Learned(0.02, within=2.5),
     "yaw": Learned(1e-4, within=8),
-    "steering": Learned(0.3, least=0.25, within=2),  # a straight road does not rule out a corner
+    "steering": Learned(0.35, least=0.3, within=2),  # a straight road does not rule out a corner
     "throttle": Learned(1.0, within=2),
     "accel_drift": Learned(0.03),
     "gyro_drift": Learned(2e-5, within=8),

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from covary.tracking.statespace import sweep
+from covary.tracking.loops import LINEAR
 
 
 @pytest.fixture(params=["plain", "compiled"])
 def either_body(request, monkeypatch):
     """Runs a test in plain Python and again compiled, whatever the size of its job."""
-    monkeypatch.setattr(sweep, "COMPILE_FROM", np.inf if request.param == "plain" else 0)
+    monkeypatch.setattr(LINEAR, "patience", np.inf if request.param == "plain" else 0)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 import covary as cv
-from covary.kernels import kalman_series
+from covary.kernels.kalman.series import PATIENCE
 from covary.tracking.statespace import layout
 
 pytestmark = pytest.mark.usefixtures("either_body")
@@ -220,7 +220,7 @@ def test_neither_blocks_nor_reused_gains_change_the_answer(kind, monkeypatch):
 
 
 def test_a_spread_that_goes_round_is_not_steady():
-    prior, steps = cv.Gaussian([0, 0, 0], sd=[1, 1, 2]), 5 * kalman_series.PATIENCE
+    prior, steps = cv.Gaussian([0, 0, 0], sd=[1, 1, 2]), 5 * PATIENCE
     swap = [[0.1, 0, 0], [0, 0, 1], [0, 1, 0]]
     model = cv.StateSpace(
         prior, transition=swap, process_cov=np.diag([1, 0, 0]), observation=[1, 0, 0], noise_cov=1
@@ -228,25 +228,37 @@ def test_a_spread_that_goes_round_is_not_steady():
     assert_allclose(model.filter(np.zeros(steps)).states.sd[:, 1], [1, 2] * (steps // 2))
 
 
-def test_round_off_cannot_grow_behind_redundant_readings():
+TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
+
+
+def tripling(turn):
     """The first reading alone fixes the noise, but only by a recursion that triples any error."""
-    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(3, 3)))[0]
     F, push = np.array([[0, 1, 0], [0, 0, 0], [0, 0, 0.8]]), np.array([[1, 0], [3, 0], [0, 1]])
+    return cv.StateSpace(
+        cv.Gaussian(np.zeros(3), sd=1),
+        transition=turn @ F @ turn.T,
+        process_cov=turn @ push @ push.T @ turn.T,
+        observation=turn.T,
+        noise_cov=np.diag([0, 0, 1]),
+    )
 
-    def model(turn):
-        return cv.StateSpace(
-            cv.Gaussian(np.zeros(3), sd=1),
-            transition=turn @ F @ turn.T,
-            process_cov=turn @ push @ push.T @ turn.T,
-            observation=turn.T,
-            noise_cov=np.diag([0, 0, 1]),
-        )
 
-    truth, ys = model(np.eye(3)).simulate(80, rng=0)
-    plain, turned = model(np.eye(3)).smooth(ys), model(turn).smooth(ys)
+def test_round_off_cannot_grow_behind_redundant_readings():
+    truth, ys = tripling(np.eye(3)).simulate(80, rng=0)
+    plain, turned = tripling(np.eye(3)).smooth(ys), tripling(TURN).smooth(ys)
     assert_allclose(plain.states.mean[:, :2], truth[:, :2], atol=1e-12)
-    assert_same(turn.T @ turned.states, plain.states, 1e-11)
+    assert_same(TURN.T @ turned.states, plain.states, 1e-11)
     assert_allclose(turned.loglik, plain.loglik, rtol=1e-12)
     ys[70, 1] += 1e-8
     with pytest.raises(cv.CovaryError, match="Reading 1 in row 70 is impossible"):
-        model(turn).filter(ys)
+        tripling(TURN).filter(ys)
+
+
+@pytest.mark.parametrize("turn", [np.eye(3), TURN], ids=["plain", "turned"])
+def test_round_off_that_grows_through_a_gap_in_them_is_refused(turn):
+    truth, ys = tripling(np.eye(3)).simulate(50, rng=0)
+    ys[20:24, 1] = np.nan
+    assert_allclose((tripling(turn).filter(ys).states.mean @ turn)[:, :2], truth[:, :2], atol=1e-11)
+    ys[20:45, 1] = np.nan  # which would leave errors of 1e-5 or more, in states with no spread
+    with pytest.raises(cv.CovaryError, match=r"in row 3\d is swamped by round-off"):
+        tripling(turn).filter(ys)

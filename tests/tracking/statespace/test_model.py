@@ -252,3 +252,17 @@ def stack(name, steps):
 def test_refusals(attempt, message):
     with pytest.raises(cv.CovaryError, match=message):
         attempt()
+
+
+def test_tensors_are_refused():
+    ones = pytest.importorskip("torch").ones
+    parts = {"transition": 1, "process_cov": 1, "observation": 1, "noise_cov": 1, "control": 1}
+    model = cv.StateSpace(cv.Gaussian(0, sd=1), **parts)
+    for what, call in {
+        "prior": lambda: cv.StateSpace(cv.Gaussian(ones(1), sd=1), **parts),
+        "noise_cov": lambda: cv.StateSpace(model.prior, **parts | {"noise_cov": ones(())}),
+        "ys": lambda: model.filter(ones(3), np.ones(3)),
+        "controls": lambda: model.simulate(3, ones(3)),
+    }.items():
+        with pytest.raises(cv.CovaryError, match=f"{what} holds torch arrays"):
+            call()

@@ -5,20 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays
 from covary.algebra import belief as beliefs
-from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief
 from covary.distributions import frames
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.gaussian.state import remembered
 from covary.distributions.names import listing
 from covary.errors import CovaryError
-from covary.kernels.kalman import blank
+from covary.kernels.kalman.steps import blank
 from covary.kernels.threads import map_chunks
+from covary.tracking.loops import LINEAR
 from covary.tracking.statespace.layout import BLOCK
-from covary.tracking.statespace.stepwise import Stepwise
-from covary.tracking.statespace.sweep import COMPILE_FROM, Sweep
+from covary.tracking.statespace.sweep import Sweep
 from covary.tracking.statespace.system import during
 
 
@@ -35,15 +33,14 @@ class States(Gaussian):
         size, sources = belief.size, belief.factor.mT
         # A selection from the series has another layout, which would need compiling anew.
         fits = type(sources) is np.ndarray and sources.flags.carray
-        if not fits or sources.size // size**2 * (size + 3) < COMPILE_FROM:
+        loops = LINEAR.worth(sources.size // size**2 * (size + 3))
+        if not fits or loops is LINEAR.plain:
             return from_belief(belief, scalar=self._scalar).cov
-        from covary.kernels.kalman_compiled import covariances
-
         cov = np.empty(sources.shape)
         stack, out = sources.reshape(-1, size, size), cov.reshape(-1, size, size)
 
         def form(start: int, stop: int) -> None:
-            covariances(stack[start:stop], blank(3 * size, size), out[start:stop])
+            loops.covariances(stack[start:stop], blank(3 * size, size), out[start:stop])
 
         map_chunks(form, len(stack), max(BLOCK // size**2, 1))
         if belief.flat is not None:
@@ -61,18 +58,18 @@ class Estimates:
     given all those before it, in standard deviations: under a good model they are white noise.
     """
 
-    def __init__(self, sweep: Sweep | Stepwise, scalar: bool) -> None:
+    def __init__(self, sweep: Sweep, scalar: bool) -> None:
         self._system, self._steps = sweep.system, sweep.kept
         self.states: Gaussian = States._from_belief(sweep.belief(), sweep.system.states, scalar)
         self.loglik = sweep.loglik()
-        self.innovations: Any = sweep.innovations()
+        self.innovations = sweep.innovations()
 
     @cached_property
     def readings(self) -> Gaussian:
         """What a new reading at each step would be, with its noise."""
         system = self._system
         signal = beliefs.transform(belief_of(self.states), during(system.observation, self._steps))
-        zero = arrays.zeros((len(system.readings),), signal.mean)
+        zero = np.zeros(len(system.readings))
         error = Belief(zero, during(system.noise, self._steps))
         return from_belief(beliefs.add(signal, error), system.readings)
 
@@ -87,7 +84,7 @@ class Estimates:
             )
         parts = {"mean": self.states.mean, "sd": self.states.sd}
         columns = {
-            f"{name}_{what}": to_numpy(part).reshape(*shape, -1)[:, i].copy()
+            f"{name}_{what}": part.reshape(*shape, -1)[:, i].copy()
             for i, name in enumerate(self.states.names)
             for what, part in parts.items()
         }

@@ -7,10 +7,9 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
-from covary.kernels import kalman
-from covary.kernels.kalman import blank, padded
-from covary.kernels.kalman_exact import make_audit
-from covary.kernels.kalman_series import Carry, History, Matrices, Scratch
+from covary.kernels.kalman.exact import make_audit
+from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
+from covary.kernels.kalman.steps import blank, pack, padded, predict, workspace
 from covary.tracking.statespace.system import Data, System
 
 BLOCK = 2**18  # numbers read at a time, which bounds the memory and the wait for Ctrl-C
@@ -89,7 +88,7 @@ class Layout(NamedTuple):
             sources[1:] = sources[0]
         else:
             flat[:] = list(map(_enter, sources, factor, unknown))
-        work = blanks(number, *kalman.workspace(sources[0], self.readings).shape)
+        work = blanks(number, *workspace(sources[0], self.readings).shape)
         error, sums = blanks(number, 2 * size, size), (np.zeros(mean.shape[:2]), np.zeros(number))
         if prior.margin is not None:
             error[:, range(size), range(size)] = self.pick(prior.margin, 1, groups)[:number]
@@ -147,8 +146,8 @@ def _enter(sources: np.ndarray, normal: np.ndarray, unknown: np.ndarray) -> int:
     size, flat = normal.shape[1], 0
     for rows in (normal, unknown):
         for first in range(0, len(rows), size):
-            push, still = kalman.pack(rows[first : first + size]), kalman.pack(np.eye(size))
-            flat, _ = kalman.predict(sources, flat, still, push, len(push) * (rows is unknown))
+            push, still = pack(rows[first : first + size]), pack(np.eye(size))
+            flat, _ = predict(sources, flat, still, push, len(push) * (rows is unknown))
     return flat
 
 

@@ -6,18 +6,21 @@ or steps in a log variance, they do not slow down where a variance belongs at ze
 """
 
 import warnings
+from types import ModuleType
 from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
 from covary.errors import CovaryError, CovaryWarning
-from covary.kernels.kalman_score import Score
-from covary.tracking.statespace.sweep import Sweep
+from covary.kernels.kalman.gradient import Score
+from covary.tracking.loops import LINEAR
+from covary.tracking.statespace.sweep import Sweep, work
 from covary.tracking.statespace.system import Data, System
 
 Form = Literal["full", "diagonal", "scale", "fixed"]
 
+SEARCH = 6  # how many passes a search counts as, in the choice of loops
 ROUGH_STEPS = 30
 ROUNDS = 8
 # In the units of `Family.recentred`, in which a step of one is about a standard error:
@@ -98,7 +101,7 @@ def learn(system: System, data: Data, process: Form | None, noise: Form | None) 
     ]
     if all(family.form == "fixed" for family in families):
         return system
-    search = _Search(system, data)
+    search = _Search(system, data, LINEAR.choose(SEARCH * work(system, data)))
     families, loglik = search.rough(families), -np.inf
     for turn in range(ROUNDS):
         before, (families, loglik, moved) = loglik, search.refine(families, 0 if turn else NUDGE)
@@ -117,12 +120,13 @@ def learn(system: System, data: Data, process: Form | None, noise: Form | None) 
 class _Search(NamedTuple):
     system: System
     data: Data
+    loops: ModuleType
 
     def system_of(self, families: list[Family]) -> System:
         return self.system._replace(push=families[0].factor(), noise=families[1].factor())
 
     def evaluate(self, families: list[Family]) -> tuple[float, list[tuple[Family, Score]]]:
-        sweep = Sweep(self.system_of(families), self.data, "plans")
+        sweep = Sweep(self.system_of(families), self.data, "plans", self.loops)
         if not np.isfinite(sweep.innovations()).any():
             raise CovaryError(
                 "There is nothing to learn from: every reading is NaN, already known, or spent on "

@@ -6,20 +6,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.algebra import backend
-from covary.algebra.backend import Array
 from covary.distributions import labelled
 from covary.distributions.gaussian import Gaussian
 from covary.distributions.names import listing
 from covary.errors import CovaryError
+from covary.tracking.loops import LINEAR
 from covary.tracking.statespace import learning, simulation
 from covary.tracking.statespace.estimates import Estimates
 from covary.tracking.statespace.layout import Keep
 from covary.tracking.statespace.learning import Form
 from covary.tracking.statespace.simulation import Simulation
-from covary.tracking.statespace.stepwise import Stepwise
-from covary.tracking.statespace.sweep import Sweep
-from covary.tracking.statespace.system import System, read_controls, read_data, read_system
+from covary.tracking.statespace.sweep import Sweep, work
+from covary.tracking.statespace.system import read_controls, read_data, read_system
 
 
 class StateSpace:
@@ -70,19 +68,19 @@ class StateSpace:
         return tuple(self._system.readings)
 
     @property
-    def transition(self) -> Array:
+    def transition(self) -> np.ndarray:
         return self._stated(self._system.transition, "transition")
 
     @property
-    def observation(self) -> Array:
+    def observation(self) -> np.ndarray:
         return self._stated(self._system.observation, "observation")
 
     @property
-    def process_cov(self) -> Array:
+    def process_cov(self) -> np.ndarray:
         return self._stated(self._system.push @ self._system.push.mT, "process_cov")
 
     @property
-    def noise_cov(self) -> Array:
+    def noise_cov(self) -> np.ndarray:
         return self._stated(self._system.noise @ self._system.noise.mT, "noise_cov")
 
     def filter(self, ys: Any, controls: Any = None) -> Estimates:
@@ -142,7 +140,6 @@ class StateSpace:
         (3, 100, 1)
         """
         known = read_controls(self._system, controls, _count(steps, "steps"))
-        _numpy_only("simulate", self._system, known)
         self._prior._proper("simulation")
         wanted = () if series is None else (_count(series, "series"),)
         shapes = {"the prior": self._prior.batch_shape, "controls": known.shape[:-2]}
@@ -174,7 +171,6 @@ class StateSpace:
         [[100.]]
         """
         data, learned = read_data(self._system, ys, controls), copy.copy(self)
-        _numpy_only("learn", self._system, *data)
         learned._system = learning.learn(self._system, data, process_cov, noise_cov)
         return learned
 
@@ -184,28 +180,13 @@ class StateSpace:
         text += f", controlled by {listing(system.controls)}" if system.controls else ""
         return text + (f"; varying by step: {', '.join(system.lengths)}" if system.lengths else "")
 
-    def _stated(self, stack: Array, what: str) -> Array:
-        return backend.copy(stack if what in self._system.lengths else stack[0])
+    def _stated(self, stack: np.ndarray, what: str) -> np.ndarray:
+        return np.array(stack if what in self._system.lengths else stack[0])
 
-    def _run(self, ys: Any, controls: Any, keep: Keep, ahead: int = 0) -> Sweep | Stepwise:
+    def _run(self, ys: Any, controls: Any, keep: Keep, ahead: int = 0) -> Sweep:
         data = read_data(self._system, ys, controls, ahead)
-        if (like := _foreign(self._system, *data)) is None:
-            return Sweep(self._system, data, keep, ahead)
-        return Stepwise(self._system, data, keep, ahead, like)
-
-
-def _foreign(system: System, *more: Any) -> Array | None:
-    """The first array that is not NumPy's, whose library and type the rest then follow."""
-    parts = (system.prior.mean, *system, *more)
-    return next((part for part in parts if backend.library(part) not in (None, "numpy")), None)
-
-
-def _numpy_only(verb: str, system: System, *more: Any) -> None:
-    if (like := _foreign(system, *more)) is not None:
-        raise CovaryError(
-            f"{verb} works on NumPy arrays, not those of {backend.library(like)}. "
-            "Convert them with numpy.asarray."
-        )
+        loops = LINEAR.choose(work(self._system, data, ahead))
+        return Sweep(self._system, data, keep, loops, ahead)
 
 
 def _count(value: Any, what: str) -> int:

@@ -8,8 +8,9 @@ import numpy as np
 from covary.algebra import arrays
 from covary.algebra.belief import Belief
 from covary.distributions.gaussian import from_belief
+from covary.tracking.loops import LINEAR
 from covary.tracking.statespace.layout import check_room
-from covary.tracking.statespace.sweep import Sweep
+from covary.tracking.statespace.sweep import Sweep, work
 from covary.tracking.statespace.system import Data, System, during
 
 
@@ -44,6 +45,7 @@ def simulate(
         exact=False,
     )
     data = Data(np.empty((0, count)), steering + draw(system.push, steps - 1), batch)
-    states = Sweep(certain, data, "means", ahead=steps).means()
+    loops = LINEAR.worth(work(system, data, steps))  # so that a seed repeats to the last bit
+    states = Sweep(certain, data, "means", loops, steps).means()
     signal = arrays.apply(during(system.observation, slice(steps)), states)
     return Simulation(states, signal + draw(system.noise, steps))

@@ -1,5 +1,6 @@
 """Runs the filter and smoother of a linear model, a block of steps and series at a time."""
 
+import math
 from itertools import pairwise
 from types import ModuleType
 from typing import Any
@@ -9,23 +10,27 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
-from covary.kernels import kalman_score, kalman_series
-from covary.kernels.kalman import blank, pack, padded
-from covary.kernels.kalman_score import Score
-from covary.kernels.kalman_series import Carry, History, Matrices, Scratch
+from covary.kernels.kalman.gradient import Score
+from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
+from covary.kernels.kalman.steps import blank, pack, padded
 from covary.kernels.threads import map_chunks
 from covary.tracking.statespace.layout import Keep, Layout, blanks
 from covary.tracking.statespace.system import Data, System
 
-COMPILE_FROM = 2000  # steps × (states + readings + 2): about 25 ms in plain Python
-SEARCH = 4  # how many times over a pass counts, if it is one of the many that learning makes
+
+def work(system: System, data: Data, ahead: int = 0) -> int:
+    """The size of one pass, for the choice of loops."""
+    steps: int = math.prod(data.batch) * (data.ys.shape[-2] + ahead)
+    return steps * (len(system.states) + len(system.readings) + 2)
 
 
 class Sweep:
     """One pass over some data and ``ahead`` more steps. If there are any, only those are kept."""
 
-    def __init__(self, system: System, data: Data, keep: Keep, ahead: int = 0) -> None:
-        self.system, self.data = system, data
+    def __init__(
+        self, system: System, data: Data, keep: Keep, loops: ModuleType, ahead: int = 0
+    ) -> None:
+        self.system, self.data, self._loops = system, data, loops
         self.layout = layout = Layout.of(system, data, keep)
         read = data.ys.shape[-2]
         self.kept = slice(read if ahead else 0, read + ahead)
@@ -39,8 +44,6 @@ class Sweep:
             *(np.ascontiguousarray(stack.mT) for stack in moving),
             *(self._sorted(stack.mT, self._order) for stack in (system.observation, system.noise)),
         )
-        work = self._loglik.size * (read + ahead) * (layout.size + layout.readings + 2)
-        self._compiled = work * (SEARCH if keep == "plans" else 1) >= COMPILE_FROM
         groups, self._block = layout.block_shape(read + ahead)
         map_chunks(self._run, layout.groups, groups)
 
@@ -82,29 +85,17 @@ class Sweep:
         columns[:, ahead:, :size] = np.eye(size)
         scratch = blanks(3, members + ahead + padded(size), ahead + size)
         kept = self._history.plans, self._history.innovations
-        self._loop("score", kalman_score)(
-            pack(system.transition), columns, *kept, scratch, process, noise
-        )
+        self._loops.score(pack(system.transition), columns, *kept, scratch, process, noise)
         back = np.argsort(self._order)
         return process, Score(*(part[:, back[:, None], back] for part in noise))
-
-    def _loop(self, name: str, plain: ModuleType = kalman_series) -> Any:
-        """One of the loops over time, compiled if the job is large."""
-        if not self._compiled:
-            return getattr(plain, name)
-        from covary.kernels import kalman_compiled
-
-        return getattr(kalman_compiled, name)
 
     def _sorted(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(array[..., order] if self.system.exact else array)
 
     def _run(self, start: int, stop: int) -> None:
         groups, (first, steps) = range(start, stop), (self.kept.start, self.kept.stop)
-        carry, scratch = (
-            self.layout.carry(self.system.prior, groups),
-            self.layout.scratch(self._model, self.system.exact),
-        )
+        carry = self.layout.carry(self.system.prior, groups)
+        scratch = self.layout.scratch(self._model, self.system.exact)
         with np.errstate(all="ignore"):  # an overflow is reported once, in words
             for begin, end in pairwise(sorted({*range(0, steps, self._block), first, steps})):
                 self._filter(groups, begin, end, carry, scratch)
@@ -128,7 +119,7 @@ class Sweep:
         history = History(*(part[groups.start : groups.stop] for part in self._history))
         controls = layout.block(self.data.controls, groups, begin - 1, end - 1)
         eps = max(arrays.epsilon(ys), self.system.prior.eps) if self.system.exact else 0.0
-        group, step, j = self._loop("forward")(
+        group, step, j = self._loops.forward(
             self._model,
             carry,
             scratch,
@@ -139,15 +130,21 @@ class Sweep:
             self.kept.start,
             tolerances.rounding(eps),
         )
-        if group >= 0:
-            value = readings[group, 0, step, j]
-            implied = value - scratch.residual[0, j]
-            implied = implied if abs(implied) > tolerances.cancellation(eps) * abs(value) else 0
+        if group < 0:
+            return
+        which, value = self._name(groups[group], begin + step, j), readings[group, 0, step, j]
+        if scratch.sd[0, j] > 0:
             raise CovaryError(
-                f"{self._name(groups[group], begin + step, j)} is impossible: it has no noise of "
-                f"its own, so given what came before it must be {implied:.12g}, not {value:.12g}. "
-                "Allow for some error in noise_cov or process_cov."
+                f"{which} is swamped by round-off, which the exact readings before it magnify at "
+                "each step. Allow for some error in noise_cov."
             )
+        implied = value - scratch.residual[0, j]
+        implied = implied if abs(implied) > tolerances.cancellation(eps) * abs(value) else 0
+        raise CovaryError(
+            f"{which} is impossible: it has no noise of its own, so given what came before it "
+            f"must be {implied:.12g}, not {value:.12g}. Allow for some error in noise_cov or "
+            "process_cov."
+        )
 
     def _smooth(self, groups: slice, flat: np.ndarray) -> None:
         size = self.layout.size
@@ -156,7 +153,7 @@ class Sweep:
         history, scratch = History(*(part[groups] for part in self._history)), blank(2 * size, size)
         for end in range(self.kept.stop, 0, -self._block):
             steps = max(end - self._block, 0), end
-            self._loop("backward")(
+            self._loops.backward(
                 history, centre, spread, flat, scratch, self._sources[groups], *steps
             )
 

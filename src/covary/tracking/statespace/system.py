@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.backend import Array
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import check_finite, factorize
 from covary.distributions import frames, labelled
@@ -63,6 +63,8 @@ def read_system(
         "observation": observation,
         "noise_cov": _read_square(noise_cov, readings, "noise_cov"),
     }
+    for what, array in {"prior": belief.mean, **stated}.items():
+        _check_numpy(array, what)
     lengths = {what: len(matrix) for what, matrix in stated.items() if matrix.ndim == 3}
     _check_agreement(lengths)
     eps = max(belief.eps, *map(arrays.epsilon, stated.values()))
@@ -101,8 +103,8 @@ def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> 
         controls = np.zeros((steps, 0))
     else:
         controls = _read_series(controls, system.controls, "controls")
-        xp = namespace(controls)  # the sum looks for trouble without taking memory
-        if certainly(~xp.isfinite(xp.sum(controls))) and certainly(bad := ~xp.isfinite(controls)):
+        # The sum looks for trouble without taking memory.
+        if not np.isfinite(controls.sum()) and (bad := ~np.isfinite(controls)).any():
             where = arrays.first_true(bad)
             raise CovaryError(
                 f"The control {system.controls[where[-1]]!r} is {float(controls[where])} in row "
@@ -150,6 +152,14 @@ def _check_count(names: Names, what: str) -> None:
         )
 
 
+def _check_numpy(array: Any, what: str) -> None:
+    if not isinstance(array, np.ndarray):
+        raise CovaryError(
+            f"{what} holds {backend.library(array)} arrays, but StateSpace works on NumPy alone, "
+            "with no gradients. Convert them with numpy.asarray."
+        )
+
+
 def _read_series(value: Any, names: Names, what: str) -> Array:
     if labelled.is_series(value):  # its index is time
         value = value.to_frame()
@@ -160,6 +170,7 @@ def _read_series(value: Any, names: Names, what: str) -> Array:
     else:
         series = arrays.as_floats(value, what)
         series = series[:, None] if series.ndim == 1 and len(names) == 1 else series
+    _check_numpy(series, what)
     if series.ndim < 2 or series.shape[-1] != len(names):
         raise CovaryError(
             f"{what} has shape {tuple(series.shape)}, but (steps, {len(names)}) is needed, or "
@@ -209,9 +220,8 @@ def _read_control(value: Any, states: Names) -> tuple[Names, Array]:
         weights[locate(states, tuple(value))] = _weights(value, names, "control")
         return names, weights
     weights = labelled.matrix(value, states, "control", None, square=False)
-    return frames.column_names(value) if frames.is_frame(value) else range(
-        weights.shape[-1]
-    ), weights
+    labels = frames.column_names(value) if frames.is_frame(value) else range(weights.shape[-1])
+    return labels, weights
 
 
 def _is_nested(value: Any) -> bool:
@@ -224,20 +234,17 @@ def _weights(rows: Mapping[Any, Any], names: Names, what: str) -> Array:
 
 
 def _stack(matrix: Array, what: str) -> Array:
-    """A copy with an axis for steps. In NumPy it is float64, and its transpose is contiguous."""
+    """A copy with an axis for steps, in float64, whose transpose is contiguous."""
     if matrix.ndim > 3 or (matrix.ndim == 3 and not len(matrix)):
         raise CovaryError(
             f"{what} has shape {tuple(matrix.shape)}, but one matrix is needed, "
             "or one for each step."
         )
     check_finite(matrix, what)
-    if isinstance(matrix, np.ndarray):
-        return np.array(matrix.mT, dtype=float, order="C", ndmin=3).mT
-    return backend.copy(matrix if matrix.ndim == 3 else matrix[None])
+    return np.array(matrix.mT, dtype=float, order="C", ndmin=3).mT
 
 
 def _factors(cov: Array, what: str, names: Names) -> tuple[Array, bool]:
     """The factor of each covariance, and whether any is singular."""
-    precise = cov.astype(float, copy=False) if isinstance(cov, np.ndarray) else cov
-    triangle = factorize(precise, what, names, arrays.epsilon(cov))
-    return triangle.factor(), triangle.live is not None and backend.possibly(~triangle.live)
+    triangle = factorize(cov.astype(float, copy=False), what, names, arrays.epsilon(cov))
+    return triangle.factor(), triangle.live is not None and not triangle.live.all()

@@ -1,14 +1,13 @@
 """Everything that a tracker knows, laid out in one array.
 
 One array is quick to hand to a kernel, and a copy of its first part is a snapshot to go back to.
-Like the Kalman steps, the ``track_`` modules are plain Python until ``track_compiled`` is imported.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.kernels.kalman import blank, padded
+from covary.kernels.kalman.steps import blank, padded
 
 # Motion. With SUPPLIED, the caller has filled in `moved`, `transition` and `push`.
 KINEMATIC, WHEELED, INERTIAL, SUPPLIED = range(4)
@@ -32,8 +31,9 @@ CLOCK = _record("time fixed", "motion order inputs gated flat lost step")
 # `level` follows the median surprise. `trust` counts the readings that passed the gate since the
 # last gap, and `wary` counts down after a recovery. A streak is a run of readings that did not
 # pass: it began at `since`, with the surprise `onset`. `echo` is positive while misses persist.
+# `misfit` is minus the log-likelihood of the values used, up to a constant for each of the `terms`.
 SENSORS = _record(
-    "time interval level since onset patience squares products echo",
+    "time interval level since onset patience squares products misfit echo",
     "first count trust wary streak terms used rejected repeated recovered",
 )
 # An input beyond `most` is rejected.

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.kernels.kalman_rows import clear, copy, multiply, transpose
+from covary.kernels.kalman.rows import clear, copy, multiply, transpose
 
 
 class Score(NamedTuple):

@@ -9,10 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from covary.kernels.kalman_flat import CUT
-from covary.kernels.track_memory import IMPOSSIBLE, PENDING, REJECTED, USED, Memory, is_vehicle_fix
-from covary.kernels.track_motion import stand_still
-from covary.kernels.track_noise import reopen, rescale
+from covary.kernels.kalman.flat import CUT
+from covary.kernels.tracker.memory import (
+    IMPOSSIBLE,
+    PENDING,
+    REJECTED,
+    USED,
+    Memory,
+    is_vehicle_fix,
+)
+from covary.kernels.tracker.motion import stand_still
+from covary.kernels.tracker.noise import reopen, rescale
 
 GATE = 3.72  # as a normal quantile: one good reading in 10,000 is rejected
 GRADUAL = 3.0  # a streak that begins within this multiple of the gate may be the filter's drift
@@ -76,11 +83,12 @@ def _gate(memory: Memory, sensor: Any, surprise: float, terms: int) -> int:
     return verdict
 
 
-def tally(sensor: Any, channel: Any, white: float) -> None:
+def tally(sensor: Any, channel: Any, white: float, sd: float) -> None:
     """Add a standardised innovation to the sums behind the report."""
     product = white * channel["white"]
     sensor["terms"] += 1
     sensor["squares"] += white * white
+    sensor["misfit"] += math.log(sd) + white * white / 2
     sensor["products"] += product
     likeness = 2 * product / (white * white + channel["white"] ** 2) if product != 0 else 0.0
     sensor["echo"] += (likeness - sensor["echo"]) / 16

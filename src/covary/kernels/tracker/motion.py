@@ -11,8 +11,8 @@ import math
 
 import numpy as np
 
-from covary.kernels.kalman_rows import clear, copy, multiply
-from covary.kernels.track_memory import (
+from covary.kernels.kalman.rows import clear, copy, multiply
+from covary.kernels.tracker.memory import (
     KINEMATIC,
     WHEELED,
     Memory,

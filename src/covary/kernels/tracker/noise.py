@@ -8,9 +8,9 @@ of the mean, a filter that lags is told apart from a sensor that scatters.
 import math
 from typing import Any
 
-from covary.kernels.kalman_rows import copy, multiply
-from covary.kernels.track_memory import Memory, variance_along
-from covary.kernels.track_motion import stand_still
+from covary.kernels.kalman.rows import copy, multiply
+from covary.kernels.tracker.memory import Memory, variance_along
+from covary.kernels.tracker.motion import stand_still
 
 CLIP = 3.5  # standard deviations; an innovation beyond counts as this
 STRIDES = -0.4, 1.0  # the furthest that one reading moves a log variance down, and up
@@ -111,13 +111,9 @@ def repent(memory: Memory, sensor: Any) -> bool:
                 for i in range(size):
                     whole = variance_along(memory, i, i, 1 + 0j)
                     own = memory.slopes[noise * (size + 1) + i, i]
-                    factor = (
-                        math.sqrt((ratio - 1) * min(own / whole, 1.0))
-                        if min(own, whole) > 0
-                        else 0.0
-                    )
+                    share = min(own / whole, 1.0) if min(own, whole) > 0 else 0.0
                     for r in range(memory.clock[0]["flat"], size):
-                        push[r, i] = memory.sources[r, i] * factor
+                        push[r, i] = memory.sources[r, i] * math.sqrt((ratio - 1) * share)
                     memory.rows[i]["noise"], memory.rows[i]["share"] = noise, 1.0
             if owed:
                 channel["sharpness"] = 1 / variance

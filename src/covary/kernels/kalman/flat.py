@@ -7,7 +7,7 @@ a variable is a matter of yes or no, so an entry that cancels to round-off is ma
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.kernels.kalman_rows import length, swap
+from covary.kernels.kalman.rows import length, swap
 
 CUT = tolerances.cancellation(arrays.DOUBLE)
 

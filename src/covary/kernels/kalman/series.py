@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.kernels import kalman, kalman_exact
-from covary.kernels.kalman_rows import copy, length, multiply, transpose
+from covary.kernels.kalman import exact, steps
+from covary.kernels.kalman.gradient import score as score
+from covary.kernels.kalman.rows import copy, length, multiply, transpose
 
 # The gains are reused once this many steps have left every spread within round-off of one value.
 PATIENCE = 16
@@ -54,7 +55,7 @@ class Scratch(NamedTuple):
     sd: np.ndarray
     reach: np.ndarray
     held: np.ndarray  # sources and then sds, which later steps are compared with
-    audit: kalman_exact.Audit
+    audit: exact.Audit
 
 
 class History(NamedTuple):
@@ -95,7 +96,7 @@ def forward(
 
     ``rounding`` is that of the input if readings may be exact, and then a group has one member;
     otherwise it is zero. The history starts at step ``first_kept``. Returns the group, row and
-    position of an impossible reading, or -1s.
+    position of a reading that the audit refuses, or -1s.
     """
     for group in range(len(readings)):
         own = _Group(
@@ -140,30 +141,29 @@ def _filter(
             _move(mean, controls[:, t], now.transition, now.control, scratch.moved)
         same_gaps = _find_residuals(residual, readings[:, t], mean, now.observation, sd)
         calm = calm if same_gaps else 0
-        planning = calm < PATIENCE
-        if planning:
+        if calm < PATIENCE:
             flat, lost, log_scale = _advance(sources, flat, scratch, work, step > 0, rounding > 0)
             if same_spread and same_gaps and t and not flat:
                 calm = _count_calm(scratch.held, sources, scratch.sd, calm)
 
-        kalman.weigh(residual, sd, work, surprise)
-        if rounding and (planning or kalman_exact.any_redundant(sd)):
+        steps.weigh(residual, sd, work, surprise)
+        if rounding:
             if step:
-                kalman_exact.move_error(error, fresh, now.transition, scratch.audit)
+                exact.move_error(error, fresh, now.transition, scratch.audit)
             normal, sensor = sources[flat : len(now.transition)], (now.observation, now.noise)
-            impossible = kalman_exact.audit(
+            refused = exact.audit(
                 mean, normal, error, fresh, residual, sensor, sd, work, scratch.audit, rounding
             )
-            if impossible >= 0:
-                return t, impossible
-        kalman.correct(mean, residual, work, count)
+            if refused >= 0:
+                return t, refused
+        steps.correct(mean, residual, work, count)
         log_scales += log_scale
 
         row = step - first_kept
         if 0 <= row < history.mean.shape[2]:
             copy(history.mean[group, :, row], mean)
         if 0 <= row < history.record.shape[1]:
-            kalman.remember(sources, history.record[group, row])
+            steps.remember(sources, history.record[group, row])
             history.flat[group, row, 0], history.flat[group, row, 1] = flat, lost
         if 0 <= row < history.innovations.shape[2]:
             _standardize(residual, sd, history.innovations[group, :, row])
@@ -188,7 +188,7 @@ def backward(
     for group in range(len(out)):
         for t in range(end - 1, begin - 1, -1):
             history.flat[group, t, 0] = flat[group]
-            flat[group] = kalman.smooth(
+            flat[group] = steps.smooth(
                 centre[group],
                 spread[group],
                 flat[group],
@@ -245,23 +245,23 @@ def _move(
 
 
 def _advance(
-    sources: np.ndarray, flat: int, scratch: Scratch, work: np.ndarray, moves: bool, exact: bool
+    sources: np.ndarray, flat: int, scratch: Scratch, work: np.ndarray, moves: bool, singular: bool
 ) -> tuple[int, int, float]:
     """Take the sources through one step, and leave its plan in ``work``."""
     transition, push, _, observation, noise = scratch.now
     size, count, lost = len(transition), len(noise), 0
     if moves:
-        if exact:
-            kalman_exact.reach(sources[flat:size], transition, scratch.reach)
-        flat, lost = kalman.predict(sources, flat, transition, push, 0)
-        if exact:
-            kalman.flush(sources[flat:size, :size], scratch.reach)
+        if singular:
+            exact.reach(sources[flat:size], transition, scratch.reach)
+        flat, lost = steps.predict(sources, flat, transition, push, 0)
+        if singular:
+            steps.flush(sources[flat:size, :size], scratch.reach)
     before, after = sources[flat:size], work[count : count + size, observation.shape[1] :]
-    flat, log_scale = kalman.plan(
+    flat, log_scale = steps.plan(
         sources, flat, observation, noise, scratch.residual, scratch.sd, work
     )
-    if exact:
-        kalman_exact.raise_floors(before, after[flat:], observation, scratch.sd[:, :count], work)
+    if singular:
+        exact.raise_floors(before, after[flat:], observation, scratch.sd[:, :count], work)
     copy(sources[:size], after)
     return flat, lost, log_scale
 

@@ -18,17 +18,10 @@ from numba.extending import (
     type_callable,
 )
 
-from covary.kernels import (
-    track_gate,
-    track_loop,
-    track_memory,
-    track_motion,
-    track_noise,
-    track_sensing,
-)
-from covary.kernels.kalman_compiled import functions, loop
-from covary.kernels.kalman_views import STEP_OPTIONS, share
-from covary.kernels.track_memory import RECORDS, Memory, unpack
+from covary.kernels.kalman.compiled import compile_loop, functions
+from covary.kernels.kalman.views import STEP_OPTIONS, share
+from covary.kernels.tracker import gate, loop, memory, motion, noise, sensing
+from covary.kernels.tracker.memory import RECORDS, Memory, unpack
 
 
 class Pointers(types.Type):  # type: ignore[misc]
@@ -83,10 +76,10 @@ def _view(context: Any, builder: Any, kind: Pointers, value: Any, name: str) -> 
     return view._getvalue()
 
 
-for _module in (track_memory, track_motion, track_noise, track_sensing, track_gate, track_loop):
-    for _function in set(functions(_module).values()) - {unpack, track_loop._predict}:
+for _module in (memory, motion, noise, sensing, gate, loop):
+    for _function in set(functions(_module).values()) - {unpack, loop._predict}:
         share(_function)
-register_jitable(**STEP_OPTIONS)(track_loop._predict)  # it needs the tape as a real array
+register_jitable(**STEP_OPTIONS)(loop._predict)  # it needs the tape as a real array
 
-forward = loop(track_loop.forward)
-backward = loop(track_loop.backward)
+forward = compile_loop(loop.forward)
+backward = compile_loop(loop.backward)

@@ -3,6 +3,7 @@
 A reading that is old news moves nothing, so nothing would stop the round-off in the belief from
 growing, which it can do exponentially. That round-off therefore has a filter of its own, for which
 such readings are news. It keeps the belief true, and says how far off a possible reading can be.
+Through a gap in such readings nothing holds it, and the run stops before it comes to matter.
 
 Only a model with singular noise pays for any of this.
 """
@@ -13,13 +14,25 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.kernels import kalman
-from covary.kernels.kalman import FLOOR, blank, commit, correct, floor, plan, predict, weigh
-from covary.kernels.kalman_rows import clear, copy, length, multiply
+from covary.kernels.kalman.rows import clear, copy, length, multiply
+from covary.kernels.kalman.steps import (
+    FLOOR,
+    blank,
+    commit,
+    correct,
+    floor,
+    plan,
+    predict,
+    start,
+    weigh,
+    workspace,
+)
 
 ROUNDING = tolerances.rounding(arrays.DOUBLE)
 SUPPORT = tolerances.support(arrays.DOUBLE)
 MARGIN = 16  # round-off is no normal variable, so allow it this many of its sds
+# The round-off that is negligible, in sds of a reading. The tracked one overstates the true.
+LEEWAY = SUPPORT * ROUNDING / arrays.DOUBLE
 
 
 class Audit(NamedTuple):
@@ -37,7 +50,7 @@ class Audit(NamedTuple):
 def make_audit(size: int, count: int) -> Audit:
     square = blank(size, size), blank(size, size)
     by_reading = (blank(rows, count) for rows in (size, size + count + 1, 1))
-    work = kalman.workspace(kalman.start(size)[1], count)
+    work = workspace(start(size)[1], count)
     return Audit._make([*square, *by_reading, work, np.zeros(size + count)])
 
 
@@ -67,7 +80,7 @@ def raise_floors(
             work[row, j] = max(left, work[row, j]) if sd[0, j] == 0 else left
 
 
-def any_redundant(sd: np.ndarray) -> bool:
+def _any_redundant(sd: np.ndarray) -> bool:
     found = False
     for j in range(sd.shape[1]):
         found |= sd[0, j] == 0
@@ -97,7 +110,7 @@ def audit(
     """Take the round-off through the planned update, and remove from the belief what shows.
 
     ``mean`` is from before the update and the ``normal`` sources from after it. Returns the first
-    reading that is impossible, or else -1.
+    reading that is impossible or, if its sd is not zero, swamped by round-off; or else -1.
     """
     observation, noise = sensor
     size, count = len(observation), len(noise)
@@ -113,7 +126,10 @@ def audit(
     clear(slips)
     gains = work[:count, observation.shape[1] :]
     _note_rounding(slips, fresh, mean, normal, innovations, observation, gains, rounding)
-    if not any_redundant(sd):
+    for j in range(count):
+        if sd[0, j] > 0 and _swamps(length(weights, j), sd[0, j], slips[j, j], rounding):
+            return j
+    if not _any_redundant(sd):
         return -1
     # An innovation combines readings. Find its weights on the state, and on their slips.
     copy(weights, observation)
@@ -128,6 +144,14 @@ def audit(
     commit(mean[:, : error.shape[1]], error, gaps, room.work, count)
     _straighten(normal, weights, count, room)
     return -1
+
+
+def _swamps(error: float, sd: float, slip: float, rounding: float) -> bool:
+    """Whether an innovation's round-off has grown so far beyond one step's ``slip`` as to matter.
+
+    It has if it took half the digits, or if the reading's sd may itself be only round-off.
+    """
+    return error > min(LEEWAY * sd + slip / math.sqrt(rounding), sd + MARGIN**2 * slip)
 
 
 def _straighten(normal: np.ndarray, weights: np.ndarray, count: int, room: Audit) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from covary.kernels import kalman
-from covary.kernels.kalman_rows import clear, copy
-from covary.kernels.track_gate import arrive, judge, loosen, tally
-from covary.kernels.track_memory import (
+from covary.kernels.kalman import steps
+from covary.kernels.kalman.rows import clear, copy
+from covary.kernels.tracker.gate import arrive, judge, loosen, tally
+from covary.kernels.tracker.memory import (
     EMPTY,
     HEADING,
     IMPOSSIBLE,
@@ -34,9 +34,9 @@ from covary.kernels.track_memory import (
     unpack,
     variance_along,
 )
-from covary.kernels.track_motion import FORWARD, LONGEST_STEP, MOST_STEPS, move
-from covary.kernels.track_noise import absorb, carry, hold, learn, repent
-from covary.kernels.track_sensing import VAGUE, sense
+from covary.kernels.tracker.motion import FORWARD, LONGEST_STEP, MOST_STEPS, move
+from covary.kernels.tracker.noise import absorb, carry, hold, learn, repent
+from covary.kernels.tracker.sensing import VAGUE, sense
 
 SCALE_SD = 0.05  # how far from one a vehicle's wheel scale may be
 FLAT, LOST, MEAN = range(3)  # a row of the tape: these two, the mean, and then the sources
@@ -52,8 +52,8 @@ def forward(layout: np.ndarray, array: np.ndarray, events: np.ndarray, tape: np.
     clock = memory.clock[0]
     for i in range(len(events)):
         time, values, sd = events[i, TIME], events[i, VALUES:], events[i, SD]
-        for steps in range(_steps_until(clock, time), 0, -1):
-            dt = (time - clock["time"]) / steps
+        for left in range(_steps_until(clock, time), 0, -1):
+            dt = (time - clock["time"]) / left
             if clock["motion"] != SUPPLIED:
                 move(memory, dt)
             _predict(memory, tape)
@@ -94,13 +94,13 @@ def forward(layout: np.ndarray, array: np.ndarray, events: np.ndarray, tape: np.
 def backward(
     tape: np.ndarray, centre: np.ndarray, spread: np.ndarray, flat: int, scratch: np.ndarray
 ) -> int:
-    """Smooth the rows of a tape in place. The rest is as for ``kalman.smooth``."""
+    """Smooth the rows of a tape in place. The rest is as for ``steps.smooth``."""
     size, wide = len(spread) // 2, 2 * spread.shape[1]
     for t in range(len(tape) - 1, -1, -1):
         mean = tape[t, MEAN : MEAN + wide].reshape(1, wide)
         record = tape[t, MEAN + wide :].reshape(3 * size, size)
         tape[t, FLAT], lost = flat, int(tape[t, LOST])
-        flat = kalman.smooth(centre, spread, flat, mean, record, lost, scratch, record[:size])
+        flat = steps.smooth(centre, spread, flat, mean, record, lost, scratch, record[:size])
     return flat
 
 
@@ -119,7 +119,7 @@ def _predict(memory: Memory, tape: np.ndarray) -> None:
     if len(tape):
         _record(memory, tape[clock["step"]])
         clock["step"] += 1
-    clock["flat"], clock["lost"] = kalman.predict(
+    clock["flat"], clock["lost"] = steps.predict(
         memory.sources, clock["flat"], memory.transition, memory.push, 0
     )
     clear(memory.mean)
@@ -134,7 +134,7 @@ def _record(memory: Memory, row: np.ndarray) -> None:
     copy(row[MEAN : MEAN + wide].reshape(1, wide), memory.mean)
     record = row[MEAN + wide :].reshape(-1, size)
     if len(record) > size:
-        kalman.remember(memory.sources, record)
+        steps.remember(memory.sources, record)
     else:
         copy(record, memory.sources)
 
@@ -171,7 +171,7 @@ def _take_stock(memory: Memory, sensor: Any, own_noise: bool, changed: bool) -> 
             absorb(memory, j, channel["noise"] if own_noise else -1, channel["variance"])
         if 0 < sd < math.inf:
             white = memory.residual[0, j] / sd
-            tally(sensor, channel, white)
+            tally(sensor, channel, white, sd)
             # A value that has not changed says nothing of the noise, and would bring it to zero.
             if changed and len(memory.doubt):
                 learn(memory, white)
@@ -216,11 +216,11 @@ def _plan(memory: Memory, count: int) -> int:
     """Leave the innovations in ``residual``. Returns how many sources would stay flat."""
     residual, sd, work = memory.residual, memory.sd, memory.work
     flat, noise = memory.clock[0]["flat"], memory.noise[:count]
-    flat = kalman.plan(memory.sources, flat, memory.observation, noise, residual, sd, work)[0]
-    kalman.weigh(residual, sd[:, :count], work, memory.spare[0])
+    flat = steps.plan(memory.sources, flat, memory.observation, noise, residual, sd, work)[0]
+    steps.weigh(residual, sd[:, :count], work, memory.spare[0])
     return int(flat)
 
 
 def _commit(memory: Memory, count: int, flat: int) -> None:
-    kalman.commit(memory.mean, memory.sources, memory.residual, memory.work, count)
+    steps.commit(memory.mean, memory.sources, memory.residual, memory.work, count)
     memory.clock[0]["flat"] = flat

@@ -1,4 +1,4 @@
-"""The compiled bodies of ``kalman_rows``, spelled out in vector instructions.
+"""The compiled bodies of ``rows``, spelled out in vector instructions.
 
 A state has too few variables for a loop over them to be vectorised well, and for a call to BLAS
 to pay. No bound is checked, and the entries of a row must be adjacent in memory.
@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from covary.kernels.kalman_rows import LANES, TINY
-from covary.kernels.kalman_views import VIEW, address, share
+from covary.kernels.kalman.rows import LANES, TINY
+from covary.kernels.kalman.views import VIEW, address, share
 
 inlined = partial(share, inline=True)
 

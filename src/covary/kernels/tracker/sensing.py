@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from covary.kernels.kalman_rows import clear
-from covary.kernels.track_memory import (
+from covary.kernels.kalman.rows import clear
+from covary.kernels.tracker.memory import (
     ANGLE,
     HEADING,
     LINEARIZED,

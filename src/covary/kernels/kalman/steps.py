@@ -7,16 +7,15 @@ standard normal. Each step mixes rows orthogonally; none subtracts or inverts a 
 For smoothing, further columns hold the ``z`` of the step before, as if it were part of the state.
 Going back is then a prediction of the old ``z`` from the new.
 
-This is plain Python, which small jobs run as it is. Importing ``kalman_compiled`` lets a kernel
-call any of the steps. They allocate nothing.
+The steps allocate nothing.
 """
 
 import math
 
 import numpy as np
 
-from covary.kernels.kalman_flat import CUT, eliminate, largest, prune, separate
-from covary.kernels.kalman_rows import LANES, TINY, clear, copy, length, multiply, reflect, swap
+from covary.kernels.kalman.flat import CUT, eliminate, largest, prune, separate
+from covary.kernels.kalman.rows import LANES, TINY, clear, copy, length, multiply, reflect, swap
 
 LOG_ROOT_2PI = math.log(2 * math.pi) / 2
 

@@ -34,11 +34,8 @@ class View(types.Type):  # type: ignore[misc]
     mutable = True
 
     def can_convert_from(self, typing: Any, other: Any) -> Any:
-        is_matrix = isinstance(other, types.Array) and (other.dtype, other.ndim) == (
-            types.float64,
-            2,
-        )
-        return Conversion.safe if is_matrix and other.layout != "F" else None
+        is_matrix = isinstance(other, types.Array) and other.ndim == 2 and other.layout != "F"
+        return Conversion.safe if is_matrix and other.dtype == types.float64 else None
 
 
 VIEW = View("View")

@@ -1,0 +1,39 @@
+"""Whether a job runs the Kalman loops as plain Python or compiled.
+
+Loading them compiled takes half a second, and far longer the first time on a machine. So small jobs
+run as plain Python, until they add up to a large one. The answers agree to within round-off.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from types import ModuleType
+
+from covary.kernels.kalman import series
+from covary.kernels.tracker import loop
+
+
+@dataclass
+class Loops:
+    """A module of loops, and the same names in the ``compiled`` module beside it."""
+
+    plain: ModuleType
+    patience: float  # the work that is worth compiling for
+    done: float = 0  # in this process
+
+    def choose(self, work: float) -> ModuleType:
+        """The loops for a job of this size, after all those before it."""
+        self.done += work
+        return self.worth(self.done)
+
+    def worth(self, work: float) -> ModuleType:
+        """The loops for a job of this size, whatever ran before it."""
+        return self.plain if work < self.patience else self._compiled
+
+    @cached_property
+    def _compiled(self) -> ModuleType:
+        return import_module(".compiled", self.plain.__package__)
+
+
+LINEAR = Loops(series, 4000)  # in steps × (states + readings + 2)
+TRACKER = Loops(loop, 2500)  # in readings
