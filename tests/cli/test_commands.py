@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import covary as cv
-from covary.cli import COMMANDS
+from covary.cli.application import COMMANDS
 
 X, Y = np.array([1, 2, 3, 4, 5, 7.0]), np.array([2, 5, 6, 8, 11, 13.0])
 
@@ -235,3 +235,11 @@ def test_closed_streams_are_empty(covary, monkeypatch):
     monkeypatch.setattr(sys, "stdin", None)
     assert "standard input is empty" in covary("given", "-").err
     sys.stdin.close()
+
+
+def test_an_interrupt_before_any_command_is_quiet(covary, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("covary.cli.application.run", interrupt)
+    assert covary("--version") == (130, "", "")

@@ -9,17 +9,10 @@ import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
-from typing import Annotated
 
-import typer
-
-from covary import CovaryError, __version__
 from covary.cli import progress
-from covary.cli.options import spread
 from covary.cli.printing import note, say
-
-COMMANDS = ("given", "impute", "outliers", "check", "prob", "fit", "plot", "explore", "track")
+from covary.errors import CovaryError
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -29,24 +22,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Searching the objects that imports make for garbage would be a tenth of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
-    for name in ("stdin", "stdout", "stderr"):
-        if getattr(sys, name) is None:  # it was closed, as by a job's scheduler
-            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    logging.getLogger("covary").handlers = [_Notes()]
-    logging.getLogger("covary").setLevel(logging.INFO)
-    progress.enable()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
+    _take_over_the_process()
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         warnings.simplefilter("default", UserWarning)
         try:
-            try:
-                _application(arguments)(arguments, prog_name="covary")
-            finally:
-                progress.hide()
-                sys.stdout.flush()
+            _run(arguments)
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
         except BrokenPipeError:
             _leave()
         except CovaryError as error:
@@ -58,6 +41,28 @@ def main(arguments: Sequence[str] | None = None) -> None:
             _leave("There is not enough memory. Choose fewer columns with --columns.")
 
 
+def _take_over_the_process() -> None:
+    for name in ("stdin", "stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed, as by a job's scheduler
+            setattr(sys, name, open(os.devnull, "r+"))  # noqa: SIM115
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.getLogger("covary").handlers = [_Notes()]
+    logging.getLogger("covary").setLevel(logging.INFO)
+    progress.enable()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
+
+
+def _run(arguments: Sequence[str]) -> None:
+    from covary.cli.application import run  # late, so that Ctrl-C is quiet during the imports too
+
+    try:
+        run(arguments)
+    finally:
+        progress.hide()
+        sys.stdout.flush()
+
+
 def _leave(refusal: str = "") -> None:
     """Exit with status 1, dropping what standard output can no longer take."""
     for line in f"Error: {refusal}".split("\n") if refusal else ():
@@ -67,42 +72,6 @@ def _leave(refusal: str = "") -> None:
     except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(1)
-
-
-def _application(arguments: Sequence[str]) -> typer.Typer:
-    application = typer.Typer(
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
-    application.callback()(_covary)
-    # A command waits for no other command's imports.
-    for name in [name for name in COMMANDS if name in arguments[:1]] or COMMANDS:
-        application.command(name)(spread(getattr(import_module(f"covary.cli.{name}"), name)))
-    return application
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        say(f"covary {__version__}")
-        raise typer.Exit
-
-
-def _covary(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Say what you know about quantities that vary together, and get the rest.
-
-    \b
-    Examples:
-      covary given examples/penguins.csv flipper_length_mm=210
-      covary impute examples/penguins.csv -o filled.csv
-      covary outliers examples/penguins.csv --by species --ignore year
-    """
 
 
 class _Notes(logging.Handler):

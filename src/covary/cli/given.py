@@ -14,8 +14,8 @@ from covary.cli.printing import count, say, show, show_json
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.tables.groups import Group
     from covary.tables.answers.prediction import Prediction
+    from covary.tables.groups import Group
 
 
 def given(

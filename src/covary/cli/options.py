@@ -13,7 +13,7 @@ from covary.errors import CovaryError
 from covary.files.options import Reading
 
 
-def _option(metavar: str, text: str, *flags: str) -> Any:
+def option(metavar: str, text: str, *flags: str) -> Any:
     return Option(*flags, metavar=metavar, help=text, show_default=False)
 
 
@@ -56,8 +56,8 @@ Output = Annotated[
         callback=_file_or_nothing,
     ),
 ]
-Saved = Annotated[str | None, _option("MODEL", "Use this saved model, and do not fit.", "--model")]
-By = Annotated[str | None, _option("COLUMN", "Fit each group of this column apart.")]
+Saved = Annotated[str | None, option("MODEL", "Use this saved model, and do not fit.", "--model")]
+By = Annotated[str | None, option("COLUMN", "Fit each group of this column apart.")]
 Json = Annotated[bool, Option("--json", help="Print a list of JSON records.")]
 Level = Annotated[float, share("--level", "P", "The probability that an interval holds.", 0.95)]
 
@@ -67,21 +67,21 @@ class Fitting:
     """How a table is fitted."""
 
     columns: Annotated[
-        list[str] | None, _option("A,B", "Use these columns, and not all that hold numbers.")
+        list[str] | None, option("A,B", "Use these columns, and not all that hold numbers.")
     ] = None
-    ignore: Annotated[list[str] | None, _option("A,B", "Leave these columns out.")] = None
+    ignore: Annotated[list[str] | None, option("A,B", "Leave these columns out.")] = None
     log: Annotated[
-        list[str] | None, _option("A,B", "Fit the logarithm of these positive, skewed columns.")
+        list[str] | None, option("A,B", "Fit the logarithm of these positive, skewed columns.")
     ] = None
-    weights: Annotated[str | None, _option("COLUMN", "Weigh each row by this column.")] = None
+    weights: Annotated[str | None, option("COLUMN", "Weigh each row by this column.")] = None
     shrink: Annotated[
-        str, _option("auto|0..1", "Shrink correlations; auto does so only if rows are few.")
+        str, option("auto|0..1", "Shrink correlations; auto does so only if rows are few.")
     ] = "auto"
     robust: Annotated[
         bool | None, Option("--robust/--no-robust", help="Keep outliers from bending the fit.")
     ] = None
     scheduler: Annotated[
-        str | None, _option("ADDRESS", "Run on this Dask cluster, a file to a task.")
+        str | None, option("ADDRESS", "Run on this Dask cluster, a file to a task.")
     ] = None
 
 
@@ -90,24 +90,24 @@ class ReadingOptions(Reading):
     """``Reading``, with the help for each option."""
 
     missing: Annotated[
-        list[str], _option("TEXT", "Read this cell as missing, like NA. May be repeated.")
+        list[str], option("TEXT", "Read this cell as missing, like NA. May be repeated.")
     ] = ()  # type: ignore[assignment]
     decimal: Annotated[
-        str | None, _option(".|,", "The decimal mark; the other one may group thousands.")
+        str | None, option(".|,", "The decimal mark; the other one may group thousands.")
     ] = None
     separator: Annotated[
-        str | None, _option("CHAR", "What separates cells, if not a comma, ; | or tab.")
+        str | None, option("CHAR", "What separates cells, if not a comma, ; | or tab.")
     ] = None
     header_line: Annotated[
-        int | None, _option("N", "The line that names the columns; 0 if none does.")
+        int | None, option("N", "The line that names the columns; 0 if none does.")
     ] = None
     skip_line: Annotated[
-        list[int], _option("N", "Leave out this line, such as units or a total. May be repeated.")
+        list[int], option("N", "Leave out this line, such as units or a total. May be repeated.")
     ] = ()  # type: ignore[assignment]
-    encoding: Annotated[str, _option("NAME", "The encoding, if not UTF-8: cp1252, utf-16.")] = (
+    encoding: Annotated[str, option("NAME", "The encoding, if not UTF-8: cp1252, utf-16.")] = (
         "utf-8"
     )
-    sheet: Annotated[str | None, _option("NAME", "The sheet of a workbook.")] = None
+    sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class TimedReadingOptions(ReadingOptions):
     """For a command that reads times as well."""
 
     date_format: Annotated[
-        str | None, _option("FORMAT", "How dates are written, such as %d/%m/%Y.")
+        str | None, option("FORMAT", "How dates are written, such as %d/%m/%Y.")
     ] = None
 
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from covary.cli import progress
-from covary.distributions.summary import text_table
 
 # Control characters, and the marks that reverse the direction of what follows them.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -41,6 +40,8 @@ def count(number: float, noun: str) -> str:
 
 def show(rows: Sequence[Sequence[str]], title: str | None = None) -> None:
     """Print a table, whose first row is its header."""
+    from covary.distributions.summary import text_table
+
     header, *lines = text_table([[harmless(cell) for cell in row] for row in rows]).split("\n")
     if title:
         say(title)
@@ -55,18 +56,18 @@ def show_json(records: Iterable[Mapping[str, Any]]) -> None:
     for record in records:
         if opening == "[":
             progress.hide()
-        print(opening, json.dumps(_plain(record)), sep="\n  ", end="")
+        sys.stdout.write(f"{opening}\n  {json.dumps(_plain(record))}")
         opening = ","
     print("[]" if opening == "[" else "\n]")
 
 
 def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
     if isinstance(value, Mapping):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if isinstance(value, str | int | None) else str(value)
+    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)

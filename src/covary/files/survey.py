@@ -84,9 +84,13 @@ def _odd_cell(table: "Table", spoilt: dict[str, Tally]) -> CovaryError:
     line, cell = tally.first_odd
     shown = cell if len(cell) <= 60 else cell[:57] + "..."
     together = sum(other.first_odd[0] == line for other in spoilt.values()) > 1
-    holds = "holds numbers" if tally.mostly_numbers else "must hold numbers"
     more = f", and {tally.odd - 1:,} more are not numbers" if tally.odd > 1 else ""
     way_out = f"Correct it, or pass --missing {shlex.quote(shown)}"
+    if not tally.mostly_numbers:
+        return CovaryError(
+            f"{table.place(line)}: column {name!r} must hold numbers, but this cell is {shown!r}"
+            f"{more}. Choose another column, or pass --missing for text that marks a hole."
+        )
     if re.fullmatch(rf"\D*{NUMBER}\D*", shown) and _has_doubtful_mark(table, name, shown):
         more = ", which can be read in two ways" if AMBIGUOUS.fullmatch(shown) else ""
         way_out = "Pass --decimal . if a thousand and a half is 1,000.5, or --decimal , if 1.000,5"
@@ -96,7 +100,7 @@ def _odd_cell(table: "Table", spoilt: dict[str, Tally]) -> CovaryError:
         way_out += f". If the line holds units or remarks, pass --skip-line {line}"
         way_out += f"; if the names, --header-line {line}" * int(line == table.first.lines[0])
     return CovaryError(
-        f"{table.place(line)}: column {name!r} {holds}, but this cell is {shown!r}{more}. "
+        f"{table.place(line)}: column {name!r} holds numbers, but this cell is {shown!r}{more}. "
         f"{way_out}."
     )
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -157,8 +156,7 @@ class Table:
 
     def where(self, row: int) -> str:
         """The place in the file of a row, which is counted from 0."""
-        lines = chain.from_iterable(batch.lines for batch in self.batches())
-        return self.place(next(line for i, line in enumerate(lines) if i == row))
+        return self.place(np.concatenate([batch.lines for batch in self.batches()])[row])
 
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

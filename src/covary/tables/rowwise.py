@@ -125,7 +125,8 @@ def as_spelled_in(table: Table, model: Model) -> Model:
     if len(set(names)) < len(names):
         raise CovaryError(f"{table.name} needs a column for each of {listing(model.names)}.")
     gaussian = from_belief(belief_of(model.gaussian), tuple(names))
-    return replace(model, gaussian=gaussian, log=tuple(names[i] for i in model.logged))
+    spelled = dict(zip(model.names, names, strict=True))
+    return replace(model, gaussian=gaussian, log=tuple(spelled[name] for name in model.log))
 
 
 def write_folder(job: Job, table: Table, path: str | os.PathLike[str], on_cluster: bool) -> None:
