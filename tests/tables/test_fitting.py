@@ -56,7 +56,8 @@ def test_complete_rows_give_the_sample_covariance(shape, order):
     x = np.asarray(draws(*shape) + 5, order=order)
     model = cv.fit(x)
     assert_same(model.gaussian, x.mean(axis=0), np.cov(x.T), 1e-12)
-    assert_array_equal(model.lowest, x.min(axis=0))
+    assert_array_equal(model.signs, np.sign(x.min(axis=0)))
+    assert_array_equal(cv.Moments(x).sums.lowest, x.min(axis=0))
     exact = stats.multivariate_normal(x.mean(axis=0), np.cov(x.T, ddof=0))
     assert model.loglik == pytest.approx(exact.logpdf(x).sum(), rel=1e-11)
 

@@ -56,7 +56,8 @@ def test_intervals_hold_what_they_claim(count, size, missing, repeats, bounds):
         truth = draws(rng, count + 150, size)
         hole = rng.random(truth.shape) < np.r_[[missing] * count, [0.15] * 150][:, None]
         x = np.where(hole, np.nan, truth)
-        _, low, high = cv.fit(x[:count]).impute(x, 0.95)
+        model = cv.fit(x[:count])
+        _, low, high = np.hstack([model.impute(part, 0.95) for part in np.split(x, [count])])
         inside = (low <= truth) & (truth <= high)
         held["fitted"] += inside[:count][hole[:count]].tolist()
         held["new"] += inside[count:][hole[count:]].tolist()

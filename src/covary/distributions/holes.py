@@ -157,10 +157,3 @@ def fill(
 
     columns.map(work)
     return filled, sd
-
-
-def blame(belief: Belief, rows: np.ndarray) -> Blame:
-    """``Solver.blame`` of a whole matrix."""
-    solver = Solver(belief, rows.size)
-    parts = Columns(rows, range(belief.size)).map(lambda _, block: solver.blame(block))
-    return Blame(*map(np.concatenate, zip(*parts, strict=True)))

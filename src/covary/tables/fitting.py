@@ -18,7 +18,7 @@ from covary.tables.columns import check_width, in_memory
 from covary.tables.estimation import em, shrinkage
 from covary.tables.estimation.census import Census, check, strangers, take_census
 from covary.tables.estimation.moments import Moments
-from covary.tables.estimation.uncertainty import Uncertainty, marks_of
+from covary.tables.estimation.uncertainty import Uncertainty
 from covary.tables.model import Model
 from covary.tables.source import (
     Block,
@@ -160,7 +160,6 @@ def _fit(source: Source, log: Labels, ddof: float, shrink: Any) -> Model:
         known = Uncertainty.of(census, estimate.informed)
     else:
         estimate, shrink, known = _shrunk_estimate(source, census, shrink, notes)
-    known = replace(known, marks=marks_of(source, census))
     return _model(estimate, census, known, source.names, log, ddof, shrink, (*source.notes, *notes))
 
 
@@ -234,8 +233,8 @@ def _model(
     bias, logged = (census.n - ddof) / census.n, [names.index(name) for name in log]
     belief = Belief(estimate.mean, estimate.triangle.factor() / np.sqrt(bias))
     stretch = census.counts[logged] @ census.sums.mean[logged]  # the sum of the seen cells' logs
-    lowest = census.sums.lowest.copy()
-    lowest[logged] = np.exp(lowest[logged])
+    signs = np.sign(census.sums.lowest)
+    signs[logged] = 1
     return Model(
         gaussian=from_belief(belief, names),
         n=int(census.n) if census.n.is_integer() else census.n,
@@ -244,6 +243,6 @@ def _model(
         shrink=float(shrink),
         ddof=float(ddof),
         notes=notes,
-        lowest=lowest,
+        signs=signs,
         uncertainty=replace(known, bias=bias),
     )

@@ -3,26 +3,26 @@
 import os
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from covary.distributions import frames, labelled, notebook
+from covary.distributions import labelled, notebook
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.names import listing
 from covary.distributions.summary import check_level, text_table
 from covary.errors import CovaryError
-from covary.tables.answers import imputation
 from covary.tables import model_file
-from covary.tables.answers.prediction import Prediction, predict
-from covary.tables.source import Block, as_table, is_lazy, refuse_infinite, take_logs
+from covary.tables.answers import imputation
+from covary.tables.answers.prediction import Prediction, absent, predict
 from covary.tables.estimation.uncertainty import Uncertainty
+from covary.tables.source import is_lazy
 
 if TYPE_CHECKING:
     from covary.distributions.transformed import Transformed
-    from covary.tables.checks.check import Check
     from covary.tables.answers.mean_region import MeanRegion
+    from covary.tables.checks.check import Check
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -43,7 +43,7 @@ class Model:
     shrink: float
     ddof: float
     notes: tuple[str, ...]  # what was skipped or assumed
-    lowest: np.ndarray  # the least value seen in each column
+    signs: np.ndarray  # of the least value in each column, which is kept private, being someone's
     uncertainty: Uncertainty
     robust: dict[str, Any] | None = None  # about a robust fit
 
@@ -63,11 +63,6 @@ class Model:
     def counts(self) -> np.ndarray:
         """The number of rows in which each column was seen."""
         return self.uncertainty.counts.copy()
-
-    @cached_property
-    def logged(self) -> list[int]:
-        """The positions of the columns in ``log``."""
-        return [self.names.index(name) for name in self.log]
 
     @property
     def distribution(self) -> "Gaussian | Transformed":
@@ -139,15 +134,10 @@ class Model:
         """Write the model as JSON, whole or not at all. ``load`` gives it back bit for bit."""
         model_file.write(model_file.to_record(self), path)
 
-    def columns_of(self, table: Any) -> frames.Columns:
-        """The columns of a matrix or a frame that this model is about."""
-        table = as_table(table)
-        return frames.Columns(table, frames.match(table, self.names))
+    if not TYPE_CHECKING:  # where it would excuse every misspelling
 
-    def to_model_scale(self, rows: np.ndarray) -> np.ndarray:
-        """Rows in the table's units, with logs taken of the columns in ``log``."""
-        refuse_infinite(rows, self.names)
-        return take_logs(self.names, self.logged, Block(rows)).values
+        def __getattr__(self, name: str) -> NoReturn:
+            raise absent("Model", name)
 
     def __repr__(self) -> str:
         title, rows, remarks = self._display()

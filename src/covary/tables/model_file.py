@@ -38,9 +38,9 @@ def to_record(model: "Model") -> dict[str, Any]:
         "notes": list(model.notes),
         "mean": belief.mean.tolist(),
         "factor": [np.trim_zeros(row, "b").tolist() for row in belief.factor],
-        "lowest": model.lowest.tolist(),
+        "signs": model.signs.tolist(),
         "uncertainty": {
-            field: np.asarray(value, int if field == "marks" else float).tolist()
+            field: np.asarray(value, float).tolist()
             for field, value in vars(known).items()
             if not field.startswith("_")
         },
@@ -136,7 +136,7 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
         "shrink": _numbers(record, "shrink", (), 0, 1),
         "ddof": _numbers(record, "ddof", (), 0, np.nextafter(n, 0)),
         "notes": tuple(notes),
-        "lowest": _numbers(record, "lowest", (size,)),
+        "signs": _numbers(record, "signs", (size,), -1, 1),
         "uncertainty": _uncertainty(record["uncertainty"], size),
         "robust": robust,
     }
@@ -166,7 +166,6 @@ def _uncertainty(record: Any, size: int) -> Uncertainty:
         _numbers(record, "cost", (), 0, 1),
         tuple(knots.tolist()),
         tuple(_numbers(record, "stretch", curve, tiny, 1 / tiny).tolist()),
-        tuple(map(int, _numbers(record, "marks", (len(_list(record, "marks")),), 0, 2**32))),
     )
 
 

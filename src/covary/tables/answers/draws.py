@@ -11,9 +11,15 @@ from covary.algebra.rotate import triangulate
 from covary.distributions import frames, holes
 from covary.distributions.gaussian import belief_of
 from covary.errors import CovaryError
-from covary.tables.answers.imputation import like, solver_for, to_table_scale
 from covary.tables.answers.prediction import TOO_FEW_ROWS
-from covary.tables.source import is_lazy, rows_of
+from covary.tables.answers.rows import (
+    columns_of,
+    like,
+    solver_for,
+    to_model_scale,
+    to_table_scale,
+)
+from covary.tables.source import is_lazy, refuse_infinite, rows_of
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
@@ -43,7 +49,7 @@ def draw_table(
     model: "Model", table: Any, seed: int, first_row: int = 0, posterior: "Parameters | None" = None
 ) -> Any:
     """One filled copy. Batches of a table share a ``seed``, and so the drawn parameters."""
-    columns = model.columns_of(table)
+    columns = columns_of(model, table)
     belief = (posterior or Parameters(model)).draw(np.random.default_rng(seed))
     sheet = frames.Sheet(columns)
     solver, known = holes.Solver(belief, columns.size), model.uncertainty
@@ -51,7 +57,8 @@ def draw_table(
 
     def work(start: int, block: np.ndarray) -> None:
         # A free draw, moved by as much as its seen cells must move to agree, is a conditional draw.
-        rows = model.to_model_scale(block)
+        refuse_infinite(block, model.names)
+        rows = to_model_scale(model, block)
         noise = np.random.default_rng([seed, first_row + start, 1]).standard_normal(rows.shape)
         noise = noise @ belief.factor.T
         solved = solver.solve(rows - noise)
@@ -108,7 +115,8 @@ class Parameters:
 
     def _find_designs(self, model: "Model", table: Any) -> dict[int, np.ndarray]:
         """For each regression with holes, the whitener of its predictors over the rows it has."""
-        rows = np.array(model.to_model_scale(rows_of(table, model.names).sample(_SAMPLE).values))
+        rows = np.array(to_model_scale(model, rows_of(table, model.names).sample(_SAMPLE).values))
+        refuse_infinite(rows, model.names)
         seen = ~np.isnan(rows[:, self._columns])
         solved = holes.Solver(self._belief, rows.size).solve(rows)
         rows[solved.row, solved.column] = solved.mean

@@ -5,17 +5,25 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend
 from covary.algebra.holes import VIOLATED, Solved
 from covary.distributions import frames, holes
-from covary.distributions.gaussian import belief_of
 from covary.distributions.names import listing
 from covary.errors import CovaryError, CovaryWarning
 from covary.tables.answers.prediction import TOO_FEW_ROWS, below_zero, is_well_below_zero
-from covary.tables.source import Block, refuse_infinite, take_logs
+from covary.tables.answers.rows import (
+    columns_of,
+    like,
+    solver_for,
+    to_model_scale,
+    to_table_scale,
+)
+from covary.tables.answers.significance import Null, Signature
+from covary.tables.source import refuse_infinite
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
+
+_FEW_ROWS = 10  # for each column. With more, one row's pull changes no interval by 1%.
 
 
 class _Doubts(NamedTuple):
@@ -26,20 +34,20 @@ class _Doubts(NamedTuple):
 
 
 def impute(model: "Model", table: Any, level: float | None) -> Any:
-    columns = model.columns_of(table)
+    columns = columns_of(model, table)
     sides = [] if level is None else ["low", "high"]
     if frames.is_frame(columns.table):
         frames.refuse_taken(columns.table, [f"{c}_{side}" for c in columns.names for side in sides])
     solver, filled = solver_for(model, columns), frames.Sheet(columns)
     sheets, doubts = [filled, *(filled.another() for _ in sides)], _Doubts(set(), set())
+    own = level is not None and _fills_its_own_few_rows(model, columns, solver)
 
     def work(start: int, block: np.ndarray) -> None:
-        rows = take_logs(model.names, model.logged, Block(block)).values
-        solved = solver.solve(rows)
+        solved = solver.solve(to_model_scale(model, block))
         doubts.contradicted.update(_contradicted(model, solver, block, solved))
-        results = [solved.mean] if level is None else _with_intervals(model, rows, solved, level)
+        results = [solved.mean] if level is None else _with_intervals(model, solved, level, own)
         results = [to_table_scale(model, solved.column, values) for values in results]
-        if (model.lowest >= 0).any():
+        if (model.signs >= 0).any():
             negative = results[0] < 0 if level is None else is_well_below_zero(*results[1:])
             doubts.negative.update(np.flatnonzero(np.bincount(solved.column[negative])).tolist())
         places = filled.places(start, solved.row, solved.column)
@@ -57,39 +65,19 @@ def impute(model: "Model", table: Any, level: float | None) -> Any:
     return frames.with_columns(columns.table, new)
 
 
-def solver_for(model: "Model", columns: frames.Columns) -> holes.Solver:
-    """A solver that judges round-off by the precision that the columns came in."""
-    belief = belief_of(model.gaussian)
-    coarse = any(columns.dtype(i) is np.float32 for i in range(belief.size))
-    belief = belief._replace(eps=float(np.finfo(np.float32).eps)) if coarse else belief
-    return model.gaussian._solver(belief, columns.size)
+def _fills_its_own_few_rows(model: "Model", columns: frames.Columns, solver: holes.Solver) -> bool:
+    """Whether this is the fitted table, and so small that each row has pulled the fit."""
+    if not model.n <= columns.count <= _FEW_ROWS * len(model.names):
+        return False
+    return Signature.of_rows(solver, to_model_scale(model, columns.read())).matches(model)
 
 
-def to_table_scale(model: "Model", column: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Values of these columns, with the logs undone."""
-    if not model.log:
-        return values
-    logged = np.zeros(len(model.names), bool)
-    logged[model.logged] = True
-    with np.errstate(over="ignore"):
-        return np.exp(values, out=values.copy(), where=logged.take(column))  # type: ignore[no-any-return]
-
-
-def like(table: Any, matrix: np.ndarray) -> Any:
-    """The matrix in the array library, type and device of ``table``."""
-    if backend.library(table) in (None, "numpy"):
-        return matrix
-    floats = arrays.as_floats(table, "The table")
-    xp = backend.namespace(floats)
-    matrix = xp.asarray(matrix, dtype=floats.dtype, **backend.placement(floats))
-    return xp.where(xp.isnan(floats), matrix, floats)
-
-
-def _with_intervals(
-    model: "Model", rows: np.ndarray, solved: Solved, level: float
-) -> list[np.ndarray]:
-    distance = model.uncertainty.as_if_new(rows, solved.distance, model.n)
-    reach = model.uncertainty.reach(level, solved.rank, distance, solved.row, solved.column)
+def _with_intervals(model: "Model", solved: Solved, level: float, own: bool) -> list[np.ndarray]:
+    distance, known = solved.distance, model.uncertainty
+    if own:  # a row draws the fit toward its seen cells, but teaches it nothing about its holes
+        aside = Null.of(model, fitted=True).sets_aside(distance, solved.rank)
+        distance = np.where(aside, distance, known.as_if_left_out(distance, model.n))
+    reach = known.reach(level, solved.rank, distance, solved.row, solved.column)
     if not np.isfinite(reach.max(initial=0)):
         raise CovaryError(f"Column {model.names[solved.column[reach.argmax()]]!r}: {TOO_FEW_ROWS}")
     reach *= solved.sd

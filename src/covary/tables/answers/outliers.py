@@ -15,9 +15,14 @@ from covary.distributions.names import is_unnamed
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.threads import map_chunks
-from covary.tables.answers.imputation import solver_for, to_table_scale
+from covary.tables.answers.rows import (
+    columns_of,
+    solver_for,
+    to_model_scale,
+    to_table_scale,
+)
 from covary.tables.answers.significance import Null, Signature
-from covary.tables.source import Block, Source, is_lazy, refuse_infinite, take_logs
+from covary.tables.source import Block, Source, is_lazy, refuse_infinite
 
 if TYPE_CHECKING:
     from covary.tables.model import Model
@@ -123,7 +128,7 @@ class Scores:
     """The new columns of a table in memory, which are made in place a block at a time."""
 
     def __init__(self, model: "Model", table: Any) -> None:
-        self._model, self._columns = model, model.columns_of(table)
+        self._model, self._columns = model, columns_of(model, table)
         self.count = self._columns.count
         if frames.is_frame(self._columns.table):
             self._new: Any = {name: np.empty(self.count, _RECORD[name]) for name in ADDED}
@@ -206,10 +211,10 @@ def _native(table: Any, names: Iterable[Hashable], *new: np.ndarray) -> list[Any
 
 
 def _blame(model: "Model", solver: Solver, block: np.ndarray) -> tuple[Blame, Signature]:
-    blame = solver.blame(take_logs(model.names, model.logged, Block(block)).values)
+    blame = solver.blame(to_model_scale(model, block))
     refuse_infinite(block[np.flatnonzero(blame.distance == np.inf)], model.names)
     rows = np.count_nonzero(blame.column >= 0)
-    return blame, Signature.of(blame.distance, blame.rank, rows, model.robust is not None)
+    return blame, Signature.of(blame.distance, blame.rank, rows)
 
 
 def _null(model: "Model", fitted: bool) -> Null:

@@ -16,6 +16,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from covary.algebra import arrays
+from covary.distributions.holes import Solver
 from covary.tables.estimation.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
@@ -154,18 +155,28 @@ class Null(NamedTuple):
             p[aside] = self.beyond.p_value(distance[aside], cells[aside]).clip(0, self.trim)
         return p
 
+    def sets_aside(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray | bool:
+        """Which rows a robust fit would not keep."""
+        return self.trim > 0 and distance > self.law.quantile(self.trim)[cells]
+
 
 class Signature(NamedTuple):
-    """Sums over rows, by which a model knows the table that it was fitted to."""
+    """Sums over rows, by which a model knows the table that it was fitted to, keeping no row."""
 
     rows: float = 0
     cells: float = 0
     distance: float = 0
+    capped: float = 0  # the same, without the outliers' share
 
     @classmethod
-    def of(cls, distance: np.ndarray, cells: np.ndarray, rows: Any, robust: bool) -> "Signature":
-        terms = np.minimum(distance, 10 * cells) if robust else distance
-        return cls(int(rows), float(cells.sum()), float(terms.sum()))
+    def of(cls, distance: np.ndarray, cells: np.ndarray, rows: Any) -> "Signature":
+        capped = np.minimum(distance, 10 * cells)
+        return cls(int(rows), float(cells.sum()), float(distance.sum()), float(capped.sum()))
+
+    @classmethod
+    def of_rows(cls, solver: Solver, rows: np.ndarray) -> "Signature":
+        distance, cells = solver.distance(rows)
+        return cls.of(distance, cells, len(rows) - np.isnan(rows[cells == 0]).all(axis=1).sum())
 
     def __add__(self, other: "Signature") -> "Signature":  # type: ignore[override]
         return Signature(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
@@ -174,9 +185,10 @@ class Signature(NamedTuple):
         """At the likelihood's maximum, the squared distances add up to the number of cells."""
         known = model.uncertainty
         if model.robust is not None:
-            rows, total = model.robust.get("rows"), model.robust.get("distance", 0)
+            rows, miss = model.robust.get("rows"), self.capped - model.robust.get("distance", 0)
         else:
             lent = (1 - known.cost**0.5 - model.shrink) / max(known.leverage, 0.01)
-            rows, total = model.n, (self.cells - model.n * model.gaussian.rank * lent) * known.bias
+            total = (self.cells - model.n * model.gaussian.rank * lent) * known.bias
+            rows, miss = model.n, self.distance - total
         # The sum for other rows would miss by about the root of their number of cells.
-        return self.rows == rows and abs(self.distance - total) <= 1e-3 * self.cells**0.5
+        return self.rows == rows and abs(miss) <= 1e-3 * self.cells**0.5

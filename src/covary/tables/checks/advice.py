@@ -40,7 +40,9 @@ _WORDS = {
 
 def about_columns(model: Model, rows: np.ndarray) -> Iterator[str]:
     """One piece of advice for each kind of fault that columns have. ``rows`` are in table units."""
-    faults = [_fault(column, i in model.logged) for i, column in enumerate(rows.T)]
+    faults = [
+        _fault(column, name in model.log) for name, column in zip(model.names, rows.T, strict=True)
+    ]
     remedy = "Find them with outliers, and keep them from the fit with robust=True (--robust)."
     if model.robust:
         remedy = "Expect more outliers to be flagged than there are errors."

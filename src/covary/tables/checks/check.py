@@ -11,9 +11,12 @@ from covary.distributions.summary import text_table
 from covary.errors import CovaryError
 from covary.tables.answers import outliers
 from covary.tables.answers.draws import draw_table
+from covary.tables.answers.rows import (
+    to_model_scale,
+)
 from covary.tables.checks import advice, coverage, normality
 from covary.tables.model import Model
-from covary.tables.source import InMemory, Source, is_lazy
+from covary.tables.source import Source, rows_of
 
 _MOST_ROWS = 10_000
 _MOST_POINTS = 500
@@ -89,7 +92,7 @@ def check(model: Model, table: Any) -> Check:
     >>> check(cv.fit(rows), rows).suitable, check(cv.fit(rows, log=[0, 1]), rows).suitable
     (False, True)
     """
-    rows, fitted, notes = _sample(model, _open(model, table))
+    rows, fitted, notes = _sample(model, rows_of(table, model.names))
     scores = outliers.quietly(model, rows, fitted)
     if model.robust and fitted and (flagged := scores.outlier.sum()):
         rows = rows[~scores.outlier]
@@ -105,7 +108,7 @@ def check(model: Model, table: Any) -> Check:
             names=model.names,
             n=len(rows),
             seen=np.sum(~np.isnan(rows), axis=0),
-            **normality.shape_of(model.to_model_scale(rows))._asdict(),
+            **normality.shape_of(to_model_scale(model, rows))._asdict(),
             column_coverage=inside / tried,
             coverage=float(inside.sum() / tried.sum()),
             p_value=p_value,
@@ -114,17 +117,6 @@ def check(model: Model, table: Any) -> Check:
             advice=tuple(faults) or (_verdict(p_value),),
             notes=tuple(notes),
         )
-
-
-def _open(model: Model, table: Any) -> Source:
-    if is_lazy(table):
-        from covary.tables.streaming import open_source
-
-        return open_source(table, model.names, None)
-    if hasattr(type(table), "reduce") and isinstance(table, Source):
-        return table
-    columns = model.columns_of(table)
-    return InMemory(columns.table, columns.names)
 
 
 def _sample(model: Model, source: Source) -> tuple[np.ndarray, bool, list[str]]:
@@ -148,7 +140,7 @@ def _normality(model: Model, rows: np.ndarray) -> float:
     """Mardia's two tests as one. Holes are drawn from the model, so they never count against it."""
     if len(rows) < model.gaussian.rank + 5:
         return np.nan
-    rows = model.to_model_scale(draw_table(model, rows, 0) if np.isnan(rows).any() else rows)
+    rows = to_model_scale(model, draw_table(model, rows, 0) if np.isnan(rows).any() else rows)
     offsets = rows - np.median(rows, axis=0)
     offsets /= np.where(offsets.any(axis=0), abs(offsets).max(axis=0), 1)
     offsets -= offsets.mean(axis=0)

@@ -7,6 +7,9 @@ import numpy as np
 
 from covary import kernels
 from covary.errors import CovaryError, CovaryWarning
+from covary.tables.answers.rows import (
+    log_positions,
+)
 from covary.tables.fitting import fit
 from covary.tables.model import Model
 
@@ -21,7 +24,11 @@ def held_out(model: Model, rows: np.ndarray, fitted: bool) -> np.ndarray:
     """
     rng, tally = np.random.default_rng(0), np.zeros((2, rows.shape[1]))
     turn = rng.permutation(len(rows)) % _FOLDS
-    options = {"log": model.logged, "shrink": model.shrink or "auto", "robust": bool(model.robust)}
+    options = {
+        "log": log_positions(model),
+        "shrink": model.shrink or "auto",
+        "robust": bool(model.robust),
+    }
     for fold in range(_FOLDS):
         with suppress(CovaryError):  # the other rows may be too few, and then nothing is tried
             judge = fit(rows[turn != fold], **options) if fitted else model  # type: ignore[arg-type]

@@ -40,7 +40,3 @@ class Anderson:
         self._trust /= 4
         while len(self._history) > 2:
             self._history.popleft()
-
-    def forget(self) -> None:
-        """The map has changed."""
-        self._history.clear()

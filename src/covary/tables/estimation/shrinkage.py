@@ -18,6 +18,7 @@ from covary.tables.source import Block, InMemory, Source
 
 FOLDS = 5
 FEWEST_ROWS = 2 * FOLDS  # to hold any out
+_WIDE, _ENOUGH = 500, 30  # columns, and the held-out rows that then suffice
 _LEVEL = 0.95  # at which intervals are calibrated
 _RATIO = 2.5  # between the amounts that are tried
 
@@ -64,7 +65,9 @@ class Trials:
         self._folds: list[_Fold] = []
         if len(sample.values) >= FEWEST_ROWS:
             turn = np.random.default_rng(0).permutation(len(sample.values)) % FOLDS
-            self._folds = [self._fold(sample, turn == i) for i in range(FOLDS)]
+            # A wide table is slow to fit, and a few of its rows already hold many cells.
+            enough = self._size > _WIDE and len(turn) >= _ENOUGH * FOLDS / 2
+            self._folds = [self._fold(sample, turn == i) for i in range(2 if enough else FOLDS)]
 
     def best(self) -> Trial:
         """The amount under which held-out rows are likeliest, by a walk along a geometric grid."""
@@ -113,6 +116,8 @@ class Trials:
         members = [bands == band for band in np.unique(bands)]
         knots = [given[member].mean() for member in members]
         stretch = np.clip([np.quantile(misses[member], level) for member in members], 0.02, 50)
+        if knots[0] > 0:  # shrinkage leaves variances alone, so with nothing given all is exact
+            knots, stretch = [0, *knots], np.r_[1, stretch]
         return replace(known, knots=tuple(map(float, knots)), stretch=tuple(stretch.tolist()))
 
     def _fold(self, sample: Block, held: np.ndarray) -> _Fold:

@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from covary.tables.estimation.census import Census
-from covary.tables.source import Source
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +29,6 @@ class Uncertainty:
     cost: float = 1  # in degrees of freedom, of each given column
     knots: tuple[float, ...] = (0,)  # numbers of given columns, and the measured factors at them:
     stretch: tuple[float, ...] = (1,)
-    marks: tuple[int, ...] = ()  # checksums of the fitted rows that have holes, if rows are few
     _known: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -83,16 +81,10 @@ class Uncertainty:
         with np.errstate(invalid="ignore"):
             return np.sqrt(base.take(cell) + slope.take(cell) * distance.take(row))  # type: ignore[no-any-return]
 
-    def as_if_new(self, rows: np.ndarray, distance: np.ndarray, n: float) -> np.ndarray:
-        """Squared distances, with those of fitted rows as they would be had the fit left them out.
-
-        A row pulls the fit toward its seen cells, but teaches it nothing about its holes.
-        """
-        if not self.marks:
-            return distance
+    def as_if_left_out(self, distance: np.ndarray, n: float) -> np.ndarray:
+        """The squared distances of fitted rows, as they would be from a fit to the other rows."""
         pull = np.minimum(self.leverage * distance / (self.bias * (n - 1)), 0.99)
-        fitted = np.isin(checksums(rows), self.marks)
-        return np.where(fitted, distance * n / (n - 1) / (1 - pull), distance)
+        return distance * n / (n - 1) / (1 - pull)  # type: ignore[no-any-return]
 
     def _squared_reach(self, level: float, given: int) -> np.ndarray:
         if (level, given) not in self._known:
@@ -100,19 +92,3 @@ class Uncertainty:
             squared = self.quantile(level, given, every) ** 2
             self._known[level, given] = squared * np.array(self.terms(given, every))
         return self._known[level, given]
-
-
-def marks_of(source: Source, census: Census) -> tuple[int, ...]:
-    """The checksums of the rows with holes, if there are so few rows that each pulls the fit."""
-    if not census.has_holes or census.rows > 20 * len(source.names):
-        return ()
-    rows = source.sample(int(census.rows) + census.empty).values
-    return tuple(np.unique(checksums(rows[np.isnan(rows).any(axis=1)])).tolist())
-
-
-def checksums(rows: np.ndarray) -> np.ndarray:
-    """32 bits for each row, which are the same on every machine."""
-    bits = np.where(np.isnan(rows), np.inf, rows).view(np.uint64)
-    bits ^= bits >> 32
-    multipliers = np.cumprod(np.full(rows.shape[1], 0x9E3779B97F4A7C15, np.uint64))
-    return (bits @ multipliers >> 32).astype(np.int64)

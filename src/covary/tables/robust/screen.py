@@ -64,7 +64,7 @@ def _fit_screened(source: Source, screen: _Screen, fit: Callable[[Source], Model
         model = replace(model, gaussian=from_belief(belief, model.names))
         about = bulk.about()
     solver = Solver(belief_of(model.gaussian), source.size)
-    rows, _, distance, aside = source.reduce(partial(_account, screen, solver)).tolist()
+    rows, distance, aside = source.reduce(partial(_account, screen, solver)).tolist()
     if aside:
         notes.append(f"The robust fit set aside {aside:,.0f} of {rows:,.0f} rows.")
     if bulk is not None and bulk.share > 0.5 and aside < rows / 4:
@@ -147,8 +147,6 @@ def _inflate(belief: Belief, judged: np.ndarray, inflation: float) -> Belief:
 
 
 def _account(screen: _Screen, solver: Solver, block: Block) -> np.ndarray:
-    """The signature of these rows, and how many of them were set aside."""
-    rows = block.values
-    distance, cells = solver.distance(rows)
-    count = len(rows) - np.count_nonzero(np.isnan(rows[cells == 0]).all(axis=1))
-    return np.array([*Signature.of(distance, cells, count, True), np.sum(~screen.keeps(rows))])
+    """How many rows there are, their sum for a signature, and how many were set aside."""
+    signature = Signature.of_rows(solver, block.values)
+    return np.array([signature.rows, signature.capped, np.sum(~screen.keeps(block.values))])
