@@ -29,7 +29,8 @@ def numbers(g):
 def density(mean, factor):
     g = gaussian(mean, factor)
     x = mean + factor[:, 0]
-    return [g.logpdf(x), g.mahalanobis(x), g.whiten(x), g.colorize(Z.tolist()), g.entropy()]
+    holed = namespace(x).stack([x, x + constant([0, np.nan, 0, 0], x)])
+    return [g.logpdf(holed), g.mahalanobis(x), g.whiten(x), g.colorize(Z.tolist()), g.entropy()]
 
 
 def conditioning(mean, factor):
@@ -138,6 +139,13 @@ def test_pytorch_values_and_gradients(job, factor, torch):
     single = job(*(part.float() for part in inputs))
     assert single.dtype == torch.float32
     assert_allclose(to_numpy(single), job(MEAN, factor), atol=2e-3, rtol=2e-3)
+
+
+@pytest.mark.parametrize("job", [*ALGEBRA, regression, process])
+def test_nothing_is_made_on_the_default_device(job, torch):
+    """The meta device has no values, so it also takes every branch that compiled code takes."""
+    inputs = [torch.tensor(part, device="meta") for part in (MEAN, FACTORS["full"])]
+    assert flattened(job)(*inputs).device.type == "meta"
 
 
 @pytest.mark.parametrize("job", [*ALGEBRA, regression, process])

@@ -157,8 +157,20 @@ def choose(test: Array, usual: Callable[[], State], general: Callable[[], State]
     if library(test) == "jax" and is_hidden(test):
         import jax
 
-        return jax.lax.cond(test.all(), usual, general)  # type: ignore[no-any-return]
+        # Without a checkpoint, the usual case would fill all that the general one saves.
+        return jax.lax.cond(test.all(), usual, jax.checkpoint(general))  # type: ignore[no-any-return]
     return general()
+
+
+def map_rows(work: Callable[[Array], Array], rows: Array) -> Array:
+    """``work(rows)``, a few at a time, for work that takes a matrix of memory for each row."""
+    if library(rows) == "jax" and is_hidden(rows):
+        import jax
+
+        return jax.lax.map(jax.checkpoint(work), rows)
+    count, step = rows.shape[0], max(2**20 // rows.shape[1] ** 2, 1)
+    blocks = (rows[start : min(start + step, count), :] for start in range(0, count, step))
+    return namespace(rows).concat([work(block) for block in blocks])
 
 
 def is_hidden(array: Array) -> bool:

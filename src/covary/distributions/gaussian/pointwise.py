@@ -110,6 +110,11 @@ class Pointwise(State):
                 solver = self._solver(belief, whole or rows.size)
                 found = finish(*(solver.score if log_density else solver.distance)(rows))
                 return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
+            if x.ndim == 2 and x.shape[0] and not (belief.diagonal or self.batch_shape):
+                return backend.map_rows(by_marginals, x)
+            return by_marginals(x)
+
+        def by_marginals(x: Array) -> Array:
             distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
             return finish(xp.where(xp.any(infinite, axis=-1), np.inf, distance), peak)
 
