@@ -245,6 +245,13 @@ def test_imputing_is_conditioning_each_row():
         MIXED.impute([-1, np.nan, 0])
 
 
+def test_imputing_through_a_batch_of_maps():
+    scaled = cv.Transformed(cv.Gaussian([0, 0], sd=1, corr=0.6), affine([[1, 1], [3, 2]]))
+    filled, sd = scaled.impute([np.nan, 2])
+    np.testing.assert_allclose(filled, [[1.2, 2], [1.8, 2]])
+    np.testing.assert_allclose(sd, [[0.8, 0], [2.4, 0]])
+
+
 @pytest.mark.parametrize("means", [np.ones(2), np.arange(6.0).reshape(3, 2)])
 def test_a_member_of_a_batch_has_its_own_maps(means):
     scales, matrices = np.arange(1.0, 7).reshape(3, 2), np.arange(3)[:, None, None] + np.eye(2)

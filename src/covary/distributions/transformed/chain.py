@@ -54,7 +54,7 @@ class Step(NamedTuple):
         """The step for some members of a batch, in which ``center`` has a point for each."""
         shape, count, parameters = tuple(center.shape[:-1]), len(self.places), self.map.parameters
         if self.map.elementwise:
-            cores = [(count,)] * len(parameters)
+            cores: list[tuple[int, ...]] = [(count,)] * len(parameters)
         elif maps.mixes_linearly(self.map):
             cores = [(count, count), (count,)]
         elif self.move(self.map.forward, center[(0,) * len(shape)]).ndim == 1:

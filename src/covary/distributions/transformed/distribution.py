@@ -146,7 +146,7 @@ class Transformed:
         rows = self._gaussian._points(y, "y")
         mean, sd = self._as_vector().impute(self._undo(rows)[0])
         filled = namespace(rows).where(rows == rows, rows, chain.forward(self._chain, mean))
-        sd = marginals.moments(self._chain, mean, sd)[1]
+        sd = marginals.sds(self._chain, mean, sd)
         return self._gaussian._like(y, filled), self._gaussian._like(y, sd)
 
     def quantile(self, q: Any) -> Array:

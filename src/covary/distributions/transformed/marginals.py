@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, namespace
-from covary.distributions.transformed.chain import Chain, forward
+from covary.distributions.transformed.chain import Chain, forward, select
 
 STEP = 0.125  # sds between the nodes that give means and sds
 
@@ -36,6 +36,18 @@ def moments(chain: Chain, mean: Array, sd: Array) -> tuple[Array, Array]:
         cut_short = terms(nodes[[0, -1]])[1] > tolerances.validity(eps) * second
         found = center + first, arrays.root(second - first * first)
     return arrays.poison(cut_short, found[0]), arrays.poison(cut_short, found[1])
+
+
+def sds(chain: Chain, mean: Array, sd: Array) -> Array:
+    """The sds of ``moments``, with no quadrature for the cells of a table that are known."""
+    if type(sd) is not np.ndarray or any(p.ndim > 1 for each, _ in chain for p in each.parameters):
+        return moments(chain, mean, sd)[1]
+    found = np.zeros_like(sd)
+    for i in range(sd.shape[-1]):
+        if (unknown := sd[..., i] != 0).any():
+            own = mean[..., [i]][unknown], sd[..., [i]][unknown]
+            found[..., i][unknown] = moments(select(chain, [i]), *own)[1][:, 0]
+    return found
 
 
 def _ahead_of(values: np.ndarray, array: Array) -> Array:
