@@ -118,6 +118,39 @@ def test_a_change_of_variables_divides_by_the_stretch():
     assert_allclose(peaks, [0.3989, 0.1995], atol=1e-4)
 
 
+def test_close_slices_have_labels_that_do_not_touch():
+    ax = plot.slices(BODY, height=[180, 180.5, 181])
+    assert legend(ax) == ["height = 180.0", "height = 180.5", "height = 181.0"]
+    ax.figure.draw_without_rendering()
+    boxes = [text.get_window_extent() for text in ax.get_legend().get_texts()]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1, 1, 1]
+
+
+def test_a_product_in_one_variable_is_three_curves():
+    x, density = plot.product(cv.Gaussian(0, sd=1), cv.Gaussian(2, sd=1)).lines[2].get_data()
+    assert_allclose(density, stats.norm.pdf(x, 1, np.sqrt(0.5)))
+
+
+def test_a_batch_of_lognormals_is_a_curve_each():
+    ax = plot.curves(cv.Transformed(cv.Gaussian([[0], [1]], sd=0.5), "exp"))
+    assert legend(ax) == ["median 1", "median 2.718"]
+    x, density = ax.lines[1].get_data()
+    assert_allclose(density, stats.lognorm.pdf(x, 0.5, 0, np.e))
+
+
+def test_a_list_is_drawn_as_its_members():
+    widths = [half_widths(each)[0] for each in plot.ellipse([BODY, 2 * BODY]).patches]
+    assert_allclose(widths, [12 * R95, 24 * R95], rtol=1e-3)
+
+
+@pytest.mark.parametrize("on_disk", [False, True])
+def test_histograms_count_rows_by_their_weights(on_disk, tmp_path):
+    table = pl.DataFrame({"a": [0, 1, None, 2], "b": [1, 3, 2, 5], "count": [1, 2, 9, 5]})
+    table.write_csv(path := tmp_path / "counts.csv")
+    grid = plot.pairs(cv.fit(table, weights="count"), path if on_disk else table, weights="count")
+    assert_allclose(grid[0, 0].patches[0].get_data().values[:3], [1 / 8, 2 / 8, 5 / 8])
+
+
 def test_a_heat_map_shows_cells_margins_and_names_as_text(tmp_path):
     table = cv.JointTable([[0.4, 0.1], [0.2, 0.3]], {"a": AWKWARD, "$b$": [0, 1]})
     shown = texts_in_svg(plot.heatmap(table), tmp_path / "a.svg")

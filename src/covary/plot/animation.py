@@ -36,7 +36,7 @@ def animate_slices(
 
     def draw(value: float) -> list[Any]:
         conditional = gaussian.given({gaussian.names[axis]: value})
-        marks = sides.draw_slice(ax, gaussian, axis, value, conditional, ORANGE)
+        marks = sides.draw_slices(ax, gaussian, [(axis, value, conditional)], [ORANGE])
         return marks + sides.draw_bells(beside, 1 - axis, [conditional], [ORANGE])
 
     return _animate(ax, draw, values)

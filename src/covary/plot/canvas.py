@@ -94,6 +94,7 @@ def frame(ax: Axes, names: Sequence[Hashable], ranges: np.ndarray) -> None:
     ax.autoscale_view()
     ax.set_xlabel(plain(names[0]))
     ax.set_ylabel(plain(names[1]))
+    ax.yaxis.offsetText.set_horizontalalignment("right")  # clear of what is drawn above the axes
     if math.isclose(*np.ptp(ranges, axis=1), rel_tol=0.01):
         ax.set_aspect("equal")
 
@@ -133,7 +134,8 @@ def labelled(subjects: Sequence[Any]) -> list[tuple[Hashable, Any]]:
     if len(subjects) == 1 and isinstance(subjects[0], Mapping):
         pairs = list(subjects[0].items())
     else:
-        pairs = [(None, subject) for subject in subjects]
+        listed = len(subjects) == 1 and isinstance(subjects[0], list)
+        pairs = [(None, subject) for subject in (subjects[0] if listed else subjects)]
     if not pairs:
         raise CovaryError("There is nothing to draw. Pass one or more, or a mapping by label.")
     return pairs

@@ -20,19 +20,25 @@ MOST_COLUMNS, MOST_GROUPS = 12, 12
 
 
 def pairs(
-    model: Any, table: Any = None, columns: Any = None, *, level: float = 0.95, ax: Any = None
+    model: Any,
+    table: Any = None,
+    columns: Any = None,
+    *,
+    weights: Any = None,
+    level: float = 0.95,
+    ax: Any = None,
 ) -> np.ndarray:
     """Each two columns with the model's ellipse, and each alone with its density, over the rows.
 
     Mappings of models and of tables, by label, draw groups. Log columns get log axes. At most
-    2,000 random rows are drawn.
+    2,000 random rows are drawn. The histograms count them by ``weights``, given as to ``fit``.
 
     >>> import covary as cv
     >>> table = {"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]}
     >>> pairs(cv.fit(table), table).shape
     (2, 2)
     """
-    labels, groups = _groups(model, table, columns)
+    labels, groups = _groups(model, table, columns, weights)
     names, logged = groups[0].gaussian.names, groups[0].logged
     ranges = geometry.bounds(np.concatenate([each.ranges().T for each in groups]), margin=0)
     ranges, count = groups[0].in_units(ranges.T).T, len(names)
@@ -113,7 +119,7 @@ def qq(check: Any, *, ax: MaybeAxes = None) -> Axes:
     return ax
 
 
-def _groups(model: Any, table: Any, columns: Any) -> tuple[list[Any], list[Scatter]]:
+def _groups(model: Any, table: Any, columns: Any, weights: Any) -> tuple[list[Any], list[Scatter]]:
     labels, models = zip(*canvas.labelled([model]), strict=True)
     if len(models) > MOST_GROUPS:
         raise CovaryError(
@@ -124,7 +130,7 @@ def _groups(model: Any, table: Any, columns: Any) -> tuple[list[Any], list[Scatt
         if not (isinstance(table, Mapping) and all(label in table for label in labels)):
             raise CovaryError("A mapping of models needs a mapping of tables with the same labels.")
         tables = [table[label] for label in labels]
-    groups = list(map(scatter_of, models, tables))
+    groups = [scatter_of(*each, weights=weights) for each in zip(models, tables, strict=True)]
     every = groups[0].gaussian.names
     names = [every[i] for i in locate_once(every, every if columns is None else columns)]
     if not names:
@@ -145,13 +151,14 @@ def _draw_pair(ax: Axes, pair: Scatter, tint: str, level: float) -> Any:
 
 
 def _draw_column(ax: Axes, column: Scatter, tint: str) -> None:
-    bell, seen = geometry.bell(column.gaussian), column.rows[~np.isnan(column.rows)]
+    bell, present = geometry.bell(column.gaussian), ~np.isnan(column.rows[:, 0])
+    seen = column.rows[present, 0]
     if len(distinct := np.unique(seen)) > 1:
         # Bins of whole steps keep rounded values from making a comb.
         step = max(np.diff(distinct).min(), np.ptp(seen) / 1000)
         width = step * np.ceil(np.ptp(seen) / step / min(np.sqrt(len(seen)) + 2, 30))
         edges = distinct[0] - step / 2 + width * np.arange((np.ptp(seen) + step) // width + 2)
-        density = np.histogram(seen, edges, density=True)[0]
+        density = np.histogram(seen, edges, weights=column.weights[present], density=True)[0]
         ax.stairs(density, column.in_units(edges[:, None])[:, 0], fill=True, color=tint, alpha=0.25)
     draw_curve(ax, np.column_stack([column.in_units(bell.x[:, None]), bell.density]), tint)
 

@@ -27,15 +27,14 @@ def drawable(subject: Any, size: int | None = None, *, batched: bool = False) ->
     """A Gaussian, or that of a model, in NumPy and with ``size`` variables."""
     gaussian = subject if getattr(subject, "log", ()) else getattr(subject, "distribution", subject)
     if not isinstance(gaussian, Gaussian):
-        raise CovaryError(
-            f"This figure needs a Gaussian, not {type(subject).__name__}. "
-            "A model or a Transformed has one as .gaussian."
-        )
+        advice = " Pass its .gaussian." * hasattr(subject, "gaussian")
+        raise CovaryError(f"This figure needs a Gaussian, not {type(subject).__name__}.{advice}")
     if size is not None and len(gaussian.names) != size:
-        raise CovaryError(
-            f"This figure shows {size} variable{'s' * (size > 1)}, but there are "
-            f"{len(gaussian.names)}: {listing(gaussian.names)}. Select with g[[...]]."
-        )
+        count, names = len(gaussian.names), listing(gaussian.names)
+        found = f"are {count}: {names}. Select with g[[...]]."
+        if count == 1:
+            found = f"is only {names}. Draw one variable with plot.curves."
+        raise CovaryError(f"This figure shows {size} variable{'s' * (size > 1)}, but there {found}")
     if gaussian.batch_shape and not batched:
         raise CovaryError(
             f"This figure shows one Gaussian, not a batch of shape {gaussian.batch_shape}. "

@@ -19,7 +19,7 @@ _BANDS = 8  # of equal probability
 
 
 def curves(*densities: Any, ax: MaybeAxes = None) -> Axes:
-    """Densities of one variable: Gaussians, a batch, or Transformed. A mapping gives them labels.
+    """Densities of one variable: Gaussian or Transformed, or batches. A mapping labels them.
 
     >>> curves(Gaussian(0, sd=1), Gaussian(0, sd=2), Gaussian(-2, sd=0.5))
     <Axes: ylabel='density'>
@@ -76,20 +76,23 @@ def _frame(ax: Axes, name: Hashable) -> None:
 def _members(label: Hashable, density: Any) -> Iterator[tuple[str, Any]]:
     """The densities in what was passed, each with its label."""
     if isinstance(density := getattr(density, "distribution", density), Transformed):
-        geometry.drawable(density.gaussian, 1)
-        usual = f"median {to_numpy(density.median).item():.4g}"
-        yield usual if label is None else canvas.plain(label), density
-        return
-    gaussian = geometry.drawable(density, 1, batched=True)
-    if (count := np.prod(gaussian.batch_shape, dtype=int)) > MOST_CURVES:
+        geometry.drawable(density.gaussian, 1, batched=True)
+    else:
+        density = geometry.drawable(density, 1, batched=True)
+    if (count := np.prod(density.batch_shape, dtype=int)) > MOST_CURVES:
         raise CovaryError(
             f"The batch has {count:,} densities, but at most {MOST_CURVES} can be drawn. "
             "Pick some with g.batch[...]."
         )
-    for index in np.ndindex(gaussian.batch_shape):
-        each = gaussian.batch[index] if index else gaussian
-        usual = f"mean {each.mean[0]:.4g}, sd {each.sd[0]:.3g}"
+    for index in np.ndindex(density.batch_shape):
+        usual = _describe(each := density.batch[index] if index else density)
         yield usual if label is None else canvas.plain(label) + f": {usual}" * bool(index), each
+
+
+def _describe(density: Gaussian | Transformed) -> str:
+    if isinstance(density, Transformed):
+        return f"median {to_numpy(density.median).item():.4g}"
+    return f"mean {density.mean[0]:.4g}, sd {density.sd[0]:.3g}"
 
 
 def _curve(density: Gaussian | Transformed, count: int = 201) -> Bell:

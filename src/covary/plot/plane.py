@@ -9,6 +9,7 @@ from covary.distributions.gaussian import Gaussian
 from covary.distributions.names import align
 from covary.plot import canvas, geometry
 from covary.plot.canvas import BLUE, GREEN, ORANGE, Axes, MaybeAxes
+from covary.plot.line import curves
 
 MASSES = (0.25, 0.5, 0.75, 0.95)
 
@@ -71,9 +72,14 @@ def samples(gaussian: Any, n: int = 500, rng: Any = 0, *, ax: MaybeAxes = None) 
 def product(first: Any, second: Any, *, ax: MaybeAxes = None) -> Axes:
     """The 95% ellipses of two densities, and of their product: ``first.fuse(second)``.
 
+    Densities of one variable are drawn as curves.
+
     >>> product(Gaussian([0, 0], sd=1, corr=0.7), Gaussian([0, 0], sd=1, corr=-0.5))
     <Axes: xlabel='0', ylabel='1'>
     """
+    if len(geometry.drawable(first).names) == 1:
+        first, second = (geometry.drawable(each, 1) for each in (first, second))
+        return curves({"first": first, "second": second, "product": first.fuse(second)}, ax=ax)
     first, second = _aligned([first, second])
     fused = first.fuse(second)
     ax = canvas.axes(ax)

@@ -22,6 +22,7 @@ class Scatter(NamedTuple):
     rows: np.ndarray
     logged: np.ndarray
     wild: np.ndarray  # for each column, how many cells were too far out to keep
+    weights: np.ndarray  # of the rows
 
     def ranges(self) -> np.ndarray:
         """For each column, a range that holds its rows and most of its Gaussian."""
@@ -31,29 +32,35 @@ class Scatter(NamedTuple):
     def pick(self, columns: Any) -> "Scatter":
         """The same for the columns at these positions."""
         names = [self.gaussian.names[i] for i in columns]
-        return Scatter(
-            self.gaussian[names], *(p[..., columns] for p in (self.rows, self.logged, self.wild))
-        )
+        rows, logged, wild = (part[..., columns] for part in (self.rows, self.logged, self.wild))
+        return Scatter(self.gaussian[names], rows, logged, wild, self.weights)
 
     def in_units(self, points: np.ndarray) -> np.ndarray:
         """Points of the Gaussian in the table's units."""
         return np.exp(points, out=np.array(points), where=self.logged)  # type: ignore[no-any-return]
 
 
-def scatter_of(model: "Model | Gaussian", table: Any, count: int = MOST_ROWS) -> Scatter:
+def scatter_of(
+    model: "Model | Gaussian", table: Any, count: int = MOST_ROWS, weights: Any = None
+) -> Scatter:
     """A model with ``count`` random rows of a table, which may be a file or None."""
+    from covary.tables.answers.rows import log_positions
     from covary.tables.model import Model
-    from covary.tables.source import rows_of, take_logs
+    from covary.tables.source import Block, naming_weights, rows_of, take_logs
 
     if not isinstance(model, Model | Gaussian):
         raise CovaryError(
             f"A model is needed, not {type(model).__name__}. Pass fit(table), then the table."
         )
-    gaussian, logged = (model.gaussian, model.logged) if isinstance(model, Model) else (model, [])
+    logged = log_positions(model) if isinstance(model, Model) else []
+    gaussian = model.gaussian if isinstance(model, Model) else model
     gaussian, names = geometry.drawable(gaussian), model.names
-    rows = np.zeros((0, len(names)))
+    block = Block(np.zeros((0, len(names))), None)
     if table is not None:
-        rows = take_logs(names, logged, rows_of(table, names).sample(count).weighed()).values
+        with naming_weights(weights):
+            block = rows_of(table, names, weights).sample(count).weighed()
+    rows = take_logs(names, logged, block).values
+    weights = np.ones(len(rows)) if block.weights is None else block.weights
     wild = np.isinf(rows) | (abs(rows - gaussian.mean) > FURTHEST * gaussian.sd) & (gaussian.sd > 0)
     on_log_scale = np.isin(range(len(names)), logged)
-    return Scatter(gaussian, np.where(wild, np.nan, rows), on_log_scale, wild.sum(axis=0))
+    return Scatter(gaussian, np.where(wild, np.nan, rows), on_log_scale, wild.sum(axis=0), weights)

@@ -1,6 +1,7 @@
 """A joint density with densities of one variable along its sides."""
 
 from collections.abc import Mapping
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,10 @@ from covary.distributions.summary import rounded
 from covary.plot import canvas, geometry, plane
 from covary.plot.canvas import BLUE, GREY, Axes, MaybeAxes
 
+Cut = tuple[int, float, Gaussian]  # an axis, a value on it, and the other variable given that
+
 SIZE = (5.2, 5.1)
+_TINTS = canvas.COLORS[1:]  # the first colour is the joint's
 _PLACES = (0, 1.02, 1, 0.2), (1.02, 0, 0.2, 1)  # above for x, and to the right for y
 
 
@@ -48,9 +52,8 @@ def slices(
     usual = gaussian.mean[:, None] + gaussian.sd[:, None] * [-1, 1.5]
     stated = {**(at or {}), **keywords} or dict(zip(gaussian.names, usual, strict=True))
     cuts = read_cuts(gaussian, stated)
-    ax, tints = joint(gaussian, ax), canvas.COLORS[1:] * len(cuts)
-    for each, tint in zip(cuts, tints, strict=False):
-        draw_slice(ax, gaussian, *each, tint)
+    ax, tints = joint(gaussian, ax), list(islice(cycle(_TINTS), len(cuts)))
+    draw_slices(ax, gaussian, cuts, tints)
     for axis in {axis for axis, _, _ in cuts}:
         own = [i for i, each in enumerate(cuts) if each[0] == axis]
         beside = side(ax, 1 - axis)
@@ -58,8 +61,8 @@ def slices(
     return ax
 
 
-def read_cuts(gaussian: Gaussian, stated: Mapping[Any, Any]) -> list[tuple[int, float, Any]]:
-    """For each value that is stated: its axis, itself, and the other variable given it."""
+def read_cuts(gaussian: Gaussian, stated: Mapping[Any, Any]) -> list[Cut]:
+    """A cut for each value that is stated."""
     return [
         (axis, float(value), gaussian.given({gaussian.names[axis]: value}))
         for axis, values in zip(locate(gaussian.names, stated), stated.values(), strict=True)
@@ -92,28 +95,18 @@ def draw_bells(ax: Axes, axis: int, gaussians: list[Gaussian], tints: list[str])
     return marks
 
 
-def draw_slice(
-    ax: Axes, gaussian: Gaussian, axis: int, value: float, conditional: Gaussian, tint: str
-) -> list[Any]:
-    """A labelled line where the variable on ``axis`` has this value, and the mean along it."""
-    line = (ax.axhline if axis else ax.axvline)(value, color=tint, linewidth=1.5)
-    center = geometry.along(axis, value, conditional.mean[0])
-    far = bool(conditional.mean[0] < gaussian.mean[1 - axis])  # the end with less of the density
-    ends = ("right" if far else "left", "bottom") if axis else ("right", "top" if far else "bottom")
-    label = ax.annotate(
-        fact(gaussian, axis, value),
-        tuple(geometry.along(axis, value, 0.98 if far else 0.02)),
-        (0, 2) if axis else (-2, 0),
-        xycoords=ax.get_yaxis_transform() if axis else ax.get_xaxis_transform(),
-        textcoords="offset points",
-        ha=ends[0],
-        va=ends[1],
-        rotation=0 if axis else 90,
-        color=tint,
-        fontsize="small",
-        in_layout=False,
-    )
-    return [line, label, *ax.plot(*center, "o", color=tint, markersize=5.5)]
+def draw_slices(ax: Axes, gaussian: Gaussian, cuts: list[Cut], tints: list[str]) -> list[Any]:
+    """A line and its mean for each cut, with a legend if their colours tell them apart."""
+    entries, means = [], []
+    for (axis, value, conditional), tint in zip(cuts, tints, strict=True):
+        line = (ax.axhline if axis else ax.axvline)(value, color=tint, linewidth=1.5)
+        entries.append((line, fact(gaussian, axis, value)))
+        center = geometry.along(axis, value, conditional.mean[0])
+        means += ax.plot(*center, "o", color=tint, markersize=5.5)
+    if 0 < len(cuts) <= len(_TINTS):
+        emptier = "lower left" if gaussian.corr[0, 1] < 0 else "lower right"
+        canvas.legend(ax, entries, loc=emptier, framealpha=0.9)
+    return [*(line for line, _ in entries), *means]
 
 
 def trace_means(ax: Axes, gaussian: Gaussian, axis: int) -> None:
@@ -123,4 +116,6 @@ def trace_means(ax: Axes, gaussian: Gaussian, axis: int) -> None:
 
 
 def fact(gaussian: Gaussian, axis: int, value: float) -> str:
-    return f"{canvas.plain(gaussian.names[axis])} = {rounded([value], gaussian.sd[axis])[0]}"
+    name = gaussian.names[axis]
+    label = f"variable {name}" if isinstance(name, int) else canvas.plain(name)
+    return f"{label} = {rounded([value], gaussian.sd[axis])[0]}"

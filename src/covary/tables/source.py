@@ -124,14 +124,15 @@ def is_lazy(table: Any) -> bool:
 
 
 def as_table(table: Any) -> Any:
-    """A frame as it is, a mapping of columns as a frame, and anything else as a NumPy matrix."""
+    """A frame as it is, named columns or records as a Polars frame, and the rest as a matrix."""
     if frames.is_frame(table):
         return table
-    if isinstance(table, Mapping):
+    if isinstance(table, Mapping) or _are_records(table):
         import polars as pl
 
         try:
-            return pl.DataFrame(dict(table), strict=False)
+            cells = dict(table) if isinstance(table, Mapping) else table
+            return pl.DataFrame(cells, strict=False, infer_schema_length=None)
         except (TypeError, ValueError, pl.exceptions.PolarsError) as cause:
             raise CovaryError(f"The table needs named columns of one length: {cause}") from None
     if backend.library(table) not in (None, "numpy"):
@@ -144,6 +145,12 @@ def as_table(table: Any) -> Any:
             "For one column use x[:, None], and for one row x[None]."
         )
     return table
+
+
+def _are_records(table: Any) -> bool:
+    if isinstance(table, np.ndarray):
+        return table.dtype.names is not None and table.ndim == 1
+    return isinstance(table, list) and bool(table) and all(isinstance(row, dict) for row in table)
 
 
 class InMemory:
@@ -188,15 +195,15 @@ def is_source(table: Any) -> bool:
     return hasattr(type(table), "reduce") and isinstance(table, Source)
 
 
-def rows_of(table: Any, names: Names) -> Source:
+def rows_of(table: Any, names: Names, weights: Any = None) -> Source:
     """These columns of any kind of table."""
     if is_lazy(table):
         from covary.tables.streaming import open_source
 
-        return open_source(table, names, None)
+        return open_source(table, names, weights)
     if is_source(table):
         return table  # type: ignore[no-any-return]
-    return InMemory(table := as_table(table), frames.match(table, names))
+    return InMemory(table := as_table(table), frames.match(table, names), weights)
 
 
 def _weight_column(table: Any, weights: Any) -> frames.Columns:
