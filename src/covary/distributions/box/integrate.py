@@ -1,31 +1,34 @@
-"""Carries out a plan on shifted copies of even points, whose scatter gives the error estimate."""
+"""Carries out a plan on randomised Sobol points, whose copies give the error estimate."""
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
 from covary import kernels
 from covary.distributions.box.plan import Plan
-from covary.distributions.box.sequence import BITS, BLOCK, blocks
 from covary.kernels.threads import map_chunks
 
 COPIES = 12  # independent digital shifts of the same points
 CONFIDENCE = 4.0  # standard errors: 99.8% of Student's t for that many copies
+BLOCK = 1024  # points of each copy, at a time
 BUDGET = 2**29  # points times variables, which take some seconds
 COMPILED = 5  # from this many stages on, even the first block is work for the kernel
+BITS = 31
 
 
 def estimates(plan: Plan) -> Iterator[tuple[float, float]]:
     """The log probability and its relative error, from twice the points each time."""
     sums, size = np.full(COPIES, -np.inf), len(plan.tilts)
-    for done, digits in enumerate(blocks(size), 1):
+    for done, digits in enumerate(_blocks(size), 1):
         work = done * BLOCK * COPIES * len(plan.slopes)
         weights = _weigh_copies(plan, digits, compiled=size >= COMPILED or work > 4 * kernels.LARGE)
         if (top := weights.max()) > -np.inf:
             sums = np.logaddexp(sums, top + np.log(np.exp(weights - top).sum(axis=1)))
-        if done.bit_count() == 1:  # the points are evenly spread only in powers of two
+        if done.bit_count() == 1:  # Sobol points are evenly spread only in powers of two
             yield _estimate(sums, done * BLOCK)
             if 2 * work > BUDGET:
                 return
@@ -41,12 +44,11 @@ def _estimate(sums: np.ndarray, count: int) -> tuple[float, float]:
 
 
 def _weigh_copies(plan: Plan, digits: np.ndarray, compiled: bool) -> np.ndarray:
-    shifts, weights = _shifts(len(digits)), np.empty((COPIES, BLOCK))
+    shifts, weights = _sobol(len(digits))[2], np.empty((COPIES, BLOCK))
     weigh = log_weights_compiled if compiled else log_weights
 
     def work(start: int, stop: int) -> None:
-        shifted = (digits[:, None] << 1) ^ shifts[:, start:stop]
-        u = shifted.reshape(len(digits), -1) * 0.5 ** (BITS + 1)
+        u = (digits[:, None] ^ shifts[:, start:stop]).reshape(len(digits), -1) * 0.5**BITS
         with np.errstate(all="ignore"):
             weights[start:stop] = weigh(plan, u).reshape(-1, BLOCK)
 
@@ -79,7 +81,29 @@ def log_weights_compiled(plan: Plan, u: np.ndarray) -> np.ndarray:
     return np.asarray(weights)
 
 
+def _blocks(size: int) -> Iterator[np.ndarray]:
+    """The binary digits of Sobol points, ``(size, BLOCK)`` at a time and without end."""
+    engine, first, _ = _sobol(size)
+    yield first
+    engine = copy.deepcopy(engine)
+    while True:
+        yield _next_digits(engine)
+
+
 @lru_cache(maxsize=32)
-def _shifts(size: int) -> np.ndarray:
-    """Each copy's digital shift. Its extra 1 puts a point in the middle of its cell, never at 0."""
-    return np.random.default_rng(0).integers(2 << BITS, size=(size, COPIES, 1), dtype="i4") | 1
+def _sobol(size: int) -> tuple[Any, np.ndarray, np.ndarray]:
+    """An engine, the block that it has already given, and each copy's shift."""
+    from scipy.stats.qmc import Sobol
+
+    rng = np.random.default_rng(0)
+    engine = Sobol(size, bits=BITS - 1, rng=rng)
+    # An odd shift of even digits puts each point in the middle of its cell, and never at 0.
+    return (
+        engine,
+        _next_digits(engine),
+        rng.integers(2**BITS, size=(size, COPIES, 1), dtype="i4") | 1,
+    )
+
+
+def _next_digits(engine: Any) -> np.ndarray:
+    return np.ascontiguousarray(engine.random(BLOCK).T * 2**BITS, dtype="i4")
