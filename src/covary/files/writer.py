@@ -1,10 +1,10 @@
 """Tables written a batch at a time, whole or not at all."""
 
 import codecs
-import gzip
 import io
 import os
 import sys
+import zlib
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
@@ -66,34 +66,39 @@ def write_table(
                 _write_parquet(iter(frames), stream)
             elif kind == "xlsx":
                 _write_workbook(frames, stream)
-            elif suffixes[-1:] == [".gz"]:
-                with gzip.GzipFile("", "wb", 1, stream, mtime=0) as zipped:
-                    _write_text(frames, zipped, style, ".tsv" in suffixes)
             else:
-                _write_text(frames, stream, style, suffixes[-1:] == [".tsv"])
+                tabs = suffixes[-1:] == [".tsv"] or suffixes == [".tsv", ".gz"]
+                pieces = _encoded(frames, style._replace(separator="\t") if tabs else style)
+                stream.writelines(_gzipped(pieces) if suffixes[-1:] == [".gz"] else pieces)
+                stream.flush()
         except (pl.exceptions.PolarsError, UnicodeError) as error:
             cause = str(error).partition("\n")[0].rpartition("IO error: ")[2]
             raise CovaryError(f"Cannot write {path or 'the table'}: {cause}.") from None
 
 
-def _write_text(frames: Iterable[pl.DataFrame], stream: Any, style: Style, tabs: bool) -> None:
+def _encoded(frames: Iterable[pl.DataFrame], style: Style) -> Iterator[bytes]:
     encode = codecs.getincrementalencoder(style.encoding)().encode
-    separator = "\t" if tabs else style.separator
 
-    def write(frame: pl.DataFrame) -> None:
+    def lines(frame: pl.DataFrame) -> bytes:
         if nested := [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
             raise CovaryError(f"Column {nested[0]!r} is nested, so it needs -o FILE.parquet.")
         frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
         text = frame.write_csv(
-            include_header=False, separator=separator, line_terminator=style.line_end
+            include_header=False, separator=style.separator, line_terminator=style.line_end
         )
-        stream.write(encode(text))
+        return encode(text)
 
     for i, frame in enumerate(frames):
         if i == 0 and (header := frame.columns if style.header is None else style.header):
-            write(pl.DataFrame([[name or None for name in header]], orient="row"))
-        write(frame)
-    stream.flush()
+            yield lines(pl.DataFrame([[name or None for name in header]], orient="row"))
+        yield lines(frame)
+
+
+def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
+    """Unlike a ``GzipFile``, this has nothing left to write when a full disk makes it garbage."""
+    compressor = zlib.compressobj(level=1, wbits=16 + zlib.MAX_WBITS)  # 16 asks for gzip's frame
+    yield from map(compressor.compress, pieces)
+    yield compressor.flush()
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
