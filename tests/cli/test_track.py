@@ -84,6 +84,14 @@ def test_degrees_are_matched_to_the_frame_of_the_lidar(track, turn, shift):
     assert_allclose(table["t", "lat", "lon"], in_degrees(pl.DataFrame(DRIVE.truth)), atol=3e-5)
 
 
+def test_sparse_fixes_alone_do_not_talk_their_noise_down(track):
+    fixes = pl.DataFrame(simulate_drive(600, rng=0, imu_rate=1, gps_period=10, gps_sd=3).log["gps"])
+    run, table = track("--smooth", gps=fixes)
+    assert "at least 3 m" in run.err
+    assert table["x_sd"].min() > 2.9
+    assert "at least" not in track("--sd", "gps=1", gps=fixes)[0].err
+
+
 def test_an_origin_makes_degrees_the_same_as_metres(track):
     _, metres = track(gps=TABLES["gps"])
     _, degrees = track("--origin", "-33,151", gps=in_degrees(TABLES["gps"]))

@@ -230,6 +230,8 @@ def test_bad_logs(log, message):
     ("build", "message"),
     [
         (lambda: Tracker(ConstantVelocity()), "each sensor by name"),
+        (lambda: Tracker(RandomWalk(), gps="x"), "gps='x' is not a sensor"),
+        (lambda: RandomWalk(["a", "b"]), "must be strings"),
         (lambda: Tracker(Vehicle, gps=LatLon()), "not a motion model"),
         (lambda: Tracker(RandomWalk(), gps=Sensor("x", "z")), "No state 'z'"),
         (lambda: Tracker(RandomWalk(), imu=Imu()), "takes no inputs"),
@@ -260,6 +262,21 @@ def test_dates_and_the_kind_of_frame_come_back(frame):
     for date, x, y in zip(dates, *fixes.values(), strict=True):
         tracker.update(np.datetime64(date, "ns"), "gps", [x, y])
     assert_allclose(tracker.estimate(dates[-1]).mean[0], list(table["x"])[-1])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda fixes: pl.DataFrame(fixes).lazy(),
+        lambda fixes: pd.DataFrame(fixes).set_index("t"),
+        lambda fixes: pd.DataFrame(fixes, pd.to_datetime(fixes["t"], unit="s"), ["x", "y"]),
+    ],
+    ids=["lazy", "indexed", "dated"],
+)
+def test_forms_of_a_log_and_a_track_that_is_pickled(form):
+    fixes = {"t": [0.0, 1, 3], "x": [0.0, 1, 2], "y": [0.0, 0, 1]}
+    track = pickle.loads(pickle.dumps(plain().smooth({"gps": form(fixes)})))
+    assert_same(track.at(2), plain().smooth({"gps": fixes}).at(2))
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])

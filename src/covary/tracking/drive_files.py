@@ -63,12 +63,8 @@ def read_drive(paths: Mapping[str, str], mapped: Sequence[str], reading: Reading
         if name == "gps" and not {"x", "y"} & set(sources[name]):
             in_degrees = bool(found["lat"] or found["lon"] or not (found["x"] or found["y"]))
             columns = DEGREES if in_degrees else columns
-        logs[name] = _read(
-            name,
-            table,
-            [_needed(name, table, c, found[c]) for c in ("t", *columns)],
-            found.get("sd"),
-        )
+        needed = [_needed(name, table, column, found[column]) for column in ("t", *columns)]
+        logs[name] = _read(name, table, needed, found.get("sd"))
         _refuse_absurd(logs[name])
         if "t" not in sources[name]:
             _refuse_days(logs[name])

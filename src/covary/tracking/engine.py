@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra.belief import Belief
-from covary.kernels.kalman import steps
+from covary.kernels.kalman.steps import enter
 from covary.kernels.tracker.memory import (
     EMPTY,
     IMPOSSIBLE,
@@ -158,12 +158,9 @@ class Engine:
             noises["variance"], doubt[:] = self.setup.learned
 
     def _set_prior(self) -> None:
-        prior, memory, size = self.setup.prior, self.memory, self.size
-        sources, flat = np.linalg.qr(prior.factor.T, mode="r"), np.asarray(prior.flat)
-        flat = flat.T[flat.any(axis=0)]
-        memory.mean[0, :size], memory.sources[: len(sources), :size] = prior.mean, sources
-        same, push = steps.pack(np.eye(size)), steps.pack(flat)
-        memory.clock["flat"] = steps.predict(memory.sources, 0, same, push, len(flat))[0]
+        prior, memory = self.setup.prior, self.memory
+        memory.mean[0, : self.size] = prior.mean
+        memory.clock["flat"] = enter(memory.sources, prior.factor.T, np.asarray(prior.flat).T)
 
     def _supply_motion(self, motion: Motion, dt: float) -> None:
         memory, size = self.memory, self.size

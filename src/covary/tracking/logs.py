@@ -31,7 +31,7 @@ class Log(NamedTuple):
 
 def read_log(name: str, sensor: Sensor, table: Any) -> Log:
     """A sensor's columns of a table, checked."""
-    if isinstance(table, str | os.PathLike):
+    if isinstance(table, str | os.PathLike) or type(table).__name__ == "LazyFrame":
         from covary.files.table import open_table
 
         file = open_table(table)
@@ -82,6 +82,8 @@ def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
     wanted, what = ["t", *sensor.columns], f"The log of sensor {name!r}"
     if not (frames.is_frame(table) or isinstance(table, Mapping)):
         raise CovaryError(f"{what} must be a frame, a dict of arrays or a path: {listing(wanted)}.")
+    if _is_indexed_by_time(table):
+        table = table.rename_axis("t").reset_index()
     present = frames.column_names(table) if frames.is_frame(table) else list(table)
     if lacking := [column for column in wanted if column not in present]:
         raise CovaryError(f"{what} lacks {listing(lacking)}. It has {listing(present)}.")
@@ -106,6 +108,11 @@ def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
             )
     sd = numbers.pop() if "sd" in present else None
     return Log(times, np.column_stack(numbers), sd, dated, where)
+
+
+def _is_indexed_by_time(table: Any) -> bool:
+    index = table.index if hasattr(table, "reset_index") and "t" not in table else None
+    return index is not None and (index.name == "t" or index.dtype.kind in "mM")
 
 
 def as_seconds(times: Any, where: Where) -> tuple[np.ndarray, bool]:

@@ -60,10 +60,10 @@ class _Kinematic(Dynamics):
     kind = KINEMATIC
 
     def __init__(self, *names: str, noise: Levels = None, angles: Sequence[str] = ()) -> None:
-        names = names or ("x", "y")
+        axes: tuple[Any, ...] = as_names(names or ("x", "y"), "the states")
         forms = [("{}", "{}"), ("v{}", "{}_rate"), ("a{}", "{}_accel")][: self.order]
-        super().__init__([form[len(str(n)) > 1].format(n) for form in forms for n in names], angles)
-        self.noises = noises(noise, names, [Learned()] * len(names), "noise")
+        super().__init__([form[len(str(n)) > 1].format(n) for form in forms for n in axes], angles)
+        self.noises = noises(noise, axes, [Learned()] * len(axes), "noise")
 
 
 class RandomWalk(_Kinematic):

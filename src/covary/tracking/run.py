@@ -1,7 +1,7 @@
 """One pass of a tracker over a whole log."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -43,16 +43,17 @@ class Run:
                 raise CovaryError(
                     f"{each.where(int(early.argmax()))} is before the tracker's start."
                 )
-        self.setup, self.like = setup._replace(sensors=anchored(setup.sensors, read)), None
+        self.setup = setup._replace(sensors=anchored(setup.sensors, read))
         self.logs = {
             index: read[name]._replace(values=sensor.convert(read[name].values, read[name].where))
             for index, (name, sensor) in enumerate(self.setup.sensors.items())
             if name in read
         }
-        if tables := [table for table in log.values() if frames.is_frame(table)]:
-            import narwhals as nw
+        self.like = _library(log.values())
 
-            self.like = nw.from_native(tables[0], eager_only=True).implementation
+    def __getstate__(self) -> dict[str, Any]:
+        """A track keeps its run, but has no more need of the open files that name its rows."""
+        return vars(self) | {"logs": {i: log._replace(where=str) for i, log in self.logs.items()}}
 
     def levels(self) -> tuple[np.ndarray, np.ndarray]:
         """The variances at the end of the log, and the doubt about the learned ones."""
@@ -74,9 +75,8 @@ class Run:
         for index in self.logs:
             (name, sensor), own = sensors[index], events[events[:, SENSOR] == index]
             values = own[:, VALUES : VALUES + len(sensor.names)]
-            readings[name] = Readings(
-                sensor.names, own[:, TIME], values, own[:, VERDICT].astype("i1")
-            )
+            codes = own[:, VERDICT].astype("i1")
+            readings[name] = Readings(sensor.names, own[:, TIME], values, codes)
         report = report_on(sweep.engine, {})
         return Track(
             np.unique(events[:, TIME]),
@@ -116,6 +116,15 @@ def anchored(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> dic
             placed[name] = sensor = copy.copy(sensor)
             sensor.origin = origin
     return placed
+
+
+def _library(tables: Iterable[Any]) -> Any:
+    """That of the first frame, if there is one."""
+    for table in filter(frames.is_frame, tables):
+        import narwhals as nw
+
+        return nw.from_native(table).implementation
+    return None
 
 
 def impossible(place: str) -> CovaryError:

@@ -19,6 +19,7 @@ from covary.errors import CovaryError
 from covary.kernels.tracker.memory import IMPOSSIBLE, VALUES
 from covary.tracking import logs
 from covary.tracking.engine import NO_TAPE, Engine, Setup, shown_belief
+from covary.tracking.logs import LARGEST
 from covary.tracking.loops import TRACKER
 from covary.tracking.motion import Dynamics
 from covary.tracking.report import Report, report_on
@@ -84,14 +85,10 @@ class Tracker:
 
     def _prepare(self) -> None:
         self._forward: Any = None  # the compiled loop, once it is loaded and no function calls back
-        self._packers = {
-            name: (
-                i,
-                struct.Struct(f"{VALUES + len(sensor.names)}d").pack_into,
-                isinstance(sensor, LatLon),
-            )
-            for i, (name, sensor) in enumerate(self._sensors.items())
-        }
+        self._packers = {}
+        for i, (name, sensor) in enumerate(self._sensors.items()):
+            pack = struct.Struct(f"{VALUES + len(sensor.names)}d").pack_into
+            self._packers[name] = i, pack, isinstance(sensor, LatLon)
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_forward", "_packers")}
@@ -126,11 +123,7 @@ class Tracker:
             plain = values.tolist() if type(values) is np.ndarray else values
             plain = (plain,) if isinstance(plain, float) else plain
             usual = type(plain) in (list, tuple) and type(t) in NUMBERS
-            usual = (
-                usual
-                and abs(t + sum(plain)) < logs.LARGEST
-                and (sd is None or 0 <= sd < logs.LARGEST)
-            )
+            usual = usual and abs(t + sum(plain)) < LARGEST and (sd is None or 0 <= sd < LARGEST)
             if usual and in_degrees:
                 plain = _in_metres(sensors[sensor], *plain)
             pack(event, 0, t, index, math.nan if sd is None else sd, 0, 0, *plain)
@@ -164,7 +157,7 @@ class Tracker:
         engine = self._engine
         if t is None or (t := _as_time(t, "t")) == engine.time:
             held = engine.held()
-        elif t < max(self._latest[0] - self.window, self._setup.start):
+        elif self._is_out_of_reach(t):
             raise CovaryError(
                 f"t={t:.15g} is before the start, or more than window={self.window:g} seconds "
                 "before the latest reading. Lengthen the window, or use filter on the whole log."
@@ -221,21 +214,13 @@ class Tracker:
         log = logs.checked(logs.Log(np.array([t]), row[None], spread, False, lambda _: place))
         sensors = anchored(self._sensors, {name: log})
         index, pack, _ = self._packers[name]
-        pack(
-            self._event,
-            0,
-            t,
-            index,
-            spread[0],
-            0,
-            0,
-            *sensors[name].convert(log.values, log.where)[0],
-        )
+        (converted,) = sensors[name].convert(log.values, log.where)
+        pack(self._event, 0, t, index, spread[0], 0, 0, *converted)
         return t, index, sensors
 
     def _insert(self, t: float, index: int, name: str, sensors: dict[str, Sensor]) -> str:
         """Go back to where a late reading belongs, and replay the later ones after it."""
-        if t < max(self._latest[0] - self.window, self._setup.start):
+        if self._is_out_of_reach(t):
             self._late[name] += 1
             return "late"
         engine, present = self._engine, self._engine.lasting.tobytes()
@@ -252,6 +237,9 @@ class Tracker:
         self._history.extend(replayed)
         self._sensors = sensors
         return VERDICTS[verdicts[0]]
+
+    def _is_out_of_reach(self, t: float) -> bool:
+        return t < max(self._latest[0] - self.window, self._setup.start)
 
     def _rewind(self, t: float, index: int) -> int:
         """Restore the memory to before the readings that follow this one, and count the others."""
@@ -274,10 +262,12 @@ class Tracker:
 def _check_parts(motion: Any, sensors: Mapping[str, Any], window: Any) -> None:
     if not isinstance(motion, Dynamics):
         raise CovaryError(f"{motion!r} is not a motion model, such as tracking.ConstantVelocity().")
-    for name, sensor in (sensors or {"gps": None}).items():
+    if not sensors:
+        raise CovaryError("Give each sensor by name, as in gps=Sensor('x', 'y').")
+    for name, sensor in sensors.items():
         if not isinstance(sensor, Sensor):
             raise CovaryError(
-                f"Give each sensor by name, as in {name}=Sensor('x', 'y'), not {sensor!r}."
+                f"{name}={sensor!r} is not a sensor. Give each by name, as in gps=Sensor('x', 'y')."
             )
     if not (isinstance(window, int | float | np.number) and window >= 0):
         raise CovaryError(f"window is {window!r}, but must be a number of seconds from 0 up.")

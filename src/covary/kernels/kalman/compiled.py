@@ -8,7 +8,7 @@ from typing import Any
 
 from covary.algebra import tolerances
 from covary.kernels.compiler import kernel
-from covary.kernels.kalman import exact, flat, gradient, lanes, rows, series, steps
+from covary.kernels.kalman import exact, flat, gradient, rows, series, steps, vectors
 from covary.kernels.kalman.views import STEP_OPTIONS, share
 
 # These do so little that a call would be most of their time.
@@ -40,7 +40,7 @@ def compile_loop(function: Any) -> Any:
 
 for _module in (rows, flat, steps, exact, series, gradient):
     for _name, _function in functions(_module).items():
-        _body = getattr(lanes, _name) if _module is rows else _function
+        _body = getattr(vectors, _name) if _module is rows else _function
         share(_function, _body, inline=_name in _BRIEF)
 
 forward = compile_loop(series.forward)

@@ -1,6 +1,6 @@
 """The few operations on rows that the Kalman steps are written in, as NumPy does them.
 
-``lanes`` has the compiled body of each. Those work on ``LANES`` columns at a time, so
+``vectors`` has the compiled body of each. Those work on ``LANES`` columns at a time, so
 arrays are padded with zeros to a multiple of that, and only the copies take any width.
 """
 

@@ -304,6 +304,7 @@ def _count_calm(held: np.ndarray, sources: np.ndarray, sd: np.ndarray, calm: int
 
 
 def _standardize(innovations: np.ndarray, sd: np.ndarray, out: np.ndarray) -> None:
-    for i in range(len(out)):
-        for j in range(out.shape[1]):
-            out[i, j] = innovations[i, j] / sd[0, j] if 0 < sd[0, j] < math.inf else math.nan
+    for j in range(out.shape[1]):
+        weight = 1 / sd[0, j] if 0 < sd[0, j] < math.inf else math.nan
+        for i in range(len(out)):
+            out[i, j] = innovations[i, j] * weight

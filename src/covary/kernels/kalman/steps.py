@@ -7,7 +7,7 @@ standard normal. Each step mixes rows orthogonally; none subtracts or inverts a 
 For smoothing, further columns hold the ``z`` of the step before, as if it were part of the state.
 Going back is then a prediction of the old ``z`` from the new.
 
-The steps allocate nothing.
+The steps from ``predict`` on allocate nothing, so that kernels can call them.
 """
 
 import math
@@ -53,6 +53,19 @@ def start(size: int, smoothing: bool = False) -> tuple[np.ndarray, np.ndarray]:
 def workspace(sources: np.ndarray, readings: int) -> np.ndarray:
     """Room for an update with up to this many readings."""
     return blank(len(sources) // 2 + 2 * readings + 2, padded(readings) + sources.shape[1])
+
+
+def enter(sources: np.ndarray, normal: np.ndarray, unknown: np.ndarray) -> int:
+    """Give blank ``sources`` any number of normal and flat rows. Returns how many stay flat.
+
+    They come in as the noise of a state that stays put.
+    """
+    size, flat = normal.shape[1], 0
+    for rows in (normal, unknown):
+        for first in range(0, len(rows), size):
+            push, still = pack(rows[first : first + size]), pack(np.eye(size))
+            flat, _ = predict(sources, flat, still, push, len(push) * (rows is unknown))
+    return flat
 
 
 def predict(
@@ -155,15 +168,18 @@ def weigh(residual: np.ndarray, sd: np.ndarray, work: np.ndarray, total: np.ndar
     An innovation is what is left of a residual, given the readings before it.
     """
     count = sd.shape[1]
-    for i in range(len(residual)):
-        for j in range(count):
-            if math.isnan(sd[0, j]):
+    for j in range(count):
+        if math.isnan(sd[0, j]):
+            for i in range(len(residual)):
                 residual[i, j] = 0
-            elif sd[0, j] > 0:
-                innovation = residual[i, j]
-                total[i] += (innovation / sd[0, j]) ** 2
-                for k in range(j + 1, count):
-                    residual[i, k] -= innovation * work[j, k]
+        elif sd[0, j] > 0:
+            weight = 1 / sd[0, j]
+            for i in range(len(residual)):
+                total[i] += (residual[i, j] * weight) ** 2
+            for k in range(j + 1, count):
+                gain = work[j, k]
+                for i in range(len(residual)):
+                    residual[i, k] -= residual[i, j] * gain
 
 
 def correct(mean: np.ndarray, innovations: np.ndarray, work: np.ndarray, count: int) -> None:

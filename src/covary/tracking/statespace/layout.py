@@ -9,13 +9,13 @@ from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels.kalman.exact import make_audit
 from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
-from covary.kernels.kalman.steps import blank, pack, padded, predict, workspace
+from covary.kernels.kalman.steps import blank, enter, padded, workspace
 from covary.tracking.statespace.system import Data, System
 
 BLOCK = 2**18  # numbers read at a time, which bounds the memory and the wait for Ctrl-C
 MOST_NUMBERS = 2**31  # in the results: 16 GB
 
-MEMBERS = range(128, 15, -1)
+MEMBERS = range(128, 15, -1)  # groups of about a hundred fit the cache and occupy the threads
 _NO_AUDIT = make_audit(1, 1)
 
 Keep = Literal["nothing", "means", "filtered", "smoothed", "plans"]
@@ -35,7 +35,6 @@ class Layout(NamedTuple):
     def of(cls, system: System, data: Data, keep: Keep) -> "Layout":
         series = math.prod(data.batch)
         shared = series > 1 and not system.exact and _can_share(system.prior, data.ys)
-        # Groups of about a hundred, if the series divide so, fit the cache and occupy the threads.
         members = next((k for k in MEMBERS if series % k == 0), series) if shared else 1
         sizes = len(system.states), len(system.readings)
         return cls(data.batch, series // members, members, *sizes, keep)
@@ -54,13 +53,9 @@ class Layout(NamedTuple):
         """Room for what is kept of these steps, and the array in which their sources will end."""
         _, groups, members, size, count, keep = self
         tracked, smoothed = keep in ("filtered", "smoothed"), keep == "smoothed"
+        columns = self.width if smoothed else size
         shapes = [
-            (
-                groups,
-                members,
-                steps * (tracked or keep == "means"),
-                self.width if smoothed else size,
-            ),
+            (groups, members, steps * (tracked or keep == "means"), columns),
             (groups, steps * tracked, 3 * size if smoothed else size, size),
             (groups, steps * tracked, 2),
             (groups, members, steps * (tracked or keep == "plans"), count),
@@ -74,20 +69,18 @@ class Layout(NamedTuple):
     def carry(self, prior: Belief, groups: range) -> Carry:
         """These groups at their first step."""
         size, number = self.size, len(groups)
-        mean, sources = (
-            blanks(number, self.members, self.width),
-            blanks(number, 2 * size, self.width),
-        )
+        mean = blanks(number, self.members, self.width)
+        sources = blanks(number, 2 * size, self.width)
         mean[..., :size] = self.pick(prior.mean, 1, groups).reshape(number, -1, size)
         flat, factor = np.zeros(number, int), self.pick(prior.factor, 2, groups).mT
         unknown = factor[:, :0] if prior.flat is None else self.pick(prior.flat, 2, groups).mT
         if prior.flat is None and factor.shape[1] <= size:
             sources[:, : factor.shape[1], :size] = factor[:number]
         elif _has_one_spread(prior):
-            flat[:] = _enter(sources[0], factor[0], unknown[0])
+            flat[:] = enter(sources[0], factor[0], unknown[0])
             sources[1:] = sources[0]
         else:
-            flat[:] = list(map(_enter, sources, factor, unknown))
+            flat[:] = list(map(enter, sources, factor, unknown))
         work = blanks(number, *workspace(sources[0], self.readings).shape)
         error, sums = blanks(number, 2 * size, size), (np.zeros(mean.shape[:2]), np.zeros(number))
         if prior.margin is not None:
@@ -139,16 +132,6 @@ def check_room(numbers: int, series: int, steps: int) -> None:
             f"{series:,} series of {steps:,} steps would take {numbers / 2**27:,.0f} GB, and the "
             f"limit is {MOST_NUMBERS // 2**27} GB. Take fewer steps or series at a time."
         )
-
-
-def _enter(sources: np.ndarray, normal: np.ndarray, unknown: np.ndarray) -> int:
-    """Bring any number of rows to one for each state, as the noise of a state that stays put."""
-    size, flat = normal.shape[1], 0
-    for rows in (normal, unknown):
-        for first in range(0, len(rows), size):
-            push, still = pack(rows[first : first + size]), pack(np.eye(size))
-            flat, _ = predict(sources, flat, still, push, len(push) * (rows is unknown))
-    return flat
 
 
 def _has_one_spread(prior: Belief) -> bool:
