@@ -201,7 +201,7 @@ def lq_triangle(rows: Array) -> Array:
         return (upper[:count] * upper_mask(count)).T
     if xp is np and count <= 12:
         return _lq_triangles(rows)
-    upper = np.linalg.qr(rows.mT, mode="r") if xp is np else xp.linalg.qr(rows.mT)[1]
+    upper = xp.linalg.qr(rows.mT, mode="r") if xp is np else xp.linalg.qr(rows.mT)[1]
     return xp.where(xp.linalg.diagonal(upper)[..., None] < 0, -upper, upper).mT
 
 

@@ -18,8 +18,8 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
     """The variables ``rest``, given that those at ``index`` have these values, or are NaN."""
     if belief.diagonal:
         exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
-        update = observe(belief, index, exact)
-        return update._replace(belief=marginal(update.belief, rest))
+        whole = observe(belief, index, exact)
+        return whole._replace(belief=marginal(whole.belief, rest))
     holed, order = not surely(seen := values == values), [*index, *rest]
     if not holed and belief.flat is None and len(index):
         mean, factor = arrays.take(belief.mean, order, -1), arrays.take(belief.factor, order, -2)

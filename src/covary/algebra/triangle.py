@@ -103,7 +103,8 @@ class Scales(NamedTuple):
     def inverse(self) -> Array:
         return arrays.diagonal_matrix(1 / self.divisor)
 
-    only_live = Triangle.only_live
+    def only_live(self, z: Array, *, columns: bool = False) -> Array:
+        return Triangle(self.divisor, None, self.live).only_live(z, columns=columns)
 
     def rank(self) -> Array | int:
         if self.live is None:
