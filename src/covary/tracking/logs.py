@@ -74,7 +74,7 @@ def read_file(name: str, file: Any, time: str, columns: Sequence[str], sd: str |
         numbers[:, -1] if sd else None,
         times.dated,
         lambda row: f"Sensor {name!r}, {file.where(row)}",
-        file.notes,
+        [f"Sensor {name!r}: {note}" for note in file.notes],
     )
 
 
