@@ -7,6 +7,11 @@ import pyarrow as pa
 
 import covary as cv
 from benchmarks.harness import Row, duration, memory, race, seconds
+from benchmarks.r import race_r
+
+EM_NORM = (
+    "{s <- prelim.norm(x); getparam.norm(s, em.norm(s, showits = FALSE, criterion = 1e-8))$mu}"
+)
 
 
 def table(rows, size, missing=0.0):
@@ -67,11 +72,12 @@ def complete():
 
 
 def with_holes():
-    for count, size in (100_000, 8), (10_000, 32):
+    for count, size in (100_000, 8), (10_000, 30):  # R's norm packs a pattern of holes into 31 bits
         x = table(count, size, 0.15)
         peers = {"NumPy EM": lambda x=x: numpy_em(x)[1]}
         work = f"fit, 15% missing, {count:,} x {size}"
         yield race(work, lambda x=x: cv.fit(x, ddof=0).gaussian.cov, peers, 8)
+        yield race_r(work, lambda x=x: cv.fit(x).gaussian.mean, "norm", "em.norm", EM_NORM, x, 2)
 
 
 def imputation():

@@ -1,10 +1,5 @@
 """The robust fit against scikit-learn and R, the cost of outlier scores, and their calibration."""
 
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,13 +7,7 @@ from sklearn.covariance import MinCovDet
 
 import covary as cv
 from benchmarks.harness import Row, duration, memory, race, seconds
-
-COV_MCD = """
-if (!requireNamespace("robustbase", quietly = TRUE)) quit()
-x <- matrix(readBin(commandArgs(TRUE)[1], "double", 2e5), ncol = 10, byrow = TRUE)
-times <- replicate(6, system.time(fit <<- robustbase::covMcd(x))[["elapsed"]])
-cat(min(times), fit$center)
-"""
+from benchmarks.r import race_r
 
 
 def correlated(rng, count, size):
@@ -44,23 +33,7 @@ def robust_fit(rng):
 
     peer = {"MinCovDet": lambda: MinCovDet(random_state=0).fit(x).location_}
     yield race(work, ours, peer, 40, same_center)
-    if not (printed := cov_mcd(x)):
-        yield Row(work, "not measured: needs Rscript and robustbase", "2x", False)
-        return
-    (theirs, *center), mine = printed, seconds(ours)
-    same_center(ours(), center)
-    figure = f"{theirs / mine:.2f}x ({duration(mine)}; R's covMcd {duration(theirs)})"
-    yield Row(work, figure, "2x", theirs / mine >= 2)
-
-
-def cov_mcd(x):
-    """R's best time and its centre, or nothing if it is not installed."""
-    if not shutil.which("Rscript"):
-        return []
-    with tempfile.TemporaryDirectory() as folder:
-        x.tofile(path := Path(folder) / "rows")
-        printed = subprocess.check_output(["Rscript", "-e", COV_MCD, path], text=True)
-    return [float(word) for word in printed.split()]
+    yield race_r(work, ours, "robustbase", "covMcd", "covMcd(x)$center", x, 2, same_center)
 
 
 def cost(work, model, table):
