@@ -130,3 +130,13 @@ def test_many_rows_give_the_same_bits_on_any_number_of_threads(monkeypatch):
     for one, several in zip(*answers, strict=True):
         assert_array_equal(one, several)
     assert_allclose(answers[0][0][-50:], g.impute(x[-50:])[0], rtol=1e-9)
+
+
+def test_a_low_rank_density_with_many_patterns_is_that_of_each_marginal():
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=(12, 3)) * 10.0 ** rng.integers(-6, 7, (12, 1))
+    g = cv.Gaussian(np.zeros(12), factor=factor)
+    x = np.where(rng.random((80, 12)) < 0.5, np.nan, g.sample(80, rng=0))
+    x = x[~np.isnan(x).all(axis=1)]
+    marginals = [g[np.flatnonzero(row == row)].logpdf(row[row == row]) for row in x]
+    assert_allclose(g.logpdf(x), marginals, atol=1e-7)

@@ -206,3 +206,57 @@ def test_two_levels_of_column_names_survive():
     result = cv.fit(frame).impute(frame, 0.9)
     assert result.columns[:2].identical(names)
     assert result.shape == (20, 6)
+
+
+def test_a_prediction_samples_and_bounds_as_its_intervals_say():
+    table = pd.DataFrame(draws(np.random.default_rng(0), 12, 4), columns=list("abcd"))
+    table.loc[:2, "b"], table["c"] = np.nan, np.exp(table.c)
+    prediction = cv.fit(table, log="c").given(a=[0.0, 3.0])
+    summary, values = prediction.summary(0.9), prediction.sample(20_000, rng=0)
+    assert_allclose(np.mean(values < summary.low, axis=0), 0.05, atol=0.006)
+    assert_allclose(np.mean(values > summary.high, axis=0), 0.05, atol=0.006)
+    for i, name in enumerate(prediction.names):
+        low, high = summary.low[:, i], summary.high[:, i]
+        assert_allclose(prediction.prob({name: low}, {name: high}).value, 0.9)
+        assert_allclose(prediction[name].prob(upper=low).value, 0.05)
+        assert prediction[name].sample(3, rng=0).shape == (3, 2)
+    with pytest.raises(cv.CovaryError, match="'c' is on the log scale"):
+        _ = prediction.cov
+
+
+def test_a_weighted_sum_is_predicted_as_its_own_column_would_be():
+    table = pd.DataFrame(draws(np.random.default_rng(0), 15, 3), columns=list("abc"))
+    prediction = cv.fit(table).given(a=2)
+    direct = cv.fit(table[["a"]].assign(total=table.b + 2 * table.c)).given(a=2)["total"]
+    assert_allclose(np.diag(prediction.cov), prediction.sd**2)
+    assert_allclose(prediction.corr, prediction.gaussian.corr)
+    for total in np.array([1, 2]) @ prediction, prediction.assign(t={"b": 1, "c": 2})["t"]:
+        assert_allclose([total.mean, total.sd], [direct.mean, direct.sd])
+    with pytest.raises(AttributeError, match=r"Use \.gaussian\.entropy"):
+        prediction.entropy()
+
+
+def test_samples_of_a_prediction_keep_an_exact_total():
+    table = pd.DataFrame(draws(np.random.default_rng(0), 40, 3), columns=list("abc"))
+    table["total"] = table.b + table.c
+    table.loc[:9, "b"] = np.nan
+    b, c, total = cv.fit(table).given(a=1).sample(50, rng=0).T
+    assert_allclose(b + c, total, atol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{}, {"shrink": 0.3}, {"robust": True}])
+def test_the_fitted_table_is_recognised_after_loading(options, tmp_path):
+    rng = np.random.default_rng(0)
+    x = np.where(rng.random((45, 6)) < 0.15, np.nan, draws(rng, 45, 6))
+    cv.fit(x, **options).save(tmp_path / "model.json")
+    model, hole = cv.load(tmp_path / "model.json"), np.isnan(x)
+    own, new = model.impute(x[::-1], 0.95)[2][::-1], model.impute(np.tile(x, (2, 1)), 0.95)[2][:45]
+    assert np.mean(own[hole] > new[hole] + 1e-6) > 0.8
+
+
+def test_records_are_a_table_and_other_frames_are_refused():
+    table = pd.DataFrame(draws(np.random.default_rng(0), 9, 2), columns=list("ab"))
+    for records in table.to_dict("records"), table.to_records(index=False):
+        assert_allclose(cv.fit(records).gaussian[["a", "b"]].cov, table.cov())
+    with pytest.raises(cv.CovaryError, match="RecordBatch"):
+        cv.fit(pa.RecordBatch.from_pandas(table))

@@ -1,6 +1,7 @@
 """The model file reloads bit for bit, stays readable, and is refused with its cause if damaged."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -83,4 +84,27 @@ def test_a_bad_file_is_refused_with_its_cause(change, words, tmp_path, monkeypat
     monkeypatch.setattr(model_file, "MOST_BYTES", 2**20)
     (tmp_path / "model.json").write_text(change(VERSION_1.read_text()))
     with pytest.raises(cv.CovaryError, match=words):
+        cv.load(tmp_path / "model.json")
+
+
+def test_tables_with_the_same_statistics_give_the_same_file():
+    """So nothing in it is about any one row."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 3))
+    x[20:, 2] = np.nan
+    other = x.copy()
+    other[:20] = 2 * x[:20].mean(axis=0) - x[:20]
+
+    def numbers(table):
+        record = model_file.to_record(cv.fit(table))
+        return re.findall(r"-?\d[\d.e+-]*", json.dumps(record))
+
+    np.testing.assert_allclose(*(np.array(numbers(t), float) for t in (x, other)), atol=1e-7)
+
+
+def test_a_robust_constant_must_be_one_number(tmp_path):
+    record = model_file.to_record(cv.fit(np.random.default_rng(0).random((30, 2)), robust=True))
+    record["robust"]["trim"] = [1, 2]
+    model_file.write(record, tmp_path / "model.json")
+    with pytest.raises(cv.CovaryError, match="damaged model file: 'trim'"):
         cv.load(tmp_path / "model.json")

@@ -168,3 +168,13 @@ def test_an_infinity_is_refused_and_not_set_aside(rows):
 def test_too_few_rows_are_refused():
     with pytest.raises(cv.CovaryError, match=r"9 rows .* 4 columns needs 10.*robust=False"):
         cv.fit(normal(9, 4), robust=True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_units_do_not_matter_with_holes_and_an_exact_total(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(200, 5))
+    x = np.where(rng.random((200, 6)) < 0.05, np.nan, np.c_[x, x.sum(axis=1)])
+    units = 10.0 ** rng.integers(-8, 9, 6)
+    plain, scaled = (cv.fit(table, robust=True).gaussian for table in (x, (x + 100) * units))
+    np.testing.assert_allclose(scaled.sd / units, plain.sd, rtol=1e-6)

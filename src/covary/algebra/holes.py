@@ -94,7 +94,7 @@ class Plan(NamedTuple):
 class Solved(NamedTuple):
     """Some rows, each given its seen cells. A row with an infinity has no finite distance."""
 
-    # For each hole, in no particular order:
+    # For each hole, in no particular order, unless holes were not asked for:
     row: np.ndarray
     column: np.ndarray
     mean: np.ndarray
@@ -113,6 +113,7 @@ class Solved(NamedTuple):
 class Extras(NamedTuple):
     """Which of the optional parts of ``Solved`` to work out."""
 
+    holes: bool = True
     log_volume: bool = False
     spread: bool = False
     culprit: bool = False
@@ -120,6 +121,7 @@ class Extras(NamedTuple):
 
 def blank(plan: Plan, count: int, holes: int, extras: Extras) -> Solved:
     """Room for the answers about ``count`` rows."""
+    holes *= extras.holes
     return Solved(
         np.empty(holes, np.intp),
         np.empty(holes, np.intp),
@@ -154,9 +156,12 @@ def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None 
             if singular:
                 state = _add_dependents(plan, state, pull[rows[:, None], plan.dependents])
                 state = _read_dependents(plan, state, u[rows], missing[rows], rows, out)
-            done = _report(plan, state, missing, weights, rows, out, done)
+            if extras.holes:
+                done = _report(plan, state, missing, rows, out, done)
+            if extras.spread:
+                _add_spread(state, np.ones(len(rows)) if weights is None else weights[rows], out)
         if extras.culprit:
-            _blame(plan, u, lost, ~missing & plan.in_basis, out)
+            _blame(plan, u, lost, missing | ~plan.in_basis if singular else missing, out)
         np.maximum(out.distance, out.distance * 0, out=out.distance)
     return out
 
@@ -208,6 +213,8 @@ def _fill_basis(
 def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
     """``lower⁻¹``, as ``(n, k, k)``, of matrices ``(k, k, n)``, which are overwritten."""
     size, _, count = blocks.shape
+    if count == 1 and size:
+        return backend.lapack("trtri")(backend.cholesky(blocks[..., 0]).T)[0].T[None]  # type: ignore[no-any-return]
     if size > 24 or count < 2 * size:
         return np.tril(np.linalg.inv(np.linalg.cholesky(blocks.T)))
     # Many small matrices: eliminate in all of them at once, leaving the inverse behind.
@@ -221,7 +228,7 @@ def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
     return blocks.transpose(2, 0, 1)
 
 
-def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, seen: np.ndarray, out: Solved) -> None:
+def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, hidden: np.ndarray, out: Solved) -> None:
     """Given the other seen cells, a cell's precision is that of the basis less what holes lose.
 
     ``u`` has its holes filled, and ``lost`` is overwritten.
@@ -229,7 +236,7 @@ def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, seen: np.ndarray, out: S
     pull = u @ plan.matrix.T
     excess = np.divide(pull, np.subtract(plan.matrix.diagonal(), lost, out=lost), out=lost)
     surprise = np.multiply(pull, excess, out=pull)
-    surprise[~seen] = -1
+    np.copyto(surprise, -1, where=hidden)
     column = surprise.argmax(axis=1)
     cells = np.arange(0, u.size, u.shape[1]) + column
     expected = plan.mean[column] + plan.unit[column] * (u.take(cells) - excess.take(cells))
@@ -279,13 +286,7 @@ def _read_dependents(
 
 
 def _report(
-    plan: Plan,
-    state: _State,
-    missing: np.ndarray,
-    weights: np.ndarray | None,
-    rows: np.ndarray,
-    out: Solved,
-    done: int,
+    plan: Plan, state: _State, missing: np.ndarray, rows: np.ndarray, out: Solved, done: int
 ) -> int:
     """Write the holes of these rows after the first ``done``, and say how many are then done."""
     slots, mean, factor = state
@@ -298,9 +299,14 @@ def _report(
             target[done:stop].reshape(mean.shape)[:] = values
         else:
             target[done:stop] = np.broadcast_to(values, mean.shape)[wanted]
-    if len(out.spread) and mean.size:
-        share = np.ones(len(rows)) if weights is None else weights[rows]
-        cov = factor @ factor.mT * (share.sum() if len(factor) == 1 else share[:, None, None])
-        cells = np.broadcast_to(slots[:, :, None] * len(plan.mean) + slots[:, None, :], cov.shape)
-        out.spread.ravel()[:] += np.bincount(cells.ravel(), cov.ravel(), out.spread.size)
     return int(stop)
+
+
+def _add_spread(state: _State, weights: np.ndarray, out: Solved) -> None:
+    slots, _, factor = state
+    cells, spread = slots[:, :, None] * len(out.spread) + slots[:, None, :], out.spread.ravel()
+    if len(factor) == 1:  # no cell comes twice
+        spread[cells[0]] += weights.sum() * (factor[0] @ factor[0].T)
+    elif factor.size:
+        cov = factor @ factor.mT * weights[:, None, None]
+        spread += np.bincount(np.broadcast_to(cells, cov.shape).ravel(), cov.ravel(), spread.size)

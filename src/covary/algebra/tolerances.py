@@ -2,6 +2,12 @@
 
 # A covariance is formed from data only if that magnifies round-off by less than this, on average.
 GRAM_CONDITION = 100
+# EM stops this many standard deviations from the maximum.
+CONVERGED = 1e-8
+# Beyond this squared distance, the other cells of a row are lost in the round-off of the furthest.
+DROWNING_DISTANCE = 1e20
+# Other rows would miss a model's sum of distances by about the root of their number of cells.
+SAME_TABLE = 1e-3
 
 
 def rank_pivot(eps: float, size: int) -> float:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from covary.errors import CovaryError
 
 Result = TypeVar("Result")
 Reader = Callable[[int, int], np.ndarray]
+_SMALL = 2**14  # numbers: too few for BLAS to wake its threads
 
 
 def is_frame(value: Any) -> bool:
@@ -56,21 +57,19 @@ class Columns:
     def __init__(self, table: Any, names: Names) -> None:
         self.table, self.count = table, len(table)
         self.names = names if is_frame(table) else match(table, names)
+        self._whole: Reader | None = None  # reads all the columns at once, if the library can
         if is_frame(table):
-            import narwhals as nw
-
-            frame = nw.from_native(table, eager_only=True)
-            self._series = [frame.get_column(name) for name in names]
-            self._kinds = [series.dtype for series in self._series]
-            self._readers = list(map(_reader, self._series, self._kinds, names))
-            self._view = _as_view(table, names) if self.size >= kernels.LARGE else None
+            self._frame = wrap(table)
+            self._kinds = list(map(self._frame.schema.get, names))
+            self._whole = _block_reader(self._frame, names, self._kinds)
+        elif len(names) == table.shape[1] and is_unnamed(self.names):
+            self._whole = lambda start, stop: table[start:stop]
         else:
-            whole = len(names) == table.shape[1] and is_unnamed(self.names)
-            self._view = table if whole else None
+            self._whole = lambda start, stop: table[start:stop, list(self.names)]
         # Rows enough to outweigh the Python around a block: a call for each column that is copied,
         # and for a wide table the d x d sums. Two blocks at least, if threads are worth waking.
         size = max(len(names), 1)
-        numbers = 2**19 if self._view is None and size > 16 else 2**18
+        numbers = 2**19 if self._whole is None and size > 16 else 2**18
         self.step = max(numbers // size, min(16 * size, 2**20 // size), 1)
         if self.size >= kernels.LARGE:
             self.step = min(self.step, -(-self.count // 2))
@@ -83,10 +82,8 @@ class Columns:
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """These rows as float64, with NaN for what is missing. It may be a view of the table."""
         stop = self.count if stop is None else min(stop, self.count)
-        if self._view is not None:
-            return np.require(self._view[start:stop], np.float64, "A")
-        if not is_frame(self.table):
-            return self.table[start:stop, list(self.names)].astype(np.float64, copy=False)  # type: ignore[no-any-return]
+        if self._whole is not None:
+            return np.require(self._whole(start, stop), np.float64, "A")
         # Columns that are a power of two apart would fight for the same places in the cache.
         block = np.empty((len(self.names), (stop - start) // 16 * 16 + 24))[:, : stop - start]
         for column, reader in zip(block, self._readers, strict=True):
@@ -95,7 +92,7 @@ class Columns:
 
     def map(self, work: Callable[[int, np.ndarray], Result]) -> list[Result]:
         """``work(start, block)`` for each block in order, on threads. There is at least one."""
-        if self.count <= self.step:
+        if self.count <= self.step and self.size < _SMALL:
             return [work(0, self.read())]
         return self.share(lambda start, stop: work(start, self.read(start, stop)), self.step)
 
@@ -109,12 +106,12 @@ class Columns:
 
     def with_holes(self) -> list[int]:
         """The positions of a frame's columns in which something is missing."""
-        starts = [0, *range(1024, self.count, 2**16)]  # a hole usually shows at once
-        spans = list(pairwise([*starts, self.count])) if self.count else []
+        holed = np.isnan(self.read(0, head := 1024)).any(axis=0)  # a hole usually shows at once
+        spans = list(pairwise([*range(head, self.count, 2**16), self.count]))
         return [
             position
-            for position, reader in enumerate(self._readers)
-            if any(np.isnan(reader(*span).min()) for span in spans)
+            for position, found in enumerate(holed)
+            if found or any(np.isnan(self._readers[position](*span).min()) for span in spans)
         ]
 
     def dtype(self, position: int) -> type:
@@ -124,29 +121,66 @@ class Columns:
 
     def column(self, position: int, values: np.ndarray | None = None) -> Any:
         """A frame's column as floats of the type it had, or these values in that type."""
-        import narwhals as nw
-
-        old, is_float = self._series[position], self._kinds[position].is_float()
+        is_float, name = self._kinds[position].is_float(), self.names[position]
         if values is None and is_float:
-            return old.to_native()
+            return self._frame.get_column(name).to_native()
         values = self._readers[position](0, self.count) if values is None else values
         values = values.astype(self.dtype(position), copy=False)
-        if old.implementation.is_pandas_like() and is_float:
-            return nw.get_native_namespace(old).Series(
-                values, dtype=old.to_native().dtype, copy=False
-            )
+        if is_float and self._pandas_types.get(name, values.dtype) != values.dtype:
+            pandas = self._frame.implementation.to_native_namespace()
+            return pandas.Series(values, dtype=self._pandas_types[name], copy=False)
         return values
 
+    @cached_property
+    def _pandas_types(self) -> dict[Hashable, Any]:
+        """pandas has several types for floats, where the other libraries have one."""
+        return dict(self.table.dtypes.items()) if hasattr(self.table, "iloc") else {}
 
-def _as_view(frame: Any, names: Names) -> np.ndarray | None:
-    """The columns as one matrix, if that is how pandas holds them."""
-    if not hasattr(frame, "iloc"):
+    @cached_property
+    def _readers(self) -> list[Reader]:
+        series = map(self._frame.get_column, self.names)
+        return list(map(_reader, series, self._kinds, self.names))
+
+
+def wrap(frame: Any) -> Any:
+    """The frame as Narwhals sees it, whichever library it is from."""
+    import narwhals as nw
+
+    try:
+        return nw.from_native(frame, eager_only=True)
+    except TypeError:
+        raise CovaryError(
+            f"The table is a {type(frame).__name__}. Make it a pandas or Polars DataFrame, or an "
+            "Arrow Table."
+        ) from None
+
+
+def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
+    """Reads a run of rows in one call, if that is quicker than a call for each column."""
+    table = frame.to_native()
+    if not (names and all(kind.is_float() or kind.is_integer() for kind in kinds)):
         return None
-    first = frame.iloc[:2]
-    matrix, column = first[list(names)].to_numpy(), first[names[0]].to_numpy()
-    if matrix.dtype.kind == "f" and np.may_share_memory(matrix, column):
-        return frame[list(names)].to_numpy()  # type: ignore[no-any-return]
-    return None
+    if frame.implementation.is_polars():
+        import polars as pl
+
+        chosen = table if tuple(table.columns) == names else table[list(names)]
+        if not all(kind.is_float() for kind in kinds):
+            return lambda start, stop: (
+                chosen[start:stop].cast(pl.Float64).fill_null(np.nan).to_numpy()
+            )
+        if len(table) * len(names) < _SMALL:
+            return lambda start, stop: chosen[start:stop].to_numpy()
+        # Three times as fast as leaving the nulls to `to_numpy`.
+        return lambda start, stop: chosen[start:stop].fill_null(np.nan).to_numpy()
+    if not frame.implementation.is_pandas():
+        return None
+    chosen = table if tuple(table.columns.tolist()) == names else table[list(names)]
+    if len(table) * len(names) >= kernels.LARGE:  # too much to copy: pandas must hold one matrix
+        first = chosen.iloc[:2]
+        if not np.may_share_memory(first.to_numpy(), first.iloc[:, 0].to_numpy()):
+            return None
+    matrix = chosen.to_numpy()
+    return (lambda start, stop: matrix[start:stop]) if matrix.dtype.kind in "fiu" else None
 
 
 def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
@@ -160,8 +194,6 @@ def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
             return lambda start, stop: cells[start:stop]
         if series.implementation.is_pandas_like():
             return lambda start, stop: native.array[start:stop].to_numpy(float, na_value=np.nan)
-        if series.implementation.is_polars() and kind.is_float() and native.has_nulls():
-            return partial(_without_nulls, native, type(native)([np.nan], dtype=native.dtype))
         if kind.is_float() and series.implementation.is_pyarrow() and native.null_count:
             return lambda start, stop: native[start:stop].fill_null(np.nan).to_numpy()
         return lambda start, stop: native.slice(start, stop - start).to_numpy()
@@ -172,12 +204,6 @@ def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
             f"Column {name!r} holds times, not numbers. Convert it to seconds or days first."
         )
     return lambda start, stop: _parse(series[start:stop], name, start)
-
-
-def _without_nulls(series: Any, nan: Any, start: int, stop: int) -> Any:
-    """Three times as fast as leaving the nulls to ``to_numpy``."""
-    part = series.slice(start, stop - start)
-    return part.zip_with(part.is_not_null(), nan).to_numpy()
 
 
 def _parse(series: Any, name: Hashable, first_row: int) -> np.ndarray:
@@ -204,19 +230,19 @@ def to_matrix(frame: Any, names: Names) -> np.ndarray:
 
 def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
     """A table of the same kind, with these arrays or series in place of its columns, or added."""
-    import narwhals as nw
-
-    table = nw.from_native(frame, eager_only=True)
-    if table.implementation.is_pandas_like():
-        return _with_pandas_columns(frame, columns, nw.get_native_namespace(table))
-    new = (
-        nw.new_series(name, values, backend=table.implementation)
-        if isinstance(values, np.ndarray)
-        else nw.from_native(values, series_only=True).alias(name)
-        for name, values in columns.items()
-    )
-    result = table.with_columns(*new).to_native()
-    return _restate_types(result, columns) if table.implementation.is_pyarrow() else result
+    implementation = wrap(frame).implementation
+    library = implementation.to_native_namespace()
+    if implementation.is_pandas_like():
+        return _with_pandas_columns(frame, columns, library)
+    if implementation.is_polars():
+        return frame.with_columns(library.Series(name, values) for name, values in columns.items())
+    for name, values in columns.items():
+        cells = library.array(values) if isinstance(values, np.ndarray) else values
+        place = frame.schema.get_field_index(name)
+        frame = (
+            frame.append_column(name, cells) if place < 0 else frame.set_column(place, name, cells)
+        )
+    return _restate_types(frame, columns)
 
 
 def _restate_types(table: Any, changed: Mapping[Any, Any]) -> Any:
@@ -233,11 +259,11 @@ def _restate_types(table: Any, changed: Mapping[Any, Any]) -> Any:
 
 def _with_pandas_columns(frame: Any, columns: Mapping[Any, Any], pandas: Any) -> Any:
     """Assigning would copy each column, and warn of fragments on a wide frame."""
-    whole, levels = dict(frame.items()), frame.columns.nlevels
+    whole = {name: None if name in columns else frame[name] for name in frame.columns.tolist()}
+    levels = frame.columns.nlevels
     for name, values in columns.items():
-        series = values if isinstance(values, pandas.Series) else pandas.Series(values, copy=False)
         label = name if levels == 1 or name in whole else (name, *[""] * (levels - 1))
-        whole[label] = series.set_axis(frame.index)
+        whole[label] = values.set_axis(frame.index) if isinstance(values, pandas.Series) else values
     result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
     result.columns.names = frame.columns.names
     return result

@@ -1,19 +1,18 @@
 """Many rows with holes against one Gaussian: the way in to ``algebra.holes`` and its kernel."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from covary import kernels
-from covary.algebra import holes
+from covary.algebra import arrays, density, holes, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, Plan, Solved
 from covary.algebra.rotate import triangulate
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.distributions.frames import Columns, Sheet
-
-_HUGE = 1e20  # a squared distance beyond which the other cells of a row are lost in round-off
 
 
 class Blame(NamedTuple):
@@ -32,7 +31,7 @@ class Solver:
         self.belief, self.compiled = belief.dense(), numbers >= kernels.LARGE
         if triangle is None:
             triangle = triangulate(self.belief.factor.astype(np.float64), belief.eps)
-        self.plan = Plan.of(self.belief, triangle)
+        self.plan, self._triangle = Plan.of(self.belief, triangle), triangle
 
     def solve(self, block: np.ndarray, weights: np.ndarray | None = None, **wanted: bool) -> Solved:
         """Each row's holes given its other cells, with the ``Extras`` that are wanted."""
@@ -45,12 +44,12 @@ class Solver:
 
     def distance(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's squared distance over its seen cells, and the degrees of freedom of that."""
-        solved = self.solve(block)
+        solved = self.solve(block, holes=False)
         return _distance(solved), solved.rank
 
     def score(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's squared distance, and the log density at the mean of its seen cells."""
-        solved = self.solve(block, log_volume=True)
+        solved = self.solve(block, holes=False, log_volume=True)
         return _distance(solved), self.log_normalizer(block, solved)
 
     def log_normalizer(self, block: np.ndarray, solved: Solved) -> np.ndarray:
@@ -66,24 +65,48 @@ class Solver:
         related = slopes.any(axis=0) | ~self.plan.in_basis
         patterns, which = _distinct(np.isnan(block[tilted]) & related)
         points = np.where(patterns, np.nan, self.plan.mean)
-        parts = np.array_split(points, 1 + points.size * points.shape[1] // 2**19)
-        exact = [holes.score(self.belief, part)[1] + np.zeros(len(part)) for part in parts]
-        tilt = np.concatenate(exact) - _peak(self.solve(points, log_volume=True))
-        peak[tilted] += tilt[which]
+        solved = self.solve(points, holes=False, log_volume=True)
+        peak[tilted] += (self._peaks_on_support(points, solved.rank) - _peak(solved))[which]
         return peak
+
+    def _peaks_on_support(self, points: np.ndarray, rank: np.ndarray) -> np.ndarray:
+        """Seen cells that settle the whole row span the support, shrunk by dropping the others."""
+        (basis, whole), peaks = self._support, np.full(len(points), np.nan)
+        spanning = np.flatnonzero(rank == basis.shape[1])
+        for rows in np.array_split(spanning, 1 + len(spanning) * basis.size // 2**19):
+            seen = ~np.isnan(points[rows, :, None])
+            pivots = abs(arrays.diagonal(np.linalg.qr(basis * seen, mode="r")))
+            firm = (pivots**2 > tolerances.comfortable_pivot(arrays.DOUBLE)).all(axis=1)
+            peaks[rows[firm]] = whole - np.log(pivots[firm]).sum(axis=1)
+        others = np.flatnonzero(np.isnan(peaks))
+        for start in range(0, len(others), step := max(2**19 // points.shape[1] ** 2, 1)):
+            rows = others[start : start + step]
+            peaks[rows] = holes.score(self.belief, points[rows])[1]
+        return peaks
+
+    @cached_property
+    def _support(self) -> tuple[np.ndarray, float]:
+        """An orthonormal basis of the support, and the log density at the mean."""
+        from scipy.linalg import qr
+
+        triangle, order = self._triangle, np.argsort(-self.belief.sd())
+        factor = triangle.factor()[:, : int(triangle.rank())].astype(np.float64)
+        basis = np.empty_like(factor)  # sorted and pivoted, or mixed units would cost digits
+        basis[order] = qr(factor[order], mode="economic", pivoting=True)[0]
+        return basis, float(density.log_normalizer(triangle))
 
     def blame(self, block: np.ndarray) -> Blame:
         """The cell of each row whose removal would shorten its distance most."""
-        solved = self.solve(block, culprit=True)
+        solved = self.solve(block, holes=False, culprit=True)
         found = Blame(_distance(solved), solved.rank, solved.culprit, solved.expected)
         # Where a dependent had a say, the basis alone does not know the answer.
-        others = np.flatnonzero((solved.status >= USED).any(axis=1))
+        others = np.flatnonzero(solved.status.size and (solved.status >= USED).any(axis=1))
         for start in range(0, len(others), step := max(2**18 // block.shape[1] ** 2, 1)):
             rows = others[start : start + step]
             found.column[rows], found.expected[rows] = self._try_each(
                 block[rows], solved.status[rows]
             )
-        if len(rows := np.flatnonzero(~(solved.distance < _HUGE))):
+        if len(rows := np.flatnonzero(~(solved.distance < tolerances.DROWNING_DISTANCE))):
             found.column[rows], found.expected[rows] = self._furthest(block[rows])
         if len(constant := np.flatnonzero(found.column < 0)):  # at most constants are seen
             seen = ~np.isnan(block[constant])
@@ -117,7 +140,8 @@ class Solver:
 
 def _distance(solved: Solved) -> np.ndarray:
     distance = np.fmin(solved.distance, np.inf)  # NaN, from an infinite cell, becomes infinity
-    distance[np.nonzero(solved.status == VIOLATED)[0]] = np.inf
+    if solved.status.size:
+        distance[np.nonzero(solved.status == VIOLATED)[0]] = np.inf
     return distance  # type: ignore[no-any-return]
 
 

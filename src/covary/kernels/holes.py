@@ -197,7 +197,8 @@ def _solve(
         for i in range(len(plan.dependents)):
             panels.read_dependent(plan, panel, k, width, i)
         _report_rows(plan, panel, rows, counts, out)
-        done = _report_holes(plan, panel, k, width, rows, out, done)
+        if len(out.row):
+            done = _report_holes(plan, panel, k, width, rows, out, done)
         if len(out.log_volume):
             _report_volumes(plan, panel, k, rows, log_units, out)
         if len(out.spread):

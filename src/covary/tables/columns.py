@@ -58,17 +58,17 @@ def choose(
     names = [name for i, name in enumerate(labels) if i not in excluded]
     if not frames.is_frame(table):
         return tuple(names), []
-    import narwhals as nw
-
-    frame = nw.from_native(table, eager_only=True)
-    series = {name: frame.get_column(name) for name in names}
-    reasons = {name: _reason_to_skip(series[name], name) for name in names}
+    frame = frames.wrap(table)
+    kinds = frame.schema
+    doubtful = (name for name in names if not kinds[name].is_float() or _may_count(name))
+    series = {name: frame.get_column(name) for name in doubtful}
+    reasons = {name: _reason_to_skip(series[name], name) for name in series}
     notes = [
-        f"Skipped {reason}: {listing(name for name in names if reasons[name] == reason)}."
+        f"Skipped {reason}: {listing(name for name in reasons if reasons[name] == reason)}."
         for reason in dict.fromkeys(filter(None, reasons.values()))
     ]
-    kept = tuple(name for name in names if not reasons[name])
-    if counting := [name for name in kept if _counts_rows(series[name])]:
+    kept = tuple(name for name in names if not reasons.get(name))
+    if counting := [name for name in kept if name in series and _counts_rows(series[name])]:
         notes.append(
             f"Kept {listing(counting)}, though it counts the rows. If it is not a measurement, "
             "choose the others with columns=."
@@ -112,12 +112,18 @@ def _has_identifier_name(name: Hashable) -> bool:
     return bool(_IDENTIFIER.fullmatch(words.casefold()))
 
 
+def _may_count(name: Hashable) -> bool:
+    word = str(name).strip().casefold()
+    numbers = name == "X" or _INDEX.fullmatch(word) or _COUNTER.fullmatch(word)
+    return bool(numbers) or _has_identifier_name(name)
+
+
 def is_counter(name: Hashable, series: Any) -> bool:
     """Whether both the name and the numbers of a column say that it only labels the rows."""
+    if not _may_count(name):
+        return False
     word = str(name).strip().casefold()
     identifies, indexes = _has_identifier_name(name), bool(_INDEX.fullmatch(word))
-    if not (identifies or indexes or name == "X" or _COUNTER.fullmatch(word)):
-        return False
     head = np.asarray(series.head(100_000).drop_nulls().to_numpy(), float)
     head = head[~np.isnan(head)]
     if len(head) < 2 or not (np.isfinite(head) & (head == np.floor(head))).all():

@@ -176,11 +176,13 @@ def _plain_estimate(source: Source, census: Census) -> em.Estimate | None:
 
 
 def _plain_from_moments(census: Census) -> em.Estimate | None:
-    estimate = em.from_moments(census.sums, 0, census.variances)
-    rank, varying = int(estimate.triangle.rank()), census.varying
+    triangle = em.triangle_of(census.sums, 0, census.variances)
+    rank, varying = int(triangle.rank()), census.varying
     # Any n rows lie in n - 1 dimensions, so a dependence is true only if the rank is below that.
     by_chance = rank < varying and rank >= min(census.n, census.rows) - 1
-    return estimate if shrinkage.rows_suffice(census, rank) and not by_chance else None
+    if by_chance or not shrinkage.rows_suffice(census, rank):
+        return None
+    return em.from_moments(census.sums, 0, census.variances, triangle)
 
 
 def _shrunk_estimate(

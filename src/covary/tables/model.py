@@ -45,7 +45,7 @@ class Model:
     notes: tuple[str, ...]  # what was skipped or assumed
     signs: np.ndarray  # of the least value in each column, which is kept private, being someone's
     uncertainty: Uncertainty
-    robust: dict[str, Any] | None = None  # about a robust fit
+    robust: dict[str, float] | None = None  # about a robust fit
 
     def __post_init__(self) -> None:
         # Only what a file keeps may affect an answer, so that a loaded model gives the same bits.

@@ -125,7 +125,7 @@ def _fields(record: dict[str, Any]) -> dict[str, Any]:
     _require(all(isinstance(note, str) for note in notes), "'notes' must be text")
     _require(robust is None or isinstance(robust, dict), "'robust' must be null or an object")
     for key in robust or ():
-        _numbers(robust, key, np.shape(robust[key]))
+        _numbers(robust, key, ())
     n = _numbers(record, "n", (), 1)
     belief = Belief(_numbers(record, "mean", (size,)), _factor(_list(record, "factor"), size))
     return {
@@ -187,9 +187,7 @@ def _numbers(
     high: float = np.inf,
 ) -> Any:
     cells = record[key] if isinstance(record[key], list) else [record[key]]
-    _require(
-        set(map(type, cells)) <= {int, float, bool} or len(shape) > 1, f"{key!r} must hold numbers"
-    )
+    _require(set(map(type, cells)) <= {int, float, bool}, f"{key!r} must hold numbers")
     values = np.array(record[key], float)
     _require(values.shape == shape, f"{key!r} has shape {values.shape}, but {shape} is needed")
     within = np.isfinite(values) & (low <= values) & (values <= high)

@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import arrays, tolerances
 from covary.distributions.holes import Solver
 from covary.tables.estimation.uncertainty import Uncertainty
 
@@ -190,5 +190,4 @@ class Signature(NamedTuple):
             lent = (1 - known.cost**0.5 - model.shrink) / max(known.leverage, 0.01)
             total = (self.cells - model.n * model.gaussian.rank * lent) * known.bias
             rows, miss = model.n, self.distance - total
-        # The sum for other rows would miss by about the root of their number of cells.
-        return self.rows == rows and abs(miss) <= 1e-3 * self.cells**0.5
+        return self.rows == rows and abs(miss) <= tolerances.SAME_TABLE * self.cells**0.5

@@ -4,6 +4,8 @@ from collections import deque
 
 import numpy as np
 
+from covary.algebra import arrays, tolerances
+
 
 class Anderson:
     """Proposes the mix of recent steps whose own step would be shortest, were the map linear.
@@ -26,7 +28,8 @@ class Anderson:
         moves, turns = (np.diff(part, axis=0) for part in zip(*self._history, strict=True))
         lengths = np.linalg.norm(turns, axis=1) + np.finfo(float).tiny
         turns /= lengths[:, None]
-        mix = np.linalg.lstsq(turns @ turns.T, turns @ step, rcond=1e-12)[0] / lengths
+        cutoff = tolerances.cancellation(arrays.DOUBLE)
+        mix = np.linalg.lstsq(turns @ turns.T, turns @ step, cutoff)[0] / lengths
         jump = -mix @ moves
         travelled = np.linalg.norm(moves[-1] - turns[-1] * lengths[-1])
         progress = min(self._progress, lengths[-1] / travelled) if travelled else self._progress

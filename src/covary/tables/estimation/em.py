@@ -51,7 +51,7 @@ def maximize(
     census: Census,
     shrink: float = 0,
     start: Estimate | None = None,
-    tolerance: float = 1e-8,
+    tolerance: float = tolerances.CONVERGED,
 ) -> Estimate:
     """The likeliest Gaussian to within ``tolerance`` sds, with its correlations shrunk."""
     if not census.has_holes:
@@ -66,9 +66,11 @@ def maximize(
     return end
 
 
-def from_moments(sums: Sums, shrink: float, variances: np.ndarray) -> Estimate:
-    """The estimate from complete rows."""
-    triangle = triangle_of(sums, shrink, variances)
+def from_moments(
+    sums: Sums, shrink: float, variances: np.ndarray, triangle: Triangle | None = None
+) -> Estimate:
+    """The estimate from complete rows. Their ``triangle`` may be known already."""
+    triangle = triangle or triangle_of(sums, shrink, variances)
     misfit = float(triangle.rank())  # the mean squared distance of the rows
     if 0 < shrink < 1:
         misfit = (misfit - shrink * target_distance(triangle, variances)) / (1 - shrink)
@@ -84,7 +86,8 @@ def triangle_of(sums: Sums, shrink: float, variances: np.ndarray) -> Triangle:
 
 def target_distance(triangle: Triangle, variances: np.ndarray) -> float:
     """The mean squared distance of independent cells with these variances."""
-    return float(arrays.squares(triangle.inverse().T) @ variances)
+    transposed = backend.lapack("trtri")(triangle.lower.T)[0]  # a third of the work of solving
+    return float(arrays.squares(transposed) @ triangle.sort(variances))
 
 
 def _shrunk(cov: np.ndarray, variances: np.ndarray, shrink: float) -> np.ndarray:
@@ -134,7 +137,7 @@ def _expect(solver: Solver, origin: np.ndarray, has_empty_rows: bool, block: Blo
 
 def _loglik(solver: Solver, origin: np.ndarray, block: Block) -> float:
     rows = block.values - origin
-    solved = solver.solve(rows, log_volume=True)
+    solved = solver.solve(rows, holes=False, log_volume=True)
     return block.total(solver.log_normalizer(rows, solved) - solved.distance / 2)
 
 

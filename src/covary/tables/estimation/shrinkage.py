@@ -144,7 +144,7 @@ def _score(fold: _Fold, fit: em.Estimate) -> float:
     """The log-likelihood of the held-out rows, but for a constant."""
     rows, triangle = fold.held_out.values, fit.triangle
     if np.isnan(rows).any():
-        solved = Solver(fit.belief(), rows.size, triangle).solve(rows, log_volume=True)
+        solved = Solver(fit.belief(), rows.size, triangle).solve(rows, holes=False, log_volume=True)
         return -fold.held_out.total(solved.log_volume + solved.distance / 2)
     distance = arrays.squares(triangle.only_live(triangle.solve(rows - fit.mean)))
     return -fold.held_out.total(triangle.log_determinant() + distance / 2)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.algebra import density
 from covary.algebra.belief import Belief
 from covary.algebra.holes import REDUNDANT, VIOLATED
 from covary.distributions.holes import Solver
@@ -40,7 +41,7 @@ class Bulk(NamedTuple):
             solver = Solver(_estimate(complete).belief(), 0)
         shares = np.zeros(rows.shape[1])
         if len(dependents := solver.plan.dependents):
-            status = solver.solve(rows).status
+            status = solver.solve(rows, holes=False).status
             broken, obeyed = ((status == case).sum(axis=0) for case in (VIOLATED, REDUNDANT))
             shares[dependents] = broken / np.maximum(broken + obeyed, 1)
         return shares
@@ -146,7 +147,10 @@ class _Sample:
         solver = Solver(Belief(belief.mean, belief.factor * factor**0.5), self.numbers)
         if self.has_holes:
             # A free draw, plus the conditional mean of what it misses, is a conditional draw.
-            draw = self.noise @ solver.belief.factor.T
+            root = solver.belief.factor
+            if estimate.triangle.order is not None:  # round-off, and so units, chose the pivots
+                root = root @ density.steady_rotation(estimate.triangle, belief.eps)
+            draw = self.noise @ root.T
             solved = solver.solve(self.rows - draw)
             self.filled[solved.row, solved.column] = solved.mean + draw[solved.row, solved.column]
         return solver, factor
