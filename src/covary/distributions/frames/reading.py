@@ -1,8 +1,7 @@
-"""pandas, Polars and Arrow tables as blocks of numbers, and back."""
+"""The columns of a matrix or a frame, as blocks of numbers."""
 
-import json
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -161,26 +160,25 @@ def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
     if not (names and all(kind.is_float() or kind.is_integer() for kind in kinds)):
         return None
     if frame.implementation.is_polars():
-        import polars as pl
-
-        chosen = table if tuple(table.columns) == names else table[list(names)]
-        if not all(kind.is_float() for kind in kinds):
-            return lambda start, stop: (
-                chosen[start:stop].cast(pl.Float64).fill_null(np.nan).to_numpy()
-            )
-        if len(table) * len(names) < _SMALL:
-            return lambda start, stop: chosen[start:stop].to_numpy()
-        # Three times as fast as leaving the nulls to `to_numpy`.
-        return lambda start, stop: chosen[start:stop].fill_null(np.nan).to_numpy()
+        return partial(_polars_rows, table[list(names)])
     if not frame.implementation.is_pandas():
         return None
-    chosen = table if tuple(table.columns.tolist()) == names else table[list(names)]
     if len(table) * len(names) >= kernels.LARGE:  # too much to copy: pandas must hold one matrix
-        first = chosen.iloc[:2]
-        if not np.may_share_memory(first.to_numpy(), first.iloc[:, 0].to_numpy()):
+        first = table.iloc[:2]
+        if not np.may_share_memory(first[list(names)].to_numpy(), first[names[0]].to_numpy()):
             return None
-    matrix = chosen.to_numpy()
+    matrix = (table if tuple(table.columns.tolist()) == names else table[list(names)]).to_numpy()
     return (lambda start, stop: matrix[start:stop]) if matrix.dtype.kind in "fiu" else None
+
+
+def _polars_rows(table: Any, start: int, stop: int) -> Any:
+    import polars as pl
+
+    rows = table[start:stop]
+    if set(rows.dtypes) != {pl.Float64}:
+        rows = rows.cast(pl.Float64)
+    # For many rows, this is three times as fast as leaving the nulls to `to_numpy`.
+    return (rows if rows.height * rows.width < _SMALL else rows.fill_null(np.nan)).to_numpy()
 
 
 def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
@@ -226,113 +224,3 @@ def _parse(series: Any, name: Hashable, first_row: int) -> np.ndarray:
 def to_matrix(frame: Any, names: Names) -> np.ndarray:
     """These columns as floats, with NaN for what is missing."""
     return Columns(frame, names).read()
-
-
-def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
-    """A table of the same kind, with these arrays or series in place of its columns, or added."""
-    implementation = wrap(frame).implementation
-    library = implementation.to_native_namespace()
-    if implementation.is_pandas_like():
-        return _with_pandas_columns(frame, columns, library)
-    if implementation.is_polars():
-        return frame.with_columns(library.Series(name, values) for name, values in columns.items())
-    for name, values in columns.items():
-        cells = library.array(values) if isinstance(values, np.ndarray) else values
-        place = frame.schema.get_field_index(name)
-        frame = (
-            frame.append_column(name, cells) if place < 0 else frame.set_column(place, name, cells)
-        )
-    return _restate_types(frame, columns)
-
-
-def _restate_types(table: Any, changed: Mapping[Any, Any]) -> Any:
-    """An Arrow table remembers its pandas types, so ``to_pandas`` would refuse a filled int."""
-    if (remembered := table.schema.pandas_metadata) is None:
-        return table
-    for column in remembered["columns"]:
-        if column["field_name"] in changed and "float" not in column["pandas_type"]:
-            column.update(pandas_type="float64", numpy_type="float64")
-    return table.replace_schema_metadata(
-        {**table.schema.metadata, b"pandas": json.dumps(remembered)}
-    )
-
-
-def _with_pandas_columns(frame: Any, columns: Mapping[Any, Any], pandas: Any) -> Any:
-    """Assigning would copy each column, and warn of fragments on a wide frame."""
-    whole = {name: None if name in columns else frame[name] for name in frame.columns.tolist()}
-    levels = frame.columns.nlevels
-    for name, values in columns.items():
-        label = name if levels == 1 or name in whole else (name, *[""] * (levels - 1))
-        whole[label] = values.set_axis(frame.index) if isinstance(values, pandas.Series) else values
-    result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
-    result.columns.names = frame.columns.names
-    return result
-
-
-def refuse_taken(frame: Any, names: Iterable[Hashable]) -> None:
-    """Refuse to add a column whose name the table already uses."""
-    present = set(column_names(frame))
-    if taken := [name for name in names if name in present]:
-        raise CovaryError(
-            f"The table already has {listing(taken)}, which the result would overwrite. "
-            "Rename or drop that first."
-        )
-
-
-class Sheet:
-    """A copy of the columns that is made a block at a time, with new values in the holes.
-
-    Of a frame, only the columns that have holes are copied.
-    """
-
-    def __init__(
-        self, columns: Columns, positions: Sequence[int] | None = None, *, zeros: bool = False
-    ) -> None:
-        self._columns, self._zeros, framed = columns, zeros, is_frame(columns.table)
-        if positions is None:
-            positions = columns.with_holes() if framed else range(len(columns.names))
-        self._positions = list(positions)
-        self._values: np.ndarray = (np.zeros if zeros else np.empty)(
-            (columns.count, len(positions)),
-            np.float64 if framed else columns.dtype(0),
-            "F" if framed or np.isfortran(columns.table) else "C",
-        )
-        self._down, across = (stride // self._values.itemsize for stride in self._values.strides)
-        self._offsets = np.zeros(len(columns.names), np.intp)
-        self._offsets[self._positions] = across * np.arange(len(positions))
-
-    def another(self, *, zeros: bool = False) -> "Sheet":
-        """A sheet of the same layout: a second copy, or one that is zero outside the holes."""
-        return Sheet(self._columns, self._positions, zeros=zeros)
-
-    def places(self, start: int, row: np.ndarray, column: np.ndarray) -> np.ndarray:
-        """Where a block's cells are in the memory of this sheet, and of another."""
-        return (row + start) * self._down + self._offsets.take(column)  # type: ignore[no-any-return]
-
-    def write(self, start: int, block: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
-        """Copy the block, unless this is a sheet of zeros, and put these values in."""
-        if not self._zeros:
-            whole = len(self._positions) == block.shape[1]
-            self._values[start : start + len(block)] = block if whole else block[:, self._positions]
-        self._values.ravel("K")[places] = values
-
-    def columns(self, *, every: bool = False) -> dict[Hashable, Any]:
-        """A frame's columns that have holes, or ``every`` one, by name."""
-        source, written = self._columns, dict(zip(self._positions, self._values.T, strict=True))
-        others = np.zeros(source.count) if self._zeros else None
-        return {
-            name: source.column(position, written.get(position, others))
-            for position, name in enumerate(source.names)
-            if every or position in written
-        }
-
-    def table(self) -> Any:
-        """The result, in the kind of table that was read."""
-        table = self._columns.table
-        if is_frame(table):
-            return with_columns(table, self.columns(every=self._zeros))
-        if len(self._positions) == table.shape[1] and is_unnamed(self._columns.names):
-            return self._values
-        whole = table.astype(self._values.dtype)
-        whole[:, list(self._columns.names)] = self._values
-        return whole

@@ -1,0 +1,23 @@
+"""pandas, Polars and Arrow tables as blocks of numbers, and back."""
+
+from covary.distributions.frames.reading import (
+    Columns,
+    column_names,
+    is_frame,
+    match,
+    to_matrix,
+    wrap,
+)
+from covary.distributions.frames.writing import Sheet, refuse_taken, with_columns
+
+__all__ = [
+    "Columns",
+    "Sheet",
+    "column_names",
+    "is_frame",
+    "match",
+    "refuse_taken",
+    "to_matrix",
+    "with_columns",
+    "wrap",
+]
