@@ -85,7 +85,7 @@ def possibly(mask: Array) -> bool:
 def surely(mask: Array) -> bool:
     """Whether every entry is known to be true: the test before a short cut."""
     if type(mask) is np.ndarray:
-        return np.count_nonzero(mask) == mask.size
+        return bool(np.count_nonzero(mask) == mask.size)
     return _anywhere(~mask) is False
 
 
@@ -96,7 +96,7 @@ def surely_finite(array: Array, above: float = -math.inf) -> bool:
     if library(array) == "torch" and array.numel():
         try:
             least, most = array.detach().aminmax()
-            return above < least.item() and most.item() < math.inf
+            return above < float(least) and float(most) < math.inf
         except RuntimeError:  # the values are hidden
             return False
     finite = namespace(array).isfinite(array)
