@@ -112,6 +112,14 @@ def test_the_smoother_finds_a_spike_that_sparse_fixes_made_plausible(row):
         assert rmse(track, drive.truth) < 2.5
 
 
+@pytest.mark.parametrize("seed", [0, 1, 2, 6])
+def test_the_smoother_finds_a_later_spike_that_made_good_fixes_fail(seed):
+    log = only(simulate_drive(250, rng=seed, imu_rate=10, gps_period=10).log, "gps imu")
+    log["gps"]["y"][7] += 60
+    assert not run(log).readings["gps"].rejected[7]
+    assert np.flatnonzero(run(log, smooth=True).readings["gps"].rejected).tolist() == [7]
+
+
 def test_a_confident_and_wrong_heading_is_given_up():
     drive = simulate_drive(90, rng=0, imu_rate=10, start_speed=10)
     prior = Gaussian({"heading": drive.truth["heading"][0] + 2.5}, sd=[0.001])

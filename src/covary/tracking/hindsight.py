@@ -1,8 +1,8 @@
 """Finds the spikes that a filter had to believe.
 
-At the start or after a gap it knows too little to tell a spike, and then rejects the good readings
-that follow. So where one of the first readings failed, the stretch is run again without each of
-those before it, and the likeliest account is kept.
+At the start, after a gap or between sparse readings it knows too little to tell a spike, and then
+rejects the good readings that follow. So where one of the first readings failed, or two in a row,
+or the filter gave way, the stretch is run again without each suspect. The likeliest account wins.
 """
 
 from collections.abc import Iterator
@@ -10,11 +10,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from covary.kernels.tracker.gate import GAP
-from covary.kernels.tracker.memory import EMPTY, REPEATED, SD, SENSOR, TIME, USED, VERDICT
+from covary.kernels.tracker.memory import (
+    EMPTY,
+    OVERRULED,
+    REPEATED,
+    SD,
+    SENSOR,
+    TIME,
+    USED,
+    VERDICT,
+)
 from covary.tracking.engine import Engine
 from covary.tracking.offline import Sweep
 
-UNTESTED = 5  # readings that may pass before the filter could have told a spike
+UNTESTED = 7  # readings that may pass before the filter could have told a spike
 STRETCH = 16  # readings by which an account is judged
 SPIKE = 4.5  # how much lower the log density of a spike is than a good reading's, for each value
 
@@ -40,7 +49,7 @@ def reject_false_starts(done: Sweep) -> bool:
     doubtful = (
         each
         for sensor in np.flatnonzero(totals["terms"]).tolist()
-        for each in _starts(events, sensor)
+        for each in _doubtful(events, sensor)
     )
     for stretch, believed in sorted(doubtful, key=lambda each: each[0].start):
         engine.run(done.loops, events[reached : stretch.start].copy())
@@ -50,12 +59,16 @@ def reject_false_starts(done: Sweep) -> bool:
     return found
 
 
-def _starts(events: np.ndarray, sensor: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each stretch in which this sensor soon failed, and its events that were used till then."""
+def _doubtful(events: np.ndarray, sensor: int) -> Iterator[tuple[slice, np.ndarray]]:
+    """Each stretch that may begin with a spike of this sensor, and the events to suspect."""
     fresh = ~np.isin(events[:, VERDICT], (REPEATED, EMPTY))
     rows = np.flatnonzero((events[:, SENSOR] == sensor) & fresh)
-    intervals = np.diff(events[rows, TIME], prepend=-np.inf)
-    for first in np.flatnonzero(intervals > GAP * np.median(intervals[1:] if len(rows) > 1 else 0)):
-        own = rows[first : first + STRETCH]
-        if believed := np.argmax(events[own[: UNTESTED + 1], VERDICT] != USED):
+    used, intervals = events[rows, VERDICT] == USED, np.diff(events[rows, TIME], prepend=-np.inf)
+    firsts = set(np.flatnonzero(intervals > GAP * np.median(intervals[1:] if len(rows) > 1 else 0)))
+    last_used = np.maximum.accumulate(np.where(used, np.arange(len(rows)), 0))
+    lost = (np.arange(len(rows)) - last_used > 1) | (events[rows, VERDICT] == OVERRULED)
+    firsts |= set(last_used[lost])
+    for first in firsts:
+        if believed := np.argmin(used[first : first + UNTESTED + 1]):
+            own = rows[first : first + STRETCH]
             yield slice(own[0], own[-1] + 1), own[:believed]
