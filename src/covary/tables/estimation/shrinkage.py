@@ -105,13 +105,13 @@ class Trials:
     def calibrate(self, known: Uncertainty, trial: Trial) -> Uncertainty:
         """Stretch the intervals until they hold as many held-out cells as they claim to."""
         rng, pairs = np.random.default_rng(0), zip(self._folds, trial.fits, strict=False)
-        parts = [_misses(fold, fit, trial.amount, rng) for fold, fit in pairs]
+        parts = [_misses(fold, fit, trial.amount, known, rng) for fold, fit in pairs]
         given, misses = np.concatenate([np.empty((2, 0)), *parts], axis=1)
         if not len(given):
             return known
         # A quantile of few cells falls short on new ones, as a sample's largest value does.
         cells = sum(np.count_nonzero(~np.isnan(fold.held_out.values)) for fold in self._folds)
-        level = min(_LEVEL * (1 + 2 / cells), 1)
+        level = min(_LEVEL * (1 + 1 / cells), 1)
         bands = np.digitize(given, np.ceil(np.quantile(given, [0.15, 0.45, 0.75, 0.92])))
         members = [bands == band for band in np.unique(bands)]
         knots = [given[member].mean() for member in members]
@@ -155,7 +155,9 @@ def fraction(amount: float, rows: float) -> float:
     return 1 / (1 + rows / amount)
 
 
-def _misses(fold: _Fold, fit: em.Estimate, amount: float, rng: np.random.Generator) -> np.ndarray:
+def _misses(
+    fold: _Fold, fit: em.Estimate, amount: float, whole: Uncertainty, rng: np.random.Generator
+) -> np.ndarray:
     """How many cells each held-out cell was predicted from, and its error over its half-interval.
 
     One Cholesky factor, of a row's cells in a random order, predicts each from all before it.
@@ -177,6 +179,11 @@ def _misses(fold: _Fold, fit: em.Estimate, amount: float, rng: np.random.Generat
             cells[3] = cells[2].cumsum(axis=1) - cells[2]
             found.append(cells.reshape(4, -1))
     given, column, squares, distance = np.concatenate(found, axis=1)
-    base, slope = known.terms(given, column := column.astype(int))
-    errors = np.sqrt(squares / (base + slope * distance))
-    return np.stack([given, errors / known.quantile(_LEVEL, given, column)])
+    column = column.astype(int)
+
+    def reach(known: Uncertainty) -> np.ndarray:
+        base, slope = known.terms(given, column)
+        return np.asarray(np.sqrt(base + slope * distance) * known.quantile(_LEVEL, given, column))
+
+    # The formula overstates what the held-out rows add to a shrunk fit: half of it is credited.
+    return np.stack([given, np.sqrt(squares / (reach(known) * reach(whole)))])
