@@ -11,7 +11,7 @@ from covary.algebra.rotate import triangulate
 from covary.distributions import frames, holes
 from covary.distributions.gaussian import belief_of
 from covary.errors import CovaryError
-from covary.tables.answers.prediction import TOO_FEW_ROWS
+from covary.tables.answers.prediction import TOO_FEW_ROWS, generator
 from covary.tables.answers.rows import (
     columns_of,
     like,
@@ -37,10 +37,7 @@ def draw_tables(model: "Model", table: Any, draws: int, rng: Any) -> list[Any]:
         raise CovaryError(f"draws is {draws!r}, but must be from 1 to {MOST_DRAWS:,}. 20 is usual.")
     if is_lazy(table):
         raise CovaryError("draws= needs a table in memory. Read or collect it first.")
-    try:
-        seeds = np.random.default_rng(rng).integers(2**63, size=draws).tolist()
-    except (TypeError, ValueError) as cause:
-        raise CovaryError(f"rng must be a seed or a NumPy generator: {cause}") from None
+    seeds = generator(rng).integers(2**63, size=draws).tolist()
     posterior = Parameters(model, table)
     return [draw_table(model, table, seed, posterior=posterior) for seed in seeds]
 

@@ -99,7 +99,7 @@ class Prediction:
         from scipy.special import chdtri
 
         gaussian, freedom = self._joint()
-        rng = np.random.default_rng(rng)
+        rng = generator(rng)
         offsets = gaussian.sample(n, rng) - gaussian.mean
         offsets = offsets.reshape(*(shape := np.shape(offsets)), *[1] * gaussian._scalar)
         # One draw of how far the fit is off serves a whole row, which keeps exact relations exact.
@@ -189,6 +189,13 @@ class Prediction:
                 "units. Work it out from sample(), or use .gaussian for the log scale."
             )
         return self._joint()[0]
+
+
+def generator(rng: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as cause:
+        raise CovaryError(f"rng must be a seed or a NumPy generator: {cause}") from None
 
 
 def absent(kind: str, name: str) -> AttributeError:
