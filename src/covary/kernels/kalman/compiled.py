@@ -1,12 +1,9 @@
 """The loops of a linear model, compiled. Importing this lets any kernel call the Kalman steps."""
 
 import inspect
-import zlib
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from covary.algebra import tolerances
 from covary.kernels.compiler import kernel
 from covary.kernels.kalman import exact, flat, gradient, rows, series, steps, vectors
 from covary.kernels.kalman.views import STEP_OPTIONS, share
@@ -23,16 +20,7 @@ def functions(module: ModuleType) -> dict[str, Any]:
 
 
 def compile_loop(function: Any) -> Any:
-    """A kernel that calls steps, and so must not allocate.
-
-    Numba's cache misses a change to any file but the kernel's own. It files kernels by qualified
-    name, so that gets a checksum of this package, the function's own and the tolerances.
-    """
-    folders = {Path(__file__).parent, Path(inspect.getfile(function)).parent}
-    files = sorted(file for folder in folders for file in folder.glob("*.py"))
-    files.append(Path(inspect.getfile(tolerances)))
-    source = b"".join(map(Path.read_bytes, files))
-    function.__qualname__ = f"{function.__name__}_{zlib.crc32(source):08x}"
+    """A kernel that calls steps, and so must not allocate."""
     compiled = kernel(function)
     compiled.targetoptions.update(STEP_OPTIONS)
     return compiled
