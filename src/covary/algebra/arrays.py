@@ -86,7 +86,7 @@ def check_together(ours: Array, theirs: Array, what: str) -> None:
             f"Array libraries are mixed: {what} is in {library(theirs)}, but the rest is in "
             f"{library(ours)}. Convert one of them. A Gaussian of plain numbers is in numpy."
         )
-    if placement(ours) != placement(theirs):
+    if library(ours) == "torch" and ours.device != theirs.device:
         raise CovaryError(
             f"Devices are mixed: {what} is on {theirs.device}, but the rest is on {ours.device}. "
             "Move one of them."
@@ -184,7 +184,9 @@ def root(squares: Array) -> Array:
 
 def squares(rows: Array) -> Array:
     """The sum of squares over the last axis."""
-    return np.vecdot(rows, rows) if type(rows) is np.ndarray else total(rows**2)
+    if type(rows) is np.ndarray:
+        return rows.dot(rows) if rows.ndim == 1 else np.vecdot(rows, rows)
+    return total(rows**2)
 
 
 def norms(rows: Array) -> Array:
@@ -200,11 +202,9 @@ def matmul(left: Array, right: Array) -> Array:
 def apply(matrix: Array, vectors: Array) -> Array:
     """``matrix`` times each vector. A matrix that all of them share takes one product."""
     if type(matrix) is np.ndarray:
-        return (
-            vectors @ matrix.T
-            if matrix.ndim == 2
-            else np.einsum("...ij,...j->...i", matrix, vectors)
-        )
+        if matrix.ndim > 2:
+            return np.einsum("...ij,...j->...i", matrix, vectors)
+        return matrix.dot(vectors) if vectors.ndim == 1 else vectors @ matrix.T
     if matrix.ndim == 2:
         return matmul(vectors, matrix.mT)
     return matmul(matrix, vectors[..., None])[..., 0]

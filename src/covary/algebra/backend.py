@@ -96,7 +96,7 @@ def surely_finite(array: Array, above: float = -math.inf) -> bool:
     if library(array) == "torch" and array.numel():
         try:
             least, most = array.detach().aminmax()
-            return above < float(least) and float(most) < math.inf
+            return bool(above < least.item() and most.item() < math.inf)
         except RuntimeError:  # the values are hidden
             return False
     finite = namespace(array).isfinite(array)
@@ -198,7 +198,7 @@ def lq_triangle(rows: Array) -> Array:
     xp, count = namespace(rows), rows.shape[-2]
     if is_single(rows):
         upper = lapack("geqrfp", rows.dtype.char)(rows.T, 64 * count)[0]
-        return (upper[:count] * upper_mask(count)).T
+        return tril(upper[:count].T)
     if xp is np and count <= 12:
         return _lq_triangles(rows)
     upper = xp.linalg.qr(rows.mT, mode="r") if xp is np else xp.linalg.qr(rows.mT)[1]
@@ -223,14 +223,14 @@ def _lq_triangles(rows: np.ndarray) -> np.ndarray:
     return lower.transpose(2, 0, 1).reshape(*batch, count, count)
 
 
-def upper_mask(size: int) -> np.ndarray:
-    """True on and above the diagonal. ``np.triu`` takes longer than a small factorization."""
-    return _small_upper_mask(size) if size <= 64 else np.tri(size, dtype=bool).T
+def tril(square: np.ndarray) -> np.ndarray:
+    """``np.tril`` of a finite matrix, which would take longer than a small factorization."""
+    return square * _ones_below(len(square), square.dtype) if len(square) <= 64 else np.tril(square)  # type: ignore[no-any-return]
 
 
 @cache
-def _small_upper_mask(size: int) -> np.ndarray:
-    return np.tri(size, dtype=bool).T
+def _ones_below(size: int, dtype: np.dtype) -> np.ndarray:
+    return np.tri(size, dtype=dtype)
 
 
 def solve_lower(lower: Array, right: Array) -> Array:

@@ -30,10 +30,14 @@ class Belief(NamedTuple):
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        shapes = {self.mean.shape[:-1], self.factor.shape[: -1 if self.diagonal else -2]}
+        shapes = {
+            tuple(self.mean.shape)[:-1],
+            tuple(self.factor.shape)[: -1 if self.diagonal else -2],
+        }
         if self.flat is not None:
-            shapes.add(self.flat.shape[:-2])
-        return tuple(shapes.pop()) if len(shapes) == 1 else np.broadcast_shapes(*shapes)
+            shapes.add(tuple(self.flat.shape)[:-2])
+        shapes.discard(())
+        return (shapes.pop() if shapes else ()) if len(shapes) < 2 else np.broadcast_shapes(*shapes)
 
     def sd(self) -> Array:
         """The standard deviations, leaving out the flat part."""

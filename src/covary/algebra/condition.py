@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from covary.algebra import arrays, density, tolerances
-from covary.algebra.backend import Array, detach, is_differentiable, namespace, possibly, surely
+from covary.algebra.backend import (
+    Array,
+    detach,
+    is_differentiable,
+    namespace,
+    possibly,
+    surely,
+    surely_finite,
+)
 from covary.algebra.belief import Belief, marginal, move_flat, prune, stack
 from covary.algebra.rotate import cholesky_of, narrow, rotate
 from covary.algebra.step import Contradiction, Exactness, Readings, Update, absorb
@@ -20,7 +28,7 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
         whole = observe(belief, index, exact)
         return whole._replace(belief=marginal(whole.belief, rest))
-    holed, order = not surely(seen := values == values), [*index, *rest]
+    holed, order = not surely_finite(values), [*index, *rest]
     if not holed and belief.flat is None and len(index):
         mean, factor = arrays.take(belief.mean, order, -1), arrays.take(belief.factor, order, -2)
         count = len(index)
@@ -28,6 +36,7 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
             return update
     known = marginal(belief, index)
     if holed:
+        seen = values == values
         known, values = only(known, seen), arrays.keep(seen, values)
     slack = known.round_off() + tolerances.rounding(belief.eps) * abs(values)
     readings = Readings(values - known.mean, known.factor, known.flat, Exactness(known.sd(), slack))

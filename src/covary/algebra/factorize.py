@@ -102,7 +102,7 @@ def _pivot_with_lapack(corr: np.ndarray, floor: float) -> tuple[Array, Array, Ar
     live = (np.arange(len(corr)) < rank) & (
         corr.diagonal().max() > floor
     )  # LAPACK takes any first pivot
-    return np.where(backend.upper_mask(len(corr)).T & live, packed, 0), order - 1, live
+    return np.where(live, np.tril(packed), 0), order - 1, live
 
 
 def _pivot_in_steps(corr: Array, floor: float) -> tuple[Array, Array, Array]:

@@ -36,16 +36,14 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
 
     It is a sum of non-negative terms: the trace formula has no correct digit for close Gaussians.
     """
-    xp = namespace(first.mean)
-    distance = density.squared_distance(second, triangle, first.mean)
-    live, leaves = triangle.live, None
+    xp, live = namespace(first.mean), triangle.live
+    z, outside = density.standardize(second, triangle, first.mean)
     if first.diagonal and isinstance(triangle, Scales):
-        stretch = triangle.solve(first.factor)
+        stretch, others = triangle.solve(first.factor), z * z
         if live is not None:
             leaves, stretch = ~live & (stretch != 0), xp.where(live, stretch, 1.0)
     else:
-        factor = first.dense().factor
-        ratio = triangle.solve_columns(factor)
+        ratio = triangle.solve_columns(first.dense().factor)
         if live is not None:
             slack = tolerances.support(max(first.eps, second.eps)) * triangle.sort(first.sd())
             leaves = ~live & (arrays.norms(ratio) > slack)
@@ -53,12 +51,11 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
             ratio = arrays.join([arrays.keep(live[..., None], ratio), stand_ins], -1)
         own = triangulate(ratio, first.eps)
         lower = own.only_live(own.lower, columns=True)
-        stretch = abs(arrays.diagonal(lower))
-        distance = distance + arrays.total(arrays.squares(xp.tril(lower, k=-1)))
+        stretch, others = abs(arrays.diagonal(lower)), z * z + arrays.squares(xp.tril(lower, k=-1))
+    variance = stretch * stretch
     with np.errstate(divide="ignore"):  # a direction that only the second has gives infinity
-        log_ratio = 2 * xp.log(stretch)
-    value = arrays.total(xp.expm1(log_ratio) - log_ratio) + distance
-    return value / 2 if leaves is None else xp.where(xp.any(leaves, axis=-1), np.inf, value / 2)
+        value = arrays.total(variance - 1 - xp.log(variance) + others) * 0.5
+    return value if live is None else xp.where(outside | xp.any(leaves, axis=-1), np.inf, value)
 
 
 def slopes(target: Array, source: Array, eps: float) -> tuple[Array, Array]:

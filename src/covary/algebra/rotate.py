@@ -98,7 +98,7 @@ def _reflect_with_lapack(rows: np.ndarray, others: np.ndarray, floor: float) -> 
     if len(others) and (rank := np.count_nonzero(live)):
         reflect = backend.lapack("ormqr", kind)
         others = reflect("L", "T", packed[:, :rank], tau[:rank], others.T, 64 * len(others))[0].T
-    return (packed[:count] * backend.upper_mask(count)).T, order - 1, live, others
+    return backend.tril(packed[:count].T), order - 1, live, others
 
 
 def _reflect_in_steps(rows: Array, others: Array, floor: float) -> Reflected:

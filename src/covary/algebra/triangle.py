@@ -51,6 +51,8 @@ class Triangle(NamedTuple):
 
     def factor(self) -> Array:
         """A square ``F`` with ``cov = F Fᵀ``, whose dead columns are zero."""
+        if self.order is None:
+            return self.lower
         return self.unsort(self.only_live(self.lower, columns=True), -2)
 
     def only_live(self, z: Array, *, columns: bool = False) -> Array:

@@ -19,7 +19,7 @@ def is_series(value: Any) -> bool:
 
 def read(value: Any, what: str, like: Array | None) -> tuple[Names | None, Array]:
     """The labels along the last axis, if there are any, and the numbers."""
-    if type(value) is np.ndarray or type(value) is list:
+    if type(value) is list or library(value):
         return None, arrays.as_floats(value, what, like)
     if isinstance(value, (dict, Mapping)):
         return tuple(value), _columns(value, like)

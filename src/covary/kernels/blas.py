@@ -3,11 +3,13 @@
 Its threads gain nothing on those, and on a busy machine each call waits milliseconds for them.
 """
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
 from typing import Any
+
+from covary.kernels.threads import Result, map_chunks
 
 # The limit belongs to the whole process, so the first caller in sets it and the last out lifts it.
 _lock, _limit, _callers = Lock(), ExitStack(), 0
@@ -27,6 +29,12 @@ def one_blas_thread() -> Iterator[None]:
             _callers -= 1
             if not _callers:
                 _limit.close()
+
+
+def map_blocks(work: Callable[[int, int], Result], count: int, chunk: int) -> list[Result]:
+    """``map_chunks`` for work that calls BLAS, whose threads would fight with the pool's."""
+    with one_blas_thread() if count > chunk else nullcontext():
+        return map_chunks(work, count, chunk)
 
 
 @cache

@@ -1,7 +1,9 @@
 """The fast body of ``colorize`` on standard normal draws, for many draws of one Gaussian."""
 
 import numpy as np
+from scipy.linalg import bandwidth
 
+from covary.kernels import normals
 from covary.kernels.compiler import kernel
 from covary.kernels.threads import map_chunks
 from covary.kernels.tiles import PANEL, aligned, multiply, padded
@@ -11,18 +13,20 @@ CHUNK = 2**16  # numbers drawn at a time: they stay in the cache until they are 
 
 def draw(mean: np.ndarray, root: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """``count`` draws of ``mean + root @ z``. A ``root`` with one axis is a diagonal."""
-    size, entropy = len(mean), rng.integers(2**63, size=2).tolist()
-    lower = root.ndim == 1 or not np.triu(root, 1).any()
+    size = len(mean)
+    step = PANEL * max(CHUNK // (size * PANEL), 1)
+    # Each chunk has a stream of its own, so the draws do not depend on which thread makes them.
+    seeds = rng.integers(2**64, size=(-(-count // step), 4), dtype=np.uint64)
+    lower = root.ndim == 1 or bandwidth(root)[1] == 0
     root, center = padded(root.reshape(size, -1)), mean.astype(np.float64)
     draws = np.empty((count, size), mean.dtype)
 
     def work(start: int, stop: int) -> None:
-        # Each chunk has a stream of its own, so the draws do not depend on which thread makes them.
-        stream = np.random.Generator(np.random.SFC64([*entropy, start]))
         panels = aligned(-(-(stop - start) // PANEL) * size, PANEL)
-        _colorize(stream.standard_normal(out=panels), center, root, lower, draws[start:stop])
+        normals.fill(panels.ravel(), seeds[start // step])
+        _colorize(panels, center, root, lower, draws[start:stop])
 
-    map_chunks(work, count, PANEL * max(CHUNK // (size * PANEL), 1))
+    map_chunks(work, count, step)
     return draws
 
 

@@ -35,14 +35,13 @@ class Scorer(NamedTuple):
             slack += density.allowance(belief, triangle)[order if belief.diagonal else ...]
         return cls(order, belief.mean[order].astype(np.float64), padded(whitener), rank, slack)
 
-    def score(self, rows: np.ndarray, peak: float | None, eps: float) -> tuple[np.ndarray, bool]:
-        """Each row's log density, given that at the mean, or with no ``peak`` its distance.
+    def score(self, rows: np.ndarray, scores: np.ndarray, peak: float | None, eps: float) -> bool:
+        """Write each row's log density, given that at the mean, or with no ``peak`` its distance.
 
-        A row that is not finite scores NaN, and the second result says whether any did.
+        A row that is not finite scores NaN, and the result says whether any did.
         """
-        scores, rounding = np.empty(len(rows)), tolerances.rounding(eps)
         peak = np.nan if peak is None else float(peak)
-        return scores, _score(rows, scores, *self, rounding, peak)
+        return _score(rows, scores, *self, tolerances.rounding(eps), peak)
 
 
 @kernel

@@ -12,7 +12,7 @@ from covary.algebra.belief import Belief
 from covary.distributions.names import Names, as_names
 from covary.distributions.summary import Summary, text_table
 from covary.errors import CovaryError
-from covary.kernels.threads import map_chunks
+from covary.kernels.blas import map_blocks
 from covary.regression import evidence
 from covary.regression.data import read_data, read_inputs, read_sd, row_names
 from covary.regression.estimate import Estimate, Prediction, undetermined, with_noise
@@ -148,7 +148,7 @@ class Regression:
         rows = backend.copy(x)
         chunk = max(2**15 // len(self._names), 512)
         parts = (
-            map_chunks(block, max(count, 1), chunk) if type(x) is np.ndarray else [block(0, count)]
+            map_blocks(block, max(count, 1), chunk) if type(x) is np.ndarray else [block(0, count)]
         )
         mean, sd = (arrays.join(list(column), -1, core=1) for column in zip(*parts, strict=True))
         return Prediction._lazily(mean, sd, joint, row_names(X), self._degrees_of_freedom)

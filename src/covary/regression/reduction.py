@@ -7,7 +7,7 @@ import numpy as np
 from covary.algebra import arrays
 from covary.algebra.backend import Array, detach, namespace, possibly
 from covary.algebra.rotate import narrow
-from covary.kernels.threads import map_chunks
+from covary.kernels.blas import map_blocks
 
 
 class Reduced(NamedTuple):
@@ -44,7 +44,7 @@ class Reduced(NamedTuple):
 
         count, size = y.shape[-1], x.shape[-1] + 2
         if type(x) is np.ndarray:
-            parts = map_chunks(block, count, max(2**16 // size, 32 * size))
+            parts = map_blocks(block, count, max(2**16 // size, 32 * size))
         else:
             parts = [block(0, count)]
         parts += [] if earlier is None else [earlier.lower]

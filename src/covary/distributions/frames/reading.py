@@ -160,7 +160,10 @@ def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
     if not (names and all(kind.is_float() or kind.is_integer() for kind in kinds)):
         return None
     if frame.implementation.is_polars():
-        return partial(_polars_rows, table[list(names)])
+        table = table[list(names)]
+        # Without nulls, a large table's columns can be viewed where they lie.
+        viewable = len(table) * len(names) >= kernels.LARGE and not any(table.null_count().row(0))
+        return None if viewable else partial(_polars_rows, table)
     if not frame.implementation.is_pandas():
         return None
     if len(table) * len(names) >= kernels.LARGE:  # too much to copy: pandas must hold one matrix
@@ -188,6 +191,9 @@ def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
     native = series.to_native()
     if kind.is_float() or kind.is_integer():
         if isinstance(getattr(native, "dtype", None), np.dtype):
+            cells = native.to_numpy()
+            return lambda start, stop: cells[start:stop]
+        if series.implementation.is_polars() and native.n_chunks() == 1 and not native.has_nulls():
             cells = native.to_numpy()
             return lambda start, stop: cells[start:stop]
         if series.implementation.is_pandas_like():

@@ -1,5 +1,6 @@
 """From the ways of stating a Gaussian to a belief."""
 
+import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -84,7 +85,7 @@ def read_spread(
         matrix = labelled.matrix(value, names, what, mean, square=what != "factor")
         stated = _from_matrix(mean, names, what, matrix)
     belief = stated.belief
-    if mean.ndim > 1:
+    if mean.ndim > 1 and not (belief.diagonal and belief.factor.shape == mean.shape):
         spread = belief.factor.shape[: -1 if belief.diagonal else -2]
         labelled.batch_shape({"the mean": mean.shape[:-1], what: spread})
     return stated
@@ -126,6 +127,9 @@ def _from_number(mean: Array, what: str, number: Array) -> Stated:
 
 
 def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
+    if type(sd) in (int, float) and 0 < sd < math.inf and corr is None:  # nothing to check
+        sd = namespace(mean).full(mean.shape[-1:], sd, dtype=mean.dtype, **backend.placement(mean))
+        return Stated(Belief(mean, sd, diagonal=True, eps=arrays.epsilon(mean)), Scales(sd))
     sd = labelled.vector(sd, names, "sd", mean)
     positive = backend.surely_finite(sd, above=0)
     sd = sd if positive else check_size(sd, "sd")

@@ -104,6 +104,9 @@ class Pointwise(State):
             distance = density.squared_distance(belief, self._triangle(), x)
             return finish(distance, self._log_normalizer() if log_density else None)
 
+        if backend.surely_finite(x):
+            return complete()
+
         def with_holes() -> Array:
             if self._has_plan():
                 rows = x.reshape(-1, belief.size).astype(np.float64, copy=False)
@@ -121,20 +124,19 @@ class Pointwise(State):
         return backend.choose(xp.isfinite(x), complete, with_holes)
 
     def _score_many(self, belief: Belief, columns: frames.Columns, log_density: bool) -> np.ndarray:
-        scores, scorer = np.empty(columns.count, belief.mean.dtype), self._scorer()
+        scores, scorer = np.empty(columns.count), self._scorer()
         peak = self._log_normalizer() if log_density else None
 
         def work(start: int, block: np.ndarray) -> None:
-            own, holed = scorer.score(block, peak, belief.eps)
-            if holed:
+            own = scores[start : start + len(block)]
+            if scorer.score(block, own, peak, belief.eps):
                 again = np.isnan(own)
                 # Picking out most of a block takes longer than scoring all of it.
                 again = slice(None) if again.mean() > 0.75 else np.flatnonzero(again)
                 own[again] = self._score_array(belief, block[again], log_density, columns.size)
-            scores[start : start + len(block)] = own
 
         columns.map(work)
-        return scores
+        return scores.astype(belief.mean.dtype, copy=False)
 
     def _fill(self, columns: frames.Columns, belief: Belief) -> tuple[frames.Sheet, frames.Sheet]:
         def examine(start: int, block: np.ndarray, suspects: np.ndarray) -> None:
