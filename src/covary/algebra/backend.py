@@ -225,7 +225,9 @@ def _lq_triangles(rows: np.ndarray) -> np.ndarray:
 
 def tril(square: np.ndarray) -> np.ndarray:
     """``np.tril`` of a finite matrix, which would take longer than a small factorization."""
-    return square * _ones_below(len(square), square.dtype) if len(square) <= 64 else np.tril(square)  # type: ignore[no-any-return]
+    if len(square) > 64:
+        return np.tril(square)
+    return square * _ones_below(len(square), square.dtype)
 
 
 @cache

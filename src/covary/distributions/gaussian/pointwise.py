@@ -130,9 +130,9 @@ class Pointwise(State):
         def work(start: int, block: np.ndarray) -> None:
             own = scores[start : start + len(block)]
             if scorer.score(block, own, peak, belief.eps):
-                again = np.isnan(own)
+                holed = np.isnan(own)
                 # Picking out most of a block takes longer than scoring all of it.
-                again = slice(None) if again.mean() > 0.75 else np.flatnonzero(again)
+                again = slice(None) if holed.mean() > 0.75 else np.flatnonzero(holed)
                 own[again] = self._score_array(belief, block[again], log_density, columns.size)
 
         columns.map(work)
