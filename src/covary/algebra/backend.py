@@ -223,7 +223,7 @@ def _lq_triangles(rows: np.ndarray) -> np.ndarray:
     return lower.transpose(2, 0, 1).reshape(*batch, count, count)
 
 
-def tril(square: np.ndarray) -> np.ndarray:
+def tril(square: np.ndarray) -> Array:
     """``np.tril`` of a finite matrix, which would take longer than a small factorization."""
     if len(square) > 64:
         return np.tril(square)
