@@ -1,4 +1,4 @@
-"""What the array API lacks, for NumPy, PyTorch and JAX. No other module tells them apart.
+"""What the array API lacks, for NumPy, PyTorch and JAX.
 
 PyTorch and JAX are imported only once the caller has passed one of their arrays.
 """
@@ -211,10 +211,8 @@ def _lq_triangles(rows: np.ndarray) -> np.ndarray:
     stack = rows.reshape(math.prod(batch), count, width)
     lower = np.zeros((count, count, len(stack)), rows.dtype)
     for start in range(0, len(stack), 2048):
-        rest, found = (
-            stack[start : start + 2048].transpose(1, 2, 0).copy(),
-            lower[..., start : start + 2048],
-        )
+        rest = stack[start : start + 2048].transpose(1, 2, 0).copy()
+        found = lower[..., start : start + 2048]
         for i, row in enumerate(rest):
             length = found[i, i] = np.sqrt(np.einsum("kn,kn->n", row, row))
             row /= length + (length == 0)

@@ -102,9 +102,8 @@ def _observe_regular(belief: Belief, through: Array, reading: Belief) -> Update 
         return None
     readings = arrays.join([through @ belief.factor, reading.dense().factor], -1)
     factor = arrays.join([readings, arrays.widen(belief.factor, readings.shape[-1])], -2)
-    return _regular(
-        factor, reading.mean - arrays.apply(through, belief.mean), belief.mean, belief.eps
-    )
+    residual = reading.mean - arrays.apply(through, belief.mean)
+    return _regular(factor, residual, belief.mean, belief.eps)
 
 
 def _absorb_exact(
@@ -115,9 +114,8 @@ def _absorb_exact(
     # A weight that is round-off would make an exact fact about a variable that it only grazes.
     share = abs(weights) * sd[..., None, :]
     largest = namespace(share).max(share, axis=-1, keepdims=True)
-    weights = arrays.fade(
-        (share < tolerances.cancellation(belief.eps) * largest) & (share > 0), weights
-    )
+    grazing = (share > 0) & (share < tolerances.cancellation(belief.eps) * largest)
+    weights = arrays.fade(grazing, weights)
     matrix, size = weights @ through, abs(weights) @ abs(through)
     error = reading.round_off() + tolerances.support(belief.eps) * sd
     slack = arrays.apply(abs(weights), error) + arrays.apply(size, belief.round_off())

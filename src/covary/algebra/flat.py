@@ -24,11 +24,9 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
         # The readings clearly settle every direction, so LAPACK can do the same elimination.
         gain = np.linalg.solve(flat[-count:].T, flat[:-count].T).T
         return flat * 0, np.vstack([gain, np.eye(count)]), np.linalg.slogdet(flat[-count:])[1]
-    first, row_index, column_index = (
-        height - count,
-        arrays.arange(count, flat),
-        arrays.arange(width + count, flat),
-    )
+    first = height - count
+    row_index = arrays.arange(count, flat)
+    column_index = arrays.arange(width + count, flat)
     # The sharpest reading is the best pivot; of exact ones, that most about this direction.
     unit = xp.where(sd > 0, sd, cut * arrays.nonzero(arrays.norms(flat[..., first:, :])))
 

@@ -84,10 +84,8 @@ def mean_region(
     if len(index) != 2:
         raise CovaryError(f"This figure shows 2 columns, not {len(index)}. Pass columns=[a, b].")
     pair = scatter_of(model, table).pick(index)
-    inner, share = (
-        model.mean_region(level=level, columns=pair.gaussian.names),
-        canvas.percent(level),
-    )
+    inner = model.mean_region(level=level, columns=pair.gaussian.names)
+    share = canvas.percent(level)
     ax, ranges = canvas.axes(ax, (5.4, 4.5)), pair.in_units(pair.ranges().T).T
     outer = _draw_pair(ax, pair, BLUE, level)
     mark = canvas.region(ax, pair.in_units(geometry.outline(inner)), ORANGE, 0.45, zorder=3)

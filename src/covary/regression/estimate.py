@@ -68,10 +68,8 @@ class Prediction(Estimate):
         degrees_of_freedom: Any = np.inf,
     ) -> "Prediction":
         self = object.__new__(Prediction)
-        self._names, self._scalar = (
-            names if names and len(names) == mean.shape[-1] else range(mean.shape[-1]),
-            False,
-        )
+        self._names = names if names and len(names) == mean.shape[-1] else range(mean.shape[-1])
+        self._scalar = False
         self._joint, self._degrees_of_freedom = joint, degrees_of_freedom
         mean, sd = backend.namespace(mean).broadcast_arrays(mean, sd)
         if type(mean) is np.ndarray:  # as read-only views
@@ -110,7 +108,11 @@ def undetermined(names: Sequence[Hashable], what: str = "") -> CovaryError:
     )
 
 
-def check_count(count: int, task: str, way_out: str) -> None:
+def check_count(
+    count: int,
+    task: str = "The joint Gaussian of",
+    way_out: str = "Use mean and sd, or select fewer points.",
+) -> None:
     """Refuse a covariance matrix that would not fit in memory, before it is allocated."""
     if count > MOST_POINTS:
         raise CovaryError(
@@ -121,6 +123,6 @@ def check_count(count: int, task: str, way_out: str) -> None:
 
 def with_noise(belief: Belief, sd: Array) -> Belief:
     """The belief plus independent noise of this sd on each variable."""
-    check_count(belief.size, "The joint Gaussian of", "Use mean and sd, or select fewer points.")
+    check_count(belief.size)
     noise = arrays.eye(belief.size, belief.mean) * sd[..., None, None]
     return belief._replace(factor=arrays.join([belief.factor, noise], -1))

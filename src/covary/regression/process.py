@@ -66,9 +66,7 @@ class GaussianProcess:
             return self
         if self.x is not None:
             x, y = arrays.join([self.x, x], -2), arrays.join([self.y, y], -1, core=1)
-        check_count(
-            y.shape[-1], "A Gaussian process on", "Thin the data, or use regress on features."
-        )
+        check_count(y.shape[-1], "A Gaussian process on", "Thin the data, or use regress.")
         after = copy(self)
         after.x, after.y, after._columns = backend.copy(x), backend.copy(y), columns
         after._learned = after._learn()
@@ -87,9 +85,8 @@ class GaussianProcess:
                 raise self._kernel.indefinite("it gives a point a negative variance")
             floor = tolerances.rank_pivot(eps, 1) * prior
             means.append(values.mean)
-            variances.append(
-                arrays.keep(remainder > floor, remainder) + arrays.squares(values.factor)
-            )
+            remainder = arrays.keep(remainder > floor, remainder)
+            variances.append(remainder + arrays.squares(values.factor))
         mean, variance = (arrays.join(parts, -1, core=1) for parts in (means, variances))
 
         def joint(index: Sequence[int] | None) -> Belief:
@@ -108,9 +105,10 @@ class GaussianProcess:
         return f"GaussianProcess({self._kernel.function!r}, noise_sd={self.noise_sd!r}){data}"
 
     def _like(self) -> Array | None:
-        return (
-            self.noise_sd if self.x is None and backend.is_differentiable(self.noise_sd) else self.x
-        )
+        """The array whose library new points follow."""
+        if self.x is None and backend.is_differentiable(self.noise_sd):
+            return self.noise_sd
+        return self.x
 
     def _prior_mean(self, x: Array) -> Array:
         value = self._mean(x) if callable(self._mean) else self._mean
@@ -127,24 +125,19 @@ class GaussianProcess:
         variance = arrays.cast(noise**2 + 0 * x[..., 0], cov)
         if backend.possibly(~seen):  # a hole becomes a reading of nothing, with density one
             cov = arrays.keep(seen[..., None] & seen[..., None, :], cov)
-            residual, variance = (
-                arrays.keep(seen, residual),
-                xp.where(seen, variance, 1 / (2 * np.pi)),
-            )
+            residual = arrays.keep(seen, residual)
+            variance = xp.where(seen, variance, 1 / (2 * np.pi))
         total = cov + arrays.diagonal_matrix(variance)
         lower = backend.cholesky(detach(total))
-        pivots, scale = (
-            arrays.diagonal(lower) ** 2,
-            tolerances.subtractable(eps) * arrays.diagonal(total),
-        )
+        pivots = arrays.diagonal(lower) ** 2
+        scale = tolerances.subtractable(eps) * arrays.diagonal(total)
 
         def from_readings() -> _Learned:
             """The basis is that of the noisy readings, so the weights are known exactly."""
             basis = Triangle(backend.cholesky(total) if backend.is_differentiable(total) else lower)
             z = basis.solve(residual)
-            learned = _Learned(
-                basis, z, cov[..., :0], density.log_normalizer(basis) - arrays.squares(z) / 2
-            )
+            log_evidence = density.log_normalizer(basis) - arrays.squares(z) / 2
+            learned = _Learned(basis, z, cov[..., :0], log_evidence)
             return _in_full(learned) if backend.is_hidden(z) else learned
 
         def from_values() -> _Learned:
@@ -198,18 +191,14 @@ class GaussianProcess:
         return Belief(mean, features @ spread, eps=arrays.epsilon(cross)), features
 
     def _joint(self, x: Array) -> Belief:
-        check_count(
-            x.shape[-2], "The joint Gaussian of", "Use mean and sd, or select fewer points."
-        )
+        check_count(x.shape[-2])
         (values, features), cov = self._project(x), self._kernel.own(x)
         # What is left is judged against the prior, since that is the scale of its round-off.
         unit = arrays.nonzero(arrays.root(abs(detach(arrays.diagonal(cov)))))
         scaled = (cov - features @ features.mT) / unit[..., None] / unit[..., None, :]
         remainder, unexplained = pivot((scaled + scaled.mT) / 2, unit, values.eps)
-        if certainly(
-            ~(unexplained <= tolerances.kernel_error(values.eps))
-            | ~self._kernel.is_symmetric(cov)[..., None]
-        ):
+        explained = unexplained <= tolerances.kernel_error(values.eps)
+        if certainly(~explained) or certainly(~self._kernel.is_symmetric(cov)):
             raise self._kernel.indefinite("it is not a covariance at these points")
         return values._replace(factor=arrays.join([values.factor, remainder.factor()], -1))
 

@@ -32,10 +32,8 @@ class Reduced(NamedTuple):
             origin = earlier.origin
 
         def block(start: int, stop: int) -> Array:
-            ones, rows = (
-                xp.ones_like(y[..., None, start:stop]),
-                x[..., start:stop, :] - origin[..., None, :-1],
-            )
+            ones = xp.ones_like(y[..., None, start:stop])
+            rows = x[..., start:stop, :] - origin[..., None, :-1]
             columns = arrays.join(
                 [ones, rows.mT, y[..., None, start:stop] - origin[..., -1:, None]], -2
             )

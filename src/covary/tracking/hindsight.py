@@ -35,11 +35,9 @@ def reject_false_starts(done: Sweep) -> bool:
     engine, reached, found = Engine(done.engine.setup), 0, False
 
     def misfit(stretch: slice, dropped: np.ndarray) -> float:
-        trial, before, sums = (
-            events[stretch].copy(),
-            engine.lasting.tobytes(),
-            engine.memory.sensors,
-        )
+        trial = events[stretch].copy()
+        before = engine.lasting.tobytes()
+        sums = engine.memory.sensors
         trial[dropped - stretch.start, SD] = np.inf
         engine.run(done.loops, trial)
         total = sums["misfit"] - price * sums["terms"] + 2 * SPIKE * sums["recovered"]

@@ -150,10 +150,8 @@ class Affine(Measures):
             ._proper("regression line")
             .dense()
         )
-        ours, theirs = (
-            marginal(both, range(len(targets))),
-            marginal(both, range(len(targets), both.size)),
-        )
+        ours = marginal(both, range(len(targets)))
+        theirs = marginal(both, range(len(targets), both.size))
         slopes, left = information.slopes(ours.factor, theirs.factor, both.eps)
         intercept = ours.mean - arrays.apply(slopes, theirs.mean)
         rest = self._plain(Belief(intercept, left), scalar=is_label(y))

@@ -3,8 +3,6 @@
 from functools import cache
 from typing import Any
 
-import jax
-
 from covary.distributions.transformed.chain import Step
 from covary.distributions.transformed.distribution import Transformed
 from covary.distributions.transformed.maps import Map
@@ -12,6 +10,8 @@ from covary.distributions.transformed.maps import Map
 
 @cache
 def register() -> None:
+    import jax
+
     def flatten(whole: Transformed) -> tuple[Any, Any]:
         maps = [step.map for step in whole._chain]
         static = [(m.forward, m.inverse, m.log_stretch, m.elementwise) for m in maps]

@@ -79,10 +79,8 @@ class Family(NamedTuple):
             sd = unit.diagonal()
             sizes, directions = np.linalg.eigh(score.stiffness / sd / sd[:, None])
             felt = sizes > tolerances.support(arrays.DOUBLE)
-            unit, extra = (
-                (directions * np.sqrt(np.where(felt, sizes, 1))).T * sd,
-                np.diag(nudge * felt),
-            )
+            unit = (directions * np.sqrt(np.where(felt, sizes, 1))).T * sd
+            extra = np.diag(nudge * felt)
         root = backend.lq_triangle(np.hstack([unit @ self.root, extra]))
         root = root if self.form == "full" else abs(root)
         return Family(self.form, self.basis @ np.linalg.inv(unit), root)
