@@ -1,41 +1,37 @@
 """``covary track``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from covary.cli.options import Json, Output, TimedReadingOptions
+from covary.cli.options import Json, Output, TimedReadingOptions, option
 from covary.errors import CovaryError
-
-
-def _option(metavar: str, text: str, *flags: str) -> Any:
-    return typer.Option(*flags, metavar=metavar, help=text, show_default=False)
 
 
 def track(
     *,
-    gps: Annotated[str | None, _option("FILE", "t, then lat, lon or x, y; perhaps sd.")] = None,
+    gps: Annotated[str | None, option("FILE", "t, then lat, lon or x, y; perhaps sd.")] = None,
     imu: Annotated[
-        str | None, _option("FILE", "t, accel (forward, m/s²), yaw_rate (anticlockwise, rad/s).")
+        str | None, option("FILE", "t, accel (forward, m/s²), yaw_rate (anticlockwise, rad/s).")
     ] = None,
-    lidar: Annotated[str | None, _option("FILE", "t, x, y in metres.")] = None,
-    speed: Annotated[str | None, _option("FILE", "t, speed in m/s; negative in reverse.")] = None,
+    lidar: Annotated[str | None, option("FILE", "t, x, y in metres.")] = None,
+    speed: Annotated[str | None, option("FILE", "t, speed in m/s; negative in reverse.")] = None,
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later readings too.")] = False,
     output: Output = None,
     mapped: Annotated[
         list[str] | None,
-        _option(
+        option(
             "NAME=COLUMN", "Take a column of another name: yaw_rate=-gz, gps.t=ms/1000.", "--map"
         ),
     ] = None,
     sd: Annotated[
         list[str] | None,
-        _option("NAME=SD", "State the noise of gps, lidar, speed, accel or yaw_rate.", "--sd"),
+        option("NAME=SD", "State the noise of gps, lidar, speed, accel or yaw_rate.", "--sd"),
     ] = None,
-    origin: Annotated[str | None, _option("LAT,LON", "The place where x and y are zero.")] = None,
+    origin: Annotated[str | None, option("LAT,LON", "The place where x and y are zero.")] = None,
     figure: Annotated[
-        Path | None, _option("FIGURE", "Also draw the track: .png, .svg or .pdf.", "--plot")
+        Path | None, option("FIGURE", "Also draw the track: .png, .svg or .pdf.", "--plot")
     ] = None,
     as_json: Json = False,
     reading: TimedReadingOptions,

@@ -15,6 +15,7 @@ from covary.distributions import frames
 from covary.distributions.labelled import is_series
 from covary.distributions.names import Names, is_label, locate
 from covary.errors import CovaryError
+from covary.kernels.blas import map_blocks
 
 Total = TypeVar("Total")
 
@@ -128,13 +129,7 @@ def as_table(table: Any) -> Any:
     if frames.is_frame(table):
         return table
     if isinstance(table, Mapping) or _are_records(table):
-        import polars as pl
-
-        try:
-            cells = dict(table) if isinstance(table, Mapping) else table
-            return pl.DataFrame(cells, strict=False, infer_schema_length=None)
-        except (TypeError, ValueError, pl.exceptions.PolarsError) as cause:
-            raise CovaryError(f"The table needs named columns of one length: {cause}") from None
+        return frames.from_cells(table)
     if backend.library(table) not in (None, "numpy"):
         table = backend.to_numpy(table)
     if type(table) is not np.ndarray or table.dtype.kind not in "biuf":
@@ -175,7 +170,7 @@ class InMemory:
 
         # Each run leaves d x d sums, so there are few runs however many rows there are.
         runs = min(2 * -(-count // (2 * step)), max(2**19 // len(self.names) ** 2, 2), 64)
-        return reduce(operator.add, self._columns.share(run, -(-count // runs)))  # type: ignore[no-any-return]
+        return reduce(operator.add, map_blocks(run, count, -(-count // runs)))  # type: ignore[no-any-return]
 
     def sample(self, count: int) -> Block:
         total, step = self._columns.count, self._columns.step

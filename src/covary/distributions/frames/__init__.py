@@ -3,6 +3,7 @@
 from covary.distributions.frames.reading import (
     Columns,
     column_names,
+    from_cells,
     is_frame,
     match,
     to_matrix,
@@ -14,6 +15,7 @@ __all__ = [
     "Columns",
     "Sheet",
     "column_names",
+    "from_cells",
     "is_frame",
     "match",
     "refuse_taken",

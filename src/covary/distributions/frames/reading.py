@@ -1,6 +1,6 @@
 """The columns of a matrix or a frame, as blocks of numbers."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -93,15 +93,11 @@ class Columns:
         """``work(start, block)`` for each block in order, on threads. There is at least one."""
         if self.count <= self.step and self.size < _SMALL:
             return [work(0, self.read())]
-        return self.share(lambda start, stop: work(start, self.read(start, stop)), self.step)
-
-    def share(self, work: Callable[[int, int], Result], run: int) -> list[Result]:
-        """``work(start, stop)`` for each ``run`` of rows, on threads that BLAS's must not fight."""
         from covary.kernels.blas import one_blas_thread
         from covary.kernels.threads import map_chunks
 
-        with one_blas_thread():
-            return map_chunks(work, self.count, run)
+        with one_blas_thread():  # even one block of this size would wake BLAS's threads for nothing
+            return map_chunks(lambda a, b: work(a, self.read(a, b)), self.count, self.step)
 
     def with_holes(self) -> list[int]:
         """The positions of a frame's columns in which something is missing."""
@@ -139,6 +135,17 @@ class Columns:
     def _readers(self) -> list[Reader]:
         series = map(self._frame.get_column, self.names)
         return list(map(_reader, series, self._kinds, self.names))
+
+
+def from_cells(cells: Any) -> Any:
+    """A frame of a mapping of columns, or of a list of records."""
+    import polars as pl
+
+    try:
+        cells = dict(cells) if isinstance(cells, Mapping) else cells
+        return pl.DataFrame(cells, strict=False, infer_schema_length=None)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as cause:
+        raise CovaryError(f"The table needs named columns of one length: {cause}") from None
 
 
 def wrap(frame: Any) -> Any:

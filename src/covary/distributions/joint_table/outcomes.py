@@ -118,7 +118,7 @@ def tally(table: Any, columns: Any, weights: Any) -> tuple[np.ndarray, Outcomes,
     import narwhals as nw
 
     if isinstance(table, Mapping):
-        table = _from_columns(table)
+        table = frames.from_cells(table)
     if not frames.is_frame(table):
         raise CovaryError(f"A table or a mapping of columns is needed, not {type(table).__name__}.")
     frame = nw.from_native(table).lazy().collect()
@@ -141,15 +141,6 @@ def tally(table: Any, columns: Any, weights: Any) -> tuple[np.ndarray, Outcomes,
     skipped = len(frame) - len(rows)
     notes = [f"Left out {skipped:,} of {len(frame):,} rows, which have a missing value."]
     return cells, outcomes, tuple(notes if skipped else ())
-
-
-def _from_columns(columns: Mapping[str, Any]) -> Any:
-    import polars as pl
-
-    try:
-        return pl.DataFrame(dict(columns), strict=False)
-    except (TypeError, pl.exceptions.ShapeError) as cause:
-        raise CovaryError(f"The columns do not form a table: {cause}") from None
 
 
 def _weights(table: Any, known: Sequence[Hashable], column: Hashable) -> np.ndarray:
