@@ -11,12 +11,12 @@ if TYPE_CHECKING:
     from covary.distributions.joint_table import JointTable
     from covary.distributions.transformed import Transformed, maps
     from covary.explorer import explore
+    from covary.models.estimation.moments import Moments
+    from covary.models.fitting import fit, outliers
+    from covary.models.model import Model, load
     from covary.regression.linear import regress
     from covary.regression.process import GaussianProcess
-    from covary.tables.estimation.moments import Moments
-    from covary.tables.fitting import fit, outliers
-    from covary.tables.model import Model, load
-    from covary.tracking.statespace import StateSpace
+    from covary.statespace import StateSpace
     from covary.tracking.tracker import Tracker
 
 __version__ = "0.1.0"
@@ -47,16 +47,16 @@ _HOMES = {
     "Gaussian": "distributions.gaussian",
     "GaussianProcess": "regression.process",
     "JointTable": "distributions.joint_table",
-    "Model": "tables.model",
-    "Moments": "tables.estimation.moments",
+    "Model": "models.model",
+    "Moments": "models.estimation.moments",
     "Posterior": "distributions.gaussian",
-    "StateSpace": "tracking.statespace",
+    "StateSpace": "statespace",
     "Tracker": "tracking.tracker",
     "Transformed": "distributions.transformed",
     "explore": "explorer",
-    "fit": "tables.fitting",
-    "load": "tables.model",
-    "outliers": "tables.fitting",
+    "fit": "models.fitting",
+    "load": "models.model",
+    "outliers": "models.fitting",
     "regress": "regression.linear",
 }
 

@@ -7,8 +7,8 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, OutlierMixin, Tran
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from covary.distributions.summary import check_level
-from covary.tables.answers.outliers import quietly
-from covary.tables.fitting import fit
+from covary.models.answers.outliers import quietly
+from covary.models.fitting import fit
 
 __all__ = ["GaussianImputer", "GaussianOutlierDetector"]
 

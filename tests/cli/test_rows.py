@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 
 import covary as cv
 from covary.cli import progress
-from covary.files import delimited
+from covary.data.files import delimited
 
 # y is 2x + 1 wherever it is seen, so its hole is 7.
 TEXT = """\

@@ -215,7 +215,7 @@ def keep(mask: Array, array: Array) -> Array:
     return namespace(array).where(mask, array, 0.0)
 
 
-def fade(mask: Array, array: Array) -> Array:
+def zero_keep_gradient(mask: Array, array: Array) -> Array:
     """Zeros where the mask is true and the array is only round-off. Gradients still pass there."""
     return array - keep(mask, detach(array))
 

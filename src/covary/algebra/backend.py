@@ -72,7 +72,7 @@ def _anywhere(mask: Array) -> bool | None:
         return None
 
 
-def certainly(mask: Array) -> bool:
+def known_any(mask: Array) -> bool:
     """Whether some entry is known to be true: the test before a refusal."""
     return _anywhere(mask) is True
 
@@ -82,14 +82,14 @@ def possibly(mask: Array) -> bool:
     return _anywhere(mask) is not False
 
 
-def surely(mask: Array) -> bool:
+def known_all(mask: Array) -> bool:
     """Whether every entry is known to be true: the test before a short cut."""
     if type(mask) is np.ndarray:
         return bool(np.count_nonzero(mask) == mask.size)
     return _anywhere(~mask) is False
 
 
-def surely_finite(array: Array, above: float = -math.inf) -> bool:
+def known_finite(array: Array, above: float = -math.inf) -> bool:
     """Whether every entry is known to be finite and above this, in as few passes as can be."""
     if type(array) is np.ndarray and array.size <= 16 and above == -math.inf:
         return all(map(math.isfinite, array.ravel().tolist()))
@@ -100,7 +100,7 @@ def surely_finite(array: Array, above: float = -math.inf) -> bool:
         except RuntimeError:  # the values are hidden
             return False
     finite = namespace(array).isfinite(array)
-    return surely(finite if above == -math.inf else finite & (array > above))
+    return known_all(finite if above == -math.inf else finite & (array > above))
 
 
 def is_differentiable(array: Array) -> bool:
@@ -152,7 +152,7 @@ def repeat(count: int, step: Callable[[Any, State], State], state: State, like: 
 
 def choose(test: Array, usual: Callable[[], State], general: Callable[[], State]) -> State:
     """``usual()`` if every entry of ``test`` holds, else ``general()``, also under ``jax.jit``."""
-    if surely(test):
+    if known_all(test):
         return usual()
     if library(test) == "jax" and is_hidden(test):
         import jax

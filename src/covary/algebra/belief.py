@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, detach, namespace, possibly, surely
+from covary.algebra.backend import Array, detach, known_all, namespace, possibly
 from covary.algebra.rotate import compress
 from covary.algebra.triangle import Triangle
 
@@ -107,7 +107,7 @@ def from_precision(mean: Array, precision: Triangle, eps: float) -> Belief:
     # Round-off must not make a known variable look flat, so compare entries free of their units.
     scale = arrays.nonzero(arrays.norms(precision.factor()))
     relative = abs(columns) * scale[..., None] / precision.sort(scale)[..., None, :]
-    flat = arrays.fade(relative <= tolerances.validity(eps), columns - factor)
+    flat = arrays.zero_keep_gradient(relative <= tolerances.validity(eps), columns - factor)
     return Belief(mean, factor, prune(flat), eps=eps)
 
 
@@ -153,7 +153,7 @@ def transform(belief: Belief, matrix: Array) -> Belief:
     factor = matrix * belief.factor[..., None, :] if belief.diagonal else matrix @ belief.factor
     # With a column for every variable, a small sd is more likely a sharp reading than an exact one.
     filled = belief.diagonal or (
-        belief.factor.shape[-1] >= belief.size and surely(xp.any(belief.factor != 0, axis=-2))
+        belief.factor.shape[-1] >= belief.size and known_all(xp.any(belief.factor != 0, axis=-2))
     )
     cut = (tolerances.rounding if filled else tolerances.cancellation)(belief.eps)
     factor = flush(factor, cut * arrays.apply(size, sd))
@@ -171,7 +171,9 @@ def move_flat(belief: Belief, matrix: Array, size: Array) -> Array | None:
     if belief.flat is None:
         return None
     moved, terms = matrix @ belief.flat, size @ abs(belief.flat)
-    return prune(arrays.fade(abs(moved) <= tolerances.cancellation(belief.eps) * terms, moved))
+    return prune(
+        arrays.zero_keep_gradient(abs(moved) <= tolerances.cancellation(belief.eps) * terms, moved)
+    )
 
 
 def flush(factor: Array, noise: Array) -> Array:
@@ -179,7 +181,7 @@ def flush(factor: Array, noise: Array) -> Array:
     cancelled = arrays.squares(factor) <= noise * noise
     if not possibly(cancelled):
         return factor
-    return arrays.fade(cancelled[..., None], factor)
+    return arrays.zero_keep_gradient(cancelled[..., None], factor)
 
 
 def add(first: Belief, second: Belief) -> Belief:

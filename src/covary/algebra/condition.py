@@ -9,10 +9,10 @@ from covary.algebra.backend import (
     Array,
     detach,
     is_differentiable,
+    known_all,
+    known_finite,
     namespace,
     possibly,
-    surely,
-    surely_finite,
 )
 from covary.algebra.belief import Belief, marginal, move_flat, prune, stack
 from covary.algebra.rotate import cholesky_of, narrow, rotate
@@ -28,7 +28,7 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
         whole = observe(belief, index, exact)
         return whole._replace(belief=marginal(whole.belief, rest))
-    holed, order = not surely_finite(values), [*index, *rest]
+    holed, order = not known_finite(values), [*index, *rest]
     if not holed and belief.flat is None and len(index):
         mean, factor = arrays.take(belief.mean, order, -1), arrays.take(belief.factor, order, -2)
         count = len(index)
@@ -53,7 +53,7 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
             return _observe_each(belief, through, reading)
         through = _selection(through, belief)
     belief = belief.dense()._replace(eps=max(belief.eps, reading.eps))
-    if holed := not surely(seen := reading.mean == reading.mean):
+    if holed := not known_all(seen := reading.mean == reading.mean):
         reading, through = only(reading, seen), arrays.keep(seen[..., None], through)
     if reading.flat is not None:
         return _observe_with_flat_noise(belief, through, reading)
@@ -115,7 +115,7 @@ def _absorb_exact(
     share = abs(weights) * sd[..., None, :]
     largest = namespace(share).max(share, axis=-1, keepdims=True)
     grazing = (share > 0) & (share < tolerances.cancellation(belief.eps) * largest)
-    weights = arrays.fade(grazing, weights)
+    weights = arrays.zero_keep_gradient(grazing, weights)
     matrix, size = weights @ through, abs(weights) @ abs(through)
     error = reading.round_off() + tolerances.support(belief.eps) * sd
     slack = arrays.apply(abs(weights), error) + arrays.apply(size, belief.round_off())
@@ -161,7 +161,7 @@ def condense(
     triangle, turned = rotate(matrix.mT, y[..., None, :], unit, floor)
     matrix, head, tail = triangle.factor().mT, turned[..., 0, :size], turned[..., 0, size:]
     if triangle.live is not None:
-        matrix = arrays.fade(abs(matrix) <= floor * unit[..., None, :], matrix)
+        matrix = arrays.zero_keep_gradient(abs(matrix) <= floor * unit[..., None, :], matrix)
     y = triangle.only_live(head)
     return matrix, y, arrays.squares(head - y) + arrays.squares(tail)
 

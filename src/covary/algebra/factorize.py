@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
-from covary.algebra.backend import Array, certainly, namespace, surely, surely_finite
+from covary.algebra.backend import Array, known_all, known_any, known_finite, namespace
 from covary.algebra.triangle import Triangle, complete
 from covary.errors import CovaryError
 
@@ -22,7 +22,7 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     variance = arrays.diagonal(cov)
     lower = backend.cholesky(cov)
     comfortable = is_comfortable(lower, variance, eps)
-    if comfortable and surely(cov == cov.mT):
+    if comfortable and known_all(cov == cov.mT):
         return Triangle(lower)
 
     check_finite(cov, what)
@@ -41,7 +41,7 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
 
     found, unexplained = pivot((corr + corr.mT) / 2, unit, eps)
     invalid = ~(unexplained <= max(allowed, 2 * tolerances.rank_pivot(eps, cov.shape[-1])))
-    if certainly(invalid):
+    if known_any(invalid):
         raise _indefinite(what, names, invalid, found.order)
     invalid = xp.any(invalid | lopsided, axis=(-2, -1), keepdims=True)
     return found._replace(lower=arrays.poison(invalid, found.lower))
@@ -63,7 +63,7 @@ def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
     """Whether a triangle found without pivoting is known to be far from singular."""
     pivots, least = arrays.diagonal(lower), tolerances.comfortable_pivot(eps)
     if not backend.is_single(lower):
-        return surely(pivots * pivots > least * variance)
+        return known_all(pivots * pivots > least * variance)
     for size, whole in zip(pivots.tolist(), variance.tolist(), strict=False):
         if not size * size > least * whole:
             return False
@@ -72,7 +72,7 @@ def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
 
 def check_finite(array: Array, what: str) -> None:
     """Refuse a parameter that holds NaN or an infinity."""
-    if not surely_finite(array) and certainly(bad := ~namespace(array).isfinite(array)):
+    if not known_finite(array) and known_any(bad := ~namespace(array).isfinite(array)):
         index = arrays.first_true(bad)
         where, found = f"{what}{list(index) or ''}", backend.to_numpy(array)[index]
         raise CovaryError(
@@ -87,10 +87,10 @@ def check_finite(array: Array, what: str) -> None:
 
 def check_size(value: Array, what: str) -> Array:
     """Refuse a size that is negative or not finite. In compiled code it becomes NaN instead."""
-    if surely(good := (value >= 0) & (value < np.inf)):
+    if known_all(good := (value >= 0) & (value < np.inf)):
         return value
     check_finite(value, what)
-    if certainly(bad := ~good):
+    if known_any(bad := ~good):
         index = arrays.first_true(bad)
         found = backend.to_numpy(value)[index]
         raise CovaryError(f"{what}{list(index) or ''} is {found:g}, but it cannot be negative.")
@@ -141,7 +141,7 @@ def _retrace(corr: Array, live: Array) -> Array:
 def _refuse(
     cov: Array, what: str, names: Labels, bad: Array, reason: str, *, mirrored: bool = False
 ) -> None:
-    if not certainly(bad):
+    if not known_any(bad):
         return
     *batch, row, column = arrays.first_true(bad)
 

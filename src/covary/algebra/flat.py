@@ -40,7 +40,11 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
         change = multiple[..., None] * arrays.apply(work[..., first:, :].mT, chosen)[..., None, :]
         work, size = work - change, xp.maximum(size, abs(backend.detach(change)))
         log_pivot = xp.log(abs(arrays.nonzero(pivot[..., 0])))
-        return arrays.fade(abs(work) <= cut * size, work), size, log_pivots + log_pivot
+        return (
+            arrays.zero_keep_gradient(abs(work) <= cut * size, work),
+            size,
+            log_pivots + log_pivot,
+        )
 
     nothing = xp.zeros_like(unit[..., 0])
     work = arrays.join([flat, own], -1) + nothing[..., None, None]

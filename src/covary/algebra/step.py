@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, density, tolerances
-from covary.algebra.backend import Array, certainly, detach, namespace, possibly, to_numpy
+from covary.algebra.backend import Array, detach, known_any, namespace, possibly, to_numpy
 from covary.algebra.belief import Belief, flush, prune, stack
 from covary.algebra.flat import eliminate
 from covary.algebra.rotate import compress, rotate
@@ -140,7 +140,7 @@ def _check_redundant(
         tolerances.support(eps) * arrays.norms(factor) + tolerances.cancellation(eps) * exact.reach
     )
     clash = ~triangle.live & (abs(z) > triangle.sort(own) + density.carry(triangle, exact.slack))
-    if certainly(clash):
+    if known_any(clash):
         found = arrays.first_true(clash)
         where = found[:-1]
         weights = arrays.member(triangle.inverse(), where, 2)[found[-1]]

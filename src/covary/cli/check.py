@@ -33,7 +33,7 @@ def check(
       covary check examples/penguins.csv
       covary check examples/penguins.csv --by species --plot qq.png
     """
-    from covary.tables.groups import naming
+    from covary.models.groups import naming
 
     protect(figure, table, saved)
     if figure is not None:

@@ -4,8 +4,8 @@ import math
 import re
 from collections.abc import Hashable, Sequence
 
+from covary.data.files.spelling import require_name
 from covary.errors import CovaryError
-from covary.files.spelling import require_name
 
 Values = dict[Hashable, float]
 _COMPARISON = re.compile(r"([<>]=?|[≤≥])")

@@ -13,7 +13,7 @@ from covary.distributions.summary import rounded
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.tables.model import Model
+    from covary.models.model import Model
 
 WIDEST_MATRIX = 10
 
@@ -37,7 +37,7 @@ def fit(
       covary fit examples/penguins.csv -o model.json
       covary fit examples/penguins.csv --columns bill_length_mm,bill_depth_mm --by species
     """
-    from covary.tables.groups import save
+    from covary.models.groups import save
 
     protect(output, source)
     if output is not None and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):

@@ -14,8 +14,8 @@ from covary.cli.printing import count, say, show, show_json
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.tables.answers.prediction import Prediction
-    from covary.tables.groups import Group
+    from covary.models.answers.prediction import Prediction
+    from covary.models.groups import Group
 
 
 def given(
@@ -60,7 +60,7 @@ def given(
 @contextmanager
 def predicting(study: Study, group: "Group", known: Values) -> Iterator["Prediction"]:
     """The group's prediction, with a note if the facts are unlike any row."""
-    from covary.tables.groups import naming
+    from covary.models.groups import naming
 
     with naming(study.by, group.label), np.errstate(over="raise"):
         try:

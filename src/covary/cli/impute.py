@@ -38,7 +38,7 @@ def impute(
       covary impute examples/penguins.csv --by species --level 0.95 -o filled.parquet
       covary impute new.csv --model model.json --draws 20 -o draws.csv
     """
-    from covary.tables.rowwise import count_holes, filling
+    from covary.models.rowwise import count_holes, filling
 
     if level is not None and draws is not None:
         raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 
 from covary.cli.options import Fitting
 from covary.cli.printing import note
-from covary.distributions.names import listing
+from covary.data.files.options import Reading
+from covary.data.files.origin import Origin
+from covary.data.files.spelling import find_name, require_name
 from covary.errors import CovaryError
-from covary.files.options import Reading
-from covary.files.origin import Origin
-from covary.files.spelling import find_name, require_name
+from covary.names import listing
 
 if TYPE_CHECKING:
-    from covary.files.numbers import Numbers
-    from covary.files.table import Table
-    from covary.tables.groups import Group
-    from covary.tables.source import Source
+    from covary.data.files.numbers import Numbers
+    from covary.data.files.table import Table
+    from covary.data.source import Source
+    from covary.models.groups import Group
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ def open_study(
     if origin.holds_json and not needs_rows:
         yield _with_notes(_load(origin, fitting, by))
         return
-    from covary.files.table import open_table
+    from covary.data.files.table import open_table
 
     table, address = open_table(origin, reading), fitting.scheduler
     models = None if saved is None else _load(Origin(saved), fitting, by)
     if address is not None:
-        from covary.tables.partitions import connect
+        from covary.data.partitions import connect
 
         if by or (models and models.by):
             raise CovaryError("--by does not run on a cluster. Leave out --scheduler.")
@@ -103,7 +103,7 @@ def protect(output: str | os.PathLike[str] | None, *inputs: str | os.PathLike[st
 
 
 def _load(origin: Origin, fitting: Fitting, by: str | None) -> Study:
-    from covary.tables import groups
+    from covary.models import groups
 
     given = [name for name, value in vars(fitting).items() if value != getattr(Fitting, name)]
     if options := [name for name in given if name != "scheduler"] + ["by"] * (by is not None):
@@ -115,8 +115,8 @@ def _load(origin: Origin, fitting: Fitting, by: str | None) -> Study:
 
 
 def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Study:
-    from covary.tables.fitting import fit
-    from covary.tables.groups import Group, naming, split
+    from covary.models.fitting import fit
+    from covary.models.groups import Group, naming, split
 
     by = None if by is None else table.column(by)
     columns = None if fitting.columns is None else listed(fitting.columns, table.columns)
@@ -134,8 +134,8 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
 
 def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
     """Saved models, each with its rows of this table."""
-    from covary.tables.groups import Group, split
-    from covary.tables.rowwise import as_spelled_in
+    from covary.models.groups import Group, split
+    from covary.models.rowwise import as_spelled_in
 
     models = {group.label: as_spelled_in(table, group.model) for group in saved.groups}
     rows = _rows(table, on_cluster, list(map(str, next(iter(models.values())).names)))
@@ -159,10 +159,10 @@ def _rows(
     ignore: Sequence[str] = (),
 ) -> "Source":
     if on_cluster:
-        from covary.tables.partitions import from_files
+        from covary.data.partitions import from_files
 
         return from_files(table, columns, weights, ignore)
-    from covary.tables.streaming import read_stream
+    from covary.data.streaming import read_stream
 
     return read_stream(table, columns, weights, ignore)
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any, get_origin
 
 from typer import Argument, Option
 
+from covary.data.files.options import Reading
 from covary.errors import CovaryError
-from covary.files.options import Reading
 
 
 def option(metavar: str, text: str, *flags: str) -> Any:

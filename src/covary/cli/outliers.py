@@ -9,7 +9,7 @@ from covary.cli.outputs import check_output, deliver, is_folder
 from covary.cli.printing import count, note, say, show, show_json
 
 if TYPE_CHECKING:
-    from covary.tables.rowwise import Done
+    from covary.models.rowwise import Done
 
 MOST_LISTED = 100
 
@@ -37,7 +37,7 @@ def outliers(
       covary outliers examples/penguins.csv --by species --ignore year
       covary outliers new.csv --model model.json -o scored.csv
     """
-    from covary.tables.rowwise import scoring
+    from covary.models.rowwise import scoring
 
     check_output(output, table, saved)
     with open_study(table, fitting, reading, by, saved, needs_rows=True, robust=True) as study:

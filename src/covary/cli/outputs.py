@@ -10,12 +10,12 @@ from covary.cli.printing import show_json
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.tables.rowwise import Done, Job
+    from covary.models.rowwise import Done, Job
 
 
 def check_output(output: Path | None, table: str, saved: str | None) -> None:
     """Refuse, before any long work, an output that cannot be written."""
-    from covary.files.writer import format_of
+    from covary.data.files.writer import format_of
 
     format_of(output)
     protect(output, saved)
@@ -44,9 +44,9 @@ def deliver(
     watch: "Callable[[Iterable[Done]], Iterator[Done]]" = iter,
 ) -> None:
     """Write the rows to ``output``, or else print them."""
-    from covary.files.rewrite import refuse_loss, write_like
-    from covary.files.writer import format_of
-    from covary.tables.rowwise import write_folder
+    from covary.data.files.rewrite import refuse_loss, write_like
+    from covary.data.files.writer import format_of
+    from covary.models.rowwise import write_folder
 
     table = study.table
     assert table is not None

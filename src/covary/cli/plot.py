@@ -8,8 +8,8 @@ from typer import Option
 
 from covary.cli.inputs import listed, open_study, protect
 from covary.cli.options import By, Fitting, Level, ReadingOptions, Source
-from covary.files.origin import Origin
-from covary.files.spelling import require_name
+from covary.data.files.origin import Origin
+from covary.data.files.spelling import require_name
 
 
 def plot(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from covary.files.progress import LOGGER
+from covary.data.files.progress import LOGGER
 
 PATIENCE = 1.0  # seconds
 

@@ -54,8 +54,8 @@ def track(
 
     from covary.cli import inputs, printing
     from covary.cli.plot import prepare
+    from covary.data.files.writer import format_of, write_table
     from covary.distributions.summary import text_table
-    from covary.files.writer import format_of, write_table
     from covary.tracking.drive import track_drive
     from covary.tracking.drive_files import read_drive, stated_levels
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, namespace, to_numpy
-from covary.distributions import labelled
-from covary.distributions.names import listing
+from covary.data import labelled
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError
+from covary.names import listing
 
 if TYPE_CHECKING:
     from covary.distributions.gaussian import Gaussian

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, certainly, library, namespace
-from covary.distributions.names import Names, is_unnamed, listing, locate, unknown
+from covary.algebra.backend import Array, known_any, library, namespace
 from covary.errors import CovaryError
+from covary.names import Names, is_unnamed, listing, locate, unknown
 
 # The parameters of their functions do not mean variables: np.sum(a) is not about a variable "a".
 LIBRARIES = ("jax", "math", "numpy", "scipy", "torch")
@@ -92,7 +92,7 @@ class Formula:
         values = arrays.as_floats(values, f"The value of {self.label!r}", rows)
         gap = abs(values[-3:] - self._one_by_one(rows[-3:, :]))
         mixed = gap > tolerances.rounding(arrays.epsilon(rows)) * abs(values[-3:])
-        return None if certainly(mixed) else arrays.cast(values, rows)
+        return None if known_any(mixed) else arrays.cast(values, rows)
 
     def _one_by_one(self, rows: Array) -> Array:
         values = [self._at(rows[i, :] + 0) for i in range(rows.shape[0])]

@@ -12,7 +12,7 @@ from covary.algebra.belief import Belief
 from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, Plan, Solved
 from covary.algebra.rotate import triangulate
 from covary.algebra.triangle import LOG_2PI, Triangle
-from covary.distributions.frames import Columns, Sheet
+from covary.data.frames import Columns, Sheet
 
 
 class Blame(NamedTuple):

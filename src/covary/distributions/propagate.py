@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, certainly, detach, namespace, to_numpy
+from covary.algebra.backend import Array, detach, known_any, namespace, to_numpy
 from covary.algebra.belief import Belief, flush, marginal
 from covary.algebra.rotate import triangulate
 from covary.distributions import sigma_points
@@ -77,7 +77,7 @@ def _round_off(belief: Belief, mean: Array, linear: Array) -> Array:
 
 
 def _refuse_undefined(formula: Formula, points: Array, values: Array) -> None:
-    if certainly(undefined := ~namespace(values).isfinite(values)):
+    if known_any(undefined := ~namespace(values).isfinite(values)):
         point = to_numpy(points)[arrays.first_true(undefined)]
         where = ", ".join(
             f"{name}={x:.6g}" for name, x in zip(formula.names[:8], point, strict=False)
@@ -90,9 +90,9 @@ def _refuse_undefined(formula: Formula, points: Array, values: Array) -> None:
 
 def _doubt(label: Hashable, linear: Array, rest: Array, defined: Array) -> None:
     share = rest / arrays.nonzero(linear + rest)
-    if certainly(share > NONLINEAR_SHARE):
+    if known_any(share > NONLINEAR_SHARE):
         reason = f"a straight line misses {to_numpy(share).max():.0%} of its variance"
-    elif certainly(~defined):
+    elif known_any(~defined):
         reason = "it is undefined within a few sds of the mean"
     else:
         return

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from covary.distributions import notebook
-from covary.distributions.names import locate
 from covary.errors import CovaryError
+from covary.names import locate
 
 
 @dataclass(frozen=True, repr=False, eq=False)

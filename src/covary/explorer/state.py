@@ -73,8 +73,8 @@ def start(**given: View) -> State:
 
 def opened_on(subject: Any, table: Any) -> State:
     """The state that shows what ``explore`` was given."""
-    from covary.tables.fitting import fit
-    from covary.tables.model import Model
+    from covary.models.fitting import fit
+    from covary.models.model import Model
 
     if isinstance(subject, Model):
         return start(data=Data.of(subject, table, ["# model is the one that you passed"]))

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from covary.distributions.gaussian import Gaussian
-from covary.distributions.names import locate
 from covary.errors import CovaryError
+from covary.names import locate
 from covary.plot import geometry, sides, solid
 from covary.plot.canvas import ORANGE, MaybeAxes
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covary.distributions.labelled import locate_once
+from covary.data.labelled import locate_once
 from covary.errors import CovaryError, CovaryWarning
 from covary.plot import canvas, geometry
 from covary.plot.canvas import BLUE, GREY, ORANGE, Axes, MaybeAxes
@@ -14,7 +14,7 @@ from covary.plot.line import draw_curve
 from covary.plot.rows import FURTHEST, MOST_ROWS, Scatter, scatter_of
 
 if TYPE_CHECKING:
-    from covary.tables.model import Model
+    from covary.models.model import Model
 
 MOST_COLUMNS, MOST_GROUPS = 12, 12
 

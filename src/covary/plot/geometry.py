@@ -8,8 +8,8 @@ from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief
 from covary.distributions.ellipsoids import Ellipsoid
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
-from covary.distributions.names import listing
 from covary.errors import CovaryError
+from covary.names import listing
 
 REACH = 3.5  # sds from the mean to the edge of a picture
 _COMPARABLE = 4  # two axes whose ranges are within this ratio get one scale

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from covary.distributions.gaussian import Gaussian
-from covary.distributions.names import align
+from covary.names import align
 from covary.plot import canvas, geometry
 from covary.plot.canvas import BLUE, GREEN, ORANGE, Axes, MaybeAxes
 from covary.plot.line import curves

@@ -9,7 +9,7 @@ from covary.errors import CovaryError
 from covary.plot import geometry
 
 if TYPE_CHECKING:
-    from covary.tables.model import Model
+    from covary.models.model import Model
 
 MOST_ROWS = 2000  # more would only hide each other
 FURTHEST = 10  # sds; to reach a wilder cell, the picture would shrink to a dot
@@ -44,9 +44,9 @@ def scatter_of(
     model: "Model | Gaussian", table: Any, count: int = MOST_ROWS, weights: Any = None
 ) -> Scatter:
     """A model with ``count`` random rows of a table, which may be a file or None."""
-    from covary.tables.answers.rows import log_positions
-    from covary.tables.model import Model
-    from covary.tables.source import Block, naming_weights, rows_of, take_logs
+    from covary.data.source import Block, naming_weights, rows_of, take_logs
+    from covary.models.answers.rows import log_positions
+    from covary.models.model import Model
 
     if not isinstance(model, Model | Gaussian):
         raise CovaryError(

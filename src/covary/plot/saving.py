@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from covary.data.files.atomic import whole_file
 from covary.errors import CovaryError
-from covary.files.atomic import whole_file
 
 STILL, MOVING = (".png", ".svg", ".pdf"), (".gif",)
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from covary.algebra import arrays
 from covary.algebra.backend import to_numpy
+from covary.data.labelled import locate_once
 from covary.distributions.gaussian import Gaussian
-from covary.distributions.labelled import locate_once
 from covary.distributions.summary import Summary
 from covary.errors import CovaryError
 from covary.plot import canvas, geometry

@@ -8,8 +8,8 @@ import numpy as np
 
 from covary.algebra import arrays
 from covary.distributions.gaussian import Gaussian
-from covary.distributions.names import locate
 from covary.distributions.summary import rounded
+from covary.names import locate
 from covary.plot import canvas, geometry, plane
 from covary.plot.canvas import BLUE, GREY, Axes, MaybeAxes
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, certainly, namespace, surely_finite
+from covary.algebra.backend import Array, known_any, known_finite, namespace
 from covary.algebra.factorize import check_size
-from covary.distributions import frames, labelled
-from covary.distributions.names import Names, locate
+from covary.data import frames, labelled
 from covary.errors import CovaryError
+from covary.names import Names, locate
 
 
 class Data(NamedTuple):
@@ -50,7 +50,7 @@ def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None =
             f"for each of the {x.shape[-2]} rows."
         )
     labelled.batch_shape({"X": x.shape[:-2], "y": y.shape[:-1]})
-    if certainly(infinite := namespace(y).isinf(y)):
+    if known_any(infinite := namespace(y).isinf(y)):
         row = arrays.first_true(infinite)[-1]
         raise CovaryError(f"y is infinite in row {row}. Use NaN for what was not observed.")
     return Data(x, y, columns)
@@ -68,7 +68,7 @@ def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Arra
             x = namespace(x).reshape(x, (-1, 1) if labels is None else (1, -1))
         columns = columns or labels or (range(x.shape[-1]) if name is None else (name,))
         labelled.check_shape(x, (len(columns),), "X")
-    if not surely_finite(x) and certainly(bad := ~namespace(x).isfinite(x)):
+    if not known_finite(x) and known_any(bad := ~namespace(x).isfinite(x)):
         *_, row, column = arrays.first_true(bad)
         raise CovaryError(
             f"X has NaN or an infinity in row {row}, column {columns[column]!r}. Drop that row, or "

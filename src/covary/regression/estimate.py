@@ -8,11 +8,11 @@ import numpy as np
 from covary.algebra import arrays, backend
 from covary.algebra.backend import Array
 from covary.algebra.belief import Belief
+from covary.data.labelled import locate_once
 from covary.distributions.gaussian import Gaussian, belief_of
 from covary.distributions.gaussian.pytree import register
-from covary.distributions.labelled import locate_once
-from covary.distributions.names import Names, is_label, listing
 from covary.errors import CovaryError
+from covary.names import Names, is_label, listing
 
 MOST_POINTS = 20_000  # in one covariance matrix, which then takes 3.2 GB
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, certainly, cholesky, detach, namespace, surely
+from covary.algebra.backend import Array, cholesky, detach, known_all, known_any, namespace
 from covary.algebra.factorize import check_finite
 from covary.errors import CovaryError
 
@@ -34,14 +34,14 @@ class Kernel:
         step = cov.shape[-1] // 48 + 1
         few = detach(cov[..., ::step, ::step])
         room = tolerances.kernel_error(arrays.epsilon(cov)) * arrays.nonzero(arrays.diagonal(few))
-        if certainly(namespace(cov).isnan(cholesky(few + arrays.diagonal_matrix(room)))):
+        if known_any(namespace(cov).isnan(cholesky(few + arrays.diagonal_matrix(room)))):
             raise self.indefinite("it gives a combination of the points a negative variance")
 
     @staticmethod
     def is_symmetric(cov: Array) -> Array:
         """For each row, whether it equals its column to round-off."""
         xp, equal = namespace(cov), cov == cov.mT
-        if not surely(equal):
+        if not known_all(equal):
             sd = arrays.root(abs(arrays.diagonal(cov)))
             allowed = tolerances.validity(arrays.epsilon(cov)) * sd[..., None] * sd[..., None, :]
             equal = abs(cov - cov.mT) <= allowed

@@ -7,12 +7,12 @@ import numpy as np
 
 from covary.algebra import arrays, backend, condition, tolerances
 from covary.algebra import belief as beliefs
-from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief
-from covary.distributions.names import Names, as_names
 from covary.distributions.summary import Summary, text_table
 from covary.errors import CovaryError
 from covary.kernels.blas import map_blocks
+from covary.names import Names, as_names
 from covary.regression import evidence
 from covary.regression.data import read_data, read_inputs, read_sd, row_names
 from covary.regression.estimate import Estimate, Prediction, undetermined, with_noise
@@ -46,7 +46,7 @@ def regress(
             f"X has {len(columns):,} columns, and the limit is {MOST_COLUMNS:,}. With few rows, a "
             "GaussianProcess with a linear kernel is the same model."
         )
-    if not x.shape[-2] or certainly(namespace(y).all(y != y, axis=-1)):
+    if not x.shape[-2] or known_any(namespace(y).all(y != y, axis=-1)):
         raise CovaryError("There are no rows with a value of y to learn from.")
     if isinstance(prior_sd, str) and prior_sd != "auto":
         raise CovaryError(f"prior_sd is {prior_sd!r}, but must be None, a number or 'auto'.")
@@ -79,13 +79,13 @@ class Regression:
             used = arrays.total(arrays.cast(namespace(y).any(matrix != 0, axis=-1), y))
             noise = arrays.root(misfit / _spare(count, used)) if noise is None else noise
         elif prior is None or noise is None:
-            if any(sd is not None and certainly(sd == 0) for sd in (prior, noise)):
+            if any(sd is not None and known_any(sd == 0) for sd in (prior, noise)):
                 raise CovaryError(
                     "With one of prior_sd and noise_sd zero, the other must be given too."
                 )
             _spare(count, 0)
             prior, noise, used = evidence.maximize(matrix, y, misfit, count, prior, noise)
-        if noise_sd is not None and certainly((noise == 0) & (misfit > eps * arrays.squares(y))):
+        if noise_sd is not None and known_any((noise == 0) & (misfit > eps * arrays.squares(y))):
             raise CovaryError(
                 "noise_sd is 0, but no weights fit the data exactly. Pass noise_sd=None."
             )
@@ -132,7 +132,7 @@ class Regression:
 
         def block(start: int, stop: int) -> tuple[Array, Array]:
             values = self._values(x[..., start:stop, :])
-            if certainly(unknown := values.unknown()):
+            if known_any(unknown := values.unknown()):
                 raise undetermined(
                     [start + arrays.first_true(unknown)[-1]], "the prediction in row "
                 )
@@ -189,7 +189,7 @@ def _prior(sd: Array | None, like: Array, eps: float) -> Belief:
 
 def _spare(count: Array, used: Array | int) -> Array:
     """The rows that are left to estimate the noise from."""
-    if certainly(count - used <= 0):
+    if known_any(count - used <= 0):
         raise CovaryError(
             "There are too few rows to estimate the noise: the weights can fit them all exactly. "
             "Pass noise_sd=, and prior_sd= too if there are more columns than rows."

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, backend, condition, density, tolerances
-from covary.algebra.backend import Array, certainly, detach, namespace
+from covary.algebra.backend import Array, detach, known_any, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import factorize, pivot
 from covary.algebra.triangle import Triangle
-from covary.distributions.names import Names
 from covary.errors import CovaryError
+from covary.names import Names
 from covary.regression.data import read_data, read_inputs, read_sd, row_names
 from covary.regression.estimate import Prediction, check_count, with_noise
 from covary.regression.kernel import Kernel
@@ -81,7 +81,7 @@ class GaussianProcess:
         for points in arrays.row_blocks(x, step):
             (values, features), prior = self._project(points), self._kernel.variances(points)
             remainder, eps = prior - arrays.squares(features), values.eps
-            if certainly(remainder < -tolerances.kernel_error(eps) * prior):
+            if known_any(remainder < -tolerances.kernel_error(eps) * prior):
                 raise self._kernel.indefinite("it gives a point a negative variance")
             floor = tolerances.rank_pivot(eps, 1) * prior
             means.append(values.mean)
@@ -161,7 +161,7 @@ class GaussianProcess:
             spread = xp.clip(arrays.norms(basis.only_live(z)), 1, 100)[..., None]
             allowed = 10 * tolerances.rank_pivot(eps, z.shape[-1]) ** 0.5 * spread * prior
             gap = arrays.keep(exact[..., None] & ~basis.live, z)
-            if certainly(clash := basis.unsort(abs(gap) > allowed)):
+            if known_any(clash := basis.unsort(abs(gap) > allowed)):
                 row = arrays.first_true(clash)[-1]
                 raise CovaryError(
                     f"The data contradict each other: with no noise, y[{row}] cannot be what it "
@@ -198,7 +198,7 @@ class GaussianProcess:
         scaled = (cov - features @ features.mT) / unit[..., None] / unit[..., None, :]
         remainder, unexplained = pivot((scaled + scaled.mT) / 2, unit, values.eps)
         explained = unexplained <= tolerances.kernel_error(values.eps)
-        if certainly(~explained) or certainly(~self._kernel.is_symmetric(cov)):
+        if known_any(~explained) or known_any(~self._kernel.is_symmetric(cov)):
             raise self._kernel.indefinite("it is not a covariance at these points")
         return values._replace(factor=arrays.join([values.factor, remainder.factor()], -1))
 

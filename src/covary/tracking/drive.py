@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from covary.distributions.gaussian import Gaussian
-from covary.distributions.names import locate
 from covary.errors import CovaryError
+from covary.names import locate
 from covary.tracking.levels import Learned, Levels
 from covary.tracking.logs import Log, check_overlap
 from covary.tracking.motion import ConstantVelocity

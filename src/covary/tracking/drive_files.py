@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.distributions.names import listing
+from covary.data.files.options import Reading
+from covary.data.files.spelling import require_name
+from covary.data.files.table import Table, open_table
 from covary.errors import CovaryError
-from covary.files.options import Reading
-from covary.files.spelling import require_name
-from covary.files.table import Table, open_table
+from covary.names import listing
 from covary.tracking.levels import Levels
 from covary.tracking.logs import Log, checked, read_file
 

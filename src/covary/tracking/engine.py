@@ -9,6 +9,7 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.kernels.kalman.steps import enter
+from covary.kernels.loops import TRACKER
 from covary.kernels.tracker.memory import (
     EMPTY,
     IMPOSSIBLE,
@@ -24,7 +25,6 @@ from covary.kernels.tracker.memory import (
 from covary.kernels.tracker.sensing import wrap
 from covary.tracking import functions
 from covary.tracking.levels import RANGE, Learned, Noise
-from covary.tracking.loops import TRACKER
 from covary.tracking.motion import Dynamics, Motion
 from covary.tracking.sensors import Input, Sensor
 

@@ -8,9 +8,9 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.distributions import sigma_points
 from covary.distributions.formula import Point
-from covary.distributions.names import listing, unknown
 from covary.errors import CovaryError
 from covary.kernels.tracker.sensing import wrap
+from covary.names import listing, unknown
 
 MOST_PAIRED = 8  # with more states, pairs of them would take too many calls for every reading
 STRAIGHT = 0.01  # the bend that a Jacobian may have over a step; the noise errs by a tenth of it

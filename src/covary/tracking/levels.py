@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any, NamedTuple
 
-from covary.distributions.names import as_list, listing, unknown
 from covary.errors import CovaryError
+from covary.names import as_list, listing, unknown
 
 AXES = ("x", "y", "z")
 RANGE = 1e6  # a learned sd stays within this factor of its guess

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra import arrays
-from covary.distributions import frames
-from covary.distributions.names import listing
+from covary.data import frames
 from covary.errors import CovaryError
 from covary.kernels.tracker.memory import SD, SENSOR, TIME, VALUES
+from covary.names import listing
 from covary.tracking.sensors import Sensor, Where
 
 LARGEST = 1e100  # the square of a larger value might overflow
@@ -32,7 +32,7 @@ class Log(NamedTuple):
 def read_log(name: str, sensor: Sensor, table: Any) -> Log:
     """A sensor's columns of a table, checked."""
     if isinstance(table, str | os.PathLike) or type(table).__name__ == "LazyFrame":
-        from covary.files.table import open_table
+        from covary.data.files.table import open_table
 
         file = open_table(table)
         table = read_file(name, file, "t", sensor.columns, "sd" if file.find("sd") else None)

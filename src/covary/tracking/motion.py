@@ -7,9 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from covary.algebra.belief import Belief
-from covary.distributions.names import as_names, locate
 from covary.errors import CovaryError
 from covary.kernels.tracker.memory import ANGLE, KINEMATIC, STATE, SUPPLIED
+from covary.names import as_names, locate
 from covary.tracking.levels import Learned, Levels, Noise, noises
 
 MOST_STATES = 100

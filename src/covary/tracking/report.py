@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.distributions.names import unknown
 from covary.distributions.summary import text_table
+from covary.names import unknown
 from covary.tracking.engine import Engine
 from covary.tracking.sensors import Input
 

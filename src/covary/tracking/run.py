@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from covary.distributions import frames
+from covary.data import frames
 from covary.distributions.gaussian import from_belief
-from covary.distributions.names import locate
 from covary.errors import CovaryError
 from covary.kernels.tracker.memory import SENSOR, TIME, VALUES, VERDICT
+from covary.names import locate
 from covary.tracking import logs
 from covary.tracking.engine import Engine, Setup
 from covary.tracking.hindsight import reject_false_starts

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from covary.distributions.names import as_names, locate
 from covary.errors import CovaryError
 from covary.kernels.tracker.memory import BEARING, INPUT, LINEARIZED, RANGE
+from covary.names import as_names, locate
 from covary.tracking.levels import Learned, Levels, noises
 from covary.tracking.motion import Dynamics
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from covary.algebra import arrays
 from covary.distributions.gaussian import Gaussian, belief_of
-from covary.distributions.names import listing
 from covary.errors import CovaryError
+from covary.names import listing
 from covary.tracking.logs import as_dates, as_seconds
 from covary.tracking.report import Report
 from covary.tracking.sensors import LatLon

@@ -12,15 +12,15 @@ from typing import Any, Self
 import numpy as np
 
 from covary.algebra.belief import Belief
-from covary.distributions import labelled
+from covary.data import labelled
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
-from covary.distributions.names import as_names, is_unnamed, locate, unknown
 from covary.errors import CovaryError
+from covary.kernels.loops import TRACKER
 from covary.kernels.tracker.memory import IMPOSSIBLE, VALUES
+from covary.names import as_names, is_unnamed, locate, unknown
 from covary.tracking import logs
 from covary.tracking.engine import NO_TAPE, Engine, Setup, shown_belief
 from covary.tracking.logs import LARGEST
-from covary.tracking.loops import TRACKER
 from covary.tracking.motion import Dynamics
 from covary.tracking.report import Report, report_on
 from covary.tracking.run import Run, anchored, impossible

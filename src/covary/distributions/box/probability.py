@@ -11,15 +11,15 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import library, to_numpy
 from covary.algebra.belief import Belief, marginal
-from covary.distributions import frames, labelled
+from covary.data import frames, labelled
 from covary.distributions.box import plane
 from covary.distributions.box.integrate import estimates
 from covary.distributions.box.interval import Interval
 from covary.distributions.box.plan import plan
 from covary.distributions.gaussian.state import State, belief_of
-from covary.distributions.names import is_unnamed
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError, CovaryWarning
+from covary.names import is_unnamed
 
 MOST_LINKED = 500  # bounded variables that are correlated with each other
 BOXES, RECTANGLES = 2**14, 2**9  # at a time, which bounds the memory

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from covary.algebra import arrays, information
 from covary.algebra import belief as beliefs
-from covary.algebra.backend import Array, certainly
+from covary.algebra.backend import Array, known_any
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.factorize import check_finite
-from covary.distributions import labelled
+from covary.data import labelled
 from covary.distributions.gaussian import evidence
 from covary.distributions.gaussian.measures import Measures
-from covary.distributions.names import Names, is_label, is_unnamed
 from covary.errors import CovaryError
+from covary.names import Names, is_label, is_unnamed
 
 if TYPE_CHECKING:
     from covary.distributions.gaussian.inference import Gaussian
@@ -99,7 +99,7 @@ class Affine(Measures):
 
     def __truediv__(self, scale: Any) -> "Gaussian":
         belief, scale = self._operand(scale, "scale", 1.0)
-        if certainly(scale == 0):
+        if known_any(scale == 0):
             raise CovaryError("A Gaussian cannot be divided by zero.")
         return self._with(beliefs.scale(belief, 1 / scale))
 

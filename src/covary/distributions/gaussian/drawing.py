@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays, backend, density
-from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales
 from covary.distributions.gaussian.state import State, remembered
@@ -75,11 +75,11 @@ class Drawing(State):
         return belief.mean + spread
 
     def _whiten(self, belief: Belief, x: Array) -> Array:
-        if certainly(~namespace(x).isfinite(x)):
+        if known_any(~namespace(x).isfinite(x)):
             raise CovaryError("Only complete, finite points can be whitened. Fill holes by impute.")
         z, outside = density.standardize(belief, self._triangle(), x)
         if outside is not None:
-            if certainly(outside):
+            if known_any(outside):
                 raise CovaryError(
                     "A point is off the support of this singular Gaussian, so no z gives it. "
                     "mahalanobis(x) is infinite for such points."

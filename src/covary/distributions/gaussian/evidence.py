@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.condition import Contradiction
 from covary.algebra.factorize import check_finite
-from covary.distributions import frames, labelled
-from covary.distributions.names import Names, align, as_list, is_unnamed, listing, locate
+from covary.data import frames, labelled
 from covary.errors import CovaryError
+from covary.names import Names, align, as_list, is_unnamed, listing, locate
 
 
 class Sensor(NamedTuple):
@@ -95,7 +95,7 @@ def read_coefficients(names: Names, value: Any, what: str, like: Array) -> Array
 
 
 def refuse_infinite(values: Array, labels: Sequence[Hashable]) -> None:
-    if certainly(infinite := namespace(values).isinf(values)):
+    if known_any(infinite := namespace(values).isinf(values)):
         *row, column = arrays.first_true(infinite)
         raise CovaryError(
             f"The value of {labels[column]!r} is infinite{f' in row {row[0]}' if row else ''}. "

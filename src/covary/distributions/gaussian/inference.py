@@ -7,17 +7,17 @@ import numpy as np
 
 from covary.algebra import arrays, backend, condition, tolerances
 from covary.algebra import belief as beliefs
-from covary.algebra.backend import Array, certainly
+from covary.algebra.backend import Array, known_any
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.condition import Contradiction, Update
-from covary.distributions import labelled
+from covary.data import labelled
 from covary.distributions.gaussian import evidence, parameters
 from covary.distributions.gaussian.affine import Affine
 from covary.distributions.gaussian.drawing import Drawing
 from covary.distributions.gaussian.pointwise import Pointwise
 from covary.distributions.gaussian.regions import Regions
-from covary.distributions.names import Names, as_names, is_label, is_unnamed, locate
 from covary.errors import CovaryError
+from covary.names import Names, as_names, is_label, is_unnamed, locate
 
 
 class Gaussian(Affine, Drawing, Pointwise, Regions):
@@ -87,7 +87,7 @@ class Gaussian(Affine, Drawing, Pointwise, Regions):
             pull, size = (
                 arrays.apply(f(belief.flat).mT, f(belief.mean)) for f in (lambda a: a, abs)
             )
-            if certainly(abs(pull) > tolerances.support(belief.eps) * size):
+            if known_any(abs(pull) > tolerances.support(belief.eps) * size):
                 raise CovaryError(
                     "eta1 pulls along a direction in which eta2 is zero, so there is no mean."
                 )
@@ -119,9 +119,9 @@ class Gaussian(Affine, Drawing, Pointwise, Regions):
         belief, known = self._belief.meet(values), set(index)
         if values.ndim > 1:
             labelled.batch_shape({"the Gaussian": self.batch_shape, "the facts": values.shape[:-1]})
-        if not backend.surely_finite(values):
+        if not backend.known_finite(values):
             evidence.refuse_infinite(values, self._labels(index))
-            if certainly(unseen := values != values):
+            if known_any(unseen := values != values):
                 known -= {index[i] for i in arrays.true_columns(unseen)}
         rest = [i for i in range(belief.size) if i not in known]
         try:

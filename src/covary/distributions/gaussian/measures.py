@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 from covary.algebra import arrays, density, information
 from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief, marginal
-from covary.distributions import labelled
+from covary.data import labelled
 from covary.distributions.gaussian.state import State
-from covary.distributions.names import align
 from covary.errors import CovaryError
+from covary.names import align
 
 
 class Natural(NamedTuple):

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from covary.algebra import arrays, backend, tolerances
-from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief, from_precision, unknown
 from covary.algebra.factorize import check_finite, check_size, factorize
 from covary.algebra.rotate import compress
 from covary.algebra.triangle import Scales, Triangle
-from covary.distributions import labelled
-from covary.distributions.names import Names, align, as_names, is_unnamed
+from covary.data import labelled
 from covary.errors import CovaryError
+from covary.names import Names, align, as_names, is_unnamed
 
 
 class Stated(NamedTuple):
@@ -120,7 +120,7 @@ def _from_number(mean: Array, what: str, number: Array) -> Stated:
     """One number stands for that multiple of the identity."""
     check_size(number, what)
     mean, number, eps = _widest(mean, number)
-    if what == "precision" and certainly(number == 0):
+    if what == "precision" and known_any(number == 0):
         return Stated(unknown(mean))
     sd = number if what == "factor" else arrays.root(number if what == "cov" else 1 / number)
     return Stated(Belief(mean, sd + arrays.zeros(mean.shape[-1:], mean), diagonal=True, eps=eps))
@@ -131,7 +131,7 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
         sd = namespace(mean).full(mean.shape[-1:], sd, dtype=mean.dtype, **backend.placement(mean))
         return Stated(Belief(mean, sd, diagonal=True, eps=arrays.epsilon(mean)), Scales(sd))
     sd = labelled.vector(sd, names, "sd", mean)
-    positive = backend.surely_finite(sd, above=0)
+    positive = backend.known_finite(sd, above=0)
     sd = sd if positive else check_size(sd, "sd")
     mean, sd, eps = _widest(mean, sd)
     sd = backend.copy(sd) if sd.ndim else sd + arrays.zeros(mean.shape[-1:], mean)
@@ -143,7 +143,7 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
         corr = xp.where(arrays.eye(len(names), mean) > 0, 1.0, arrays.as_floats(corr, "corr", mean))
     corr = labelled.matrix(corr, names, "corr", mean)
     labelled.batch_shape({"sd": sd.shape[:-1], "corr": corr.shape[:-2]})
-    if certainly(abs(arrays.diagonal(corr) - 1) > tolerances.validity(arrays.epsilon(corr))):
+    if known_any(abs(arrays.diagonal(corr) - 1) > tolerances.validity(arrays.epsilon(corr))):
         raise CovaryError("corr must have ones on its diagonal. If it is a covariance, pass cov=.")
     root = factorize(corr, "corr", names).factor()
     mean, root, root_eps = _widest(mean, root)

@@ -10,12 +10,12 @@ from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.condition import Contradiction
 from covary.algebra.triangle import Scales
-from covary.distributions import frames, labelled
+from covary.data import frames, labelled
 from covary.distributions import holes as many
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
 from covary.distributions.gaussian.state import State, remembered
-from covary.distributions.names import is_unnamed
 from covary.errors import CovaryError
+from covary.names import is_unnamed
 
 if TYPE_CHECKING:
     from covary.kernels.scoring import Scorer
@@ -104,7 +104,7 @@ class Pointwise(State):
             distance = density.squared_distance(belief, self._triangle(), x)
             return finish(distance, self._log_normalizer() if log_density else None)
 
-        if backend.surely_finite(x):
+        if backend.known_finite(x):
             return complete()
 
         def with_holes() -> Array:

@@ -10,14 +10,15 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays, density, information
-from covary.algebra.backend import Array, certainly, is_hidden, library, namespace, to_numpy
+from covary.algebra.backend import Array, is_hidden, known_any, library, namespace, to_numpy
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
-from covary.distributions import frames, labelled, notebook
+from covary.data import frames, labelled
+from covary.distributions import notebook
 from covary.distributions.gaussian.pytree import register
-from covary.distributions.names import Names, listing
 from covary.distributions.summary import Summary, check_level, rounded, text_table
 from covary.errors import CovaryError
+from covary.names import Names, listing
 
 Value = TypeVar("Value")
 Owner = TypeVar("Owner", bound="State")
@@ -122,7 +123,7 @@ class State:
         else:
             exact = information.precision_root(belief)[1]
             rank = arrays.total(arrays.cast(~exact, belief.mean))
-        if not self.batch_shape and (isinstance(rank, int) or certainly(rank >= 0)):
+        if not self.batch_shape and (isinstance(rank, int) or known_any(rank >= 0)):
             return int(to_numpy(rank))
         whole = arrays.cast(
             rank + arrays.zeros(self.batch_shape, belief.mean), arrays.arange(0, belief.mean)
@@ -208,13 +209,13 @@ class State:
 
     def _flat_names(self) -> list[Hashable]:
         """The variables that are known to be flat somewhere in the batch."""
-        if not certainly(unknown := self._belief.unknown()):
+        if not known_any(unknown := self._belief.unknown()):
             return []
         return list(self._labels(arrays.true_columns(unknown)))
 
     def _precision_root(self, task: str) -> Array:
         root, singular = information.precision_root(self._belief)
-        if certainly(singular):
+        if known_any(singular):
             raise CovaryError(
                 f"A singular Gaussian has no {task}: some combination of its variables is known "
                 "exactly. Select variables that do not determine each other."

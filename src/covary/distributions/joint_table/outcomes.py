@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays
-from covary.distributions import frames
-from covary.distributions.names import as_list, as_names, is_unnamed, listing, locate, unknown
+from covary.data import frames
 from covary.errors import CovaryError
+from covary.names import as_list, as_names, is_unnamed, listing, locate, unknown
 
 MOST_CELLS = 50_000_000
 MOST_VARIABLES = 32

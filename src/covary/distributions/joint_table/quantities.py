@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from covary.distributions.joint_table.outcomes import Outcomes
-from covary.distributions.names import listing, locate
 from covary.errors import CovaryError
+from covary.names import listing, locate
 
 
 def evaluate(

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from covary.algebra import arrays, tolerances
+from covary.data.labelled import locate_once
 from covary.distributions.joint_table import outcomes as stating
 from covary.distributions.joint_table import printing, quantities
 from covary.distributions.joint_table.outcomes import Outcomes
-from covary.distributions.labelled import locate_once
-from covary.distributions.names import as_list, is_label, listing
 from covary.errors import CovaryError
+from covary.names import as_list, is_label, listing
 
 
 class JointTable:

@@ -8,12 +8,12 @@ import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, library, namespace
-from covary.distributions import labelled
+from covary.data import labelled
 from covary.distributions.gaussian import Gaussian, belief_of
-from covary.distributions.names import Names, locate, unknown
 from covary.distributions.transformed import maps
 from covary.distributions.transformed.maps import Map
 from covary.errors import CovaryError, CovaryWarning
+from covary.names import Names, locate, unknown
 
 MOST_AUDITED = 100  # variables: the audit builds the whole Jacobian
 _NAMED = {"exp": maps.exp, "sigmoid": maps.sigmoid}

@@ -8,14 +8,14 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays
-from covary.algebra.backend import Array, certainly, detach, library, namespace, possibly, to_numpy
+from covary.algebra.backend import Array, detach, known_any, library, namespace, possibly, to_numpy
 from covary.distributions.gaussian import Gaussian, Posterior, belief_of, evidence, from_belief
 from covary.distributions.gaussian.state import Batch
-from covary.distributions.names import listing, locate
 from covary.distributions.summary import Summary, check_level
 from covary.distributions.transformed import chain, marginals
 from covary.distributions.transformed.chain import Chain
 from covary.errors import CovaryError
+from covary.names import listing, locate
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
@@ -118,7 +118,7 @@ class Transformed:
         known = self[[self.names[i] for i in index]]
         x, stretch = known._undo(y)
         posterior = self._gaussian.given({name: x[..., i] for i, name in enumerate(known.names)})
-        if belief_of(known._gaussian).flat is None and certainly(known._is_singular(x)):
+        if belief_of(known._gaussian).flat is None and known_any(known._is_singular(x)):
             posterior._log_evidence = known._score(y)
         else:
             posterior._log_evidence = posterior.log_evidence - arrays.total(stretch)
@@ -219,7 +219,7 @@ class Transformed:
         if not possibly(lost := ~xp.isfinite(x)):
             return self._log_density(x, stretch)
         holes = xp.isnan(y)
-        if certainly(holes):
+        if known_any(holes):
             self._need_elementwise("density for a point with holes")
         if not self._is_elementwise():
             lost = xp.any(lost, axis=-1, keepdims=True)
@@ -230,7 +230,7 @@ class Transformed:
 
     def _log_density(self, x: Array, stretch: Array) -> Array:
         gaussian, singular = self._as_vector(), self._is_singular(x)
-        if not certainly(singular):
+        if not known_any(singular):
             total = stretch @ (arrays.zeros(stretch.shape[-1:], stretch) + 1)  # quicker than a sum
             return arrays.plain(arrays.poison(singular, gaussian.logpdf(x) - total))
         # Only the stretch within the support counts, and the maps' tangent at x has just that.
@@ -261,7 +261,7 @@ class Transformed:
     def _undo(self, y: Array) -> tuple[Array, Array]:
         """The ``x`` of values that are said to be known, and the log stretch of each."""
         xp, (x, stretch) = namespace(y), chain.pull_back(self._chain, y)
-        if certainly(lost := ~xp.isfinite(x) & ~xp.isnan(y)):
+        if known_any(lost := ~xp.isfinite(x) & ~xp.isnan(y)):
             where = arrays.first_true(lost)
             raise CovaryError(
                 f"{self.names[where[-1]]!r} cannot be "

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, certainly, namespace
+from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.factorize import check_finite
 from covary.algebra.rotate import triangulate
-from covary.distributions import labelled
+from covary.data import labelled
 from covary.errors import CovaryError
 
 __all__ = ["Map", "affine", "exp", "sigmoid"]
@@ -95,7 +95,7 @@ def affine(scale: Any = None, shift: Any = 0.0, *, matrix: Any = None) -> Map:
     if matrix is None:
         scale = 1.0 if scale is None else scale
         check_finite(numbers := labelled.read(scale, "scale", like)[1], "scale")
-        if certainly(numbers == 0):
+        if known_any(numbers == 0):
             raise CovaryError("A scale of zero cannot be undone. For a constant, use 0 * g.")
         return Map(_affine, _affine_inverse, _affine_stretch, scale, shift, elementwise=True)
     if scale is not None:
@@ -107,7 +107,7 @@ def affine(scale: Any = None, shift: Any = 0.0, *, matrix: Any = None) -> Map:
     columns = backend.detach(numbers).mT
     unit = (columns / arrays.nonzero(arrays.norms(columns))[..., None]).mT
     live = triangulate(unit, arrays.epsilon(unit)).live
-    if live is not None and certainly(~live):
+    if live is not None and known_any(~live):
         raise CovaryError("The matrix is singular, so it cannot be undone. Use matrix @ g instead.")
     return Map(_matrix, _matrix_inverse, _matrix_stretch, matrix, shift)
 

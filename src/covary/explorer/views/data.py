@@ -13,10 +13,10 @@ from covary.explorer import scene
 from covary.explorer.code import IMPORT, keywords, literal
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part
+from covary.models.fitting import fit
+from covary.models.model import Model
 from covary.plot import geometry
 from covary.plot.rows import Scatter, scatter_of
-from covary.tables.fitting import fit
-from covary.tables.model import Model
 
 MOST_COLUMNS = 200
 _ROWS = 1500

@@ -1,0 +1,1 @@
+"""Tables in and out: matrices, frames, files and Dask collections, as blocks of rows."""

@@ -1,0 +1,181 @@
+"""CSV and its kin, plain or gzipped, a block of lines at a time.
+
+Polars maps a whole file into memory and knows no line numbers, so it is handed one block at a time.
+"""
+
+import codecs
+import csv
+import gzip
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from typing import BinaryIO, TextIO
+
+import numpy as np
+import polars as pl
+
+from covary.data.files.batch import Batch
+from covary.data.files.layout import HEAD_ROWS, Row, find_layout, usual_width
+from covary.data.files.options import Reading
+from covary.data.files.origin import Origin
+from covary.errors import CovaryError
+
+BLOCK = 1 << 22  # characters; larger blocks are slower, as their memory is not reused
+LONGEST_LINE = 1 << 24
+_SEPARATORS = "\t;|,"  # the comma is last, because it is also found in numbers and in text
+
+
+class Delimited:
+    """A text table. Every cell is read as the text that it is."""
+
+    def __init__(self, origin: Origin, reading: Reading) -> None:
+        self._origin, self._reading = origin, reading
+        self.marked = origin.start.startswith(codecs.BOM_UTF8)
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
+        with self._open() as (text, _):
+            head = self._block(text, 1 << 16, lines=(reading.header_line or 0) + HEAD_ROWS)
+        first = io.StringIO(head, newline="").readline()
+        if "\0" in first:
+            raise self._not_text()
+        self.line_end = "\r\n" if first.endswith("\r\n") else "\n"
+        heads = {mark: self._head(head, mark) for mark in reading.separator or _SEPARATORS}
+        self.separator = reading.separator or _likeliest_separator(heads)
+        self.header, self._start, self.notes = find_layout(
+            origin.name, heads[self.separator], reading.header_line
+        )
+
+    def batches(self) -> Iterator[Batch]:
+        size = self._origin.path.stat().st_size
+        with self._open() as (text, raw):
+            for _ in range(self._start - 1):
+                text.readline()
+            line = self._start
+            while block := self._block(text, BLOCK * min(1 + len(self.header) // 100, 8)):
+                cells, lines, line = self._regular(block, line) or self._irregular(block, line)
+                yield Batch(cells, lines, raw.tell() / size)
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[TextIO, BinaryIO]]:
+        encoding = "utf-8-sig" if self.marked else self._reading.encoding
+        try:
+            with self._origin.path.open("rb") as raw:
+                zipped = self._origin.start.startswith(b"\x1f\x8b")
+                data = gzip.GzipFile(fileobj=raw) if zipped else raw
+                with closing(io.TextIOWrapper(data, encoding, newline="")) as text:
+                    yield text, raw
+        except UnicodeError:
+            raise self._not_text() from None
+        except (OSError, EOFError, zlib.error) as error:
+            raise CovaryError(
+                f"{self._origin.name} is damaged or cut short ({error}). Copy or export it again."
+            ) from None
+
+    def _not_text(self) -> CovaryError:
+        return CovaryError(
+            f"{self._origin.name} is not {self._reading.encoding.upper()} text. Name its encoding, "
+            "as in --encoding cp1252 or --encoding utf-16, or save it as CSV UTF-8."
+        )
+
+    def _block(self, text: TextIO, size: int, lines: int = 0) -> str:
+        """At least ``size`` characters and then ``lines`` lines, ending where a row ends."""
+        parts = [text.read(size)]
+        quotes, extra = _count(parts[0].encode(), '"') if '"' in parts[0] else 0, 0
+        while part := text.readline(LONGEST_LINE):
+            if len(part) == LONGEST_LINE:
+                raise CovaryError(
+                    f"{self._origin.name} has a line of over {LONGEST_LINE:,} characters, which is "
+                    "more than covary reads. Check that it is a table."
+                )
+            parts.append(part)
+            quotes, extra = quotes + part.count('"'), extra + len(part)
+            # A quote that stays open for this long is a stray one, as in 5" nails.
+            if (quotes % 2 == 0 and len(parts) > lines) or extra > BLOCK:
+                break
+        return "".join(parts)
+
+    def _head(self, block: str, separator: str) -> list[Row]:
+        rows = self._rows(block.removeprefix("\ufeff"), 1, separator, strict=False)
+        return list(islice(rows, (self._reading.header_line or 0) + HEAD_ROWS))
+
+    def _rows(self, block: str, first: int, separator: str, strict: bool) -> Iterator[Row]:
+        padded = separator == " " or _pads_quotes(block, separator)
+        lines = io.StringIO(block, newline="")
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
+        line = first
+        try:
+            for cells in reader:
+                if line not in self._reading.skip_line:
+                    yield Row(line, cells)
+                line = first + reader.line_num
+        except csv.Error:
+            raise CovaryError(
+                f'{self._origin.name}, line {line}: a quote (") opens a cell and does not close at '
+                'its end. Close it, and write a quote inside a cell twice ("").'
+            ) from None
+
+    def _regular(self, block: str, first: int) -> tuple[pl.DataFrame, np.ndarray, int] | None:
+        """The rows at full speed, if each is one line with a cell for each column."""
+        data, width = block.encode(), len(self.header)
+        count = _count(data, "\n") + (not block.endswith("\n"))
+        skips = any(first <= line < first + count for line in self._reading.skip_line)
+        if skips or self.separator == " " or _pads_quotes(block, self.separator):
+            return None
+        schema = {str(i): pl.String for i in range(width)}
+        with suppress(pl.exceptions.PolarsError, OSError):
+            cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=schema)
+            # Polars fills a short line with nulls, so count the separators between cells.
+            between = _count(data, self.separator)
+            if between > count * (width - 1) or '"' in block:
+                within = pl.all().str.count_matches(self.separator, literal=True).sum()
+                between -= sum(cells.select(within).row(0))
+            if cells.height == count and between == count * (width - 1):
+                return cells, np.arange(first, first + count), first + count
+        return None
+
+    def _irregular(self, block: str, first: int) -> tuple[pl.DataFrame, np.ndarray, int]:
+        """The rows one by one, with the line of each, which is what a refusal needs."""
+        width, rows, lines = len(self.header), [], []
+        named = max((i + 1 for i, name in enumerate(self.header) if name.strip()), default=width)
+        for line, cells in self._rows(block, first, self.separator, strict=True):
+            if len(cells) != width:
+                if not any(map(str.strip, cells)):
+                    continue
+                if len(cells) < named or any(map(str.strip, cells[width:])):
+                    raise self._ragged(line, cells)
+                cells = (cells + [""] * width)[:width]
+            rows.append(cells)
+            lines.append(line)
+        columns = zip(*rows, strict=True) if rows else [()] * width
+        frame = pl.DataFrame([pl.Series(str(i), c, pl.String) for i, c in enumerate(columns)])
+        frame = frame.select(pl.all().replace("", None))
+        ends = block.count("\n") + block.count("\r") - block.count("\r\n")
+        return frame, np.array(lines, dtype=int), first + ends
+
+    def _ragged(self, line: int, cells: list[str]) -> CovaryError:
+        start = self.separator.join(cells)[:40]
+        return CovaryError(
+            f"{self._origin.name}, line {line}: the header has {len(self.header)} cells, but this "
+            f"line has {len(cells)} ({start!r}). Correct it, quoting any cell that holds "
+            f"{self.separator!r}, or pass --skip-line {line}."
+        )
+
+
+def _likeliest_separator(heads: dict[str, list[Row]]) -> str:
+    """The one that cuts the most rows into one number of cells."""
+    agreeing = {}
+    for mark, rows in heads.items():
+        width, count = usual_width(rows)
+        if width > 1:
+            agreeing[mark] = count
+    return max(agreeing, key=agreeing.__getitem__, default=",")
+
+
+def _pads_quotes(block: str, separator: str) -> bool:
+    return '"' in block and f'{separator} "' in block and f'{separator}"' not in block
+
+
+def _count(data: bytes, character: str) -> int:
+    """Ten times as fast as ``bytes.count``."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

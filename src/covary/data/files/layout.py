@@ -1,0 +1,118 @@
+"""Where a table starts among the first rows of a file, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from covary.data.files.patterns import MISSING, NUMBER
+from covary.errors import CovaryError
+
+HEAD_ROWS = 200
+MOST_COLUMNS = 20_000
+_NUMBER = re.compile(rf"[-+−]?{NUMBER}([eE][-+]?\d+)?")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    header: list[str]
+    start: int  # the first line that may hold data
+    notes: list[str]
+
+
+def find_layout(name: str, head: Sequence[Row], header_line: int | None) -> Layout:
+    """The header among these rows: the one on ``header_line``, or else the likeliest."""
+    rows = [row for row in head if any(map(str.strip, row.cells))]
+    if not rows:
+        raise CovaryError(f"{name} is empty. It needs a line of column names, and rows of numbers.")
+    if header_line == 0:
+        return Layout([""] * len(rows[0].cells), 1, [])
+    if header_line is None:
+        at = _likeliest_header(rows)
+        _refuse_data_as_header(name, rows[at], rows[at + 1 :])
+    elif header_line in (lines := [row.line for row in rows]):
+        at = lines.index(header_line)
+    else:
+        raise CovaryError(f"{name} has no names on line {header_line}. Correct --header-line.")
+    line, cells = rows[at]
+    start = next((row.line for row in head if row.line > line), line + 1)
+    return Layout(cells, start, [f"Skipped what is above the header on line {line}."] * (at > 0))
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it. Ties go to the widest."""
+    counts = Counter(len(row.cells) for row in rows if row.cells)
+    return max(counts.items(), key=lambda pair: pair[::-1], default=(0, 0))
+
+
+def column_names(name: str, header: Sequence[str]) -> tuple[str, ...]:
+    """The header without padding, with a name for each column that has none."""
+    if len(header) > MOST_COLUMNS:
+        raise CovaryError(
+            f"{name} has {len(header):,} columns, and covary reads up to {MOST_COLUMNS:,}. "
+            "Each variable is a column and each observation a row."
+        )
+    names = tuple(cell.strip() or f"column_{i + 1}" for i, cell in enumerate(header))
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise CovaryError(
+            f"{name} has two columns named {twice!r}. Rename one, or pass --header-line N if the "
+            "names are on another line."
+        )
+    if patterns := [column for column in names if re.fullmatch(r"(?s)\^.*\$", column)]:
+        raise CovaryError(
+            f"{name} has a column named {patterns[0]!r}, which Polars takes for a pattern. "
+            "Rename it."
+        )
+    return names
+
+
+def _likeliest_header(rows: Sequence[Row]) -> int:
+    """The fullest row above the first row of data. Titles and group names fill fewer cells."""
+    width, _ = usual_width(rows)
+    # The first cell counts even if it is empty, as it is above an index.
+    filled = [1 + sum(c.strip().lower() not in MISSING for c in r.cells[1:width]) for r in rows]
+    least = max(filled) / 2
+    wide = [i for i, row in enumerate(rows) if filled[i] > least and not _is_remark(row, width)]
+    data = next((i for i in wide if any(map(_is_number, rows[i].cells))), None)
+    if data is None:
+        return wide[0] if wide else 0
+    above = [i for i in wide if i < data]
+    # A row like the data, but with a label in its first cell, is a header such as "land,2019,2020".
+    if not above:
+        labelled = (i for i in range(data) if len(rows[i].cells) >= width > 1 and filled[i] > 1)
+        return next(labelled, data)
+    # An empty line sets a preamble apart.
+    first = max(i for i in above if i == above[0] or rows[i].line > rows[i - 1].line + 1)
+    return max((i for i in above if i >= first), key=lambda i: filled[i])
+
+
+def _is_remark(row: Row, width: int) -> bool:
+    return row.cells[0].startswith(("# ", "sep=")) and len(row.cells) != width
+
+
+def _refuse_data_as_header(name: str, header: Row, body: Sequence[Row]) -> None:
+    """Refuse a header that has a number wherever the rows below have, unless they count up."""
+    numeric = sorted({i for row in body[:20] for i, c in enumerate(row.cells) if _is_number(c)})
+    cells = [header.cells[i].strip() for i in numeric if i < len(header.cells)]
+    numbers = [cell for cell in cells if cell.lower() not in MISSING]
+    if not numbers or not all(map(_is_number, numbers)):
+        return
+    if all(cell.isdecimal() and len(cell) < 9 for cell in numbers):
+        steps = {int(b) - int(a) for a, b in pairwise(numbers)}
+        if steps == {1} or numbers == ["0"] or (len(numbers) > 2 and len(steps) == 1 <= min(steps)):
+            return
+    raise CovaryError(
+        f"{name}, line {header.line}: there are numbers, such as {numbers[0]}, where column names "
+        f"belong. Pass --header-line 0 if there is no header, or --header-line {header.line} if "
+        "these are the names."
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return len(cell) < 64 and _NUMBER.fullmatch(cell.strip()) is not None

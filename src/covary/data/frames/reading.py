@@ -1,0 +1,239 @@
+"""The columns of a matrix or a frame, as blocks of numbers."""
+
+from collections.abc import Callable, Hashable, Mapping
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from covary import kernels
+from covary.errors import CovaryError
+from covary.names import Names, as_names, is_unnamed, listing, unknown
+
+Result = TypeVar("Result")
+Reader = Callable[[int, int], np.ndarray]
+_SMALL = 2**14  # numbers: too few for BLAS to wake its threads
+
+
+def is_frame(value: Any) -> bool:
+    """Whether this is a table with named columns."""
+    return hasattr(type(value), "columns")
+
+
+def column_names(table: Any) -> Names:
+    """The labels of a frame's columns, or the positions of a matrix's."""
+    if not is_frame(table):
+        return range(table.shape[1])
+    labels = table.column_names if hasattr(type(table), "column_names") else table.columns
+    return as_names(labels, "the table's columns")
+
+
+def match(table: Any, names: Names) -> Names:
+    """The table's column for each of ``names``: by name, or by position if either side has none."""
+    columns = column_names(table)
+    present = set(columns)
+    if not (lacking := [name for name in names if name not in present]):
+        if is_frame(table) or len(columns) == len(names) or not is_unnamed(names):
+            return names
+    elif len(columns) == len(names) and (is_unnamed(names) or is_unnamed(columns)):
+        return columns
+    if not is_frame(table):
+        raise CovaryError(
+            f"The table has shape {table.shape}, but (any, {len(names)}) is needed: "
+            f"a column for each of {listing(names)}."
+        )
+    others = [column for column in columns if column not in set(names)]
+    hint = (
+        unknown(lacking[0], others, "column") if others else "Add it, with empty cells if need be."
+    )
+    raise CovaryError(f"The table lacks {listing(lacking)}. {hint}")
+
+
+class Columns:
+    """Some columns of a matrix or a frame, read a block of rows at a time, never copied whole."""
+
+    def __init__(self, table: Any, names: Names) -> None:
+        self.table, self.count = table, len(table)
+        self.names = names if is_frame(table) else match(table, names)
+        self._whole: Reader | None = None  # reads all the columns at once, if the library can
+        if is_frame(table):
+            self._frame = wrap(table)
+            self._kinds = list(map(self._frame.schema.get, names))
+            self._whole = _block_reader(self._frame, names, self._kinds)
+        elif len(names) == table.shape[1] and is_unnamed(self.names):
+            self._whole = lambda start, stop: table[start:stop]
+        else:
+            self._whole = lambda start, stop: table[start:stop, list(self.names)]
+        # Rows enough to outweigh the Python around a block: a call for each column that is copied,
+        # and for a wide table the d x d sums. Two blocks at least, if threads are worth waking.
+        size = max(len(names), 1)
+        numbers = 2**19 if self._whole is None and size > 16 else 2**18
+        self.step = max(numbers // size, min(16 * size, 2**20 // size), 1)
+        if self.size >= kernels.LARGE:
+            self.step = min(self.step, -(-self.count // 2))
+
+    @property
+    def size(self) -> int:
+        """How many numbers there are."""
+        return self.count * len(self.names)
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """These rows as float64, with NaN for what is missing. It may be a view of the table."""
+        stop = self.count if stop is None else min(stop, self.count)
+        if self._whole is not None:
+            return np.require(self._whole(start, stop), np.float64, "A")
+        # Columns that are a power of two apart would fight for the same places in the cache.
+        block = np.empty((len(self.names), (stop - start) // 16 * 16 + 24))[:, : stop - start]
+        for column, reader in zip(block, self._readers, strict=True):
+            column[:] = reader(start, stop)
+        return block.T
+
+    def map(self, work: Callable[[int, np.ndarray], Result]) -> list[Result]:
+        """``work(start, block)`` for each block in order, on threads. There is at least one."""
+        if self.count <= self.step and self.size < _SMALL:
+            return [work(0, self.read())]
+        from covary.kernels.blas import one_blas_thread
+        from covary.kernels.threads import map_chunks
+
+        with one_blas_thread():  # even one block of this size would wake BLAS's threads for nothing
+            return map_chunks(lambda a, b: work(a, self.read(a, b)), self.count, self.step)
+
+    def with_holes(self) -> list[int]:
+        """The positions of a frame's columns in which something is missing."""
+        holed = np.isnan(self.read(0, head := 1024)).any(axis=0)  # a hole usually shows at once
+        spans = list(pairwise([*range(head, self.count, 2**16), self.count]))
+        return [
+            position
+            for position, found in enumerate(holed)
+            if found or any(np.isnan(self._readers[position](*span).min()) for span in spans)
+        ]
+
+    def dtype(self, position: int) -> type:
+        """The type for results about a column: single precision if it came so, and else double."""
+        kind = self._kinds[position] if is_frame(self.table) else self.table.dtype
+        return np.float32 if str(kind).lower() in ("float32", "float16") else np.float64
+
+    def column(self, position: int, values: np.ndarray | None = None) -> Any:
+        """A frame's column as floats of the type it had, or these values in that type."""
+        is_float, name = self._kinds[position].is_float(), self.names[position]
+        if values is None and is_float:
+            return self._frame.get_column(name).to_native()
+        values = self._readers[position](0, self.count) if values is None else values
+        values = values.astype(self.dtype(position), copy=False)
+        if is_float and self._pandas_types.get(name, values.dtype) != values.dtype:
+            pandas = self._frame.implementation.to_native_namespace()
+            return pandas.Series(values, dtype=self._pandas_types[name], copy=False)
+        return values
+
+    @cached_property
+    def _pandas_types(self) -> dict[Hashable, Any]:
+        """pandas has several types for floats, where the other libraries have one."""
+        return dict(self.table.dtypes.items()) if hasattr(self.table, "iloc") else {}
+
+    @cached_property
+    def _readers(self) -> list[Reader]:
+        series = map(self._frame.get_column, self.names)
+        return list(map(_reader, series, self._kinds, self.names))
+
+
+def from_cells(cells: Any) -> Any:
+    """A frame of a mapping of columns, or of a list of records."""
+    import polars as pl
+
+    try:
+        cells = dict(cells) if isinstance(cells, Mapping) else cells
+        return pl.DataFrame(cells, strict=False, infer_schema_length=None)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as cause:
+        raise CovaryError(f"The table needs named columns of one length: {cause}") from None
+
+
+def wrap(frame: Any) -> Any:
+    """The frame as Narwhals sees it, whichever library it is from."""
+    import narwhals as nw
+
+    try:
+        return nw.from_native(frame, eager_only=True)
+    except TypeError:
+        raise CovaryError(
+            f"The table is a {type(frame).__name__}. Make it a pandas or Polars DataFrame, or an "
+            "Arrow Table."
+        ) from None
+
+
+def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
+    """Reads a run of rows in one call, if that is quicker than a call for each column."""
+    table = frame.to_native()
+    if not (names and all(kind.is_float() or kind.is_integer() for kind in kinds)):
+        return None
+    if frame.implementation.is_polars():
+        table = table[list(names)]
+        # Without nulls, a large table's columns can be viewed where they lie.
+        viewable = len(table) * len(names) >= kernels.LARGE and not any(table.null_count().row(0))
+        return None if viewable else partial(_polars_rows, table)
+    if not frame.implementation.is_pandas():
+        return None
+    if len(table) * len(names) >= kernels.LARGE:  # too much to copy: pandas must hold one matrix
+        first = table.iloc[:2]
+        if not np.may_share_memory(first[list(names)].to_numpy(), first[names[0]].to_numpy()):
+            return None
+    matrix = (table if tuple(table.columns.tolist()) == names else table[list(names)]).to_numpy()
+    return (lambda start, stop: matrix[start:stop]) if matrix.dtype.kind in "fiu" else None
+
+
+def _polars_rows(table: Any, start: int, stop: int) -> Any:
+    import polars as pl
+
+    rows = table[start:stop]
+    if set(rows.dtypes) != {pl.Float64}:
+        rows = rows.cast(pl.Float64)
+    # For many rows, this is three times as fast as leaving the nulls to `to_numpy`.
+    return (rows if rows.height * rows.width < _SMALL else rows.fill_null(np.nan)).to_numpy()
+
+
+def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
+    """Reads a run of one column's cells as numbers."""
+    import narwhals as nw
+
+    native = series.to_native()
+    if kind.is_float() or kind.is_integer():
+        if isinstance(getattr(native, "dtype", None), np.dtype):
+            cells = native.to_numpy()
+            return lambda start, stop: cells[start:stop]
+        if series.implementation.is_polars() and native.n_chunks() == 1 and not native.has_nulls():
+            cells = native.to_numpy()
+            return lambda start, stop: cells[start:stop]
+        if series.implementation.is_pandas_like():
+            return lambda start, stop: native.array[start:stop].to_numpy(float, na_value=np.nan)
+        if kind.is_float() and series.implementation.is_pyarrow() and native.null_count:
+            return lambda start, stop: native[start:stop].fill_null(np.nan).to_numpy()
+        return lambda start, stop: native.slice(start, stop - start).to_numpy()
+    if kind.is_numeric() or kind == nw.Boolean:
+        return lambda start, stop: series[start:stop].cast(nw.Float64).to_numpy().astype(float)
+    if kind.is_temporal():
+        raise CovaryError(
+            f"Column {name!r} holds times, not numbers. Convert it to seconds or days first."
+        )
+    return lambda start, stop: _parse(series[start:stop], name, start)
+
+
+def _parse(series: Any, name: Hashable, first_row: int) -> np.ndarray:
+    """Cells of text or of mixed types, each of which must be a number or missing."""
+    numbers = np.full(len(series), np.nan)
+    for row, (cell, null) in enumerate(
+        zip(series.to_list(), series.is_null().to_list(), strict=True)
+    ):
+        try:
+            if not (null or (isinstance(cell, str) and not cell.strip())):
+                numbers[row] = float(cell)
+        except (TypeError, ValueError):
+            raise CovaryError(
+                f"Column {name!r} must hold numbers, but row {first_row + row} is {cell!r:.60}. "
+                "Correct that cell or make it missing, or fit without the column by columns=."
+            ) from None
+    return numbers
+
+
+def to_matrix(frame: Any, names: Names) -> np.ndarray:
+    """These columns as floats, with NaN for what is missing."""
+    return Columns(frame, names).read()

@@ -1,0 +1,124 @@
+"""The first pass over a table: what is in it, and whether it can be fitted at all."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from covary import kernels
+from covary.algebra import arrays
+from covary.data.source import Block, Source, refuse_infinite
+from covary.errors import CovaryError
+from covary.models.estimation import moments
+from covary.models.estimation.moments import Sums
+from covary.names import listing
+
+WITHOUT = "Fit without it, by columns= (--columns or --ignore)."
+
+
+@dataclass(frozen=True)
+class Census:
+    """Counts are sums of weights, over the rows that have a cell."""
+
+    sums: Sums  # joint, unless some row has a hole
+    n: float
+    complete: float  # rows with no hole
+    pairs: np.ndarray | float  # (d, d): rows that have both columns; if no holes, just n
+    rows: float  # counted without their weights
+    empty: int = 0  # rows left out for having no cell
+    squared_weights: float = 0
+    whole_weights: bool = True
+
+    def __add__(self, other: "Census") -> "Census":
+        return Census(
+            self.sums + other.sums,
+            self.n + other.n,
+            self.complete + other.complete,
+            self.pairs + other.pairs,
+            self.rows + other.rows,
+            self.empty + other.empty,
+            self.squared_weights + other.squared_weights,
+            self.whole_weights and other.whole_weights,
+        )
+
+    @property
+    def has_holes(self) -> bool:
+        return self.sums.scatter.ndim == 1
+
+    @property
+    def varying(self) -> int:
+        """The number of columns that are not constant."""
+        return int(np.count_nonzero(self.variances))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return self.sums.margins().n  # type: ignore[no-any-return]
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        """Of each column's seen cells, by maximum likelihood."""
+        return np.maximum(self.sums.margins().scatter, 0) / arrays.nonzero(self.counts)  # type: ignore[no-any-return]
+
+
+def take_census(source: Source) -> Census:
+    with np.errstate(all="ignore"):  # overflow is refused by `check`
+        return source.reduce(partial(count, source.names, source.size >= kernels.LARGE))
+
+
+@np.errstate(all="ignore")
+def count(names: tuple[Hashable, ...], compiled: bool, block: Block) -> Census:
+    """The census of one block."""
+    if (sums := moments.joint(block, compiled)) is not None:
+        return _counted(sums, block)
+    refuse_infinite(block.values, names)
+    columns, weights = np.ascontiguousarray(block.values.T), block.weights
+    seen = columns == columns
+    if not (has_cell := seen.any(axis=0)).all():
+        return replace(count(names, compiled, block.take(has_cell)), empty=int((~has_cell).sum()))
+    mask = seen.astype(np.float64)
+    pairs = mask @ (mask if weights is None else mask * weights).T
+    census = _counted(moments.apart(columns, mask, weights), block)
+    return replace(census, complete=block.total(seen.all(axis=0)), pairs=pairs)
+
+
+def _counted(sums: Sums, block: Block) -> Census:
+    """The census of a block, were it complete."""
+    rows, weights = len(block.values), block.weights
+    if weights is None:
+        return Census(sums, float(rows), rows, rows, rows, 0, rows)
+    n = float(weights.sum())
+    return Census(sums, n, n, n, rows, 0, float(weights @ weights), not (weights % 1).any())
+
+
+def check(census: Census, names: tuple[Hashable, ...], ddof: float) -> None:
+    """Refuse a table that no amount of shrinkage would let be fitted."""
+    if not census.n:
+        raise CovaryError("The table has no rows with numbers in them, so there is nothing to fit.")
+    if census.n <= max(ddof, 1):
+        raise CovaryError(
+            f"The table has {census.n:g} row{'s' * (census.n != 1)}, but a covariance with "
+            f"ddof={ddof:g} needs more than {max(ddof, 1):g}. Add rows."
+        )
+    spread = census.sums.margins()
+    representable = np.isfinite(spread.scatter) & (
+        (census.variances > 1e-280) | ((spread.mean == spread.lowest) & (spread.offset == 0))
+    )
+    for faulty, fault in (
+        (census.counts == 0, f"is empty. {WITHOUT}"),
+        (census.counts <= 1, f"has a number in only one row, which shows no spread. {WITHOUT}"),
+        (~representable, "is too large or too small for its square to be a float. Rescale it."),
+    ):
+        if faulty.any():
+            first, *others = (names[i] for i in np.flatnonzero(faulty))
+            also = f" The same goes for {listing(others)}." if others else ""
+            raise CovaryError(f"Column {first!r} {fault}{also}")
+
+
+def strangers(census: Census, names: tuple[Hashable, ...]) -> str | None:
+    """Words for the pairs of columns that no row has together, if there are any."""
+    if not census.has_holes or not len(found := np.argwhere(np.triu(np.equal(census.pairs, 0)))):
+        return None
+    first, second = (names[i] for i in found[0])
+    others = f" (nor are {len(found) - 1} other pairs)" if len(found) > 1 else ""
+    return f"Columns {first!r} and {second!r} are never seen in the same row{others}"

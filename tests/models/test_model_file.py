@@ -1,0 +1,110 @@
+"""The model file reloads bit for bit, stays readable, and is refused with its cause if damaged."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import covary as cv
+from covary.models import model_file
+
+# Written by the first release. It is never regenerated: every later one must open it.
+VERSION_1 = Path(__file__).parent / "fixtures" / "model-version-1.json"
+
+
+@pytest.mark.parametrize("kind", ["log", "singular", "shrunk", "weighted", "robust", "unnamed"])
+def test_a_loaded_model_gives_the_same_bits(kind, penguins_csv, tmp_path):
+    table = pd.read_csv(penguins_csv).iloc[:, 4:]
+    table = {
+        "singular": table.assign(twin=table.body_mass_g / 1000, one=1.0),
+        "shrunk": table[:9],
+        "unnamed": table.to_numpy(),
+    }.get(kind, table)
+    options = {
+        "log": {"log": "body_mass_g"},
+        "weighted": {"weights": np.linspace(0.1, 1, 344)},
+        "robust": {"robust": True},
+    }.get(kind, {})
+    model = cv.fit(table, **options)
+    model.save(tmp_path / "model.json")
+    loaded = cv.load(tmp_path / "model.json")
+    assert repr(loaded) == repr(model)
+    assert (loaded.names, loaded.n, loaded.loglik) == (model.names, model.n, model.loglik)
+    assert model_file.to_record(loaded) == model_file.to_record(model)
+    for answer in (
+        lambda m: m.gaussian.cov,
+        lambda m: m.gaussian.sample(3, rng=0),
+        lambda m: m.given({0: 40}).summary().high,
+        lambda m: m.impute(table, 0.5),
+        lambda m: m.impute(table, draws=1, rng=0)[0],
+        lambda m: m.outliers(table)["p_value"],
+    ):
+        assert_array_equal(answer(loaded), answer(model))
+
+
+def test_the_first_version_still_opens_and_answers():
+    """It holds doses 1 to 5 and effects whose logs are 0.2, 0.5, 0.6, 0.8 and 1.1."""
+    model = cv.load(VERSION_1)
+    assert (model.names, model.log, model.n) == (("dose", "effect"), ("effect",), 5)
+    summary = model.given(dose=6).summary()
+    reach = 3.182446305284263 * np.sqrt(0.011 / 3 * (1 + 1 / 5 + 9 / 10))  # least squares, by hand
+    assert_allclose(np.log([summary.low[0], summary.high[0]]), [1.27 - reach, 1.27 + reach])
+
+
+def test_every_damaged_field_is_refused(tmp_path):
+    record, path = json.loads(VERSION_1.read_text()), tmp_path / "model.json"
+    for part in record, record["uncertainty"]:
+        for key, sound in list(part.items()):
+            for damage in "x", [[{}]], float("nan"), {"a": "b"}, ...:
+                part[key] = damage
+                if damage is ...:
+                    del part[key]
+                path.write_text(json.dumps(record))
+                with pytest.raises(cv.CovaryError, match=r"damaged|not a covary model"):
+                    cv.load(path)
+            part[key] = sound
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda text: text[:100], "not whole JSON"),
+        (lambda text: "[" * 100_000, "not whole JSON"),
+        (lambda text: "[1]", "not a covary model"),
+        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace('"dose", ', ""), "'mean' has shape"),
+        (lambda text: text + " " * 2**21, "limit"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(change, words, tmp_path, monkeypatch):
+    monkeypatch.setattr(model_file, "MOST_BYTES", 2**20)
+    (tmp_path / "model.json").write_text(change(VERSION_1.read_text()))
+    with pytest.raises(cv.CovaryError, match=words):
+        cv.load(tmp_path / "model.json")
+
+
+def test_tables_with_the_same_statistics_give_the_same_file():
+    """So nothing in it is about any one row."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(30, 3))
+    x[20:, 2] = np.nan
+    other = x.copy()
+    other[:20] = 2 * x[:20].mean(axis=0) - x[:20]
+
+    def numbers(table):
+        record = model_file.to_record(cv.fit(table))
+        return re.findall(r"-?\d[\d.e+-]*", json.dumps(record))
+
+    np.testing.assert_allclose(*(np.array(numbers(t), float) for t in (x, other)), atol=1e-7)
+
+
+def test_a_robust_constant_must_be_one_number(tmp_path):
+    record = model_file.to_record(cv.fit(np.random.default_rng(0).random((30, 2)), robust=True))
+    record["robust"]["trim"] = [1, 2]
+    model_file.write(record, tmp_path / "model.json")
+    with pytest.raises(cv.CovaryError, match="damaged model file: 'trim'"):
+        cv.load(tmp_path / "model.json")
