@@ -3,27 +3,20 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 from covary.distributions.gaussian import Gaussian
 from covary.distributions.joint_table import JointTable
 from covary.errors import CovaryError
 from covary.explorer.events import Event
 from covary.explorer.scene import Part
+from covary.explorer.views import View
 from covary.explorer.views.data import Data
 from covary.explorer.views.fusion import Fusion
 from covary.explorer.views.joint import Joint
 from covary.explorer.views.shape import Shape
 
 TITLES = {"shape": "Shape", "fusion": "Sensor fusion", "joint": "Joint table", "data": "Your data"}
-
-
-class View(Protocol):
-    def after(self, event: Event) -> "View":
-        """The view after this event. An impossible one is a CovaryError."""
-
-    def scene(self) -> Part:
-        """``hint``, ``controls``, ``numbers`` and ``code``, with a ``chart`` or a ``grid``."""
 
 
 @dataclass(frozen=True)

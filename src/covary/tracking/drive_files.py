@@ -36,7 +36,7 @@ _SCALED = re.compile(
 )
 
 
-class Source(NamedTuple):
+class MappedColumn(NamedTuple):
     """A column of a file, and the factor and shift that bring it to SI units."""
 
     column: str
@@ -97,9 +97,9 @@ def _pairs(entries: Sequence[str], option: str, example: str) -> list[tuple[str,
 
 def _sources(
     mapped: Sequence[str], wanted: Mapping[str, Sequence[str]], tables: Mapping[str, Table]
-) -> dict[str, dict[str, Source]]:
+) -> dict[str, dict[str, MappedColumn]]:
     """An entry that names no sensor applies to each file that has its column."""
-    sources: dict[str, dict[str, Source]] = {name: {} for name in tables}
+    sources: dict[str, dict[str, MappedColumn]] = {name: {} for name in tables}
     for key, text in sorted(_pairs(mapped, "--map", "accel=acc_fwd"), key=lambda p: "." in p[0]):
         sensor, _, column = key.rpartition(".")
         names = [require_name(sensor, list(tables), "log")] if sensor else list(tables)
@@ -111,24 +111,24 @@ def _sources(
     return sources
 
 
-def _source(table: Table, text: str) -> Source:
+def _source(table: Table, text: str) -> MappedColumn:
     parts = _SCALED.fullmatch(text)
     if parts is None or text in table.columns:
-        return Source(text)
+        return MappedColumn(text)
     sign, before, column, operator, after, shift = parts.groups()
     factor = float(f"{sign}{before or 1}") * float(after or 1)
     if not 0 < abs(factor) < np.inf:
         raise CovaryError(f"--map ...={text}: the factor must be finite, and not zero.")
     factor = factor / float(after) ** 2 if operator == "/" else factor
-    return Source(column.strip(), factor, float("".join((shift or "0").split())))
+    return MappedColumn(column.strip(), factor, float("".join((shift or "0").split())))
 
 
-def _find(table: Table, column: str) -> Source | None:
+def _find(table: Table, column: str) -> MappedColumn | None:
     spelled = (table.find(spelling) for spelling in (column, *SPELLINGS.get(column, ())))
-    return next((Source(found) for found in spelled if found), None)
+    return next((MappedColumn(found) for found in spelled if found), None)
 
 
-def _needed(name: str, table: Table, column: str, source: Source | None) -> Source:
+def _needed(name: str, table: Table, column: str, source: MappedColumn | None) -> MappedColumn:
     if source is None:
         other = " (or x and y)" if column in DEGREES else ""
         raise CovaryError(
@@ -138,7 +138,7 @@ def _needed(name: str, table: Table, column: str, source: Source | None) -> Sour
     return source
 
 
-def _read(name: str, table: Table, sources: list[Source], sd: Source | None) -> Log:
+def _read(name: str, table: Table, sources: list[MappedColumn], sd: MappedColumn | None) -> Log:
     time, *values = sources
     log = read_file(name, table, time.column, [v.column for v in values], sd.column if sd else None)
     if log.dated and time.factor != 1:

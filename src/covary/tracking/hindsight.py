@@ -21,14 +21,14 @@ from covary.kernels.tracker.memory import (
     VERDICT,
 )
 from covary.tracking.engine import Engine
-from covary.tracking.offline import Sweep
+from covary.tracking.offline import OfflinePass
 
 UNTESTED = 7  # readings that may pass before the filter could have told a spike
 STRETCH = 16  # readings by which an account is judged
 SPIKE = 4.5  # how much lower the log density of a spike is than a good reading's, for each value
 
 
-def reject_false_starts(done: Sweep) -> bool:
+def reject_false_starts(done: OfflinePass) -> bool:
     """Mark such spikes in the events of a finished sweep, and say whether there were any."""
     events, totals = done.events, done.engine.memory.sensors
     price = totals["misfit"] / np.maximum(totals["terms"], 1) + SPIKE

@@ -26,14 +26,14 @@ TAPE = 2**21  # numbers on the tape of one block
 Tapes = Iterator[tuple[slice, np.ndarray]]  # some distinct times, and the tape that holds them
 
 
-class Block(NamedTuple):
+class Segment(NamedTuple):
     times: slice
     events: slice
     tape: tuple[int, int]  # a row for each step that it can take
 
 
 @dataclass(frozen=True)
-class Sweep:
+class OfflinePass:
     """A fresh engine and the events to take it through. It is left at the last."""
 
     engine: Engine
@@ -70,7 +70,7 @@ class Sweep:
                 flats[times, :, : flat.shape[-1]], most = flat, max(most, flat.shape[-1])
         return Belief(means, factors, flats[..., :most] if most else None)
 
-    def _blocks(self, last: np.ndarray, width: int) -> Iterator[Block]:
+    def _blocks(self, last: np.ndarray, width: int) -> Iterator[Segment]:
         steps = 2.0 * np.diff(last, prepend=-1) + 1  # one to reach a time; a reading may add two
         if self.engine.setup.motion.kind in (WHEELED, INERTIAL):
             times = self.events[last, TIME]
@@ -79,13 +79,13 @@ class Sweep:
         ends = np.flatnonzero(np.diff(np.cumsum(steps) * width // TAPE, append=np.inf)) + 1
         for first, end in zip([0, *ends], ends, strict=False):
             events = slice(last[first - 1] + 1 if first else 0, last[end - 1] + 1)
-            yield Block(slice(first, end), events, (int(steps[first:end].sum()) + 1, width))
+            yield Segment(slice(first, end), events, (int(steps[first:end].sum()) + 1, width))
 
-    def _filtered(self, blocks: list[Block]) -> Tapes:
+    def _filtered(self, blocks: list[Segment]) -> Tapes:
         for block in blocks:
             yield block.times, self._run(block.events, np.empty(block.tape))
 
-    def _smoothed(self, blocks: list[Block]) -> Tapes:
+    def _smoothed(self, blocks: list[Segment]) -> Tapes:
         """Each block is filtered again on the way back, so only one tape is ever in memory."""
         engine, size = self.engine, self.engine.size
         snapshots = [engine.lasting.tobytes()]

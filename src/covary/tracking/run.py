@@ -16,10 +16,10 @@ from covary.names import locate
 from covary.tracking import logs
 from covary.tracking.engine import Engine, Setup
 from covary.tracking.hindsight import reject_false_starts
-from covary.tracking.offline import Sweep
+from covary.tracking.offline import OfflinePass
 from covary.tracking.report import report_on
 from covary.tracking.sensors import LatLon, Sensor, is_fix
-from covary.tracking.track import Readings, Track
+from covary.tracking.track import SensorReadings, Track
 
 
 class Run:
@@ -76,7 +76,7 @@ class Run:
             (name, sensor), own = sensors[index], events[events[:, SENSOR] == index]
             values = own[:, VALUES : VALUES + len(sensor.names)]
             codes = own[:, VERDICT].astype("i1")
-            readings[name] = Readings(sensor.names, own[:, TIME], values, codes)
+            readings[name] = SensorReadings(sensor.names, own[:, TIME], values, codes)
         report = report_on(sweep.engine, {})
         return Track(
             np.unique(events[:, TIME]),
@@ -91,14 +91,14 @@ class Run:
             partial(self.track, smoothing),
         )
 
-    def _sweep(self, smoothing: bool, stops: Any) -> Sweep:
+    def _sweep(self, smoothing: bool, stops: Any) -> OfflinePass:
         engine = Engine(self.setup, smoothing)
         events, rows = logs.merge(self.logs, engine.ticks(stops))
 
         def refusal(event: int) -> CovaryError:
             return impossible(self.logs[int(events[event, SENSOR])].where(rows[event]))
 
-        return Sweep(engine, self.setup.loops(len(events)), events, refusal)
+        return OfflinePass(engine, self.setup.loops(len(events)), events, refusal)
 
 
 def anchored(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> dict[str, Sensor]:

@@ -17,7 +17,7 @@ from covary.tracking.sensors import LatLon
 VERDICTS = ("used", "rejected", "repeated", "empty", "used")  # in the order of the kernel's codes
 
 
-class Readings(NamedTuple):
+class SensorReadings(NamedTuple):
     """A sensor's readings in order of time, and what became of each."""
 
     names: tuple[str, ...]
@@ -41,7 +41,7 @@ class Track:
     times: np.ndarray  # seconds; since 1970 if the log had dates
     states: Gaussian
     smoothed: bool
-    readings: Mapping[str, Readings]
+    readings: Mapping[str, SensorReadings]
     report: Report
     notes: tuple[str, ...]
     _dated: bool

@@ -13,11 +13,11 @@ from covary.explorer import scene
 from covary.explorer.code import IMPORT, keywords, literal
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part, figure
+from covary.explorer.views import View
 from covary.plot import geometry
 from covary.tracking import simulate
 
 if TYPE_CHECKING:
-    from covary.explorer.views.fusion import Fusion
     from covary.tracking.tracker import Tracker
 
 SENSORS = {"gps": ("GPS", "orange"), "imu": ("IMU", "green"), "lidar": ("Lidar", "pink")}
@@ -44,8 +44,8 @@ def _drive() -> simulate.Drive:
 
 
 @dataclass(frozen=True, eq=False)
-class Drive:
-    toy: "Fusion"  # to go back to
+class DriveView:
+    toy: View  # to go back to
     tracker: "Tracker"  # never updated in place
     gaps: Mapping[str, Gaps]
     step: int = -1
@@ -54,7 +54,7 @@ class Drive:
     reach: float = _NEAREST
 
     @classmethod
-    def begin(cls, toy: "Fusion") -> "Drive":
+    def begin(cls, toy: View) -> "DriveView":
         from covary.tracking import Imu, Sensor, Vehicle
         from covary.tracking.tracker import Tracker
 
@@ -71,7 +71,7 @@ class Drive:
     def finished(self) -> bool:
         return self.step == len(_drive().truth["t"]) - 1
 
-    def after(self, event: Event) -> "Drive | Fusion":
+    def after(self, event: Event) -> View:
         if event.id == "tick":
             return self._advanced() if self.playing else self
         if event.id == "play":
@@ -130,7 +130,7 @@ class Drive:
             heard &= (t <= start) | (stop < t)
         return np.column_stack([column[heard] for column in values])
 
-    def _advanced(self) -> "Drive":
+    def _advanced(self) -> "DriveView":
         view = replace(self, step=self.step + 1, tracker=deepcopy(self.tracker))
         for sensor in SENSORS:
             for values in view._heard(sensor, view.time):

@@ -11,7 +11,7 @@ from covary.explorer.code import IMPORT
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part, figure
 from covary.explorer.sketch import Sketch, frame_for, is_typed
-from covary.explorer.views.drive import Drive
+from covary.explorer.views.drive import DriveView
 from covary.plot import geometry
 
 _XY = ("x", "y")
@@ -35,10 +35,10 @@ class Fusion:
         sketches = {id: sketch for id, (_, _, sketch) in _PARTS.items()}
         return cls(sketches, frame_for([sketches["position"].gaussian * [0.8, 1] + [1, 0]]))
 
-    def after(self, event: Event) -> "Fusion | Drive":
+    def after(self, event: Event) -> "Fusion | DriveView":
         part, rest = event.split()
         if event.id == "play":
-            return Drive.begin(self)
+            return DriveView.begin(self)
         if part not in _PARTS or event.id == "position":
             raise event.unknown()
         if rest.id:
