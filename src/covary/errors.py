@@ -1,4 +1,10 @@
-"""How covary refuses, and how it warns."""
+"""How covary refuses, how it warns, and how its messages name an option."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+Spelling = Callable[[str, object], str]
+_spellings: list[Spelling] = []
 
 
 class CovaryError(ValueError):
@@ -7,3 +13,27 @@ class CovaryError(ValueError):
 
 class CovaryWarning(UserWarning):
     """The answer is what was asked for, but there is a reason to doubt the question."""
+
+
+def option(name: str, value: object = None, *, python: str | None = None) -> str:
+    """An option as the reader of a message would type it: in Python, or on the command line.
+
+    ``python`` is what to say to a Python caller if only the command line has this option.
+    Call this when the message is made, and not on import.
+
+    >>> option("columns"), option("shrink", "auto"), option("by", python="groupby")
+    ('columns=', "shrink='auto'", 'groupby')
+    """
+    if _spellings:
+        return _spellings[-1](name, value)
+    return python or f"{name}={'' if value is None else repr(value)}"
+
+
+@contextmanager
+def options_spelled(spelling: Spelling) -> Iterator[None]:
+    """Meanwhile, in every thread, ``option(name, value)`` is ``spelling(name, value)``."""
+    _spellings.append(spelling)
+    try:
+        yield
+    finally:
+        _spellings.pop()

@@ -11,8 +11,8 @@ import warnings
 from collections.abc import Sequence
 
 from covary.cli import progress
-from covary.cli.printing import note, say
-from covary.errors import CovaryError
+from covary.cli.printing import flag, note, say
+from covary.errors import CovaryError, options_spelled
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
     _take_over_the_process()
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), options_spelled(flag):
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         warnings.simplefilter("default", UserWarning)
         try:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
@@ -32,6 +33,17 @@ def note(text: str) -> None:
     """Tell the user something that is not the result."""
     sys.stdout.flush()  # so that the two streams keep their order in one file
     say(text, DIM, sys.stderr)
+
+
+def flag(name: str, value: object = None) -> str:
+    """A library option as it is typed here: ``log=["a", "b"]`` is ``--log a,b``."""
+    name = name.replace("_", "-")
+    if value is None or isinstance(value, bool):
+        return f"--no-{name}" if value is False else f"--{name}"
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    return f"--{name} {shlex.quote(text)}"
 
 
 def count(number: float, noun: str) -> str:
