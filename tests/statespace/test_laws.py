@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 import covary as cv
-from covary.kernels.kalman.series import PATIENCE
-from covary.statespace import layout
+from covary.kernels.kalman.series import STEADY_STEPS
+from covary.statespace import grouping
 
 pytestmark = pytest.mark.usefixtures("either_body")
 
@@ -210,7 +210,7 @@ def test_neither_blocks_nor_reused_gains_change_the_answer(kind, monkeypatch):
     usual = model.smooth(ys, controls)
     steady = np.array_equal(*model.filter(ys, controls).states.cov[-2:])
     assert steady == ("varying" not in kind)
-    monkeypatch.setattr(layout, "BLOCK", 1)
+    monkeypatch.setattr(grouping, "BLOCK", 1)
     assert_same(model.smooth(ys, controls).states, usual.states, 1e-11)
     if not kind:
         every_step = parts | {"transition": np.tile(parts["transition"], (300, 1, 1))}
@@ -220,7 +220,7 @@ def test_neither_blocks_nor_reused_gains_change_the_answer(kind, monkeypatch):
 
 
 def test_a_spread_that_goes_round_is_not_steady():
-    prior, steps = cv.Gaussian([0, 0, 0], sd=[1, 1, 2]), 5 * PATIENCE
+    prior, steps = cv.Gaussian([0, 0, 0], sd=[1, 1, 2]), 5 * STEADY_STEPS
     swap = [[0.1, 0, 0], [0, 0, 1], [0, 1, 0]]
     model = cv.StateSpace(
         prior, transition=swap, process_cov=np.diag([1, 0, 0]), observation=[1, 0, 0], noise_cov=1

@@ -47,7 +47,7 @@ def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
     return xp.where(hole, mean, x), arrays.keep(hole, sd)
 
 
-class Plan(NamedTuple):
+class RowPlan(NamedTuple):
     """What all rows share. Matrices are in standard units: ``(x - mean) / unit``."""
 
     mean: np.ndarray  # (d,)
@@ -61,13 +61,13 @@ class Plan(NamedTuple):
     log_volume: float  # of the basis
 
     @classmethod
-    def of(cls, belief: Belief, triangle: Triangle) -> "Plan":
+    def of(cls, belief: Belief, triangle: Triangle) -> "RowPlan":
         size, sd = belief.size, belief.sd().astype(np.float64)
         unit = arrays.nonzero(sd)
         order = np.arange(size) if triangle.order is None else triangle.order.astype(np.intp)
         lower = triangle.only_live(triangle.lower, columns=True) / unit[order, None]
-        firm = lower.diagonal() ** 2 > tolerances.comfortable_pivot(arrays.DOUBLE)
-        count = size if firm.all() else int(firm.argmin())
+        independent = lower.diagonal() ** 2 > tolerances.comfortable_pivot(arrays.DOUBLE)
+        count = size if independent.all() else int(independent.argmin())
         basis, dependents = order[:count], order[count:]
 
         whitener = backend.solve_lower(lower[:count, :count], np.eye(count))
@@ -119,7 +119,7 @@ class Extras(NamedTuple):
     culprit: bool = False
 
 
-def blank(plan: Plan, count: int, holes: int, extras: Extras) -> Solved:
+def blank(plan: RowPlan, count: int, holes: int, extras: Extras) -> Solved:
     """Room for the answers about ``count`` rows."""
     holes *= extras.holes
     return Solved(
@@ -137,7 +137,9 @@ def blank(plan: Plan, count: int, holes: int, extras: Extras) -> Solved:
     )
 
 
-def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None = None) -> Solved:
+def solve(
+    plan: RowPlan, x: np.ndarray, extras: Extras, weights: np.ndarray | None = None
+) -> Solved:
     """Condition each of the rows ``x`` on its seen cells. ``weights`` count in ``spread`` only."""
     missing, size, singular = np.isnan(x), len(plan.mean), len(plan.dependents) > 0
     out, done = blank(plan, len(x), int(np.count_nonzero(missing)), extras), 0
@@ -174,7 +176,7 @@ class _State(NamedTuple):
     factor: np.ndarray  # (n, k, width)
 
 
-def _groups(holes: np.ndarray, plan: Plan, extras: Extras) -> Iterator[tuple[Any, np.ndarray]]:
+def _groups(holes: np.ndarray, plan: RowPlan, extras: Extras) -> Iterator[tuple[Any, np.ndarray]]:
     """Rows with equally many holes, and where those are: one row of places if they all agree."""
     row, column = np.divmod(np.flatnonzero(holes), holes.shape[1])
     counts = np.bincount(row, minlength=len(holes))
@@ -196,7 +198,7 @@ def _apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
 
 
 def _fill_basis(
-    plan: Plan, slots: np.ndarray, pull: np.ndarray, rows: np.ndarray, out: Solved
+    plan: RowPlan, slots: np.ndarray, pull: np.ndarray, rows: np.ndarray, out: Solved
 ) -> _State:
     """The holes ``h`` have covariance ``P[h, h]⁻¹`` and mean ``-P[h, h]⁻¹ P[h, :] u``."""
     across = np.ascontiguousarray(slots.T)
@@ -228,7 +230,7 @@ def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
     return blocks.transpose(2, 0, 1)
 
 
-def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, hidden: np.ndarray, out: Solved) -> None:
+def _blame(plan: RowPlan, u: np.ndarray, lost: np.ndarray, hidden: np.ndarray, out: Solved) -> None:
     """Given the other seen cells, a cell's precision is that of the basis less what holes lose.
 
     ``u`` has its holes filled, and ``lost`` is overwritten.
@@ -244,7 +246,7 @@ def _blame(plan: Plan, u: np.ndarray, lost: np.ndarray, hidden: np.ndarray, out:
     out.culprit[:], out.expected[:] = np.where(found, column, -1), np.where(found, expected, np.nan)
 
 
-def _add_dependents(plan: Plan, state: _State, from_seen: np.ndarray) -> _State:
+def _add_dependents(plan: RowPlan, state: _State, from_seen: np.ndarray) -> _State:
     """The joint belief about the holes and all the dependents, before any of those is read."""
     (count, holes), extra = state.mean.shape, plan.noise.shape
     slopes = plan.matrix[plan.dependents[:, None], state.slots[:, None, :]]
@@ -256,7 +258,7 @@ def _add_dependents(plan: Plan, state: _State, from_seen: np.ndarray) -> _State:
 
 
 def _read_dependents(
-    plan: Plan, state: _State, u: np.ndarray, missing: np.ndarray, rows: np.ndarray, out: Solved
+    plan: RowPlan, state: _State, u: np.ndarray, missing: np.ndarray, rows: np.ndarray, out: Solved
 ) -> _State:
     _, mean, factor = state
     first = mean.shape[1] - len(plan.dependents)
@@ -270,12 +272,12 @@ def _read_dependents(
         out.status[rows, i] = np.where(used, USED, np.where(seen, agreement, UNSEEN))
         if not used.any():
             continue
-        sharpness = np.where(used, 1 / variance, 0)
-        gain = arrays.apply(factor, reading) * sharpness[:, None]
+        precision = np.where(used, 1 / variance, 0)
+        gain = arrays.apply(factor, reading) * precision[:, None]
         mean += gain * gap[:, None]
         slack += abs(gain) * slack[:, first + i, None]
         factor -= gain[:, :, None] * reading[:, None, :]
-        out.distance[rows] += sharpness * gap**2
+        out.distance[rows] += precision * gap**2
         out.rank[rows] += used
         if len(out.log_volume):
             out.log_volume[rows] += np.where(used, np.log(variance**0.5 * plan.unit[column]), 0)
@@ -286,7 +288,7 @@ def _read_dependents(
 
 
 def _report(
-    plan: Plan, state: _State, missing: np.ndarray, rows: np.ndarray, out: Solved, done: int
+    plan: RowPlan, state: _State, missing: np.ndarray, rows: np.ndarray, out: Solved, done: int
 ) -> int:
     """Write the holes of these rows after the first ``done``, and say how many are then done."""
     slots, mean, factor = state

@@ -1,4 +1,4 @@
-"""Many rows with holes against one Gaussian: the way in to ``algebra.holes`` and its kernel."""
+"""Many rows with holes against one Gaussian, by ``algebra.holes`` or by its kernel."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -9,14 +9,14 @@ import numpy as np
 from covary import kernels
 from covary.algebra import arrays, density, holes, tolerances
 from covary.algebra.belief import Belief
-from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, Plan, Solved
+from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, RowPlan, Solved
 from covary.algebra.rotate import triangulate
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.data.frames import Columns, Sheet
 
 
 class Blame(NamedTuple):
-    """For each row, how far it is from the mean and which cell most of that is owed to."""
+    """For each row, how far it is from the mean and which cell adds most to that distance."""
 
     distance: np.ndarray  # squared, over the seen cells; infinite off the support
     rank: np.ndarray  # its degrees of freedom
@@ -31,7 +31,7 @@ class Solver:
         self.belief, self.compiled = belief.dense(), numbers >= kernels.LARGE
         if triangle is None:
             triangle = triangulate(self.belief.factor.astype(np.float64), belief.eps)
-        self.plan, self._triangle = Plan.of(self.belief, triangle), triangle
+        self.plan, self._triangle = RowPlan.of(self.belief, triangle), triangle
 
     def solve(self, block: np.ndarray, weights: np.ndarray | None = None, **wanted: bool) -> Solved:
         """Each row's holes given its other cells, with the ``Extras`` that are wanted."""
@@ -70,14 +70,14 @@ class Solver:
         return peak
 
     def _peaks_on_support(self, points: np.ndarray, rank: np.ndarray) -> np.ndarray:
-        """Seen cells that settle the whole row span the support, shrunk by dropping the others."""
+        """Where the seen cells determine the row, their support is a projection of the whole."""
         (basis, whole), peaks = self._support, np.full(len(points), np.nan)
         spanning = np.flatnonzero(rank == basis.shape[1])
         for rows in np.array_split(spanning, 1 + len(spanning) * basis.size // 2**19):
             seen = ~np.isnan(points[rows, :, None])
             pivots = abs(arrays.diagonal(np.linalg.qr(basis * seen, mode="r")))
-            firm = (pivots**2 > tolerances.comfortable_pivot(arrays.DOUBLE)).all(axis=1)
-            peaks[rows[firm]] = whole - np.log(pivots[firm]).sum(axis=1)
+            independent = (pivots**2 > tolerances.comfortable_pivot(arrays.DOUBLE)).all(axis=1)
+            peaks[rows[independent]] = whole - np.log(pivots[independent]).sum(axis=1)
         others = np.flatnonzero(np.isnan(peaks))
         for start in range(0, len(others), step := max(2**19 // points.shape[1] ** 2, 1)):
             rows = others[start : start + step]
@@ -99,7 +99,7 @@ class Solver:
         """The cell of each row whose removal would shorten its distance most."""
         solved = self.solve(block, holes=False, culprit=True)
         found = Blame(_distance(solved), solved.rank, solved.culprit, solved.expected)
-        # Where a dependent had a say, the basis alone does not know the answer.
+        # Where a dependent was used, the basis alone does not give the answer.
         others = np.flatnonzero(solved.status.size and (solved.status >= USED).any(axis=1))
         for start in range(0, len(others), step := max(2**18 // block.shape[1] ** 2, 1)):
             rows = others[start : start + step]
@@ -125,7 +125,7 @@ class Solver:
         return column, block[cells]
 
     def _try_each(self, block: np.ndarray, status: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Blame by definition. Redundant cells go first, or they would vouch for their twins."""
+        """Drop each cell in turn, after the redundant ones, which would predict their copies."""
         (count, size), dependents = block.shape, self.plan.dependents
         block[:, dependents] = np.where(status == REDUNDANT, np.nan, block[:, dependents])
         trials = np.where(np.eye(size, dtype=bool), np.nan, block[:, None, :]).reshape(-1, size)

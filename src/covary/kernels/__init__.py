@@ -1,9 +1,15 @@
 """Compiled loops over rows and over time.
 
 Importing Numba and loading a kernel takes about half a second, so callers import the modules of
-this package only when the work is large.
+this package only when the work is large. Every kernel has a NumPy twin for smaller work.
 """
+
+import os
+import sys
+
+# Kernels use vector instructions, so they cannot run uncompiled. Their twins then do all the work.
+ENABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 
 # From this many numbers on, row-wise work goes to a kernel. The choice depends on size alone, so
 # that a call gives the same bits whatever ran before it.
-LARGE = 100_000
+LARGE = 100_000 if ENABLED else sys.maxsize

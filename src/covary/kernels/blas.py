@@ -11,24 +11,20 @@ from typing import Any
 
 from covary.kernels.threads import Result, map_chunks
 
-# The limit belongs to the whole process, so the first caller in sets it and the last out lifts it.
-_lock, _limit, _callers = Lock(), ExitStack(), 0
+_limited = Lock()
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    global _callers
-    with _lock:
-        if not _callers:
-            _limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
-        _callers += 1
-    try:
+    """Limit the whole process, unless another caller already has.
+
+    Only the thread that set a limit can lift it, so the limit ends when that caller leaves.
+    """
+    with ExitStack() as stack:
+        if _limited.acquire(blocking=False):
+            stack.callback(_limited.release)
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
         yield
-    finally:
-        with _lock:
-            _callers -= 1
-            if not _callers:
-                _limit.close()
 
 
 def map_blocks(work: Callable[[int, int], Result], count: int, chunk: int) -> list[Result]:

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from covary.kernels.compiler import kernel
+from covary.kernels.simd.compiler import kernel, step
 
 TILE = 256  # points at a time, which stay in the cache; their count is a multiple of it
 TERMS = 6  # of the polynomial in each cell of a table, which is then right to about 1e-11
@@ -31,7 +31,7 @@ def _fit(function: Callable[[np.ndarray], np.ndarray], edges: np.ndarray) -> np.
     return np.linalg.solve(np.vander(nodes), values).T.ravel()
 
 
-@kernel
+@step
 def _read(table: np.ndarray, cell: int, within: float) -> float:
     row = np.uint64(cell * TERMS)  # unsigned, which spares the test for a negative index
     value = table[row]
@@ -40,13 +40,13 @@ def _read(table: np.ndarray, cell: int, within: float) -> float:
     return value  # type: ignore[no-any-return]
 
 
-@kernel
+@step
 def _cdf(table: np.ndarray, x: float) -> float:
     place = (min(x, HIGHEST) - LOWEST) * CELLS if x > LOWEST else 0.0
     return _read(table, int(place), place - int(place))
 
 
-@kernel
+@step
 def _inverse_cdf(table: np.ndarray, p: float) -> float:
     digits = np.float64(min(p, 1 - p)).view(np.int64)
     cell = min(max(int(digits >> FRACTION), FIRST_CELL), LAST_CELL) - FIRST_CELL
@@ -93,7 +93,7 @@ def weigh(
                         log[i], mass[i] = log[i] + math.log(mass[i]), 1.0
 
 
-@kernel
+@step
 def _bound(
     slopes: np.ndarray,
     low: np.ndarray,
@@ -120,7 +120,7 @@ def _bound(
             ceiling[i] = min(ceiling[i], above - shift[i])
 
 
-@kernel
+@step
 def _measure(
     cdf: np.ndarray,
     floor: np.ndarray,

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra.holes import USED, Extras, Plan, Solved, blank
+from covary.algebra.holes import USED, Extras, RowPlan, Solved, blank
 from covary.kernels import panels
-from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
-from covary.kernels.lanes import load, sqrt, store, where
-from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel, step
-from covary.kernels.tiles import HEIGHT, PANEL, aligned, multiply
+from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel
+from covary.kernels.simd.compiler import ANY_ROWS, kernel, kernel_for, step
+from covary.kernels.simd.vectors import PANEL, load, sqrt, store, where
+from covary.kernels.tiles import aligned, multiply
 
 MOST_HOLES = 96  # in a row. Beyond this, a panel leaves the cache and LAPACK is faster.
 _WINDOW = 32 * PANEL  # rows that are sorted together, and so read in any order
@@ -23,14 +23,16 @@ _SOLVED = (
 )
 
 
-def solve(plan: Plan, x: np.ndarray, extras: Extras, weights: np.ndarray | None) -> Solved | None:
+def solve(
+    plan: RowPlan, x: np.ndarray, extras: Extras, weights: np.ndarray | None
+) -> Solved | None:
     """Like ``algebra.holes.solve``, or None if these rows are too much for a panel."""
     size, counts = len(plan.mean), np.zeros(len(x), np.intp)
     holes, most = _count(x, plan.in_basis, counts), int(counts.max(initial=0))
     if (most + len(plan.dependents)) * (most + plan.noise.shape[1]) > MOST_HOLES**2:
         return None
     out = blank(plan, len(x), holes + 1, extras)  # a spare slot is written, and then written over
-    matrix = np.zeros((size + HEIGHT - size % HEIGHT, size + 1))
+    matrix = np.zeros((size + 1, size + 1))
     matrix[:size, :size] = plan.matrix
     weights = np.empty(0) if weights is None else np.array(weights)
     _solve(x, counts, most, weights, tuple(plan._replace(matrix=matrix)), tuple(out))
@@ -71,7 +73,7 @@ def _sort(counts: np.ndarray, most: int) -> np.ndarray:
 
 
 @step
-def _gather(plan: Plan, panel: Panel, k: int, x: np.ndarray, rows: np.ndarray) -> None:
+def _gather(plan: RowPlan, panel: Panel, k: int, x: np.ndarray, rows: np.ndarray) -> None:
     """Lay the rows side by side, and list their holes. Lanes that are left over repeat a row."""
     size = len(plan.mean)
     for lane in range(PANEL):
@@ -89,7 +91,7 @@ def _gather(plan: Plan, panel: Panel, k: int, x: np.ndarray, rows: np.ndarray) -
 
 @step
 def _report_rows(
-    plan: Plan, panel: Panel, rows: np.ndarray, counts: np.ndarray, out: Solved
+    plan: RowPlan, panel: Panel, rows: np.ndarray, counts: np.ndarray, out: Solved
 ) -> None:
     distance = load(panel.totals, DISTANCE)
     store(panel.totals, DISTANCE, where(distance > 0, distance, distance * 0 + 0))
@@ -104,7 +106,7 @@ def _report_rows(
 
 @step
 def _report_volumes(
-    plan: Plan, panel: Panel, k: int, rows: np.ndarray, log_units: np.ndarray, out: Solved
+    plan: RowPlan, panel: Panel, k: int, rows: np.ndarray, log_units: np.ndarray, out: Solved
 ) -> None:
     for lane in range(len(rows)):
         volume = plan.log_volume + np.log(panel.totals[VOLUME, lane])
@@ -117,7 +119,7 @@ def _report_volumes(
 
 
 @step
-def _report_culprits(plan: Plan, panel: Panel, rows: np.ndarray, out: Solved) -> None:
+def _report_culprits(plan: RowPlan, panel: Panel, rows: np.ndarray, out: Solved) -> None:
     for lane in range(len(rows)):
         out.culprit[rows[lane]] = j = int(panel.totals[FIRST, lane])
         offset = panel.u[j, lane] - panel.totals[SECOND, lane]
@@ -126,7 +128,7 @@ def _report_culprits(plan: Plan, panel: Panel, rows: np.ndarray, out: Solved) ->
 
 @step
 def _report_holes(
-    plan: Plan, panel: Panel, k: int, width: int, rows: np.ndarray, out: Solved, done: np.uintp
+    plan: RowPlan, panel: Panel, k: int, width: int, rows: np.ndarray, out: Solved, done: np.uintp
 ) -> np.uintp:
     spare, highest = np.uintp(len(plan.mean)), 0.0
     for i in range(len(plan.dependents)):
@@ -147,7 +149,7 @@ def _report_holes(
 
 @step
 def _add_spread(
-    plan: Plan,
+    plan: RowPlan,
     panel: Panel,
     k: int,
     width: int,
@@ -177,7 +179,7 @@ def _add_spread(
 def _solve(
     x: np.ndarray, counts: np.ndarray, most: int, weights: np.ndarray, shared: Any, room: Any
 ) -> None:
-    plan, out, done = Plan(*shared), Solved(*room), np.uintp(0)
+    plan, out, done = RowPlan(*shared), Solved(*room), np.uintp(0)
     order, panel = _sort(counts, most), panels.allocate(plan, most)
     halves, log_units = aligned(len(out.spread) + 1, len(out.spread) + 1), np.empty(x.shape[1] + 1)
     for j in range(len(log_units)):
@@ -187,7 +189,7 @@ def _solve(
         k = counts[rows[len(rows) - 1]]
         width = k + plan.noise.shape[1]
         _gather(plan, panel, k, x, rows)
-        multiply(panel.pull, plan.matrix, panel.u, False)
+        multiply(panel.pull[: x.shape[1]], plan.matrix, panel.u, False)
         panels.fill_basis(plan, panel, k, width)
         if len(out.culprit):
             panels.blame(plan, panel, k, width)

@@ -9,6 +9,7 @@ from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 
+from covary import kernels
 from covary.kernels.kalman import series
 from covary.kernels.tracker import loop
 
@@ -28,7 +29,7 @@ class Loops:
 
     def worth(self, work: float) -> ModuleType:
         """The loops for a job of this size, whatever ran before it."""
-        return self.plain if work < self.patience else self._compiled
+        return self._compiled if work >= self.patience and kernels.ENABLED else self.plain
 
     @cached_property
     def _compiled(self) -> ModuleType:

@@ -1,15 +1,13 @@
-"""The fast body of ``tables.moments``: sums and products about an origin, in one pass."""
+"""The fast body of a table's moments: sums and products about an origin, in one pass."""
 
 import numpy as np
 
-from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
-from covary.kernels.lanes import every, load, store, where
-from covary.kernels.tiles import HEIGHT, PANEL, WIDTH, aligned, prefetch, tile
+from covary.kernels.simd.compiler import ANY_ROWS, kernel, kernel_for, step
+from covary.kernels.simd.vectors import PANEL, every, load, prefetch, store, where
+from covary.kernels.tiles import HEIGHT, WIDTH, Floats, aligned, tile
 
 _DEPTH = 4 * PANEL  # rows at a time
 _NARROW = 24  # up to this many columns, most of a tile would be padding
-
-Floats = np.ndarray
 
 
 def sums(rows: Floats, origin: Floats, weights: Floats | None) -> tuple[Floats, Floats, Floats]:
@@ -24,7 +22,7 @@ def sums(rows: Floats, origin: Floats, weights: Floats | None) -> tuple[Floats, 
     return total, products, lowest
 
 
-@kernel
+@step
 def _fetch_next(block: Floats, column: int) -> None:
     """Ask for this column's share of the next block, which the processor would not foresee."""
     (down, across), size = block.strides, block.shape[1]
@@ -93,7 +91,7 @@ def _wide(
     """A column to a lane, and the products by tiles."""
     size = len(origin)
     width = -(-size // PANEL) * PANEL + 8  # rows a power of two apart would fight for the cache
-    panel, lower = aligned(_DEPTH, width), aligned(size + HEIGHT, width)
+    panel, lower = aligned(_DEPTH, width), aligned(size, width)
     running = aligned(3, width)  # the origin, the sum and the least
     for j in range(size):
         running[0, j], running[2, j] = origin[j], np.inf
@@ -108,22 +106,21 @@ def _wide(
                 for row in range(len(block)):
                     panel[row, j] = block[row, j]
         for column in range(0, size, PANEL):
-            cells, state = panel[:, column:], running[:, column:]
-            center, part, low = load(state, 0), every(0), load(state, 2)
+            center, part, low = load(running, 0, column), every(0), load(running, 2, column)
             for row in range(len(block)):
-                root, value = roots[start + row] if len(roots) else 1.0, load(cells, row)
+                root, value = roots[start + row] if len(roots) else 1.0, load(panel, row, column)
                 low, value = where(low > value, value, low), (value - center) * root
                 part += value * root
-                store(cells, row, value)
-            store(state, 1, load(state, 1) + part)
-            store(state, 2, low)
+                store(panel, row, value, column)
+            store(running, 1, load(running, 1, column) + part, column)
+            store(running, 2, low, column)
         if not np.isfinite(running[1].sum()):
             break
         for column in range(0, size, WIDTH):
             for row in range(column, size, HEIGHT):
                 for j in range(row, min(row + HEIGHT, size) if column == 0 else 0):
                     _fetch_next(block, j)
-                tile(lower, panel.T, panel, row, column, len(block), True)
+                tile(lower, panel.T, panel, row, column, len(block), True, every(0, WIDTH))
     for i in range(size):
         total[i], lowest[i] = running[1, i], running[2, i]
         for j in range(i + 1):

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from covary.kernels.compiler import kernel
+from covary.kernels.simd.compiler import kernel
 
 _TAIL = 3.6541528853610088  # where the tail starts, if 256 layers of equal area cover the density
 

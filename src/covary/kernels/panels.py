@@ -4,25 +4,16 @@ A row with fewer than the panel's ``k`` holes is padded with a spare variable, n
 is independent of the rest. Entry ``[a, c]`` of a small matrix is at ``a * width + c``.
 """
 
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
-from covary.algebra.holes import REDUNDANT, UNSEEN, USED, VIOLATED, Plan
-from covary.kernels.compiler import OPTIONS, Function, kernel
-from covary.kernels.lanes import every, load, magnitude, sqrt, store, where
-from covary.kernels.tiles import PANEL, aligned
+from covary.algebra.holes import REDUNDANT, UNSEEN, USED, VIOLATED, RowPlan
+from covary.kernels.simd.compiler import kernel, step
+from covary.kernels.simd.vectors import PANEL, every, load, magnitude, sqrt, store, where
+from covary.kernels.tiles import aligned
 
 DISTANCE, VOLUME, FIRST, SECOND = range(4)  # the rows of `Panel.totals`; the last two are scratch
-
-
-def step(function: Function) -> Function:
-    """A part of a kernel that allocates nothing, and so need not count references to its arrays."""
-    return cast(
-        Function,
-        numba.njit(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function),
-    )
 
 
 class Panel(NamedTuple):
@@ -43,13 +34,13 @@ class Panel(NamedTuple):
 
 
 @kernel
-def allocate(plan: Plan, most: int) -> Panel:
+def allocate(plan: RowPlan, most: int) -> Panel:
     size, extra = len(plan.mean), len(plan.dependents)
     tall, wide = most + extra, most + plan.noise.shape[1]
     return Panel(
         aligned(size, PANEL),
         aligned(size, PANEL),
-        aligned(len(plan.matrix), PANEL),
+        aligned(size + 1, PANEL),
         np.empty((tall + 1, PANEL), np.uintp),
         aligned(tall, PANEL),
         aligned(tall * wide, PANEL),
@@ -63,7 +54,7 @@ def allocate(plan: Plan, most: int) -> Panel:
 
 
 @step
-def _pick(plan: Plan, panel: Panel, k: int, row: int) -> None:
+def _pick(plan: RowPlan, panel: Panel, k: int, row: int) -> None:
     """``scratch = matrix[row, holes]``."""
     for a in range(k):
         for lane in range(PANEL):
@@ -71,7 +62,7 @@ def _pick(plan: Plan, panel: Panel, k: int, row: int) -> None:
 
 
 @step
-def fill_basis(plan: Plan, panel: Panel, k: int, width: int) -> None:
+def fill_basis(plan: RowPlan, panel: Panel, k: int, width: int) -> None:
     """The holes' ``factor``, which is ``lower⁻ᵀ``, and their ``mean``."""
     slots, mean, factor, lower = panel.slots, panel.mean, panel.factor, panel.lower
     for a in range(k):
@@ -115,21 +106,21 @@ def fill_basis(plan: Plan, panel: Panel, k: int, width: int) -> None:
 
 
 @step
-def blame(plan: Plan, panel: Panel, k: int, width: int) -> None:
+def blame(plan: RowPlan, panel: Panel, k: int, width: int) -> None:
     """Leave the culprit in FIRST, and its excess over what is expected in SECOND."""
     worst, culprit, its_excess = every(-1), every(-1), every(np.nan)
     for j in range(len(plan.mean)):
         if not plan.in_basis[j]:
             continue
         _pick(plan, panel, k, j)
-        pull, sharpness = load(panel.pull, j), every(plan.matrix[j, j])
+        pull, precision = load(panel.pull, j), every(plan.matrix[j, j])
         for c in range(k):
             pull += load(panel.scratch, c) * load(panel.mean, c)
             entry = every(0)
             for a in range(c + 1):
                 entry += load(panel.scratch, a) * load(panel.factor, a * width + c)
-            sharpness -= entry * entry
-        excess, value = pull / sharpness, load(panel.raw, j)
+            precision -= entry * entry
+        excess, value = pull / precision, load(panel.raw, j)
         worse = (value == value) * (pull * excess > worst)
         worst, culprit = where(worse, pull * excess, worst), where(worse, j, culprit)
         its_excess = where(worse, excess, its_excess)
@@ -138,7 +129,7 @@ def blame(plan: Plan, panel: Panel, k: int, width: int) -> None:
 
 
 @step
-def add_dependents(plan: Plan, panel: Panel, k: int, width: int) -> None:
+def add_dependents(plan: RowPlan, panel: Panel, k: int, width: int) -> None:
     factor, slopes = panel.factor, panel.scratch
     for a in range(k):
         store(panel.slack, a, 0)
@@ -161,7 +152,7 @@ def add_dependents(plan: Plan, panel: Panel, k: int, width: int) -> None:
 
 
 @step
-def read_dependent(plan: Plan, panel: Panel, k: int, width: int, i: int) -> None:
+def read_dependent(plan: RowPlan, panel: Panel, k: int, width: int, i: int) -> None:
     """Condition on dependent ``i`` where it is seen. Its slot is spare unless it is a hole."""
     mean, factor, slack, reading = panel.mean, panel.factor, panel.slack, panel.scratch
     column, floor, variance = plan.dependents[i], plan.floor[i], every(0)
@@ -180,13 +171,13 @@ def read_dependent(plan: Plan, panel: Panel, k: int, width: int, i: int) -> None
     for lane in range(PANEL):
         any_used |= panel.status[i, lane] == USED
         panel.slots[k + i, lane] = column if panel.status[i, lane] == UNSEEN else len(plan.mean)
-    sharpness = where(used, 1 / variance, 0)
-    store(panel.totals, DISTANCE, distance + sharpness * gap * gap)
+    precision = where(used, 1 / variance, 0)
+    store(panel.totals, DISTANCE, distance + precision * gap * gap)
     for a in range(k + len(plan.dependents) if any_used else 0):
         gain = every(0)
         for c in range(width):
             gain += load(factor, a * width + c) * load(reading, c)
-        gain *= sharpness
+        gain *= precision
         store(mean, a, load(mean, a) + gain * gap)
         store(slack, a, load(slack, a) + magnitude(gain) * allowed)
         for c in range(width):
@@ -194,7 +185,7 @@ def read_dependent(plan: Plan, panel: Panel, k: int, width: int, i: int) -> None
 
 
 @step
-def covariance(plan: Plan, panel: Panel, width: int, a: int, b: int) -> None:
+def covariance(plan: RowPlan, panel: Panel, width: int, a: int, b: int) -> None:
     """Leave the covariance of the state's entries ``a`` and ``b <= a`` in SECOND."""
     entry = every(0)
     for c in range(0 if len(plan.dependents) else a, width):  # without them it is triangular

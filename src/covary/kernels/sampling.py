@@ -4,9 +4,10 @@ import numpy as np
 from scipy.linalg import bandwidth
 
 from covary.kernels import normals
-from covary.kernels.compiler import kernel
+from covary.kernels.simd.compiler import kernel
+from covary.kernels.simd.vectors import PANEL
 from covary.kernels.threads import map_chunks
-from covary.kernels.tiles import PANEL, aligned, multiply, padded
+from covary.kernels.tiles import aligned, multiply
 
 CHUNK = 2**16  # numbers drawn at a time: they stay in the cache until they are coloured
 
@@ -18,7 +19,7 @@ def draw(mean: np.ndarray, root: np.ndarray, count: int, rng: np.random.Generato
     # Each chunk has a stream of its own, so the draws do not depend on which thread makes them.
     seeds = rng.integers(2**64, size=(-(-count // step), 4), dtype=np.uint64)
     lower = root.ndim == 1 or bandwidth(root)[1] == 0
-    root, center = padded(root.reshape(size, -1)), mean.astype(np.float64)
+    root, center = np.array(root.reshape(size, -1), float, order="C"), mean.astype(np.float64)
     draws = np.empty((count, size), mean.dtype)
 
     def work(start: int, stop: int) -> None:
@@ -35,7 +36,7 @@ def _colorize(
     panels: np.ndarray, mean: np.ndarray, root: np.ndarray, lower: bool, draws: np.ndarray
 ) -> None:
     size = len(mean)
-    spread = aligned(len(root), PANEL)
+    spread = aligned(size, PANEL)
     for start in range(0, len(draws), PANEL):
         multiply(spread, root, panels[start // PANEL * size :][:size], lower)
         block = draws[start : start + PANEL]

@@ -7,8 +7,9 @@ import numpy as np
 from covary.algebra import density, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
-from covary.kernels.compiler import ANY_ROWS, kernel, kernel_for
-from covary.kernels.tiles import PANEL, aligned, multiply, padded, prefetch
+from covary.kernels.simd.compiler import ANY_ROWS, kernel_for, step
+from covary.kernels.simd.vectors import PANEL, prefetch
+from covary.kernels.tiles import aligned, multiply
 
 
 class Scorer(NamedTuple):
@@ -33,7 +34,8 @@ class Scorer(NamedTuple):
         slack = np.zeros(size)
         if rank < size:
             slack += density.allowance(belief, triangle)[order if belief.diagonal else ...]
-        return cls(order, belief.mean[order].astype(np.float64), padded(whitener), rank, slack)
+        whitener = np.array(whitener, float, order="C")
+        return cls(order, belief.mean[order].astype(np.float64), whitener, rank, slack)
 
     def score(self, rows: np.ndarray, scores: np.ndarray, peak: float | None, eps: float) -> bool:
         """Write each row's log density, given that at the mean, or with no ``peak`` its distance.
@@ -44,7 +46,7 @@ class Scorer(NamedTuple):
         return _score(rows, scores, *self, tolerances.rounding(eps), peak)
 
 
-@kernel
+@step
 def _leaves(
     point: np.ndarray,
     order: np.ndarray,
@@ -73,7 +75,7 @@ def _score(
     peak: float,
 ) -> bool:
     size, odd = len(mean), False
-    offsets, z, sums = aligned(size, PANEL), aligned(len(whitener), PANEL), np.empty(PANEL)
+    offsets, z, sums = aligned(size, PANEL), aligned(size, PANEL), np.empty(PANEL)
     down, across = rows.strides
     lead = down * PANEL * max(16 // size if down > across else 4, 1)
     column_step = down * PANEL // size if down > across else across

@@ -45,14 +45,14 @@ def animate_slices(
 def animate_cut(
     gaussian: Any, variable: Hashable = None, *, frames: int = 40, ax: MaybeAxes = None
 ) -> "FuncAnimation":
-    """A plane moving through the surface. The face that it lays bare is a Gaussian's curve.
+    """A plane moving through the surface. Its cross-section is a Gaussian's curve.
 
     ``variable`` is the one that is given, by default the second. ``save`` writes a GIF.
     """
     gaussian = geometry.drawable(gaussian, 2)
     axis, values = _sweep(gaussian, variable, frames)
-    stage = solid.stage(gaussian, ax, facing=axis)
-    return _animate(stage, partial(solid.draw_cut, stage, gaussian, axis), values)
+    axes = solid.axes_3d(gaussian, ax, facing=axis)
+    return _animate(axes, partial(solid.draw_cut, axes, gaussian, axis), values)
 
 
 def _sweep(gaussian: Gaussian, variable: Hashable, frames: int) -> tuple[int, np.ndarray]:

@@ -26,14 +26,14 @@ def color(index: int) -> str:
     return COLORS[index % len(COLORS)]
 
 
-def ink() -> Any:
+def text_color() -> Any:
     """The colour of text in the current matplotlib style."""
     from matplotlib import rcParams
 
     return rcParams["text.color"]
 
 
-def shades() -> Any:
+def blues() -> Any:
     """A colour map from pale to deep blue."""
     from matplotlib.colors import LinearSegmentedColormap
 
@@ -75,12 +75,12 @@ def panels(ax: Any, rows: int, columns: int, size: tuple[float, float]) -> np.nd
         ax.remove()
     made = np.asarray(grid.subplots(squeeze=False))
     for each in made.flat:
-        dress(each)
+        _style_axes(each)
     return made
 
 
-def dress(ax: Axes) -> None:
-    """Quiet axes, which leave the eye to what is drawn."""
+def _style_axes(ax: Axes) -> None:
+    """Grey axes with few ticks, and no frame at the top or on the right."""
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[:].set_color(GREY)
     ax.tick_params(which="both", color=GREY, labelsize="small")

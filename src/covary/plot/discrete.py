@@ -7,7 +7,7 @@ from covary.errors import CovaryError
 from covary.plot import canvas
 from covary.plot.canvas import Axes, MaybeAxes
 
-_FIGURED, _NAMED = 12, 30  # the most outcomes for which cells show figures, and ticks name each
+_NUMBERED, _NAMED = 12, 30  # the most outcomes for which cells show numbers, and ticks name each
 
 
 def heatmap(table: JointTable, *, ax: MaybeAxes = None) -> Axes:
@@ -19,7 +19,7 @@ def heatmap(table: JointTable, *, ax: MaybeAxes = None) -> Axes:
     if not isinstance(table, JointTable) or len(table.names) != 2:
         raise CovaryError("A heat map needs a JointTable of two variables: select t[[a, b]].")
     ax, cells = canvas.axes(ax, (5.2, 4.3)), table.probabilities
-    image = ax.imshow(cells, cmap=canvas.shades(), vmin=0, aspect="auto")
+    image = ax.imshow(cells, cmap=canvas.blues(), vmin=0, aspect="auto")
     for axis, (name, outcomes) in zip((ax.yaxis, ax.xaxis), table.outcomes.items(), strict=True):
         shown = range(0, len(outcomes), -(-len(outcomes) // _NAMED))
         axis.set_ticks(shown, [canvas.plain(outcomes[i]) for i in shown])
@@ -28,14 +28,14 @@ def heatmap(table: JointTable, *, ax: MaybeAxes = None) -> Axes:
     ax.tick_params(length=0)
     ax.tick_params("x", labelrotation=90 * crowded)
     ax.spines[:].set_visible(False)
-    if max(cells.shape) > _FIGURED:
+    if max(cells.shape) > _NUMBERED:
         ax.figure.colorbar(image, ax=ax, label="probability")
     else:
-        _write_figures(ax, table)
+        _write_numbers(ax, table)
     return ax
 
 
-def _write_figures(ax: Axes, table: JointTable) -> None:
+def _write_numbers(ax: Axes, table: JointTable) -> None:
     cells, size = table.probabilities, "medium" if max(table.probabilities.shape) < 7 else "x-small"
     digits = 2 if cells.max() >= 0.1 else 3
     for (row, column), p in np.ndenumerate(cells):

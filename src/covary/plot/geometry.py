@@ -120,7 +120,7 @@ def regression_line(gaussian: Gaussian, axis: int, ends: np.ndarray) -> np.ndarr
     return along(axis, ends, line.intercept + line.slopes * ends)
 
 
-def hill(gaussian: Gaussian, rings: int = 28, spokes: int = 60) -> np.ndarray:
+def contour_mesh(gaussian: Gaussian, rings: int = 28, spokes: int = 60) -> np.ndarray:
     """A mesh ``(rings + 1, spokes + 1, 2)`` of contours, which resolves any correlation."""
     rim = outline(gaussian.ellipse(radius=REACH), spokes) - gaussian.mean
     return np.asarray(gaussian.mean + np.linspace(0, 1, rings + 1)[:, None, None] * rim)

@@ -58,7 +58,7 @@ def process(
         entries.append((ax.plot(x, paths, color=BLUE, linewidth=0.6, alpha=0.6)[0], "draws"))
     if seen is not None:
         points = np.column_stack([seen, to_numpy(gp.y)])
-        entries.append((canvas.dots(ax, points, canvas.ink(), size=4), "readings"))
+        entries.append((canvas.dots(ax, points, canvas.text_color(), size=4), "readings"))
     name = gp._columns[0] if gp._columns and gp._columns[0] != 0 else "x"
     ax.set(xlabel=canvas.plain(name), ylabel=f"f({canvas.plain(name)})")
     canvas.legend_above(ax, entries)

@@ -14,7 +14,7 @@ SIZE = (5.2, 4.3)
 
 
 def surface(gaussian: Any, *, ax: MaybeAxes = None) -> Any:
-    """The density as a hill. Flat axes are replaced by three-dimensional ones.
+    """The density as a surface. Flat axes are replaced by three-dimensional ones.
 
     A singular density is a wall along its support.
 
@@ -22,8 +22,8 @@ def surface(gaussian: Any, *, ax: MaybeAxes = None) -> Any:
     <Axes3D: xlabel='x', ylabel='y', zlabel='density'>
     """
     gaussian = geometry.drawable(gaussian, 2)
-    solid = stage(gaussian, ax)
-    draw_density(solid, gaussian, geometry.hill(gaussian))
+    solid = axes_3d(gaussian, ax)
+    draw_density(solid, gaussian, geometry.contour_mesh(gaussian))
     return solid
 
 
@@ -45,7 +45,7 @@ def cut(
     if len(cuts) != 1:
         raise CovaryError(f"A cut needs one value of one variable, not {len(cuts)}.")
     axis, value, _ = cuts[0]
-    solid = stage(gaussian, ax, facing=axis)
+    solid = axes_3d(gaussian, ax, facing=axis)
     draw_cut(solid, gaussian, axis, value)
     return solid
 
@@ -72,7 +72,7 @@ def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
     return grid.reshape(shape)
 
 
-def stage(gaussian: Gaussian, ax: MaybeAxes, facing: int = 1) -> Any:
+def axes_3d(gaussian: Gaussian, ax: MaybeAxes, facing: int = 1) -> Any:
     """Three-dimensional axes that fit this density, seen from the low end of one variable."""
     solid: Any = canvas.axes(ax, SIZE)
     if solid.name != "3d":
@@ -80,7 +80,7 @@ def stage(gaussian: Gaussian, ax: MaybeAxes, facing: int = 1) -> Any:
         solid.remove()
         add = figure.add_axes if isinstance(place, tuple) else figure.add_subplot
         solid = add(place, projection="3d")
-        _dress(solid)
+        _style_axes(solid)
     ranges, names = geometry.squared_up(geometry.extent(gaussian)), gaussian.names
     solid.set(xlim=ranges[0], ylim=ranges[1], zlim=(0, gaussian.pdf(gaussian.mean)))
     solid.set(xlabel=canvas.plain(names[0]), ylabel=canvas.plain(names[1]), zlabel="density")
@@ -95,24 +95,24 @@ def draw_density(ax: Any, gaussian: Gaussian, mesh: np.ndarray) -> list[Any]:
         ends = geometry.diameters(gaussian.ellipse(radius=geometry.REACH))[0]
         return draw_wall(ax, gaussian, geometry.between(ends, 101), BLUE)
     style = {"edgecolor": (BLUE, 0.25), "linewidth": 0.25, "rstride": 1, "cstride": 1}
-    scale = {"cmap": canvas.shades(), "vmin": 0, "vmax": 1.15 * gaussian.pdf(gaussian.mean)}
+    scale = {"cmap": canvas.blues(), "vmin": 0, "vmax": 1.15 * gaussian.pdf(gaussian.mean)}
     return [ax.plot_surface(mesh[..., 0], mesh[..., 1], gaussian.pdf(mesh), **scale, **style)]
 
 
 def draw_cut(ax: Any, gaussian: Gaussian, axis: int, value: float) -> list[Any]:
-    """The hill behind a plane, the face that the plane lays bare, and a ghost of the rest."""
-    mesh = geometry.hill(gaussian)
-    ghost = np.where(mesh[..., [axis]] <= value, np.dstack([mesh, gaussian.pdf(mesh)]), np.nan)
+    """The surface behind a plane, its cross-section, and faint contours of the part in front."""
+    mesh = geometry.contour_mesh(gaussian)
+    front = np.where(mesh[..., [axis]] <= value, np.dstack([mesh, gaussian.pdf(mesh)]), np.nan)
     if gaussian.rank == 2:
         mesh[..., axis] = np.maximum(mesh[..., axis], value)
     marks = draw_density(ax, gaussian, mesh)
     ends, top = ax.get_xlim() if axis else ax.get_ylim(), ax.get_zlim()[1]
     base = geometry.along(axis, value, np.array(ends)[[0, 1, 1, 0]])
     style = {"facecolor": (ORANGE, 0.05), "edgecolor": (ORANGE, 0.45), "zorder": 2}
-    marks.append(draw_sheet(ax, np.column_stack([base, [0, 0, top, top]]), **style))
+    marks.append(draw_polygon(ax, np.column_stack([base, [0, 0, top, top]]), **style))
     face = geometry.bell(gaussian.given({gaussian.names[axis]: value})).x
     marks += draw_wall(ax, gaussian, geometry.along(axis, value, face), ORANGE)
-    for ring in ghost[2::2]:
+    for ring in front[2::2]:
         marks += ax.plot(*ring.T, color=BLUE, alpha=0.4, linewidth=0.6, zorder=4)
     label = sides.fact(gaussian, axis, value)
     return [*marks, ax.text2D(0.04, 0.9, label, color=ORANGE, transform=ax.transAxes)]
@@ -122,16 +122,16 @@ def draw_wall(ax: Any, gaussian: Gaussian, path: np.ndarray, tint: str) -> list[
     """The density along a path, filled down to the floor."""
     top = np.column_stack([path, gaussian.pdf(path)])
     shape = np.concatenate([top, top[[-1, 0]] * [1, 1, 0]])
-    return [draw_sheet(ax, shape, facecolor=(tint, 0.8), edgecolor=tint, linewidth=1.5, zorder=3)]
+    return [draw_polygon(ax, shape, facecolor=(tint, 0.8), edgecolor=tint, linewidth=1.5, zorder=3)]
 
 
-def draw_sheet(ax: Any, corners: np.ndarray, **style: Any) -> Any:
+def draw_polygon(ax: Any, corners: np.ndarray, **style: Any) -> Any:
     from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
     return ax.add_collection(Poly3DCollection([corners], **style), autolim=False)
 
 
-def _dress(ax: Any) -> None:
+def _style_axes(ax: Any) -> None:
     ax.set_box_aspect((1, 1, 0.7), zoom=0.96)
     ax.locator_params(nbins=4)
     ax.tick_params(labelsize="x-small", color=GREY, pad=0)

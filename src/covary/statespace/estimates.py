@@ -15,8 +15,8 @@ from covary.kernels.kalman.steps import blank
 from covary.kernels.loops import LINEAR
 from covary.kernels.threads import map_chunks
 from covary.names import listing
-from covary.statespace.layout import BLOCK
-from covary.statespace.sweep import Sweep
+from covary.statespace.grouping import BLOCK
+from covary.statespace.run import FilterRun
 from covary.statespace.system import during
 
 
@@ -58,11 +58,11 @@ class Estimates:
     given all those before it, in standard deviations: under a good model they are white noise.
     """
 
-    def __init__(self, sweep: Sweep, scalar: bool) -> None:
-        self._system, self._steps = sweep.system, sweep.kept
-        self.states: Gaussian = States._from_belief(sweep.belief(), sweep.system.states, scalar)
-        self.loglik = sweep.loglik()
-        self.innovations = sweep.innovations()
+    def __init__(self, run: FilterRun, scalar: bool) -> None:
+        self._system, self._steps = run.system, run.kept
+        self.states: Gaussian = States._from_belief(run.belief(), run.system.states, scalar)
+        self.loglik = run.loglik()
+        self.innovations = run.innovations()
 
     @cached_property
     def readings(self) -> Gaussian:

@@ -15,20 +15,20 @@ from covary.algebra import arrays, backend, tolerances
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.kalman.gradient import Score
 from covary.kernels.loops import LINEAR
-from covary.statespace.sweep import Sweep, work
-from covary.statespace.system import Data, System
+from covary.statespace.run import FilterRun, work
+from covary.statespace.system import Observations, System
 
 Form = Literal["full", "diagonal", "scale", "fixed"]
 
 SEARCH = 6  # how many passes a search counts as, in the choice of loops
 ROUGH_STEPS = 30
 ROUNDS = 8
-# In the units of `Family.recentred`, in which a step of one is about a standard error:
-LEVEL = 1e-5  # a slope that is of no account
-NUDGE = 0.3  # a start that is clear of zero, where the slope in a factor always vanishes
+# In the units of `Parameterization.recentred`, in which a step of one is about a standard error:
+FLAT_SLOPE = 1e-5  # a smaller slope counts as zero
+OFFSET = 0.3  # a start that is clear of zero, where the slope in a factor always vanishes
 
 
-class Family(NamedTuple):
+class Parameterization(NamedTuple):
     """Covariances with the factor ``basis @ root``, in which ``root`` moves within this form."""
 
     form: Form
@@ -46,7 +46,7 @@ class Family(NamedTuple):
             return np.array([matrix.trace() / len(matrix) ** 0.5])
         return matrix.diagonal()[: len(matrix) if self.form == "diagonal" else 0]
 
-    def at(self, parameters: np.ndarray) -> "Family":
+    def at(self, parameters: np.ndarray) -> "Parameterization":
         root, rank = self.root.copy(), len(self.root)
         if self.form == "full":
             root[np.tril_indices(rank)] = parameters
@@ -59,31 +59,34 @@ class Family(NamedTuple):
         return Score(*((self.basis.mT @ part @ self.basis).sum(axis=0) for part in score))
 
     def slope(self, score: Score) -> np.ndarray:
-        return self.parameters((score.pull - score.stiffness) @ self.root)
+        return self.parameters((score.outer - score.information) @ self.root)
 
-    def stretch(self, score: Score) -> np.ndarray:
-        """For each variance of a diagonal root, its pull over its stiffness: one at the top."""
-        pull, stiffness = self._pool(score.pull), self._pool(score.stiffness)
-        ratio = np.maximum(pull / arrays.nonzero(stiffness), 1e-3)
-        negligible = (ratio < 1) & (self.root.diagonal() ** 2 * stiffness < NUDGE**2)
-        return np.where(negligible | (stiffness == 0) | (self.form == "fixed"), 1.0, ratio)
+    def ratio_to_optimum(self, score: Score) -> np.ndarray:
+        """MacKay's fixed-point factor for each variance of a diagonal root: one at the maximum."""
+        outer, information = self._pool(score.outer), self._pool(score.information)
+        ratio = np.maximum(outer / arrays.nonzero(information), 1e-3)
+        negligible = (ratio < 1) & (self.root.diagonal() ** 2 * information < OFFSET**2)
+        return np.where(negligible | (information == 0) | (self.form == "fixed"), 1.0, ratio)
 
-    def recentred(self, score: Score, nudge: float) -> "Family":
-        """The same covariance in a basis of unit stiffness, with ``nudge`` as a further spread."""
+    def recentred(self, score: Score, offset: float) -> "Parameterization":
+        """The same covariance in a basis of unit information, with ``offset`` as a further sd."""
         if self.form == "fixed":
             return self
-        stiffness = self._pool(score.stiffness)
+        information = self._pool(score.information)
         # A direction that the readings say nothing about has no such unit, and stays as it is.
-        unit, extra = np.diag(np.sqrt(arrays.nonzero(stiffness))), np.diag(nudge * (stiffness > 0))
+        unit, extra = (
+            np.diag(np.sqrt(arrays.nonzero(information))),
+            np.diag(offset * (information > 0)),
+        )
         if self.form == "full":
             sd = unit.diagonal()
-            sizes, directions = np.linalg.eigh(score.stiffness / sd / sd[:, None])
-            felt = sizes > tolerances.support(arrays.DOUBLE)
-            unit = (directions * np.sqrt(np.where(felt, sizes, 1))).T * sd
-            extra = np.diag(nudge * felt)
+            sizes, directions = np.linalg.eigh(score.information / sd / sd[:, None])
+            informed = sizes > tolerances.support(arrays.DOUBLE)
+            unit = (directions * np.sqrt(np.where(informed, sizes, 1))).T * sd
+            extra = np.diag(offset * informed)
         root = backend.lq_triangle(np.hstack([unit @ self.root, extra]))
         root = root if self.form == "full" else abs(root)
-        return Family(self.form, self.basis @ np.linalg.inv(unit), root)
+        return Parameterization(self.form, self.basis @ np.linalg.inv(unit), root)
 
     def _pool(self, matrix: np.ndarray) -> np.ndarray:
         """The diagonal, averaged if its entries move together."""
@@ -91,19 +94,19 @@ class Family(NamedTuple):
         return np.full(len(matrix), diagonal.mean()) if self.form == "scale" else diagonal
 
 
-def learn(system: System, data: Data, process: Form | None, noise: Form | None) -> System:
+def learn(system: System, data: Observations, process: Form | None, noise: Form | None) -> System:
     """The system with the most likely covariances of these forms."""
-    families = [
-        _family(system.push, process, "process_cov", system),
-        _family(system.noise, noise, "noise_cov", system),
+    parts = [
+        _parameterize(system.process_factor, process, "process_cov", system),
+        _parameterize(system.noise, noise, "noise_cov", system),
     ]
-    if all(family.form == "fixed" for family in families):
+    if all(part.form == "fixed" for part in parts):
         return system
     search = _Search(system, data, LINEAR.choose(SEARCH * work(system, data)))
-    families, loglik = search.rough(families), -np.inf
+    parts, loglik = search.rough(parts), -np.inf
     for turn in range(ROUNDS):
-        before, (families, loglik, moved) = loglik, search.refine(families, 0 if turn else NUDGE)
-        if turn and (not moved or loglik - before < LEVEL**2 * data.ys.size):
+        before, (parts, loglik, moved) = loglik, search.refine(parts, 0 if turn else OFFSET)
+        if turn and (not moved or loglik - before < FLAT_SLOPE**2 * data.ys.size):
             break
     else:
         warnings.warn(
@@ -112,56 +115,67 @@ def learn(system: System, data: Data, process: Form | None, noise: Form | None) 
             CovaryWarning,
             stacklevel=3,
         )
-    return search.system_of(families)
+    return search.system_of(parts)
 
 
 class _Search(NamedTuple):
     system: System
-    data: Data
+    data: Observations
     loops: ModuleType
 
-    def system_of(self, families: list[Family]) -> System:
-        return self.system._replace(push=families[0].factor(), noise=families[1].factor())
+    def system_of(self, parts: list[Parameterization]) -> System:
+        return self.system._replace(process_factor=parts[0].factor(), noise=parts[1].factor())
 
-    def evaluate(self, families: list[Family]) -> tuple[float, list[tuple[Family, Score]]]:
-        sweep = Sweep(self.system_of(families), self.data, "plans", self.loops)
-        if not np.isfinite(sweep.innovations()).any():
+    def evaluate(
+        self, parts: list[Parameterization]
+    ) -> tuple[float, list[tuple[Parameterization, Score]]]:
+        run = FilterRun(self.system_of(parts), self.data, "plans", self.loops)
+        if not np.isfinite(run.innovations()).any():
             raise CovaryError(
                 "There is nothing to learn from: every reading is NaN, already known, or spent on "
                 "a flat prior. Pass a longer series."
             )
-        pairs = zip(families, sweep.scores(), strict=True)
-        return float(sweep.loglik().sum()), [(each, each.project(score)) for each, score in pairs]
+        pairs = zip(parts, run.scores(), strict=True)
+        return float(run.loglik().sum()), [(each, each.project(score)) for each, score in pairs]
 
-    def rough(self, families: list[Family]) -> list[Family]:
+    def rough(self, parts: list[Parameterization]) -> list[Parameterization]:
         for _ in range(ROUGH_STEPS):
-            stretches = [family.stretch(score) for family, score in self.evaluate(families)[1]]
-            pairs = zip(families, stretches, strict=True)
-            families = [each._replace(root=each.root * np.sqrt(by)) for each, by in pairs]
-            if abs(np.log(np.concatenate(stretches))).max() < 0.1:
+            ratios = [part.ratio_to_optimum(score) for part, score in self.evaluate(parts)[1]]
+            pairs = zip(parts, ratios, strict=True)
+            parts = [each._replace(root=each.root * np.sqrt(by)) for each, by in pairs]
+            if abs(np.log(np.concatenate(ratios))).max() < 0.1:
                 break
-        return families
+        return parts
 
-    def refine(self, families: list[Family], nudge: float) -> tuple[list[Family], float, bool]:
+    def refine(
+        self, parts: list[Parameterization], offset: float
+    ) -> tuple[list[Parameterization], float, bool]:
         """One run of L-BFGS: where it ended, the log-likelihood there, and whether it moved."""
         from scipy.optimize import minimize
 
-        families = [family.recentred(score, nudge) for family, score in self.evaluate(families)[1]]
-        starts = [family.parameters(family.root) for family in families]
+        parts = [part.recentred(score, offset) for part, score in self.evaluate(parts)[1]]
+        starts = [part.parameters(part.root) for part in parts]
 
-        def at(point: np.ndarray) -> list[Family]:
-            return list(map(Family.at, families, np.split(point, [len(starts[0])])))
+        def at(point: np.ndarray) -> list[Parameterization]:
+            return list(map(Parameterization.at, parts, np.split(point, [len(starts[0])])))
 
         def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
             loglik, pairs = self.evaluate(at(point))
-            return -loglik, -np.concatenate([family.slope(score) for family, score in pairs])
+            return -loglik, -np.concatenate([part.slope(score) for part, score in pairs])
 
-        options: Any = {"ftol": 16 * arrays.DOUBLE, "gtol": LEVEL, "maxiter": 200, "maxcor": 30}
+        options: Any = {
+            "ftol": 16 * arrays.DOUBLE,
+            "gtol": FLAT_SLOPE,
+            "maxiter": 200,
+            "maxcor": 30,
+        }
         found = minimize(cost, np.concatenate(starts), jac=True, method="L-BFGS-B", options=options)
         return at(found.x), -found.fun, found.nit > 0
 
 
-def _family(factors: np.ndarray, form: Form | None, what: str, system: System) -> Family:
+def _parameterize(
+    factors: np.ndarray, form: Form | None, what: str, system: System
+) -> Parameterization:
     varies = what in system.lengths
     if form is None:
         form = "scale" if varies else "full"
@@ -172,4 +186,4 @@ def _family(factors: np.ndarray, form: Form | None, what: str, system: System) -
     if form == "diagonal":
         factors = arrays.diagonal_matrix(arrays.norms(factors))
     basis = factors[..., factors.any(axis=(0, 1))]
-    return Family(form if basis.size else "fixed", basis, np.eye(basis.shape[-1]))
+    return Parameterization(form if basis.size else "fixed", basis, np.eye(basis.shape[-1]))

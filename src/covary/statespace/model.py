@@ -13,10 +13,10 @@ from covary.kernels.loops import LINEAR
 from covary.names import listing
 from covary.statespace import learning, simulation
 from covary.statespace.estimates import Estimates
-from covary.statespace.layout import Keep
+from covary.statespace.grouping import Keep
 from covary.statespace.learning import Form
+from covary.statespace.run import FilterRun, work
 from covary.statespace.simulation import Simulation
-from covary.statespace.sweep import Sweep, work
 from covary.statespace.system import read_controls, read_data, read_system
 
 
@@ -77,7 +77,9 @@ class StateSpace:
 
     @property
     def process_cov(self) -> np.ndarray:
-        return self._stated(self._system.push @ self._system.push.mT, "process_cov")
+        return self._stated(
+            self._system.process_factor @ self._system.process_factor.mT, "process_cov"
+        )
 
     @property
     def noise_cov(self) -> np.ndarray:
@@ -106,8 +108,8 @@ class StateSpace:
     def loglik(self, ys: Any, controls: Any = None) -> Any:
         """The log density of each series of readings, in memory that does not grow with its length.
 
-        A flat variable has density one, so a reading that settles one has no ``2π`` term. An exact
-        reading that was already known adds nothing.
+        A flat variable has density one, so a reading that determines one has no ``2π`` term. An
+        exact reading that was already known adds nothing.
 
         >>> prior = Gaussian.flat(1)
         >>> level = StateSpace(prior, transition=1, process_cov=0, observation=1, noise_cov=0.5)
@@ -126,8 +128,8 @@ class StateSpace:
         >>> print(level.forecast([7], steps=2).readings.cov.ravel().round(9))
         [ 9. 10.]
         """
-        sweep = self._run(ys, controls, "filtered", _count(steps, "steps"))
-        return Estimates(sweep, self._prior._scalar)
+        run = self._run(ys, controls, "filtered", _count(steps, "steps"))
+        return Estimates(run, self._prior._scalar)
 
     def simulate(
         self, steps: int, controls: Any = None, *, series: int | None = None, rng: Any = None
@@ -183,10 +185,10 @@ class StateSpace:
     def _stated(self, stack: np.ndarray, what: str) -> np.ndarray:
         return np.array(stack if what in self._system.lengths else stack[0])
 
-    def _run(self, ys: Any, controls: Any, keep: Keep, ahead: int = 0) -> Sweep:
+    def _run(self, ys: Any, controls: Any, keep: Keep, ahead: int = 0) -> FilterRun:
         data = read_data(self._system, ys, controls, ahead)
         loops = LINEAR.choose(work(self._system, data, ahead))
-        return Sweep(self._system, data, keep, loops, ahead)
+        return FilterRun(self._system, data, keep, loops, ahead)
 
 
 def _count(value: Any, what: str) -> int:

@@ -9,9 +9,9 @@ from covary.algebra import arrays
 from covary.algebra.belief import Belief
 from covary.distributions.gaussian import from_belief
 from covary.kernels.loops import LINEAR
-from covary.statespace.layout import check_room
-from covary.statespace.sweep import Sweep, work
-from covary.statespace.system import Data, System, during
+from covary.statespace.grouping import check_size
+from covary.statespace.run import FilterRun, work
+from covary.statespace.system import Observations, System, during
 
 
 class Simulation(NamedTuple):
@@ -29,7 +29,7 @@ def simulate(
     rng: np.random.Generator,
 ) -> Simulation:
     size, count, series = len(system.states), len(system.readings), math.prod(batch)
-    check_room(3 * series * steps * (size + count), series, steps)
+    check_size(3 * series * steps * (size + count), series, steps)
 
     def draw(stack: np.ndarray, length: int) -> np.ndarray:
         noise = from_belief(Belief(np.zeros(stack.shape[1]), during(stack, slice(length))))
@@ -40,12 +40,14 @@ def simulate(
     # With its noise drawn, the model is certain, and its filter only adds up the moves.
     certain = system._replace(
         prior=Belief(first, np.zeros((size, 0))),
-        push=np.zeros((1, size, size)),
+        process_factor=np.zeros((1, size, size)),
         control=np.eye(size)[None],
         exact=False,
     )
-    data = Data(np.empty((0, count)), steering + draw(system.push, steps - 1), batch)
+    data = Observations(
+        np.empty((0, count)), steering + draw(system.process_factor, steps - 1), batch
+    )
     loops = LINEAR.worth(work(system, data, steps))  # so that a seed repeats to the last bit
-    states = Sweep(certain, data, "means", loops, steps).means()
+    states = FilterRun(certain, data, "means", loops, steps).means()
     signal = arrays.apply(during(system.observation, slice(steps)), states)
     return Simulation(states, signal + draw(system.noise, steps))

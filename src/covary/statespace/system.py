@@ -23,7 +23,7 @@ class System(NamedTuple):
 
     prior: Belief
     transition: Array
-    push: Array  # a factor of the process covariance
+    process_factor: Array  # a factor of the process covariance
     control: Array
     observation: Array
     noise: Array  # a factor of the noise covariance
@@ -34,7 +34,7 @@ class System(NamedTuple):
     lengths: dict[str, int]  # of the matrices that vary, by their keywords
 
 
-class Data(NamedTuple):
+class Observations(NamedTuple):
     """Series of readings, and the controls that go with them."""
 
     ys: Array  # (..., steps, readings)
@@ -80,14 +80,16 @@ def during(stack: Array, steps: int | slice) -> Array:
     return stack[steps] if len(stack) > 1 else stack[0]
 
 
-def read_data(system: System, ys: Any, controls: Any, ahead: int = 0) -> Data:
+def read_data(system: System, ys: Any, controls: Any, ahead: int = 0) -> Observations:
     """The readings and controls for these steps, and for ``ahead`` more that have no readings."""
     ys = _read_series(ys, system.readings, "ys")
     if not ys.shape[-2] + ahead:
         raise CovaryError("ys has no rows. At least one step is needed, even if it is all NaN.")
     controls = read_controls(system, controls, ys.shape[-2] + ahead, ahead)
     shapes = {"the prior": system.prior.batch_shape, "ys": ys.shape[:-2]}
-    return Data(ys, controls, labelled.batch_shape({**shapes, "controls": controls.shape[:-2]}))
+    return Observations(
+        ys, controls, labelled.batch_shape({**shapes, "controls": controls.shape[:-2]})
+    )
 
 
 def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> Array:

@@ -9,7 +9,7 @@ from scipy import stats
 from scipy.special import log_ndtr, logsumexp
 
 import covary as cv
-from covary.distributions.box import integrate, plane, probability
+from covary.distributions.box import integrate, probability, rectangle
 from covary.distributions.box.interval import Interval
 from covary.distributions.box.plan import plan
 
@@ -116,7 +116,9 @@ def test_intervals(low, width):
 )
 def test_rectangles(corr, lower, upper):
     p = cv.Gaussian([0, 0], cov=[[1, corr], [corr, 1]]).prob(lower, upper)
-    assert abs(p.log - exact_rectangle(corr, lower, upper)) <= p.relative_error < 10 * plane.ERROR
+    assert (
+        abs(p.log - exact_rectangle(corr, lower, upper)) <= p.relative_error < 10 * rectangle.ERROR
+    )
 
 
 @pytest.mark.parametrize("shift", [0, 2, 12])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary import kernels
-from covary.distributions.box.plan import Plan
+from covary.distributions.box.plan import IntegrationPlan
 from covary.kernels.threads import map_chunks
 
 COPIES = 12  # independent digital shifts of the same points
@@ -20,12 +20,13 @@ COMPILED = 5  # from this many stages on, even the first block is work for the k
 BITS = 31
 
 
-def estimates(plan: Plan) -> Iterator[tuple[float, float]]:
+def estimates(plan: IntegrationPlan) -> Iterator[tuple[float, float]]:
     """The log probability and its relative error, from twice the points each time."""
     sums, size = np.full(COPIES, -np.inf), len(plan.tilts)
     for done, digits in enumerate(_blocks(size), 1):
         work = done * BLOCK * COPIES * len(plan.slopes)
-        weights = _weigh_copies(plan, digits, compiled=size >= COMPILED or work > 4 * kernels.LARGE)
+        compiled = kernels.ENABLED and (size >= COMPILED or work > 4 * kernels.LARGE)
+        weights = _weigh_copies(plan, digits, compiled)
         if (top := weights.max()) > -np.inf:
             sums = np.logaddexp(sums, top + np.log(np.exp(weights - top).sum(axis=1)))
         if done.bit_count() == 1:  # Sobol points are evenly spread only in powers of two
@@ -43,7 +44,7 @@ def _estimate(sums: np.ndarray, count: int) -> tuple[float, float]:
     return top + math.log(mean / count), CONFIDENCE * standard_error
 
 
-def _weigh_copies(plan: Plan, digits: np.ndarray, compiled: bool) -> np.ndarray:
+def _weigh_copies(plan: IntegrationPlan, digits: np.ndarray, compiled: bool) -> np.ndarray:
     shifts, weights = _sobol(len(digits))[2], np.empty((COPIES, BLOCK))
     weigh = log_weights_compiled if compiled else log_weights
 
@@ -56,7 +57,7 @@ def _weigh_copies(plan: Plan, digits: np.ndarray, compiled: bool) -> np.ndarray:
     return weights
 
 
-def log_weights(plan: Plan, u: np.ndarray) -> np.ndarray:
+def log_weights(plan: IntegrationPlan, u: np.ndarray) -> np.ndarray:
     """The log of the integrand at each column of ``u``, which has a row for each stage."""
     z, weights = np.empty_like(u), np.zeros(u.shape[1])
     for k, tilt in enumerate(plan.tilts):
@@ -69,7 +70,7 @@ def log_weights(plan: Plan, u: np.ndarray) -> np.ndarray:
     return weights
 
 
-def log_weights_compiled(plan: Plan, u: np.ndarray) -> np.ndarray:
+def log_weights_compiled(plan: IntegrationPlan, u: np.ndarray) -> np.ndarray:
     from covary.kernels import boxes
 
     masses, weights = np.empty((2, u.shape[1]))

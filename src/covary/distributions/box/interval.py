@@ -67,10 +67,10 @@ class Interval(NamedTuple):
         return self.quantile(u, log_mass), log_mass
 
 
-def sketch(low: float, high: float, width: float) -> tuple[float, float, float]:
+def rough_moments(low: float, high: float, width: float) -> tuple[float, float, float]:
     """The log mass, mean and variance of one interval, to a few digits, which is enough to plan."""
     if low + high > 0:
-        log_mass, mean, variance = sketch(-high, -low, width)
+        log_mass, mean, variance = rough_moments(-high, -low, width)
         return log_mass, -mean, variance
     if width * (1 - low) < THIN:
         middle = high - width / 2

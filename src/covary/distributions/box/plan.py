@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays
-from covary.distributions.box.interval import Interval, sketch
+from covary.distributions.box.interval import Interval, rough_moments
 
 MOST_COMBINED = 5  # rows of a stage, whose pairs imply further bounds
-BLUR = 0.05  # to find the tilt, a variable that the others determine gets this much sd of its own
+SOFTENING = (
+    0.05  # to find the tilt, a variable that the others determine gets this much sd of its own
+)
 
 
-class Plan(NamedTuple):
+class IntegrationPlan(NamedTuple):
     """Stage ``k`` draws ``z[k]`` so that ``z[k] - tilts[k] + slopes @ z[:k]`` is within ``bounds``.
 
     It has the rows ``ends[k]:ends[k + 1]``: more than one only if the covariance is singular.
@@ -29,18 +31,18 @@ class Plan(NamedTuple):
     tilts: np.ndarray  # (stages,)
 
 
-def plan(rows: np.ndarray, box: Interval, floor: float) -> Plan:
+def plan(rows: np.ndarray, box: Interval, floor: float) -> IntegrationPlan:
     """The plan for ``rows @ z`` in the box. Rows have length one; less than ``floor`` is zero."""
     factor, groups, expected = _order(rows, box, floor)
     order, counts = [i for group in groups for i in group], [len(group) for group in groups]
     stage = np.repeat(range(len(groups)), counts)
     pivots = factor[order, stage]
     factor, box = factor[order] / pivots[:, None], box.pick(order).over(pivots)
-    tilts = _tilt(factor, box, stage, expected, BLUR / abs(pivots))
+    tilts = _tilt(factor, box, stage, expected, SOFTENING / abs(pivots))
     if len(stage) > len(tilts):
         factor, box, stage = _add_implied(factor, box, stage, floor)
     ends = np.searchsorted(stage, np.arange(len(tilts) + 1))
-    return Plan(np.ascontiguousarray(factor), box.less(tilts[stage]), ends, tilts)
+    return IntegrationPlan(np.ascontiguousarray(factor), box.less(tilts[stage]), ends, tilts)
 
 
 def _order(
@@ -55,12 +57,12 @@ def _order(
     waiting = list(range(len(rows)))
     columns, groups, expected = [], [], []
 
-    def outlook(i: int, shift: float, sd: float) -> tuple[float, float, float]:
-        return sketch((low[i] - shift) / sd, (high[i] - shift) / sd, width[i] / sd)
+    def moments(i: int, shift: float, sd: float) -> tuple[float, float, float]:
+        return rough_moments((low[i] - shift) / sd, (high[i] - shift) / sd, width[i] / sd)
 
     while waiting:
         shifts = means.tolist()
-        (_, mean, _), chosen = min((outlook(i, shifts[i], sds[i]), i) for i in waiting)
+        (_, mean, _), chosen = min((moments(i, shifts[i], sds[i]), i) for i in waiting)
         # Signed so that the interval lies in the lower tail, where CDFs keep their digits.
         axis = rest[chosen] / (-sds[chosen] if mean > 0 else sds[chosen])
         columns.append(column := rest @ axis)
@@ -75,7 +77,11 @@ def _order(
 
 
 def _tilt(
-    factor: np.ndarray, box: Interval, stage: np.ndarray, expected: np.ndarray, blur: np.ndarray
+    factor: np.ndarray,
+    box: Interval,
+    stage: np.ndarray,
+    expected: np.ndarray,
+    softening: np.ndarray,
 ) -> np.ndarray:
     """The minimax tilt, by Newton's method on the centre ``c`` of each variable's draws.
 
@@ -84,14 +90,14 @@ def _tilt(
     """
     earlier = np.arange(factor.shape[1]) < stage[:, None]
     leading, identity = np.diff(stage, prepend=-1) > 0, np.eye(len(stage))
-    sd = np.where(leading, 1, blur)
+    sd = np.where(leading, 1, softening)
     scaled = factor / sd[:, None]
     coupling = scaled @ scaled.T - identity * leading
     low, high, width = (part / sd for part in box)
 
     def evaluate(centers: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         ends = (low - centers).tolist(), (high - centers).tolist(), width.tolist()
-        _, means, variances = np.array(list(map(sketch, *ends))).T
+        _, means, variances = np.array(list(map(rough_moments, *ends))).T
         return centers - coupling @ means, means, variances
 
     centers = (scaled * (earlier | ~leading[:, None])) @ expected

@@ -12,7 +12,7 @@ from covary.algebra import arrays, tolerances
 from covary.algebra.backend import library, to_numpy
 from covary.algebra.belief import Belief, marginal
 from covary.data import frames, labelled
-from covary.distributions.box import plane
+from covary.distributions.box import rectangle
 from covary.distributions.box.integrate import estimates
 from covary.distributions.box.interval import Interval
 from covary.distributions.box.plan import plan
@@ -205,8 +205,10 @@ def _pairs(rows: np.ndarray, box: Interval, rtol: float, eps: float) -> Estimate
     regular = np.flatnonzero(~singular & (box.width > 0).all(axis=1))
     for start in range(0, len(regular), RECTANGLES):
         own = regular[start : start + RECTANGLES]
-        log[own] = plane.log_rectangle(box.pick((own, 0)), box.pick((own, 1)), corr[own], rest[own])
-    return log, np.full(count, plane.ERROR)
+        log[own] = rectangle.log_rectangle(
+            box.pick((own, 0)), box.pick((own, 1)), corr[own], rest[own]
+        )
+    return log, np.full(count, rectangle.ERROR)
 
 
 def _many(rows: np.ndarray, box: Interval, rtol: float, eps: float) -> Estimate:
@@ -221,11 +223,11 @@ def _many(rows: np.ndarray, box: Interval, rtol: float, eps: float) -> Estimate:
             f"The box bounds {size} correlated variables, and the limit is {MOST_LINKED}. "
             "Count the draws of sample(n) that fall inside it instead."
         )
-    log, error = np.vstack(_solid(rows[0], box.pick(0), rtol, tolerances.cancellation(eps)))
+    log, error = np.vstack(_integrate(rows[0], box.pick(0), rtol, tolerances.cancellation(eps)))
     return log, error
 
 
-def _solid(rows: np.ndarray, box: Interval, rtol: float, floor: float) -> tuple[float, float]:
+def _integrate(rows: np.ndarray, box: Interval, rtol: float, floor: float) -> tuple[float, float]:
     if not (box.width > 0).all():
         return -math.inf, 0.0
     stages = plan(rows, box, floor)
@@ -234,12 +236,12 @@ def _solid(rows: np.ndarray, box: Interval, rtol: float, floor: float) -> tuple[
     for turn, (log, error) in enumerate(estimates(stages)):
         if error <= rtol:
             break
-        if turn == 0 and log == -math.inf and _room(rows, box) <= floor:
+        if turn == 0 and log == -math.inf and _depth_inside(rows, box) <= floor:
             return log, 0.0
     return log, error
 
 
-def _room(rows: np.ndarray, box: Interval) -> float:
+def _depth_inside(rows: np.ndarray, box: Interval) -> float:
     """How far inside the box the support gets, up to one sd: negative if it passes the box by."""
     from scipy.optimize import linprog
 

@@ -1,9 +1,9 @@
-"""For exact readings: telling news from round-off, and both from a contradiction.
+"""For exact readings: telling information from round-off, and both from a contradiction.
 
-A reading that is old news moves nothing, so nothing would stop the round-off in the belief from
-growing, which it can do exponentially. That round-off therefore has a filter of its own, for which
-such readings are news. It keeps the belief true, and says how far off a possible reading can be.
-Through a gap in such readings nothing holds it, and the run stops before it comes to matter.
+A redundant reading does not update the state, so nothing would stop the round-off in the state from
+growing, which it can do exponentially. A second Kalman filter therefore tracks that round-off, and
+treats redundant readings as measurements of it. It corrects the state, and gives the tolerance for
+calling a reading impossible. If the round-off grows large enough to matter, the run stops.
 
 Only a model with singular noise pays for any of this.
 """
@@ -32,13 +32,13 @@ ROUNDING = tolerances.rounding(arrays.DOUBLE)
 SUPPORT = tolerances.support(arrays.DOUBLE)
 MARGIN = 16  # round-off is no normal variable, so allow it this many of its sds
 # The round-off that is negligible, in sds of a reading. The tracked one overstates the true.
-LEEWAY = SUPPORT * ROUNDING / arrays.DOUBLE
+NEGLIGIBLE = SUPPORT * ROUNDING / arrays.DOUBLE
 
 
-class Audit(NamedTuple):
-    """Room for one step of the filter of round-off."""
+class RoundOffScratch(NamedTuple):
+    """Memory for one step of the filter of round-off."""
 
-    push: np.ndarray
+    process_factor: np.ndarray
     change: np.ndarray
     drift: np.ndarray
     rows: np.ndarray  # over the readings: one for each state, one for each reading, and one more
@@ -47,11 +47,11 @@ class Audit(NamedTuple):
     total: np.ndarray
 
 
-def make_audit(size: int, count: int) -> Audit:
+def round_off_scratch(size: int, count: int) -> RoundOffScratch:
     square = blank(size, size), blank(size, size)
     by_reading = (blank(rows, count) for rows in (size, size + count + 1, 1))
     work = workspace(start(size)[1], count)
-    return Audit._make([*square, *by_reading, work, np.zeros(size + count)])
+    return RoundOffScratch._make([*square, *by_reading, work, np.zeros(size + count)])
 
 
 def reach(normal: np.ndarray, transition: np.ndarray, out: np.ndarray) -> None:
@@ -87,89 +87,95 @@ def _any_redundant(sd: np.ndarray) -> bool:
     return found
 
 
-def move_error(error: np.ndarray, fresh: np.ndarray, transition: np.ndarray, room: Audit) -> None:
+def move_error(
+    error: np.ndarray, new_error: np.ndarray, transition: np.ndarray, scratch: RoundOffScratch
+) -> None:
     """Take the sources of the round-off to the next step, with what the last one added."""
-    reach(fresh[:1], transition, room.push[:1])
+    reach(new_error[:1], transition, scratch.process_factor[:1])
     for j in range(1, len(transition)):
-        room.push[j, j], room.push[0, j] = room.push[0, j], 0
-    predict(error, 0, transition, room.push, 0)
+        scratch.process_factor[j, j], scratch.process_factor[0, j] = scratch.process_factor[0, j], 0
+    predict(error, 0, transition, scratch.process_factor, 0)
 
 
-def audit(
+def check_round_off(
     mean: np.ndarray,
     normal: np.ndarray,
-    error: np.ndarray,
-    fresh: np.ndarray,
+    errors: tuple[np.ndarray, np.ndarray],
     innovations: np.ndarray,
     sensor: tuple[np.ndarray, np.ndarray],
     sd: np.ndarray,
     work: np.ndarray,
-    room: Audit,
+    scratch: RoundOffScratch,
     rounding: float,
 ) -> int:
-    """Take the round-off through the planned update, and remove from the belief what shows.
+    """Take the round-off through the planned update, and correct the state for it.
 
     ``mean`` is from before the update and the ``normal`` sources from after it. Returns the first
     reading that is impossible or, if its sd is not zero, swamped by round-off; or else -1.
     """
-    observation, noise = sensor
+    (observation, noise), (error, new_error) = sensor, errors
     size, count = len(observation), len(noise)
-    weights, slips = room.rows[:size], room.rows[size : size + count]
-    gaps = room.rows[size + count :]
+    weights, noise_error = scratch.rows[:size], scratch.rows[size : size + count]
+    gaps = scratch.rows[size + count :]
     multiply(weights, error, observation, False)
     for i in range(size):
         for j in range(count):
             weights[i, j] = -weights[i, j]
-    weigh(weights, sd, work, room.total)
+    weigh(weights, sd, work, scratch.total)
     correct(error[:size], weights, work, count)
 
-    clear(slips)
+    clear(noise_error)
     gains = work[:count, observation.shape[1] :]
-    _note_rounding(slips, fresh, mean, normal, innovations, observation, gains, rounding)
+    _add_round_off(noise_error, new_error, mean, normal, innovations, observation, gains, rounding)
     for j in range(count):
-        if sd[0, j] > 0 and _swamps(length(weights, j), sd[0, j], slips[j, j], rounding):
+        if sd[0, j] > 0 and _is_too_large(
+            length(weights, j), sd[0, j], noise_error[j, j], rounding
+        ):
             return j
     if not _any_redundant(sd):
         return -1
-    # An innovation combines readings. Find its weights on the state, and on their slips.
+    # An innovation combines readings. Find its weights on the state, and on their round-off.
     copy(weights, observation)
-    weigh(room.rows[: size + count], sd, work, room.total)
+    weigh(scratch.rows[: size + count], sd, work, scratch.total)
     for j in range(count):
         gaps[0, j] = innovations[0, j] if sd[0, j] == 0 else math.nan
-    plan(error, 0, weights, slips, gaps, room.sd, room.work)
-    weigh(gaps, room.sd[:, :count], room.work, room.total)
+    plan(error, 0, weights, noise_error, gaps, scratch.sd, scratch.work)
+    weigh(gaps, scratch.sd[:, :count], scratch.work, scratch.total)
     for j in range(count):
-        if abs(gaps[0, j]) > MARGIN * room.sd[0, j] + floor(work, j) + SUPPORT * length(noise, j):
+        if abs(gaps[0, j]) > MARGIN * scratch.sd[0, j] + floor(work, j) + SUPPORT * length(
+            noise, j
+        ):
             return j
-    commit(mean[:, : error.shape[1]], error, gaps, room.work, count)
-    _straighten(normal, weights, count, room)
+    commit(mean[:, : error.shape[1]], error, gaps, scratch.work, count)
+    _correct_sources(normal, weights, count, scratch)
     return -1
 
 
-def _swamps(error: float, sd: float, slip: float, rounding: float) -> bool:
-    """Whether an innovation's round-off has grown so far beyond one step's ``slip`` as to matter.
+def _is_too_large(error: float, sd: float, step_error: float, rounding: float) -> bool:
+    """Whether an innovation's round-off has taken half the digits, or may be all of its sd."""
+    return error > min(
+        NEGLIGIBLE * sd + step_error / math.sqrt(rounding), sd + MARGIN**2 * step_error
+    )
 
-    It has if it took half the digits, or if the reading's sd may itself be only round-off.
-    """
-    return error > min(LEEWAY * sd + slip / math.sqrt(rounding), sd + MARGIN**2 * slip)
 
-
-def _straighten(normal: np.ndarray, weights: np.ndarray, count: int, room: Audit) -> None:
-    """No source should move a reading that is old news. Correct each as the mean was corrected."""
-    drift, change = room.drift[: len(normal)], room.change[: len(normal)]
+def _correct_sources(
+    normal: np.ndarray, weights: np.ndarray, count: int, scratch: RoundOffScratch
+) -> None:
+    """No source should move a reading that is redundant. Correct each as the mean was corrected."""
+    drift, change = scratch.drift[: len(normal)], scratch.change[: len(normal)]
     multiply(drift, normal, weights, False)
-    weigh(drift, room.sd[:, :count], room.work, room.total)
+    weigh(drift, scratch.sd[:, :count], scratch.work, scratch.total)
     clear(change)
-    correct(change, drift, room.work, count)
+    correct(change, drift, scratch.work, count)
     for k in range(len(weights)):
         if length(normal, k) > 0:  # what is known exactly stays so
             for i in range(len(normal)):
                 normal[i, k] -= change[i, k]
 
 
-def _note_rounding(
-    slips: np.ndarray,
-    fresh: np.ndarray,
+def _add_round_off(
+    noise_error: np.ndarray,
+    new_error: np.ndarray,
     mean: np.ndarray,
     normal: np.ndarray,
     innovations: np.ndarray,
@@ -177,18 +183,18 @@ def _note_rounding(
     gains: np.ndarray,
     rounding: float,
 ) -> None:
-    """The round-off that this step adds: to each residual, down ``slips``, and to each mean.
+    """The round-off that this step adds: to each residual, on a diagonal, and to each mean.
 
-    The second row of ``fresh`` is the largest that each mean has been. Readings of a state that
+    The second row of ``new_error`` is the largest that each mean has been. Readings of a state that
     passes through zero were worked out from numbers of that size.
     """
     for k in range(len(observation)):
-        fresh[1, k] = max(fresh[1, k], abs(mean[0, k]))
-    for j in range(len(slips)):
-        slips[j, j] = rounding * abs(innovations[0, j])
+        new_error[1, k] = max(new_error[1, k], abs(mean[0, k]))
+    for j in range(len(noise_error)):
+        noise_error[j, j] = rounding * abs(innovations[0, j])
         for k in range(len(observation)):
-            slips[j, j] += rounding * fresh[1, k] * abs(observation[k, j])
+            noise_error[j, j] += rounding * new_error[1, k] * abs(observation[k, j])
     for k in range(len(observation)):
-        fresh[0, k] = rounding * abs(mean[0, k]) + ROUNDING * length(normal, k)
-        for j in range(len(slips)):
-            fresh[0, k] += slips[j, j] * abs(gains[j, k])
+        new_error[0, k] = rounding * abs(mean[0, k]) + ROUNDING * length(normal, k)
+        for j in range(len(noise_error)):
+            new_error[0, k] += noise_error[j, j] * abs(gains[j, k])

@@ -14,10 +14,10 @@ from covary.kernels.kalman.rows import clear, copy, multiply, transpose
 
 
 class Score(NamedTuple):
-    """Sums over the steps, or a stack of the terms: twice the gradient is ``pull - stiffness``."""
+    """Summed over the steps, or one for each. The gradient is half of ``outer - information``."""
 
-    pull: np.ndarray
-    stiffness: np.ndarray
+    outer: np.ndarray
+    information: np.ndarray
 
 
 def score(
@@ -63,14 +63,14 @@ def _pull_back(scratch: np.ndarray, first: int, matrix: np.ndarray, members: int
 
 
 def _undo_reading(
-    joint: np.ndarray, j: int, gain: np.ndarray, sd: float, white: np.ndarray, room: np.ndarray
+    joint: np.ndarray, j: int, gain: np.ndarray, sd: float, white: np.ndarray, scratch: np.ndarray
 ) -> None:
     """Go back through ``mean += (y - mean[j]) * gain``, and that reading's own term."""
     if not sd > 0:
         return
     members = len(white)
-    bend, curvature = room[:1], joint[members:]
-    multiply(bend, gain, curvature, False)
+    product, curvature = scratch[:1], joint[members:]
+    multiply(product, gain, curvature, False)
     for i in range(members):
         slope = white[i, j] / sd if sd < math.inf else 0.0
         for k in range(j + 1, joint.shape[1]):
@@ -78,15 +78,15 @@ def _undo_reading(
         joint[i, j] = slope
     own = 1 / (sd * sd)
     for k in range(j + 1, joint.shape[1]):
-        own += bend[0, k] * gain[0, k]
-        curvature[j, k] = curvature[k, j] = -bend[0, k]
+        own += product[0, k] * gain[0, k]
+        curvature[j, k] = curvature[k, j] = -product[0, k]
     curvature[j, j] = own
 
 
 def _add(total: Score, step: int, joint: np.ndarray, first: int, members: int) -> None:
-    slot, size = min(step, len(total.pull) - 1), total.pull.shape[1]
+    slot, size = min(step, len(total.outer) - 1), total.outer.shape[1]
     for j in range(size):
         for k in range(size):
-            total.stiffness[slot, j, k] += members * joint[members + first + j, first + k]
+            total.information[slot, j, k] += members * joint[members + first + j, first + k]
             for i in range(members):
-                total.pull[slot, j, k] += joint[i, first + j] * joint[i, first + k]
+                total.outer[slot, j, k] += joint[i, first + j] * joint[i, first + k]

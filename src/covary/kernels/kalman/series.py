@@ -16,15 +16,15 @@ from covary.kernels.kalman.gradient import score as score
 from covary.kernels.kalman.rows import copy, length, multiply, transpose
 
 # The gains are reused once this many steps have left every spread within round-off of one value.
-PATIENCE = 16
-STEADY = 4 * tolerances.rounding(arrays.DOUBLE)
+STEADY_STEPS = 16
+STEADY_WITHIN = 4 * tolerances.rounding(arrays.DOUBLE)
 
 
 class Matrices(NamedTuple):
     """A model, transposed. Each is a stack over the steps, or of one matrix for all of them."""
 
     transition: np.ndarray
-    push: np.ndarray
+    process_factor: np.ndarray
     control: np.ndarray
     observation: np.ndarray
     noise: np.ndarray
@@ -40,14 +40,14 @@ class Carry(NamedTuple):
     sources: np.ndarray
     flat: np.ndarray
     work: np.ndarray
-    surprise: np.ndarray  # the sum of squared innovations in sds, of each member
+    distance: np.ndarray  # the sum of squared innovations in sds, of each member
     log_scale: np.ndarray  # the rest of the log-likelihood, which the members share
     error: np.ndarray  # the sources of the mean's round-off, if readings may be exact,
-    fresh: np.ndarray  # and what the last update added to it
+    new_error: np.ndarray  # and what the last update added to it
 
 
 class Scratch(NamedTuple):
-    """Room for what is in passing."""
+    """Working memory."""
 
     now: Matrices  # padded, and not stacked
     moved: np.ndarray
@@ -55,7 +55,7 @@ class Scratch(NamedTuple):
     sd: np.ndarray
     reach: np.ndarray
     held: np.ndarray  # sources and then sds, which later steps are compared with
-    audit: exact.Audit
+    round_off: exact.RoundOffScratch
 
 
 class History(NamedTuple):
@@ -75,8 +75,8 @@ class _Group(NamedTuple):
     sources: np.ndarray
     work: np.ndarray
     error: np.ndarray
-    fresh: np.ndarray
-    surprise: np.ndarray
+    new_error: np.ndarray
+    distance: np.ndarray
     readings: np.ndarray
     controls: np.ndarray
 
@@ -96,7 +96,7 @@ def forward(
 
     ``rounding`` is that of the input if readings may be exact, and then a group has one member;
     otherwise it is zero. The history starts at step ``first_kept``. Returns the group, row and
-    position of a reading that the audit refuses, or -1s.
+    position of a reading that is impossible or lost in round-off, or three times -1.
     """
     for group in range(len(readings)):
         own = _Group(
@@ -104,8 +104,8 @@ def forward(
             carry.sources[group],
             carry.work[group],
             carry.error[group],
-            carry.fresh[group],
-            carry.surprise[group],
+            carry.new_error[group],
+            carry.distance[group],
             readings[group],
             controls[group],
         )
@@ -128,11 +128,11 @@ def _filter(
     first_kept: int,
     rounding: float,
 ) -> tuple[int, int]:
-    mean, sources, work, error, fresh, surprise, readings, controls = own
+    mean, sources, work, error, new_error, distance, readings, controls = own
     now, residual, count = scratch.now, scratch.residual, readings.shape[2]
     sd = scratch.sd[:, :count]
     same_spread = len(model[0]) == len(model[1]) == len(model[3]) == len(model[4]) == 1
-    flat, lost, calm, log_scale, log_scales = carry.flat[group], 0, 0, 0.0, 0.0
+    flat, lost, steady_steps, log_scale, log_scales = carry.flat[group], 0, 0, 0.0, 0.0
     for t in range(readings.shape[1]):
         step = first + t
         if t < 2 or not same_spread or len(model.control) > 1:
@@ -140,19 +140,20 @@ def _filter(
         if step:
             _move(mean, controls[:, t], now.transition, now.control, scratch.moved)
         same_gaps = _find_residuals(residual, readings[:, t], mean, now.observation, sd)
-        calm = calm if same_gaps else 0
-        if calm < PATIENCE:
+        steady_steps = steady_steps if same_gaps else 0
+        if steady_steps < STEADY_STEPS:
             flat, lost, log_scale = _advance(sources, flat, scratch, work, step > 0, rounding > 0)
             if same_spread and same_gaps and t and not flat:
-                calm = _count_calm(scratch.held, sources, scratch.sd, calm)
+                steady_steps = _count_steady(scratch.held, sources, scratch.sd, steady_steps)
 
-        steps.weigh(residual, sd, work, surprise)
+        steps.weigh(residual, sd, work, distance)
         if rounding:
             if step:
-                exact.move_error(error, fresh, now.transition, scratch.audit)
+                exact.move_error(error, new_error, now.transition, scratch.round_off)
             normal, sensor = sources[flat : len(now.transition)], (now.observation, now.noise)
-            refused = exact.audit(
-                mean, normal, error, fresh, residual, sensor, sd, work, scratch.audit, rounding
+            errors = error, new_error
+            refused = exact.check_round_off(
+                mean, normal, errors, residual, sensor, sd, work, scratch.round_off, rounding
             )
             if refused >= 0:
                 return t, refused
@@ -248,12 +249,12 @@ def _advance(
     sources: np.ndarray, flat: int, scratch: Scratch, work: np.ndarray, moves: bool, singular: bool
 ) -> tuple[int, int, float]:
     """Take the sources through one step, and leave its plan in ``work``."""
-    transition, push, _, observation, noise = scratch.now
+    transition, process_factor, _, observation, noise = scratch.now
     size, count, lost = len(transition), len(noise), 0
     if moves:
         if singular:
             exact.reach(sources[flat:size], transition, scratch.reach)
-        flat, lost = steps.predict(sources, flat, transition, push, 0)
+        flat, lost = steps.predict(sources, flat, transition, process_factor, 0)
         if singular:
             steps.flush(sources[flat:size, :size], scratch.reach)
     before, after = sources[flat:size], work[count : count + size, observation.shape[1] :]
@@ -285,20 +286,20 @@ def _find_residuals(
     return same_gaps
 
 
-def _count_calm(held: np.ndarray, sources: np.ndarray, sd: np.ndarray, calm: int) -> int:
-    """One more calm step if the spreads are still those held; otherwise these are held instead."""
+def _count_steady(held: np.ndarray, sources: np.ndarray, sd: np.ndarray, steady_steps: int) -> int:
+    """Count one more steady step if the sds and sources equal those ``held``, or hold these."""
     size = len(held) - 1
-    steady = calm > 0
+    steady = steady_steps > 0
     for j in range(sd.shape[1]):
-        if abs(sd[0, j] - held[size, j]) > STEADY * sd[0, j]:
+        if abs(sd[0, j] - held[size, j]) > STEADY_WITHIN * sd[0, j]:
             copy(held[size:, : sd.shape[1]], sd)
             return 0
     for j in range(size):
-        allowed = STEADY * length(sources[:size], j) if steady else 0.0
+        allowed = STEADY_WITHIN * length(sources[:size], j) if steady else 0.0
         for i in range(size * steady):
             steady &= abs(sources[i, j] - held[i, j]) <= allowed
     if steady:
-        return calm + 1
+        return steady_steps + 1
     copy(held[:size, : sources.shape[1]], sources)
     return 1
 

@@ -45,13 +45,13 @@ def pack(matrices: np.ndarray) -> np.ndarray:
 
 
 def start(size: int, smoothing: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Room for a mean and its sources. The lower half of the sources is for ``predict``."""
+    """Memory for a mean and its sources. The lower half of the sources is for ``predict``."""
     width = padded(size) * (1 + smoothing)
     return blank(1, width), blank(2 * size, width)
 
 
 def workspace(sources: np.ndarray, readings: int) -> np.ndarray:
-    """Room for an update with up to this many readings."""
+    """Memory for an update with up to this many readings."""
     return blank(len(sources) // 2 + 2 * readings + 2, padded(readings) + sources.shape[1])
 
 
@@ -63,35 +63,39 @@ def enter(sources: np.ndarray, normal: np.ndarray, unknown: np.ndarray) -> int:
     size, flat = normal.shape[1], 0
     for rows in (normal, unknown):
         for first in range(0, len(rows), size):
-            push, still = pack(rows[first : first + size]), pack(np.eye(size))
-            flat, _ = predict(sources, flat, still, push, len(push) * (rows is unknown))
+            noise, still = pack(rows[first : first + size]), pack(np.eye(size))
+            flat, _ = predict(sources, flat, still, noise, len(noise) * (rows is unknown))
     return flat
 
 
 def predict(
-    sources: np.ndarray, flat: int, transition: np.ndarray, push: np.ndarray, flat_push: int
+    sources: np.ndarray,
+    flat: int,
+    transition: np.ndarray,
+    process_factor: np.ndarray,
+    flat_count: int,
 ) -> tuple[int, int]:
-    """The sources of ``x @ transition + e @ push``. The mean is the caller's to move.
+    """The sources of ``x @ transition + e @ process_factor``. The mean is the caller's to move.
 
-    The last ``flat_push`` rows of ``push`` are flat. Returns how many sources are now flat, and
-    how many flat ones no longer touch the state. What was dropped is left in the lower half.
+    The last ``flat_count`` rows of ``process_factor`` are flat. Returns how many sources are now
+    flat, and how many flat ones no longer touch the state. Dropped rows stay in the lower half.
     """
     size, width = transition.shape
     multiply(sources[size:, :width], sources[:, :width], transition, False)
     if flat:
         prune(sources[size : size + flat, :size], sources, transition)
     copy(sources[:size, :width], sources[size:, :width])
-    copy(sources[size : size + len(push), :width], push)
-    clear(sources[size + len(push) :, :width])
+    copy(sources[size : size + len(process_factor), :width], process_factor)
+    clear(sources[size + len(process_factor) :, :width])
     if sources.shape[1] > width:
         clear(sources[:, width:])
         for i in range(size):
             sources[i, width + i] = 1
 
-    for i in range(flat_push):
-        swap(sources, flat + i, size + len(push) - flat_push + i)
-    kept = separate(sources, flat + flat_push, size) if flat + flat_push else 0
-    lost, top = flat + flat_push - kept, kept
+    for i in range(flat_count):
+        swap(sources, flat + i, size + len(process_factor) - flat_count + i)
+    kept = separate(sources, flat + flat_count, size) if flat + flat_count else 0
+    lost, top = flat + flat_count - kept, kept
     for column in range(size):
         if reflect(sources[top : 2 * size - lost], column, False):
             top += 1
@@ -111,10 +115,10 @@ def plan(
 
     Readings that are NaN in the first row of ``residual`` are left out; the others are taken in
     turn, so exact ones should come first. ``sd`` gets the spread of each, given those before it:
-    infinite if it settles a flat source, zero if it is old news, NaN if left out. ``work`` gets a
-    row of gains for each reading, and then the new sources.
+    infinite if it determines a flat source, zero if it is redundant, NaN if left out. ``work``
+    gets a row of gains for each reading, and then the new sources.
 
-    Returns how many sources stay flat, and the log density of readings that bring no surprise.
+    Returns how many sources stay flat, and the log density at the predicted readings.
     """
     size, count, ahead = len(observation), len(noise), observation.shape[1]
     joint = work[:, : ahead + sources.shape[1]]  # the readings' columns, then the state's
@@ -141,12 +145,12 @@ def plan(
             if len(spare):
                 spare[0, j] = 0
             if not measured:
-                _measure(reach, sources[flat:size], observation, noise)
+                _term_sizes(reach, sources[flat:size], observation, noise)
             _widen_reach(reach, rows[flat:])
             exact = measured = True
 
         if flat and not idle and rows[largest(rows[:flat], j), j] != 0:
-            log_scale -= _settle(rows, flat, j)
+            log_scale -= _use_flat_source(rows, flat, j)
             sd[0, j], flat = math.inf, flat - 1
         else:
             if exact and length(rows[flat:], j) <= floor(work, j):
@@ -163,7 +167,7 @@ def plan(
 
 
 def weigh(residual: np.ndarray, sd: np.ndarray, work: np.ndarray, total: np.ndarray) -> None:
-    """Turn each row of residuals into innovations, and add its squared surprise to ``total``.
+    """Turn each row of residuals into innovations, and add their squares, in sds, to ``total``.
 
     An innovation is what is left of a residual, given the readings before it.
     """
@@ -236,7 +240,7 @@ def smooth(
 
 
 def floor(work: np.ndarray, reading: int) -> float:
-    """The spread below which an exact reading is old news."""
+    """The spread below which an exact reading is redundant."""
     reach, left = work[len(work) - REACH, reading], work[len(work) - FLOOR, reading]
     return max(CUT * reach, left, 2 * math.sqrt(TINY))
 
@@ -249,7 +253,7 @@ def flush(rows: np.ndarray, reach: np.ndarray) -> None:
                 rows[i, j] = 0
 
 
-def _settle(rows: np.ndarray, flat: int, column: int) -> float:
+def _use_flat_source(rows: np.ndarray, flat: int, column: int) -> float:
     """Spend a flat source on the reading in ``column``, and return the log of its weight there."""
     swap(rows, 0, largest(rows[:flat], column))
     eliminate(rows, flat, column)
@@ -259,7 +263,7 @@ def _settle(rows: np.ndarray, flat: int, column: int) -> float:
     return math.log(abs(weight))
 
 
-def _measure(
+def _term_sizes(
     reach: np.ndarray, normal: np.ndarray, observation: np.ndarray, noise: np.ndarray
 ) -> None:
     for j in range(reach.shape[1]):

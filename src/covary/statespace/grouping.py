@@ -1,4 +1,4 @@
-"""How series are laid out for the kernels, and the arrays that those work in."""
+"""Groups series that can share their covariances, and allocates the arrays for the kernels."""
 
 import math
 from typing import Literal, NamedTuple
@@ -7,21 +7,21 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
-from covary.kernels.kalman.exact import make_audit
+from covary.kernels.kalman.exact import round_off_scratch
 from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
 from covary.kernels.kalman.steps import blank, enter, padded, workspace
-from covary.statespace.system import Data, System
+from covary.statespace.system import Observations, System
 
 BLOCK = 2**18  # numbers read at a time, which bounds the memory and the wait for Ctrl-C
 MOST_NUMBERS = 2**31  # in the results: 16 GB
 
 MEMBERS = range(128, 15, -1)  # groups of about a hundred fit the cache and occupy the threads
-_NO_AUDIT = make_audit(1, 1)
+_UNUSED = round_off_scratch(1, 1)
 
 Keep = Literal["nothing", "means", "filtered", "smoothed", "plans"]
 
 
-class Layout(NamedTuple):
+class Grouping(NamedTuple):
     """A batch of series as groups, each of which shares its sources among its members."""
 
     batch: tuple[int, ...]
@@ -32,7 +32,7 @@ class Layout(NamedTuple):
     keep: Keep
 
     @classmethod
-    def of(cls, system: System, data: Data, keep: Keep) -> "Layout":
+    def of(cls, system: System, data: Observations, keep: Keep) -> "Grouping":
         series = math.prod(data.batch)
         shared = series > 1 and not system.exact and _can_share(system.prior, data.ys)
         members = next((k for k in MEMBERS if series % k == 0), series) if shared else 1
@@ -50,7 +50,7 @@ class Layout(NamedTuple):
         return max(BLOCK // (steps * step + carried), 1), max(BLOCK // step, 64)
 
     def history(self, steps: int) -> tuple[History, np.ndarray]:
-        """Room for what is kept of these steps, and the array in which their sources will end."""
+        """Memory for what is kept of these steps, and the array in which their sources will end."""
         _, groups, members, size, count, keep = self
         tracked, smoothed = keep in ("filtered", "smoothed"), keep == "smoothed"
         columns = self.width if smoothed else size
@@ -62,15 +62,15 @@ class Layout(NamedTuple):
             (groups, steps * (keep == "plans"), count + 1, padded(count) + padded(size)),
             (groups, steps * smoothed, size, size),
         ]
-        check_room(sum(map(math.prod, shapes)), groups * members, steps)
+        check_size(sum(map(math.prod, shapes)), groups * members, steps)
         *kept, out = (np.empty(shape, float if len(shape) == 4 else int) for shape in shapes)
         return History(*kept), out if smoothed else kept[1]
 
     def carry(self, prior: Belief, groups: range) -> Carry:
         """These groups at their first step."""
         size, number = self.size, len(groups)
-        mean = blanks(number, self.members, self.width)
-        sources = blanks(number, 2 * size, self.width)
+        mean = blank_stack(number, self.members, self.width)
+        sources = blank_stack(number, 2 * size, self.width)
         mean[..., :size] = self.pick(prior.mean, 1, groups).reshape(number, -1, size)
         flat, factor = np.zeros(number, int), self.pick(prior.factor, 2, groups).mT
         unknown = factor[:, :0] if prior.flat is None else self.pick(prior.flat, 2, groups).mT
@@ -81,11 +81,14 @@ class Layout(NamedTuple):
             sources[1:] = sources[0]
         else:
             flat[:] = list(map(enter, sources, factor, unknown))
-        work = blanks(number, *workspace(sources[0], self.readings).shape)
-        error, sums = blanks(number, 2 * size, size), (np.zeros(mean.shape[:2]), np.zeros(number))
+        work = blank_stack(number, *workspace(sources[0], self.readings).shape)
+        error, sums = (
+            blank_stack(number, 2 * size, size),
+            (np.zeros(mean.shape[:2]), np.zeros(number)),
+        )
         if prior.margin is not None:
             error[:, range(size), range(size)] = self.pick(prior.margin, 1, groups)[:number]
-        return Carry(mean, sources, flat, work, *sums, error, blanks(number, 2, size))
+        return Carry(mean, sources, flat, work, *sums, error, blank_stack(number, 2, size))
 
     def scratch(self, model: Matrices, exact: bool) -> Scratch:
         _, _, members, size, count, _ = self
@@ -96,7 +99,7 @@ class Layout(NamedTuple):
             sd=blank(1, count),
             reach=blank(1, size),
             held=blank(size + 1, max(self.width, count)),
-            audit=make_audit(size, count) if exact else _NO_AUDIT,
+            round_off=round_off_scratch(size, count) if exact else _UNUSED,
         )
 
     def pick(self, array: np.ndarray, own: int, groups: range) -> np.ndarray:
@@ -122,11 +125,11 @@ class Layout(NamedTuple):
         return array.reshape(*self.batch, *array.shape[2:])
 
 
-def blanks(count: int, rows: int, columns: int) -> np.ndarray:
+def blank_stack(count: int, rows: int, columns: int) -> np.ndarray:
     return blank(count * rows, columns).reshape(count, rows, padded(columns))
 
 
-def check_room(numbers: int, series: int, steps: int) -> None:
+def check_size(numbers: int, series: int, steps: int) -> None:
     if numbers > MOST_NUMBERS:
         raise CovaryError(
             f"{series:,} series of {steps:,} steps would take {numbers / 2**27:,.0f} GB, and the "

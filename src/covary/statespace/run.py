@@ -14,54 +14,54 @@ from covary.kernels.kalman.gradient import Score
 from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
 from covary.kernels.kalman.steps import blank, pack, padded
 from covary.kernels.threads import map_chunks
-from covary.statespace.layout import Keep, Layout, blanks
-from covary.statespace.system import Data, System
+from covary.statespace.grouping import Grouping, Keep, blank_stack
+from covary.statespace.system import Observations, System
 
 
-def work(system: System, data: Data, ahead: int = 0) -> int:
+def work(system: System, data: Observations, ahead: int = 0) -> int:
     """The size of one pass, for the choice of loops."""
     steps: int = math.prod(data.batch) * (data.ys.shape[-2] + ahead)
     return steps * (len(system.states) + len(system.readings) + 2)
 
 
-class Sweep:
+class FilterRun:
     """One pass over some data and ``ahead`` more steps. If there are any, only those are kept."""
 
     def __init__(
-        self, system: System, data: Data, keep: Keep, loops: ModuleType, ahead: int = 0
+        self, system: System, data: Observations, keep: Keep, loops: ModuleType, ahead: int = 0
     ) -> None:
         self.system, self.data, self._loops = system, data, loops
-        self.layout = layout = Layout.of(system, data, keep)
+        self.grouping = grouping = Grouping.of(system, data, keep)
         read = data.ys.shape[-2]
         self.kept = slice(read if ahead else 0, read + ahead)
-        self._history, self._sources = layout.history(ahead or read)
-        self._loglik = np.empty((layout.groups, layout.members))
+        self._history, self._sources = grouping.history(ahead or read)
+        self._loglik = np.empty((grouping.groups, grouping.members))
 
-        # Exact readings go first: after a very sharp reading, they would look like old news.
+        # Exact readings go first: after a very sharp reading, they would look like redundant.
         self._order = np.argsort(system.noise.any(axis=-1).all(axis=0), kind="stable")
-        moving = (system.transition, system.push, system.control)
+        moving = (system.transition, system.process_factor, system.control)
         self._model = Matrices(
             *(np.ascontiguousarray(stack.mT) for stack in moving),
             *(self._sorted(stack.mT, self._order) for stack in (system.observation, system.noise)),
         )
-        groups, self._block = layout.block_shape(read + ahead)
-        map_chunks(self._run, layout.groups, groups)
+        groups, self._block = grouping.block_shape(read + ahead)
+        map_chunks(self._run, grouping.groups, groups)
 
     def loglik(self) -> Any:
         return self._loglik.reshape(self.data.batch)[()]
 
     def means(self) -> np.ndarray:
-        mean = np.ascontiguousarray(self._history.mean[..., : self.layout.size])
-        return self.layout.by_series(mean)
+        mean = np.ascontiguousarray(self._history.mean[..., : self.grouping.size])
+        return self.grouping.by_series(mean)
 
     def innovations(self) -> np.ndarray:
         white = self._sorted(self._history.innovations, np.argsort(self._order))
-        return self.layout.by_series(white)
+        return self.grouping.by_series(white)
 
     def belief(self) -> Belief:
         """The belief at each step that was kept. The sources are not copied, so ask only once."""
-        layout, size = self.layout, self.layout.size
-        batch, groups = (layout.batch, layout.groups) if layout.members == 1 else ((), 1)
+        grouping, size = self.grouping, self.grouping.size
+        batch, groups = (grouping.batch, grouping.groups) if grouping.members == 1 else ((), 1)
         shape = (*batch, self._sources.shape[1])
         sources = self._sources[:groups].reshape(*shape, size, size)
         counts, flat = self._history.flat[:groups, :, 0].reshape(shape), None
@@ -74,16 +74,16 @@ class Sweep:
 
     def scores(self) -> tuple[Score, Score]:
         """Those of the process and the noise covariance, from the plans that were kept."""
-        system, (_, _, members, size, count, _) = self.system, self.layout
+        system, (_, _, members, size, count, _) = self.system, self.grouping
         process, noise = (
             Score(np.zeros(stack.shape), np.zeros(stack.shape))
-            for stack in (system.push, system.noise)
+            for stack in (system.process_factor, system.noise)
         )
         ahead = padded(count)
-        columns = blanks(len(system.observation), ahead + size, size)
+        columns = blank_stack(len(system.observation), ahead + size, size)
         columns[:, :count, :size] = system.observation[:, self._order]
         columns[:, ahead:, :size] = np.eye(size)
-        scratch = blanks(3, members + ahead + padded(size), ahead + size)
+        scratch = blank_stack(3, members + ahead + padded(size), ahead + size)
         kept = self._history.plans, self._history.innovations
         self._loops.score(pack(system.transition), columns, *kept, scratch, process, noise)
         back = np.argsort(self._order)
@@ -94,8 +94,8 @@ class Sweep:
 
     def _run(self, start: int, stop: int) -> None:
         groups, (first, steps) = range(start, stop), (self.kept.start, self.kept.stop)
-        carry = self.layout.carry(self.system.prior, groups)
-        scratch = self.layout.scratch(self._model, self.system.exact)
+        carry = self.grouping.carry(self.system.prior, groups)
+        scratch = self.grouping.scratch(self._model, self.system.exact)
         with np.errstate(all="ignore"):  # an overflow is reported once, in words
             for begin, end in pairwise(sorted({*range(0, steps, self._block), first, steps})):
                 self._filter(groups, begin, end, carry, scratch)
@@ -104,20 +104,20 @@ class Sweep:
                         f"The state overflowed before step {end}: the transition makes it grow "
                         "where no reading holds it. Check transition, or take fewer steps."
                     )
-        self._loglik[start:stop] = carry.log_scale[:, None] - carry.surprise / 2
-        if self.layout.keep == "smoothed":
+        self._loglik[start:stop] = carry.log_scale[:, None] - carry.distance / 2
+        if self.grouping.keep == "smoothed":
             self._smooth(slice(start, stop), carry.flat)
 
     def _filter(self, groups: range, begin: int, end: int, carry: Carry, scratch: Scratch) -> None:
-        layout, ys = self.layout, self.data.ys
-        readings = self._sorted(layout.block(ys, groups, begin, end), self._order)
+        grouping, ys = self.grouping, self.data.ys
+        readings = self._sorted(grouping.block(ys, groups, begin, end), self._order)
         if (infinite := np.isinf(readings)).any():
             group, member, step, j = arrays.first_true(infinite)
-            which = self._name(groups[group] * layout.members + member, begin + step, j)
+            which = self._name(groups[group] * grouping.members + member, begin + step, j)
             raise CovaryError(f"{which} is infinite. Use NaN for what was not read.")
 
         history = History(*(part[groups.start : groups.stop] for part in self._history))
-        controls = layout.block(self.data.controls, groups, begin - 1, end - 1)
+        controls = grouping.block(self.data.controls, groups, begin - 1, end - 1)
         eps = max(arrays.epsilon(ys), self.system.prior.eps) if self.system.exact else 0.0
         group, step, j = self._loops.forward(
             self._model,
@@ -147,8 +147,10 @@ class Sweep:
         )
 
     def _smooth(self, groups: slice, flat: np.ndarray) -> None:
-        size = self.layout.size
-        centre, spread = (blanks(len(flat), rows, size) for rows in (self.layout.members, 2 * size))
+        size = self.grouping.size
+        centre, spread = (
+            blank_stack(len(flat), rows, size) for rows in (self.grouping.members, 2 * size)
+        )
         spread[:, :size, :size] = np.eye(size)
         history, scratch = History(*(part[groups] for part in self._history)), blank(2 * size, size)
         for end in range(self.kept.stop, 0, -self._block):

@@ -1,0 +1,55 @@
+"""The decorators that compile: a ``kernel`` is called from Python, and a ``step`` from a kernel."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import config
+from numba.core.codegen import get_host_cpu_features
+
+from covary.kernels.simd.cache import KernelCache
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A caller's float64 matrix, in C order, Fortran order or strided, writable or not.
+ANY_ROWS = "Array(f8, 2, 'A', readonly=True)"
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+HAS_AVX512 = "+avx512f" in _FEATURES
+
+# The other fast-math flags assume that there is no NaN, and NaN marks a hole.
+_OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
+# Code that allocates nothing need not count references, which would cost more than its sums.
+# Those are not reordered, or the sum down a column would be vectorised with slow gathers.
+_WITHOUT_ALLOCATION = {**_OPTIONS, "_nrt": False, "fastmath": {"contract"}}
+
+
+def kernel(function: Function, *, allocates: bool = True) -> Function:
+    """Compile ``function`` on first use, to run without the GIL, and cache it on disk."""
+    compiled = numba.njit(nogil=True, **_OPTIONS if allocates else _WITHOUT_ALLOCATION)(function)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles its own
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
+
+
+def kernel_for(*arguments: str) -> Callable[[Function], Function]:
+    """Like ``kernel``, but compiled on import, for these Numba types and what converts to them."""
+
+    def decorate(function: Function) -> Function:
+        compiled: Any = kernel(function)
+        compiled.compile(f"({', '.join(arguments)},)")
+        compiled.disable_compile()
+        return cast(Function, compiled)
+
+    return decorate
+
+
+def step(function: Function, *, inline: bool = False) -> Function:
+    """Compile a part of a kernel. It must not allocate, and Python cannot call it."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
+    return cast(Function, numba.njit(**options, **_WITHOUT_ALLOCATION)(function))
+
+
+def inlined(function: Function) -> Function:
+    """A ``step`` that does so little that a call would be most of its time."""
+    return step(function, inline=True)
