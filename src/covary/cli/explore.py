@@ -11,7 +11,7 @@ from covary.cli.printing import note, say
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.explorer.views.data import Data
+    from covary.explorer.views.data import DataView
 
 
 def explore(
@@ -48,20 +48,22 @@ def explore(
         if not no_browser:  # some browsers do not return until they are closed
             Thread(target=webbrowser.open, args=[address], daemon=True).start()
 
-    with server.claim(port) as listener:
+    with server.bind(port) as listener:
         state = start() if source is None else start(data=_view(source, fitting, reading))
         state.scene()  # what the first scene imports is loaded before the page asks
         with suppress(KeyboardInterrupt):
             server.serve(state, listener, ready)
 
 
-def _view(source: str, fitting: Fitting, reading: ReadingOptions) -> "Data":
-    from covary.explorer.views.data import Data
+def _view(source: str, fitting: Fitting, reading: ReadingOptions) -> "DataView":
+    from covary.explorer.views.data import DataView
 
     with open_study(source, fitting, reading) as study:
         if study.by is not None:
             raise CovaryError(f"{source} has a model for each {study.by}. Fit again without --by.")
-        return Data.of(study.groups[0].model, study.rows, _setup(source, fitting, reading, study))
+        return DataView.of(
+            study.groups[0].model, study.rows, _setup(source, fitting, reading, study)
+        )
 
 
 def _setup(source: str, fitting: Fitting, reading: ReadingOptions, study: Study) -> list[str]:

@@ -1,4 +1,4 @@
-"""The explorer's own files, which are all that it ever serves."""
+"""The page's HTML, JavaScript and CSS. The server sends no other file."""
 
 import re
 from functools import cache
@@ -17,7 +17,7 @@ def static() -> dict[str, str]:
 
 
 def joined(name: str) -> str:
-    """A script or a style sheet after all that it imports, since a widget is sent as one text."""
+    """A script or a style sheet with its imports inlined, as a widget needs."""
     pattern = _IMPORT if name.endswith(".js") else _STYLES
 
     def needs(name: str) -> list[str]:

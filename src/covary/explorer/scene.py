@@ -15,7 +15,7 @@ GRAIN = 10_000  # a mark's points are whole numbers, this many to the side of th
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """What the picture shows: a range for each axis. Scenes place things in shares of it."""
+    """The range of each axis. A scene gives places as shares of these ranges, from 0 to 1."""
 
     ranges: np.ndarray  # (2, 2)
 

@@ -1,4 +1,4 @@
-"""The browser's host for the explorer: a server that only this computer's own page can use."""
+"""The browser's host for the explorer: a web server on the loopback interface."""
 
 import asyncio
 import errno
@@ -16,7 +16,7 @@ from websockets.http11 import Request, Response
 from covary.errors import CovaryError
 from covary.explorer import assets
 from covary.explorer.events import Event
-from covary.explorer.state import State, as_json, step
+from covary.explorer.state import ExplorerState, as_json, step
 
 LOOPBACK = "127.0.0.1"
 _LONGEST_EVENT = 4096
@@ -27,7 +27,7 @@ _HEADERS = {
 }
 
 
-def claim(port: int) -> socket.socket:
+def bind(port: int) -> socket.socket:
     """A socket on this port of the loopback interface, or for 0 on any that is free."""
     try:
         return socket.create_server((LOOPBACK, port))
@@ -39,12 +39,12 @@ def claim(port: int) -> socket.socket:
         ) from None
 
 
-def serve(first: State, listener: socket.socket, ready: Callable[[str], None]) -> None:
+def serve(first: ExplorerState, listener: socket.socket, ready: Callable[[str], None]) -> None:
     """Call ``ready`` with the page's address, and serve until interrupted."""
     port = listener.getsockname()[1]
     hosts = [f"{name}:{port}".removesuffix(":80") for name in (LOOPBACK, "localhost")]
 
-    async def converse(connection: ServerConnection) -> None:
+    async def answer_events(connection: ServerConnection) -> None:
         state = first  # each page has its own
         with suppress(ConnectionClosed):
             async for text in connection:
@@ -53,7 +53,7 @@ def serve(first: State, listener: socket.socket, ready: Callable[[str], None]) -
 
     async def run() -> None:
         async with listen(
-            converse,
+            answer_events,
             sock=listener,
             process_request=lambda connection, request: _respond(connection, request, hosts),
             max_size=_LONGEST_EVENT,

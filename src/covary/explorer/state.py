@@ -1,4 +1,4 @@
-"""The whole explorer as a pure function, from a state and an event to the next and its scene."""
+"""The explorer as a pure function: a state and an event give the next state and its scene."""
 
 import json
 from collections.abc import Mapping
@@ -11,21 +11,21 @@ from covary.errors import CovaryError
 from covary.explorer.events import Event
 from covary.explorer.scene import Part
 from covary.explorer.views import View
-from covary.explorer.views.data import Data
-from covary.explorer.views.fusion import Fusion
-from covary.explorer.views.joint import Joint
-from covary.explorer.views.shape import Shape
+from covary.explorer.views.data import DataView
+from covary.explorer.views.fusion import FusionView
+from covary.explorer.views.joint import JointView
+from covary.explorer.views.shape import ShapeView
 
 TITLES = {"shape": "Shape", "fusion": "Sensor fusion", "joint": "Joint table", "data": "Your data"}
 
 
 @dataclass(frozen=True)
-class State:
+class ExplorerState:
     shown: str
     views: Mapping[str, View]
     first: Mapping[str, View]  # what a reset goes back to
 
-    def after(self, event: Event) -> "State":
+    def after(self, event: Event) -> "ExplorerState":
         if event.id == "show":
             return self
         if event.id == "view" and str(event.value) in TITLES:
@@ -39,7 +39,7 @@ class State:
         return {"view": self.shown, "tabs": TITLES, **self.views[self.shown].scene()}
 
 
-def step(state: State, event: Event) -> tuple[State, Part]:
+def step(state: ExplorerState, event: Event) -> tuple[ExplorerState, Part]:
     """The next state and its scene. An impossible event leaves the state, and adds a message.
 
     >>> state, _ = step(start(), Event("slice", True))
@@ -57,26 +57,31 @@ def as_json(scene: Part) -> str:
     return json.dumps(scene, separators=(",", ":"), allow_nan=False)
 
 
-def start(**given: View) -> State:
+def start(**given: View) -> ExplorerState:
     """The lessons' examples, with any view replaced. The explorer opens on that one."""
-    kinds: dict[str, Any] = {"shape": Shape, "fusion": Fusion, "joint": Joint, "data": Data}
+    kinds: dict[str, Any] = {
+        "shape": ShapeView,
+        "fusion": FusionView,
+        "joint": JointView,
+        "data": DataView,
+    }
     views = {name: given.get(name) or kind.example() for name, kind in kinds.items()}
-    return State(next(iter(given), "shape"), views, views)
+    return ExplorerState(next(iter(given), "shape"), views, views)
 
 
-def opened_on(subject: Any, table: Any) -> State:
+def opened_on(subject: Any, table: Any) -> ExplorerState:
     """The state that shows what ``explore`` was given."""
     from covary.models.fitting import fit
     from covary.models.model import Model
 
     if isinstance(subject, Model):
-        return start(data=Data.of(subject, table, ["# model is the one that you passed"]))
+        return start(data=DataView.of(subject, table, ["# model is the one that you passed"]))
     if subject is not None and table is not None:
         raise CovaryError("A table comes second only after its model: explore(model, table).")
     if isinstance(subject, Gaussian):
-        return start(shape=Shape.of(subject))
+        return start(shape=ShapeView.of(subject))
     if isinstance(subject, JointTable):
-        return start(joint=Joint.of(subject))
+        return start(joint=JointView.of(subject))
     if (table := table if subject is None else subject) is None:
         return start()
-    return start(data=Data.of(fit(table), table, ["model = cv.fit(table)"]))
+    return start(data=DataView.of(fit(table), table, ["model = cv.fit(table)"]))

@@ -7,7 +7,7 @@ import traitlets
 
 from covary.explorer import assets
 from covary.explorer.events import Event
-from covary.explorer.state import State, as_json, step
+from covary.explorer.state import ExplorerState, as_json, step
 
 
 class Explorer(anywidget.AnyWidget):
@@ -17,7 +17,7 @@ class Explorer(anywidget.AnyWidget):
     _css = assets.joined("explorer.css")
     scene = traitlets.Unicode().tag(sync=True)
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: ExplorerState) -> None:
         super().__init__(scene=as_json(state.scene()))
         self._state, self._answered = state, 0
         self.on_msg(self._answer)

@@ -26,7 +26,7 @@ _CORR = [[1, 0.6, 0.2, 0.9], [0.6, 1, 0.8, 0.5], [0.2, 0.8, 1, 0.2], [0.9, 0.5, 
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
+class DataView:
     model: Model
     scatter: Scatter
     ranges: np.ndarray  # of each column, on the model's scale
@@ -34,7 +34,7 @@ class Data:
     setup: Sequence[str]  # the lines that make `model`
     pair: tuple[int, int]
     pins: Mapping[int, float] = field(default_factory=dict)  # in the table's units
-    invented: bool = False
+    simulated: bool = False
 
     @classmethod
     def example(cls) -> Self:
@@ -46,7 +46,7 @@ class Data:
             f"people = cv.Gaussian(mean, sd={_SD}, corr=corr)",
             "model = cv.fit(dict(zip(people.names, people.sample(500, rng=0).T)))",
         ]
-        return replace(cls.of(fit(table), table, setup), pair=(0, 1), invented=True)
+        return replace(cls.of(fit(table), table, setup), pair=(0, 1), simulated=True)
 
     @classmethod
     def of(cls, model: Model, table: Any, setup: Sequence[str]) -> Self:
@@ -92,7 +92,7 @@ class Data:
         return {
             "hint": "Move a slider to pin a column. The others tighten, and rows near it light up."
             + " These people are simulated: for a table of yours, run covary explore TABLE."
-            * self.invented,
+            * self.simulated,
             "chart": self._chart(prediction.gaussian[pair]),
             "controls": [
                 scene.group("Draw", "stacked", choices),
@@ -119,7 +119,7 @@ class Data:
             return scene.snap(value, width / 200)
         return scene.snap(np.exp(value), np.exp(value) * min(width, 10) / 200)
 
-    def _on_scale(self, values: Any) -> np.ndarray:
+    def _to_model_scale(self, values: Any) -> np.ndarray:
         """Rows of a value for each column, on the model's scale."""
         scaled = np.array(values, float)
         with np.errstate(divide="ignore"):  # a lower end may underflow to zero
@@ -132,7 +132,7 @@ class Data:
         pair, frame = self.scatter.pick(list(self.pair)), Frame(self.ranges[list(self.pair)])
         seen = ~np.isnan(pair.rows).any(axis=1)
         pinned = list(self.pins)
-        gaps = self.scatter.rows[:, pinned] - self._on_scale(self._pinned())[pinned]
+        gaps = self.scatter.rows[:, pinned] - self._to_model_scale(self._pinned())[pinned]
         near = seen & (abs(gaps) <= _NEAR * self.scatter.gaussian.sd[pinned]).all(axis=1)
         shown = [("blue", pair.gaussian)]
         if self.pins:
@@ -151,7 +151,9 @@ class Data:
         """A slider for each column, over its interval now and its interval with no pins."""
         now = np.tile(self._pinned(), (3, 1))
         now[:, np.isnan(now[0])] = summary.estimate, summary.low, summary.high
-        places = self._on_scale([*now, self.unpinned.low, self.unpinned.high]) - self.ranges[:, 0]
+        places = (
+            self._to_model_scale([*now, self.unpinned.low, self.unpinned.high]) - self.ranges[:, 0]
+        )
         shares = np.clip(places / np.ptp(self.ranges, axis=1), 0, 1).round(3).T.tolist()
         return [
             scene.field(

@@ -1,4 +1,4 @@
-"""The Sensor Fusion Toy: a position, some readings of it, and the tighter belief that they give."""
+"""Sensor fusion: a prior position, some readings of it, and their posterior."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -8,42 +8,42 @@ from typing import Self
 from covary.distributions.gaussian import Gaussian
 from covary.explorer import scene
 from covary.explorer.code import IMPORT
+from covary.explorer.editable import EditableGaussian, frame_for, is_typed
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part, figure
-from covary.explorer.sketch import Sketch, frame_for, is_typed
 from covary.explorer.views.drive import DriveView
 from covary.plot import geometry
 
 _XY = ("x", "y")
 _PARTS = {  # the title, the colour and the first setting
-    "position": ("Position", "blue", Sketch(_XY, (-1, 0), (3, 2), 0.6)),
-    "gps": ("GPS", "orange", Sketch(_XY, (2.4, -1), (1.8, 2.4), -0.6)),
-    "lidar": ("Lidar", "pink", Sketch(_XY, (0.4, 1.6), (2.6, 0.6), 0)),
-    "radar": ("Radar", "amber", Sketch(_XY, (0, -2.4), (0.7, 2.6), 0.3)),
+    "position": ("Position", "blue", EditableGaussian(_XY, (-1, 0), (3, 2), 0.6)),
+    "gps": ("GPS", "orange", EditableGaussian(_XY, (2.4, -1), (1.8, 2.4), -0.6)),
+    "lidar": ("Lidar", "pink", EditableGaussian(_XY, (0.4, 1.6), (2.6, 0.6), 0)),
+    "radar": ("Radar", "amber", EditableGaussian(_XY, (0, -2.4), (0.7, 2.6), 0.3)),
 }
 _VERDICTS = (0.95, "ordinary"), (0.999, "surprising"), (1, "implausible")
 
 
 @dataclass(frozen=True, eq=False)
-class Fusion:
-    sketches: Mapping[str, Sketch]
+class FusionView:
+    editables: Mapping[str, EditableGaussian]
     frame: Frame
     on: frozenset[str] = frozenset({"position", "gps"})
 
     @classmethod
     def example(cls) -> Self:
-        sketches = {id: sketch for id, (_, _, sketch) in _PARTS.items()}
-        return cls(sketches, frame_for([sketches["position"].gaussian * [0.8, 1] + [1, 0]]))
+        editables = {id: editable for id, (_, _, editable) in _PARTS.items()}
+        return cls(editables, frame_for([editables["position"].gaussian * [0.8, 1] + [1, 0]]))
 
-    def after(self, event: Event) -> "Fusion | DriveView":
+    def after(self, event: Event) -> "FusionView | DriveView":
         part, rest = event.split()
         if event.id == "play":
             return DriveView.begin(self)
         if part not in _PARTS or event.id == "position":
             raise event.unknown()
         if rest.id:
-            edited = self.sketches[part].after(rest, self.frame)
-            view = replace(self, sketches={**self.sketches, part: edited})
+            edited = self.editables[part].after(rest, self.frame)
+            view = replace(self, editables={**self.editables, part: edited})
         else:
             view = replace(self, on=self.on | {part} if event.value else self.on - {part})
         if not is_typed(event):
@@ -53,9 +53,9 @@ class Fusion:
 
     def scene(self) -> Part:
         active, frame = self._active(), self.frame
-        position, *readings = (sketch.gaussian for sketch in active.values())
+        position, *readings = (editable.gaussian for editable in active.values())
         fused = reduce(Gaussian.fuse, readings, position)
-        drawn = [(f"{_PARTS[id][1]} pale", sketch.gaussian) for id, sketch in active.items()]
+        drawn = [(f"{_PARTS[id][1]} pale", editable.gaussian) for id, editable in active.items()]
         marks = [
             frame.mark("area", role, geometry.outline(gaussian.ellipse()))
             for role, gaussian in [*drawn, ("green strong", fused)]
@@ -74,19 +74,19 @@ class Fusion:
             "code": self._code(),
         }
 
-    def _active(self) -> dict[str, Sketch]:
-        return {id: sketch for id, sketch in self.sketches.items() if id in self.on}
+    def _active(self) -> dict[str, EditableGaussian]:
+        return {id: editable for id, editable in self.editables.items() if id in self.on}
 
     def _controls(self, id: str) -> Part:
         title, role, _ = _PARTS[id]
         if id == "position":
-            return scene.group(title, role, self.sketches[id].fields(id))
-        fields = self.sketches[id].fields(id, "reading") if id in self.on else []
+            return scene.group(title, role, self.editables[id].fields(id))
+        fields = self.editables[id].fields(id, "reading") if id in self.on else []
         return scene.group(title, role, fields, scene.field("switch", id, title, id in self.on))
 
     def _surprise(self, id: str) -> Part:
-        """How far a reading is from the position, and so how often a sound one is as far."""
-        position, reading = (self.sketches[each].gaussian for each in ("position", id))
+        """The Mahalanobis distance of a reading from the position, with a verdict on it."""
+        position, reading = (self.editables[each].gaussian for each in ("position", id))
         distance = float(position.fuse(reading).surprise)
         mass = position.add_independent(reading).ellipse(radius=distance).mass if distance else 0
         verdict = next(word for most, word in _VERDICTS if not mass > most)
@@ -98,7 +98,7 @@ class Fusion:
         sensors = list(active)[1:]
         return [
             IMPORT,
-            *(f"{id} = {sketch.source()}" for id, sketch in active.items()),
+            *(f"{id} = {editable.source()}" for id, editable in active.items()),
             "fused = position" + "".join(f".fuse({id})" for id in sensors),
             "fused.mean, fused.sd, fused.corr",
             *(f"position.fuse({id}).surprise" for id in sensors),

@@ -17,7 +17,7 @@ MOST_OUTCOMES = 30
 
 
 @dataclass(frozen=True, eq=False)
-class Joint:
+class JointView:
     cells: np.ndarray  # as typed: they need not sum to one
     outcomes: Mapping[Hashable, list[Any]]
     given: tuple[int, int] | None = None  # an axis, and a place along it

@@ -9,9 +9,9 @@ import numpy as np
 from covary.distributions.gaussian import Gaussian
 from covary.explorer import scene
 from covary.explorer.code import IMPORT, keywords, literal
+from covary.explorer.editable import EditableGaussian, Pair, frame_for, is_typed, with_typed_item
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part, figure
-from covary.explorer.sketch import Pair, Sketch, frame_for, is_typed, with_one
 from covary.plot import geometry
 
 SWITCHES = {"samples": "Samples", "axes": "Principal axes", "marginals": "Marginals"}
@@ -28,8 +28,8 @@ class Layer(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
-    sketch: Sketch
+class ShapeView:
+    editable: EditableGaussian
     frame: Frame
     probe: Pair
     cut: Pair  # where the slice is, for each variable that may be the given one
@@ -48,24 +48,24 @@ class Shape:
         )
         frame = frame_for([gaussian])
         probe, cut = (frame.point(np.array(shares)) for shares in [(0.76, 0.44), (0.61, 0.61)])
-        return cls(Sketch(gaussian.names, (x, y), (sd_x, sd_y), corr), frame, probe, cut)
+        return cls(EditableGaussian(gaussian.names, (x, y), (sd_x, sd_y), corr), frame, probe, cut)
 
     def after(self, event: Event) -> Self:
         part, rest = event.split()
         if event.id in {*SWITCHES, "probe", "slice"}:
             return replace(self, on=self.on | {part} if event.value else self.on - {part})
         if part == "g":
-            edited = replace(self, sketch=self.sketch.after(rest, self.frame))
+            edited = replace(self, editable=self.editable.after(rest, self.frame))
             return edited._reframed() if is_typed(event) else edited
         if event.id == "probe.point":
             return replace(self, probe=self.frame.point(event.point()))
         if part == "probe":
-            return replace(self, probe=with_one(self.probe, rest))
+            return replace(self, probe=with_typed_item(self.probe, rest))
         if event.id == "slice.given":
             return replace(self, given=event.choice(self.cut))
         if event.id in ("slice.value", "slice.point"):
             value = event.value if is_typed(event) else self.frame.point(event.point())[self.given]
-            return replace(self, cut=with_one(self.cut, Event(str(self.given), value)))
+            return replace(self, cut=with_typed_item(self.cut, Event(str(self.given), value)))
         raise event.unknown()
 
     def scene(self) -> Part:
@@ -81,7 +81,7 @@ class Shape:
             [each for layer in parts for each in layer] for parts in zip(*layers, strict=True)
         )
         handles.sort(key=lambda handle: "rail" not in handle)  # the slice lies under the others
-        axes = self.frame.axes(self.sketch.names)
+        axes = self.frame.axes(self.editable.names)
         return {
             "hint": "Drag the mean or the 95% ellipse's handles. Try the slice.",
             "chart": {"axes": axes, "marks": marks, "handles": handles, "sides": True},
@@ -91,9 +91,9 @@ class Shape:
         }
 
     def _reframed(self) -> Self:
-        if frame_for([self.sketch.gaussian], self.frame) is self.frame:
+        if frame_for([self.editable.gaussian], self.frame) is self.frame:
             return self
-        fresh = self.of(self.sketch.gaussian)
+        fresh = self.of(self.editable.gaussian)
         probe = self.probe if fresh.frame.holds(self.probe) else fresh.probe
         cut = self.cut if fresh.frame.holds(self.cut) else fresh.cut
         return replace(self, frame=fresh.frame, probe=probe, cut=cut)
@@ -105,7 +105,7 @@ class Shape:
         def optional(id: str, title: str, role: str, fields: list[Part]) -> Part:
             return scene.group(title, role, fields if id in self.on else [], switch(id, title))
 
-        names, steps = self.sketch.names, list(map(geometry.round_below, self.frame.widths / 50))
+        names, steps = self.editable.names, list(map(geometry.round_below, self.frame.widths / 50))
         given, options = self.given, list(map(str, names))
         cut = [
             scene.field("choice", "slice.given", "given", given, options=options),
@@ -116,29 +116,29 @@ class Shape:
             for i, name in enumerate(names)
         ]
         return [
-            scene.group("Gaussian", "blue", self.sketch.fields("g")),
+            scene.group("Gaussian", "blue", self.editable.fields("g")),
             optional("slice", "Slice", "orange", cut),
             optional("probe", "Probe", "pink", probe),
             scene.group("Show", "", (switch(*each) for each in SWITCHES.items())),
         ]
 
     def _ellipse(self) -> Layer:
-        g, frame = self.sketch.gaussian, self.frame
+        g, frame = self.editable.gaussian, self.frame
         marks = [
             frame.mark("area", role, geometry.outline(g.ellipse(mass)))
             for mass, role in [(0.95, "blue"), (0.5, "blue faint")]
         ]
         rows = [[name, *map(figure, row)] for name, row in zip(g.names, g.cov, strict=True)]
         numbers = scene.table("Covariance", "blue", rows, ["", *map(str, g.names)])
-        handles = tuple(self.sketch.handles("g", "Gaussian", "blue", frame))
-        return Layer(marks, handles, (numbers,), (IMPORT, f"g = {self.sketch.source()}", "g.cov"))
+        handles = tuple(self.editable.handles("g", "Gaussian", "blue", frame))
+        return Layer(marks, handles, (numbers,), (IMPORT, f"g = {self.editable.source()}", "g.cov"))
 
     def _samples(self) -> Layer:
-        draws = self.frame.mark("dots", "blue", self.sketch.gaussian.sample(_DRAWS, rng=0))
+        draws = self.frame.mark("dots", "blue", self.editable.gaussian.sample(_DRAWS, rng=0))
         return Layer([draws], code=(f"samples = g.sample({_DRAWS}, rng=0)",))
 
     def _marginals(self) -> Layer:
-        g = self.sketch.gaussian
+        g = self.editable.gaussian
         sides = (self._side(axis, "blue", g[name]) for axis, name in enumerate(g.names))
         return Layer(list(sides))
 
@@ -150,10 +150,10 @@ class Shape:
         return self.frame.side(axis, role, bells[0].x, geometry.heights(bells)[0])
 
     def _conditional(self) -> Gaussian:
-        return self.sketch.gaussian.given({self.sketch.names[self.given]: self.cut[self.given]})
+        return self.editable.gaussian.given({self.editable.names[self.given]: self.cut[self.given]})
 
     def _slice(self) -> Layer:
-        g, frame, axis, value = self.sketch.gaussian, self.frame, self.given, self.cut[self.given]
+        g, frame, axis, value = self.editable.gaussian, self.frame, self.given, self.cut[self.given]
         known, asked, conditional = g.names[axis], g.names[1 - axis], self._conditional()
         mean, sd, ends = conditional.mean[0], conditional.sd[0], conditional.summary()
         marks = [
@@ -178,7 +178,7 @@ class Shape:
         return Layer(marks, (handle,), (scene.table(title, "orange", rows),), code)
 
     def _probe(self) -> Layer:
-        g, frame, probe = self.sketch.gaussian, self.frame, list(self.probe)
+        g, frame, probe = self.editable.gaussian, self.frame, list(self.probe)
         distance = float(g.mahalanobis(probe))
         marks = [frame.mark("line", "pink", np.array([g.mean, probe]))]
         if 0 < distance < math.inf:
@@ -196,7 +196,7 @@ class Shape:
         )
 
     def _axes(self) -> Layer:
-        ellipse, axes = self.sketch.gaussian.ellipse(), self.sketch.gaussian.principal_axes()
+        ellipse, axes = self.editable.gaussian.ellipse(), self.editable.gaussian.principal_axes()
         marks = [self.frame.mark("line", "green", ends) for ends in geometry.diameters(ellipse)]
         rows = zip(
             ["first", "second"],

@@ -1,4 +1,4 @@
-"""A Gaussian of two variables that is being dragged or typed."""
+"""A Gaussian of two variables that is edited by dragging handles or typing numbers."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ _SHORTEST = 0.01  # of an arm, as a share of the picture, so that it keeps a dir
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class EditableGaussian:
     names: tuple[Hashable, ...]
     mean: Pair
     sd: Pair
@@ -37,13 +37,13 @@ class Sketch:
         if part == "center":
             return replace(self, mean=frame.point(event.point()))
         if part == "arm":
-            return self._pulled(rest.position(self.names), event.point(), frame)
+            return self._with_arm_at(rest.position(self.names), event.point(), frame)
         if part == "mean":
-            return replace(self, mean=with_one(self.mean, rest), dragged=None)
+            return replace(self, mean=with_typed_item(self.mean, rest), dragged=None)
         if part == "sd":
             if event.number() < 0:
                 raise CovaryError("An sd cannot be negative. Type 0 or more.")
-            return replace(self, sd=with_one(self.sd, rest), dragged=None)
+            return replace(self, sd=with_typed_item(self.sd, rest), dragged=None)
         if part == "corr":
             if abs(event.number()) > 1:
                 raise CovaryError("A correlation is from -1 to 1. Type one in that range.")
@@ -76,8 +76,8 @@ class Sketch:
             return self.dragged
         return geometry.arms((self.gaussian / frame.widths).ellipse())
 
-    def _pulled(self, arm: int, to: np.ndarray, frame: Frame) -> Self:
-        """One arm's tip at a new place. The other keeps its length and stays square to it."""
+    def _with_arm_at(self, arm: int, to: np.ndarray, frame: Frame) -> Self:
+        """Move the tip of one semi-axis. The other keeps its length and stays perpendicular."""
         arms, pulled = self._arms(frame).copy(), to - frame.shares(self.mean)
         if (length := np.hypot(*pulled)) < _SHORTEST:
             return self
@@ -91,8 +91,8 @@ class Sketch:
         return replace(self, sd=(first, second), corr=corr + 0.0, dragged=arms)
 
 
-def with_one(pair: Pair, event: Event) -> Pair:
-    """The pair with the number that the event types in one place."""
+def with_typed_item(pair: Pair, event: Event) -> Pair:
+    """The pair, with the item that the event's id names replaced by the typed number."""
     return (pair[0], event.number()) if event.position(pair) else (event.number(), pair[1])
 
 

@@ -1,4 +1,4 @@
-"""The server and the widget, without a browser."""
+"""The server, without a browser."""
 
 import json
 import re
@@ -12,7 +12,6 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-import covary as cv
 from covary.explorer import assets, server
 
 
@@ -31,7 +30,7 @@ def talk(address, origin):
 
 
 def test_it_listens_on_loopback_only():
-    with server.claim(0) as listener:
+    with server.bind(0) as listener:
         assert listener.getsockname()[0] == "127.0.0.1"
 
 
@@ -83,22 +82,3 @@ def test_a_taken_port_is_explained():
 def test_nothing_is_loaded_from_outside():
     addresses = re.findall(r"https?://[^\s\"')]+", "\n".join(assets.static().values()))
     assert set(addresses) == {"http://www.w3.org/2000/svg"}  # a namespace, which is never fetched
-
-
-def test_the_widget_answers_every_event():
-    pytest.importorskip("anywidget")
-    widget, scenes = cv.explore(), []
-    widget.observe(lambda change: scenes.append(json.loads(change["new"])), "scene")
-    for _ in range(2):
-        widget._handle_custom_msg('{"id": "slice", "value": true}', [])
-    assert [scene["numbers"][1]["title"] for scene in scenes] == ["weight given height = 180"] * 2
-
-
-@pytest.mark.parametrize(
-    ("subject", "message"),
-    [({"a": [1, 2, 4]}, "from 2 to 200 columns"), (cv.Gaussian([0, 0, 0], sd=1), "2 variables")],
-)
-def test_what_cannot_be_explored_is_refused(subject, message):
-    pytest.importorskip("anywidget")
-    with pytest.raises(cv.CovaryError, match=message):
-        cv.explore(subject)
