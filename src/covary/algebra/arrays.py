@@ -20,6 +20,7 @@ from covary.errors import CovaryError
 
 DOUBLE = float(np.finfo(np.float64).eps)
 _FLOAT64 = np.dtype(np.float64)
+_NUMBERS = {float, int, np.float64, np.ndarray}  # which hide no mask
 _HOST = (np.ndarray, type(None))
 
 
@@ -48,16 +49,23 @@ def as_floats(value: Any, what: str, like: Array | None = None) -> Array:
 
 def _as_numpy(value: Any, what: str) -> np.ndarray:
     try:
-        array = np.asarray(value)
+        array = np.asarray(_unmask(value))
         if array.dtype.kind not in "biufO" or value is None:
             raise TypeError(f"it holds {array.dtype.name if array.ndim else repr(value)}")
         if array.dtype.char not in "df" or not array.dtype.isnative:
             array = array.astype(np.float32 if array.dtype.char in "ef" else np.float64)
     except (TypeError, ValueError, RuntimeError) as cause:
         raise CovaryError(f"{what} must be real numbers in a regular shape: {cause}") from None
-    if type(value) is not np.ndarray and hasattr(value, "filled"):  # a masked array
-        return np.where(value.mask, np.nan, array)
     return array
+
+
+def _unmask(value: Any) -> Any:
+    """Masked arrays, alone or as the rows of nested lists, with NaN in their masked cells."""
+    if type(value) is not np.ndarray and hasattr(value, "filled"):
+        return np.where(value.mask, np.nan, value.data)
+    if isinstance(value, list | tuple) and not _NUMBERS.issuperset(map(type, value)):
+        return [_unmask(item) for item in value]
+    return value
 
 
 def _from_lists(value: Any, what: str, like: Array) -> Array:
@@ -267,8 +275,24 @@ def join(parts: list[Array], axis: int, core: int = 2) -> Array:
     batches = {tuple(part.shape[: part.ndim - core]) for part in parts}
     if len(batches) > 1:
         batch = np.broadcast_shapes(*batches)
-        parts = [xp.broadcast_to(part, (*batch, *part.shape[-core:])) for part in parts]
+        parts = [over_batch(part, core, batch) for part in parts]
     return xp.concat(parts, axis=axis)
+
+
+def over_batch(array: Array, core: int, batch: tuple[int, ...]) -> Array:
+    """An array with ``core`` axes of its own, broadcast to this batch shape."""
+    return namespace(array).broadcast_to(array, (*batch, *array.shape[array.ndim - core :]))
+
+
+def pick(array: Array, core: int, batch: tuple[int, ...], index: Any) -> Array:
+    """The members at ``index`` of a batch of this shape, each with ``core`` axes of its own."""
+    index = index if isinstance(index, tuple) else (index,)
+    return over_batch(array, core, batch)[(*index, *[slice(None)] * core)]
+
+
+def ahead_of(values: np.ndarray, array: Array) -> Array:
+    """The values in the array's library, on axes ahead of all of its own."""
+    return constant(values, array)[(..., *[None] * array.ndim)]
 
 
 def row_blocks(matrix: Array, step: int) -> Iterator[Array]:

@@ -5,7 +5,7 @@ PyTorch and JAX are imported only once the caller has passed one of their arrays
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from covary.errors import CovaryError
 
 Array: TypeAlias = Any
-State = TypeVar("State")
+Value = TypeVar("Value")
 
 _NUMPY = (np.ndarray, np.generic)
 
@@ -108,6 +108,18 @@ def is_differentiable(array: Array) -> bool:
     return library(array) in ("torch", "jax")
 
 
+class cached(cached_property[Value]):
+    """A property that is computed once, unless its gradients would outlive their graph or trace."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Value:  # type: ignore[override]
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value = self.func(instance)
+        if not is_differentiable(value[0] if isinstance(value, tuple) and value else value):
+            instance.__dict__[self.attrname] = value
+        return value
+
+
 def detach(array: Array) -> Array:
     """The same values, without gradients."""
     if library(array) == "jax":
@@ -139,7 +151,7 @@ def to_numpy(array: Array) -> np.ndarray:
     )
 
 
-def repeat(count: int, step: Callable[[Any, State], State], state: State, like: Array) -> State:
+def repeat(count: int, step: Callable[[Any, Value], Value], state: Value, like: Array) -> Value:
     """``state = step(index, state)``, as one loop that JAX compiles once and does not unroll."""
     if library(like) == "jax" and count and is_hidden(like):
         import jax
@@ -150,7 +162,7 @@ def repeat(count: int, step: Callable[[Any, State], State], state: State, like: 
     return state
 
 
-def choose(test: Array, usual: Callable[[], State], general: Callable[[], State]) -> State:
+def choose(test: Array, usual: Callable[[], Value], general: Callable[[], Value]) -> Value:
     """``usual()`` if every entry of ``test`` holds, else ``general()``, also under ``jax.jit``."""
     if known_all(test):
         return usual()

@@ -1,52 +1,82 @@
 """The representation of a Gaussian, and the operations on it that learn nothing."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, detach, known_all, namespace, possibly
-from covary.algebra.rotate import compress
-from covary.algebra.triangle import Triangle
+from covary.algebra.backend import Array, cached, detach, namespace, possibly
+from covary.algebra.covariance import ArrayMap, Covariance, Dense, Diagonal
+from covary.algebra.triangle import Scales, Triangle
 
 
-class Belief(NamedTuple):
+class Belief:
     """``x = mean + factor @ z + flat @ u``, with ``z`` standard normal and ``u`` unknown.
 
-    The leading axes of the arrays broadcast, so a batch may share one factor.
+    The leading axes of the arrays broadcast, so a batch may share one covariance. An array in
+    place of the ``Covariance`` is a dense factor. A belief is immutable.
     """
 
-    mean: Array  # (..., d)
-    factor: Array  # (..., d, k), or if diagonal the standard deviations, (..., d)
-    flat: Array | None = None  # (..., d, q)
-    diagonal: bool = False
-    eps: float = arrays.DOUBLE  # the precision of the coarsest input
-    margin: Array | None = None  # (..., d): round-off that exact facts have left in the mean
+    def __init__(
+        self,
+        mean: Array,
+        covariance: Covariance | Array,
+        flat: Array | None = None,
+        eps: float = arrays.DOUBLE,
+        mean_error: Array | None = None,
+    ) -> None:
+        self.mean = mean  # (..., d)
+        self.covariance = covariance if isinstance(covariance, Covariance) else Dense(covariance)
+        self.flat = flat  # (..., d, q)
+        self.eps = eps  # the precision of the coarsest input
+        self.mean_error = mean_error  # (..., d): round-off that exact facts have left in the mean
+
+    def replace(self, **changes: Any) -> "Belief":
+        """The belief with some of its constructor's arguments changed."""
+        kept = {"flat": self.flat, "eps": self.eps, "mean_error": self.mean_error}
+        return Belief(**{"mean": self.mean, "covariance": self.covariance, **kept, **changes})
+
+    def map(self, function: ArrayMap) -> "Belief":
+        """The belief with ``function`` applied to each of its arrays."""
+        return Belief(
+            function(self.mean, 1),
+            self.covariance.map(function),
+            None if self.flat is None else function(self.flat, 2),
+            self.eps,
+            None if self.mean_error is None else function(self.mean_error, 1),
+        )
 
     @property
     def size(self) -> int:
         return int(self.mean.shape[-1])
 
     @property
+    def factor(self) -> Array:
+        """The factor as a matrix ``(..., d, k)``, whatever the form of the covariance."""
+        return self.covariance.factor
+
+    @cached
     def batch_shape(self) -> tuple[int, ...]:
-        shapes = {
-            tuple(self.mean.shape)[:-1],
-            tuple(self.factor.shape)[: -1 if self.diagonal else -2],
-        }
+        shapes = {tuple(self.mean.shape)[:-1], self.covariance.batch_shape}
         if self.flat is not None:
             shapes.add(tuple(self.flat.shape)[:-2])
         shapes.discard(())
         return (shapes.pop() if shapes else ()) if len(shapes) < 2 else np.broadcast_shapes(*shapes)
 
+    @cached
+    def triangle(self) -> Triangle | Scales:
+        """The factorization of the covariance, leaving out the flat part."""
+        return self.covariance.triangulate(self.eps)
+
     def sd(self) -> Array:
         """The standard deviations, leaving out the flat part."""
-        return self.factor if self.diagonal else arrays.norms(self.factor)
+        return self.covariance.sd
 
     def round_off(self) -> Array:
         """The error that the mean may carry."""
         error = tolerances.rounding(self.eps) * abs(self.mean)
-        return error if self.margin is None else error + self.margin
+        return error if self.mean_error is None else error + self.mean_error
 
     def unknown(self) -> Array:
         """Which variables have a flat part."""
@@ -55,41 +85,30 @@ class Belief(NamedTuple):
             return xp.zeros_like(self.mean, dtype=xp.bool)
         return xp.any(self.flat != 0, axis=-1)
 
-    def dense(self) -> "Belief":
-        """The same belief with a matrix for a factor."""
-        if not self.diagonal:
-            return self
-        return self._replace(factor=arrays.diagonal_matrix(self.factor), diagonal=False)
-
-    def split(self) -> "Belief":
-        """A diagonal belief as a batch of ``d`` beliefs about one variable each."""
-        margin = None if self.margin is None else self.margin[..., None]
-        factor = self.factor[..., None, None]
-        return Belief(self.mean[..., None], factor, None, False, self.eps, margin)
-
     def broadcast(self) -> "Belief":
         """The same belief with the whole batch shape on every array."""
-        xp, shape = namespace(self.mean), (*self.batch_shape, self.size)
-
-        def spread(array: Array | None, own_axes: int) -> Array:
-            if array is None:
-                return None
-            return xp.broadcast_to(array, (*shape, *array.shape[array.ndim - own_axes :]))
-
-        return self._replace(
-            mean=spread(self.mean, 0),
-            factor=spread(self.factor, 0 if self.diagonal else 1),
-            flat=spread(self.flat, 1),
-            margin=spread(self.margin, 0),
-        )
+        return self.map(lambda array, core: arrays.over_batch(array, core, self.batch_shape))
 
     def meet(self, array: Array) -> "Belief":
         """The same belief, ready for arithmetic with an array that may be of another type."""
         if array.dtype == self.mean.dtype:
             return self
         if (eps := arrays.epsilon(array)) > arrays.epsilon(self.mean):
-            return self._replace(eps=max(eps, self.eps))
-        return Belief._make(arrays.cast(a, array) if hasattr(a, "dtype") else a for a in self)
+            return self.replace(eps=max(eps, self.eps))
+        return self.map(lambda own, _: arrays.cast(own, array))
+
+    # Old forms, until their callers have moved.
+    def dense(self) -> "Belief":
+        return self.replace(covariance=self.factor) if self.diagonal else self
+
+    def _replace(self, **changes: Any) -> "Belief":
+        return self.replace(**{{"factor": "covariance"}.get(k, k): v for k, v in changes.items()})
+
+    def __iter__(self) -> Any:
+        return iter((self.mean, self.factor, self.flat))
+
+    diagonal = property(lambda self: isinstance(self.covariance, Diagonal))
+    margin = property(lambda self: self.mean_error)
 
 
 def unknown(mean: Array) -> Belief:
@@ -118,52 +137,54 @@ def prune(flat: Array) -> Array | None:
 
 def marginal(belief: Belief, index: Sequence[int]) -> Belief:
     """The belief about some of the variables."""
-    mean, factor, flat, diagonal, eps, margin = belief
+    flat, error = belief.flat, belief.mean_error
     return Belief(
-        arrays.take(mean, index, -1),
-        arrays.take(factor, index, -1 if diagonal else -2),
+        arrays.take(belief.mean, index, -1),
+        belief.covariance.take(index),
         None if flat is None else prune(arrays.take(flat, index, -2)),
-        diagonal,
-        eps,
-        None if margin is None else arrays.take(margin, index, -1),
+        belief.eps,
+        None if error is None else arrays.take(error, index, -1),
     )
 
 
 def shift(belief: Belief, by: Array) -> Belief:
     """The belief about ``x + by``. The sum may cancel, but the round-off in the mean does not."""
-    return belief._replace(mean=belief.mean + by, margin=detach(belief.round_off()))
+    error = detach(belief.round_off())
+    return Belief(belief.mean + by, belief.covariance, belief.flat, belief.eps, error)
 
 
 def scale(belief: Belief, by: Array) -> Belief:
     """Each variable times its entry of ``by``, of shape ``(..., d)``."""
-    mean, factor, flat, diagonal, eps, margin = belief
+    flat, error = belief.flat, belief.mean_error
     return Belief(
-        mean * by,
-        factor * (abs(by) if diagonal else by[..., None]),
+        belief.mean * by,
+        belief.covariance.scale(by),
         None if flat is None else prune(flat * by[..., None]),
-        diagonal,
-        eps,
-        None if margin is None else margin * abs(by),
+        belief.eps,
+        None if error is None else error * abs(by),
     )
+
+
+def only(belief: Belief, seen: Array) -> Belief:
+    """The belief with each variable that was not seen replaced by the constant zero."""
+    scaled = scale(belief, arrays.cast(seen, belief.mean))
+    return scaled.replace(mean=arrays.keep(seen, belief.mean))
 
 
 def transform(belief: Belief, matrix: Array) -> Belief:
     """The belief about ``matrix @ x``. A combination that is known exactly stays so."""
     xp, size, sd = namespace(matrix), abs(detach(matrix)), detach(belief.sd())
-    factor = matrix * belief.factor[..., None, :] if belief.diagonal else matrix @ belief.factor
     # With a column for every variable, a small sd is more likely a sharp reading than an exact one.
-    filled = belief.diagonal or (
-        belief.factor.shape[-1] >= belief.size and known_all(xp.any(belief.factor != 0, axis=-2))
-    )
-    cut = (tolerances.rounding if filled else tolerances.cancellation)(belief.eps)
-    factor = flush(factor, cut * arrays.apply(size, sd))
+    full = belief.covariance.has_all_columns()
+    cut = (tolerances.rounding if full else tolerances.cancellation)(belief.eps)
+    factor = flush(belief.covariance.transformed_factor(matrix), cut * arrays.apply(size, sd))
     flat = move_flat(belief, matrix, size)
-    margin = tolerances.rounding(belief.eps) * arrays.apply(size, abs(detach(belief.mean)))
-    if belief.margin is not None:
+    error = tolerances.rounding(belief.eps) * arrays.apply(size, abs(detach(belief.mean)))
+    if belief.mean_error is not None:
         # Capped, and added in quadrature, so that a long chain of maps does not inflate it.
-        inherited = xp.where(sd > 0, xp.minimum(belief.margin, sd), belief.margin)
-        margin = xp.maximum(margin, xp.sqrt(arrays.apply(size * size, inherited * inherited)))
-    return Belief(arrays.apply(matrix, belief.mean), factor, flat, False, belief.eps, margin)
+        inherited = xp.where(sd > 0, xp.minimum(belief.mean_error, sd), belief.mean_error)
+        error = xp.maximum(error, xp.sqrt(arrays.apply(size * size, inherited * inherited)))
+    return Belief(arrays.apply(matrix, belief.mean), factor, flat, belief.eps, error)
 
 
 def move_flat(belief: Belief, matrix: Array, size: Array) -> Array | None:
@@ -186,17 +207,14 @@ def flush(factor: Array, noise: Array) -> Array:
 
 def add(first: Belief, second: Belief) -> Belief:
     """The belief about the sum of two independent vectors."""
-    diagonal = first.diagonal and second.diagonal
-    if diagonal:
-        factor = arrays.root(first.factor**2 + second.factor**2)
-    else:
-        factor = compress(arrays.join([first.dense().factor, second.dense().factor], -1))
     flats = [part.flat for part in (first, second) if part.flat is not None]
     eps = max(first.eps, second.eps)
-    margin = tolerances.rounding(eps) * (abs(detach(first.mean)) + abs(detach(second.mean)))
-    margin = sum((part.margin for part in (first, second) if part.margin is not None), margin)
+    error = tolerances.rounding(eps) * (abs(detach(first.mean)) + abs(detach(second.mean)))
+    error = sum((part.mean_error for part in (first, second) if part.mean_error is not None), error)
     flat = arrays.join(flats, -1) if flats else None
-    return Belief(first.mean + second.mean, factor, flat, diagonal, eps, margin)
+    return Belief(
+        first.mean + second.mean, first.covariance.add(second.covariance), flat, eps, error
+    )
 
 
 def stack(first: Belief, second: Belief) -> Belief:
@@ -213,12 +231,11 @@ def stack(first: Belief, second: Belief) -> Belief:
         ]
         return arrays.join([arrays.widen(part, width) for part in parts], -2)
 
-    margins = [b.mean * 0 if b.margin is None else b.margin for b in (first, second)]
+    errors = [b.mean * 0 if b.mean_error is None else b.mean_error for b in (first, second)]
     return Belief(
         arrays.join([first.mean, second.mean], -1, core=1),
-        rows(first.dense().factor, second.dense().factor),
+        rows(first.factor, second.factor),
         None if first.flat is None and second.flat is None else rows(first.flat, second.flat),
-        False,
         max(first.eps, second.eps),
-        arrays.join(margins, -1, core=1),
+        arrays.join(errors, -1, core=1),
     )

@@ -1,4 +1,8 @@
-"""Facts and readings of every kind, put in the form that the conditioning step takes."""
+"""Conditioning on facts and on readings.
+
+A problem that is far from singular takes one triangular factorization of the readings and the
+variables together (``_regular``). Only the others reach the general step, ``step.absorb``.
+"""
 
 from collections.abc import Sequence
 
@@ -14,18 +18,20 @@ from covary.algebra.backend import (
     namespace,
     possibly,
 )
-from covary.algebra.belief import Belief, marginal, move_flat, prune, stack
+from covary.algebra.belief import Belief, marginal, move_flat, only, stack
+from covary.algebra.conditional import Conditional
+from covary.algebra.covariance import Dense, Diagonal
 from covary.algebra.rotate import cholesky_of, narrow, rotate
-from covary.algebra.step import Contradiction, Exactness, Readings, Update, absorb
+from covary.algebra.step import Contradiction, Exactness, Innovation, Update, absorb
 from covary.algebra.triangle import LOG_2PI, Scales, Triangle
 
-__all__ = ["Contradiction", "Update", "condense", "condition", "observe", "only"]
+__all__ = ["condense", "condition", "observe", "only"]
 
 
 def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]) -> Update:
     """The variables ``rest``, given that those at ``index`` have these values, or are NaN."""
-    if belief.diagonal:
-        exact = Belief(values, arrays.zeros((len(index),), values), diagonal=True)
+    if isinstance(belief.covariance, Diagonal):
+        exact = Belief(values, Diagonal(arrays.zeros((len(index),), values)))
         whole = observe(belief, index, exact)
         return whole._replace(belief=marginal(whole.belief, rest))
     holed, order = not known_finite(values), [*index, *rest]
@@ -39,7 +45,9 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         seen = values == values
         known, values = only(known, seen), arrays.keep(seen, values)
     slack = known.round_off() + tolerances.rounding(belief.eps) * abs(values)
-    readings = Readings(values - known.mean, known.factor, known.flat, Exactness(known.sd(), slack))
+    readings = Innovation(
+        values - known.mean, known.factor, known.flat, Exactness(known.sd(), slack)
+    )
     return absorb(marginal(belief, rest), readings)
 
 
@@ -49,10 +57,11 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
     ``through`` is a matrix, or the positions of variables. A NaN in the mean was not read.
     """
     if isinstance(through, Sequence):
-        if belief.diagonal and reading.diagonal and len(set(through)) == len(through):
+        diagonal = all(isinstance(each.covariance, Diagonal) for each in (belief, reading))
+        if diagonal and len(set(through)) == len(through):
             return _observe_each(belief, through, reading)
         through = _selection(through, belief)
-    belief = belief.dense()._replace(eps=max(belief.eps, reading.eps))
+    belief = belief if belief.eps >= reading.eps else belief.replace(eps=reading.eps)
     if holed := not known_all(seen := reading.mean == reading.mean):
         reading, through = only(reading, seen), arrays.keep(seen[..., None], through)
     if reading.flat is not None:
@@ -61,23 +70,14 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
         return update
 
     # Whitening splits the readings into ones with unit noise (live) and exact ones (dead).
-    noise = density.triangle_of(reading)
+    noise = reading.triangle
     update = Update(belief, -noise.log_determinant(), arrays.total(reading.mean * 0))
     if noise.live is not None and possibly(exact := ~noise.live & noise.sort(seen)):
-        # Exact ones go first: after a very sharp reading, they would look like old news.
+        # Exact ones go first: after a very sharp reading, they would look redundant.
         update = update.then(_absorb_exact(belief, through, reading, noise, exact))
     if noise.live is None or possibly(noise.live):
         update = update.then(_absorb_noisy(update.belief, through, reading.mean, noise))
     return update
-
-
-def only(belief: Belief, seen: Array) -> Belief:
-    """The belief with each variable that was not seen replaced by the constant zero."""
-    return belief._replace(
-        mean=arrays.keep(seen, belief.mean),
-        factor=arrays.keep(seen if belief.diagonal else seen[..., None], belief.factor),
-        flat=None if belief.flat is None else prune(arrays.keep(seen[..., None], belief.flat)),
-    )
 
 
 def _regular(factor: Array, residual: Array, mean: Array, eps: float) -> Update | None:
@@ -87,12 +87,13 @@ def _regular(factor: Array, residual: Array, mean: Array, eps: float) -> Update 
     """
     if (lower := cholesky_of(factor, eps)) is None:
         return None
-    count = residual.shape[-1]
-    readings, left = Triangle(lower[..., :count, :count]), lower[..., count:, count:]
-    z = readings.solve(residual)
-    mean, distance = mean + arrays.apply(lower[..., count:, :count], z), arrays.squares(z)
-    log_evidence = density.log_normalizer(readings) - distance / 2
-    return Update(Belief(mean, left, None, False, eps), log_evidence, distance, Triangle(left))
+    conditional = Conditional.split(lower, residual.shape[-1])
+    (shift, z), left = conditional.at(residual), conditional.rest.factor
+    distance = arrays.squares(z)
+    log_evidence = density.log_normalizer(conditional.known) - distance / 2
+    return Update(
+        Belief(mean + shift, Dense(left, Triangle(left)), None, eps), log_evidence, distance
+    )
 
 
 def _observe_regular(belief: Belief, through: Array, reading: Belief) -> Update | None:
@@ -100,7 +101,7 @@ def _observe_regular(belief: Belief, through: Array, reading: Belief) -> Update 
     # The triangle spans state and readings together, which is a waste if either dominates.
     if belief.flat is not None or width < size or not size / 8 - 4 < count <= 2 * size + 16:
         return None
-    readings = arrays.join([through @ belief.factor, reading.dense().factor], -1)
+    readings = arrays.join([through @ belief.factor, reading.factor], -1)
     factor = arrays.join([readings, arrays.widen(belief.factor, readings.shape[-1])], -2)
     residual = reading.mean - arrays.apply(through, belief.mean)
     return _regular(factor, residual, belief.mean, belief.eps)
@@ -111,15 +112,15 @@ def _absorb_exact(
 ) -> Update:
     """Condition on the combinations of the readings in which their noise cancels."""
     weights, sd = arrays.keep(exact[..., None], noise.inverse()), reading.sd()
-    # A weight that is round-off would make an exact fact about a variable that it only grazes.
+    # A weight that is only round-off must not tie its variable into an exact fact.
     share = abs(weights) * sd[..., None, :]
     largest = namespace(share).max(share, axis=-1, keepdims=True)
-    grazing = (share > 0) & (share < tolerances.cancellation(belief.eps) * largest)
-    weights = arrays.zero_keep_gradient(grazing, weights)
+    negligible = (share > 0) & (share < tolerances.cancellation(belief.eps) * largest)
+    weights = arrays.zero_keep_gradient(negligible, weights)
     matrix, size = weights @ through, abs(weights) @ abs(through)
     error = reading.round_off() + tolerances.support(belief.eps) * sd
     slack = arrays.apply(abs(weights), error) + arrays.apply(size, belief.round_off())
-    readings = Readings(
+    readings = Innovation(
         arrays.apply(weights, reading.mean) - arrays.apply(matrix, belief.mean),
         matrix @ belief.factor,
         move_flat(belief, matrix, size),
@@ -142,7 +143,9 @@ def _absorb_noisy(belief: Belief, through: Array, y: Array, noise: Triangle | Sc
     elif belief.flat is not None:
         terms = abs(noise.inverse()) @ abs(through)
     factor = arrays.join([matrix @ belief.factor, arrays.diagonal_matrix(sd)], -1)
-    return update.then(absorb(belief, Readings(residual, factor, move_flat(belief, matrix, terms))))
+    return update.then(
+        absorb(belief, Innovation(residual, factor, move_flat(belief, matrix, terms)))
+    )
 
 
 def condense(
@@ -172,22 +175,22 @@ def _observe_with_flat_noise(belief: Belief, through: Array, reading: Belief) ->
     before = 0 if belief.flat is None else belief.flat.shape[-1]
     fresh = arrays.eye(before + extra, through)[before:, :]
     wider = stack(belief, Belief(arrays.zeros((extra,), through), fresh[:, :0], fresh))
-    update = observe(wider, arrays.join([through, reading.flat], -1), reading._replace(flat=None))
+    update = observe(wider, arrays.join([through, reading.flat], -1), reading.replace(flat=None))
     return update._replace(belief=marginal(update.belief, range(size)))
 
 
 def _observe_each(belief: Belief, index: Sequence[int], reading: Belief) -> Update:
     """Independent variables and independent readings: ``d`` problems of size one, in O(d)."""
     mean = arrays.scatter(reading.mean, index, belief.size, np.nan)
-    sd = arrays.scatter(reading.factor, index, belief.size, 0.0)
-    readings = Belief(mean[..., None], sd[..., None], diagonal=True, eps=reading.eps)
+    sd = arrays.scatter(reading.sd(), index, belief.size, 0.0)
+    readings = Belief(mean[..., None], Diagonal(sd[..., None]), eps=reading.eps)
+    each = belief.map(lambda array, _: array[..., None])
     try:
-        each, log_evidence, distance, _ = observe(belief.split(), arrays.eye(1, mean), readings)
+        each, log_evidence, distance = observe(each, arrays.eye(1, mean), readings)
     except Contradiction as clash:
         weights = clash.weights * (np.asarray(index) == clash.where[-1])
         raise Contradiction(clash.where[:-1], weights, clash.gap) from None
-    margin = None if each.margin is None else each.margin[..., 0]
-    posterior = Belief(each.mean[..., 0], each.sd()[..., 0], None, True, each.eps, margin)
+    posterior = each.replace(covariance=Diagonal(each.sd())).map(lambda array, _: array[..., 0])
     return Update(posterior, arrays.total(log_evidence), arrays.total(distance))
 
 

@@ -3,13 +3,13 @@
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, detach, namespace
 from covary.algebra.belief import Belief
-from covary.algebra.rotate import rotate, triangulate
+from covary.algebra.rotate import rotate
 from covary.algebra.triangle import LOG_2PI, Scales, Triangle
 
 
 def triangle_of(belief: Belief) -> Triangle | Scales:
     """The triangle of a belief that has no flat part."""
-    return Scales.of(belief.factor) if belief.diagonal else triangulate(belief.factor, belief.eps)
+    return belief.triangle
 
 
 def log_normalizer(triangle: Triangle | Scales) -> Array:
@@ -27,14 +27,7 @@ def log_volume(rows: Array) -> Array:
 def allowance(belief: Belief, triangle: Triangle | Scales) -> Array:
     """How far each dead entry of ``z`` may be from zero, apart from the point's own round-off."""
     spread = tolerances.support(belief.eps) * triangle.sort(belief.sd())
-    return spread + carry(triangle, belief.round_off())
-
-
-def carry(triangle: Triangle | Scales, errors: Array) -> Array:
-    """A bound on the error in ``z`` that these errors in the variables cause."""
-    if isinstance(triangle, Scales):
-        return triangle.solve(errors)
-    return arrays.apply(abs(triangle.inverse()), errors)
+    return spread + triangle.carry(belief.round_off())
 
 
 def standardize(
@@ -44,7 +37,7 @@ def standardize(
     z = triangle.solve(x - belief.mean)
     if triangle.live is None:
         return z, None
-    slack = allowance(belief, triangle) + carry(triangle, tolerances.rounding(belief.eps) * abs(x))
+    slack = allowance(belief, triangle) + triangle.carry(tolerances.rounding(belief.eps) * abs(x))
     return triangle.only_live(z), namespace(z).any(~triangle.live & (abs(z) > slack), axis=-1)
 
 

@@ -37,8 +37,8 @@ def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
     """The rows with each hole at its conditional mean, and the conditional sds, zero where seen."""
     xp, everything = namespace(x), range(belief.size)
     hole = xp.isnan(x)
-    if belief.diagonal and not backend.possibly(belief.factor == 0):  # no cell bears on another
-        return xp.where(hole, belief.mean, x), arrays.keep(hole, belief.factor)
+    if belief.diagonal and not backend.possibly(belief.sd() == 0):  # no cell bears on another
+        return xp.where(hole, belief.mean, x), arrays.keep(hole, belief.sd())
     after = condition(belief, everything, x, everything).belief
     mean, sd = after.mean, after.sd()
     if after.flat is not None:

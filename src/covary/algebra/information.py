@@ -1,20 +1,19 @@
-"""Precision, entropy, and the distances between two Gaussians."""
+"""Precision, correlation, entropy, and the distances between two Gaussians."""
 
 import numpy as np
 
 from covary.algebra import arrays, backend, density, tolerances
-from covary.algebra.backend import Array, detach, namespace
+from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief
+from covary.algebra.conditional import Conditional
+from covary.algebra.covariance import Diagonal
 from covary.algebra.flat import eliminate
-from covary.algebra.rotate import cholesky_of, rotate, triangulate
-from covary.algebra.triangle import Scales, Triangle
-
-AnyTriangle = Triangle | Scales
+from covary.algebra.rotate import rotate, triangulate
 
 
 def precision_root(belief: Belief) -> tuple[Array, Array]:
     """``W`` with ``precision = Wᵀ W``, unless some rows are exact constraints, which it marks."""
-    belief, xp = belief.dense(), namespace(belief.mean)
+    xp = namespace(belief.mean)
     proper = arrays.eye(belief.size, belief.mean)  # the combinations that have no flat part
     if belief.flat is not None:
         cut = tolerances.cancellation(belief.eps)
@@ -26,24 +25,40 @@ def precision_root(belief: Belief) -> tuple[Array, Array]:
     return whitener, xp.any(~triangle.live[..., None] & (whitener != 0), axis=-1)
 
 
-def entropy(triangle: AnyTriangle) -> Array:
+def corr(factor: Array, sign: int = 1) -> Array:
+    """The correlations of the variables with this factor, times ``sign`` off the diagonal."""
+    xp, unit = namespace(factor), factor / arrays.nonzero(arrays.norms(factor))[..., None]
+    found = xp.clip(sign * (unit @ unit.mT), -1, 1)
+    return xp.where(arrays.eye(found.shape[-1], found) > 0, 1.0, found)
+
+
+def rank(belief: Belief) -> Array | int:
+    """The number of directions in which the variables vary, flat ones included."""
+    if belief.flat is None:
+        return belief.triangle.rank()
+    return arrays.total(arrays.cast(~precision_root(belief)[1], belief.mean))
+
+
+def entropy(belief: Belief) -> Array:
     """The differential entropy on the support, in nats."""
+    triangle = belief.triangle
     return triangle.rank() / 2 - density.log_normalizer(triangle)
 
 
-def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
-    """KL(first ‖ second), where ``triangle`` is that of ``second``.
+def kl(first: Belief, second: Belief) -> Array:
+    """KL(first ‖ second).
 
     It is a sum of non-negative terms: the trace formula has no correct digit for close Gaussians.
     """
-    xp, live = namespace(first.mean), triangle.live
+    xp, triangle = namespace(first.mean), second.triangle
+    live = triangle.live
     z, outside = density.standardize(second, triangle, first.mean)
-    if first.diagonal and isinstance(triangle, Scales):
-        stretch, others = triangle.solve(first.factor), z * z
+    if _both_diagonal(first, second):
+        stretch, others = triangle.solve(first.sd()), z * z
         if live is not None:
             leaves, stretch = ~live & (stretch != 0), xp.where(live, stretch, 1.0)
     else:
-        ratio = triangle.solve_columns(first.dense().factor)
+        ratio = triangle.solve_columns(first.factor)
         if live is not None:
             slack = tolerances.support(max(first.eps, second.eps)) * triangle.sort(first.sd())
             leaves = ~live & (arrays.norms(ratio) > slack)
@@ -58,27 +73,16 @@ def kl(first: Belief, second: Belief, triangle: AnyTriangle) -> Array:
     return value if live is None else xp.where(outside | xp.any(leaves, axis=-1), np.inf, value)
 
 
-def slopes(target: Array, source: Array, eps: float) -> tuple[Array, Array]:
-    """``B`` and the factor ``E`` in ``target = B @ source + E``, all over the same ``z``."""
-    count = source.shape[-2]
-    if (lower := cholesky_of(arrays.join([source, target], -2), eps)) is not None:
-        inverse = Triangle(lower[..., :count, :count]).inverse()
-        return lower[..., count:, :count] @ inverse, lower[..., count:, count:]
-    unit = arrays.nonzero(arrays.norms(detach(source)))
-    known, turned = rotate(source, target, unit, tolerances.cancellation(eps))
-    explained = known.only_live(turned[..., :count], columns=True)
-    return explained @ known.inverse(), turned - arrays.widen(explained, turned.shape[-1])
-
-
 def mutual_information(first: Array, second: Array, eps: float) -> Array:
     """The information shared by two vectors with these factors, over the same ``z``."""
     xp, cut = namespace(first), tolerances.cancellation(eps)
     own = triangulate(second, eps)
     white = own.only_live(own.solve_columns(second).mT, columns=True).mT
-    weights, left = slopes(white, first, eps)
+    conditional = Conditional.of(first, white, eps)
+    left = conditional.rest.factor
     rest = rotate(left, None, xp.ones_like(arrays.total(left)), cut)[0]
     # The pivots are sines, which round to one under a weak dependence: then sum squared cosines.
-    weak = arrays.total(arrays.squares(weights @ first))
+    weak = arrays.total(arrays.squares(conditional.cross))
     value = xp.where(weak < eps**0.5, weak / 2, -rest.log_determinant())
     return xp.where(xp.asarray(rest.rank() < own.rank()), float("inf"), value)
 
@@ -86,11 +90,15 @@ def mutual_information(first: Array, second: Array, eps: float) -> Array:
 def wasserstein(first: Belief, second: Belief) -> Array:
     """The 2-Wasserstein distance: the least distance between the factors over all rotations."""
     shift = arrays.squares(first.mean - second.mean)
-    if first.diagonal and second.diagonal:
-        return arrays.root(shift + arrays.squares(first.factor - second.factor))
-    ours, theirs = first.dense().factor, second.dense().factor
+    if _both_diagonal(first, second):
+        return arrays.root(shift + arrays.squares(first.sd() - second.sd()))
+    ours, theirs = first.factor, second.factor
     width = max(ours.shape[-1], theirs.shape[-1], 1)
     ours, theirs = arrays.widen(ours, width), arrays.widen(theirs, width)
     # At the best rotation the distance is stationary, so the rotation needs no gradient.
     left, _, right = namespace(ours).linalg.svd(backend.detach(theirs.mT @ ours))
     return arrays.root(shift + arrays.total(arrays.squares(ours - theirs @ left @ right)))
+
+
+def _both_diagonal(first: Belief, second: Belief) -> bool:
+    return isinstance(first.covariance, Diagonal) and isinstance(second.covariance, Diagonal)

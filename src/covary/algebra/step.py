@@ -1,4 +1,4 @@
-"""The one conditioning step, behind ``given``, ``observe``, ``fuse``, imputation and regression.
+"""The general conditioning step, for singular, flat or badly scaled problems.
 
 Write the readings in the same ``z`` as the state, and rotate ``z`` until they depend on its first
 few entries only. The readings fix those entries, and the others are the new factor. No covariance
@@ -13,8 +13,9 @@ import numpy as np
 from covary.algebra import arrays, density, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace, possibly, to_numpy
 from covary.algebra.belief import Belief, flush, prune, stack
+from covary.algebra.conditional import Conditional
 from covary.algebra.flat import eliminate
-from covary.algebra.rotate import compress, rotate
+from covary.algebra.rotate import compress
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.errors import CovaryError
 
@@ -27,7 +28,7 @@ class Exactness(NamedTuple):
     weights: Array | None = None  # (..., m, m): each as a sum of the caller's readings
 
 
-class Readings(NamedTuple):
+class Innovation(NamedTuple):
     """``residual = factor @ z + flat @ u``, in the ``z`` and ``u`` of the state.
 
     Noise is further columns of the factor. Readings are either all noisy or all exact.
@@ -45,7 +46,6 @@ class Update(NamedTuple):
     belief: Belief
     log_evidence: Array
     squared_surprise: Array
-    triangle: Triangle | None = None  # the belief's own, if the step happened to find it
 
     def then(self, later: "Update") -> "Update":
         return Update(
@@ -63,34 +63,31 @@ class Contradiction(CovaryError):
         self.where, self.weights, self.gap = where, weights, gap
 
 
-def absorb(state: Belief, readings: Readings) -> Update:
+def absorb(state: Belief, readings: Innovation) -> Update:
     """The state after the readings."""
-    xp, (count, width) = namespace(state.mean), readings.factor.shape[-2:]
-    state, sd, log_evidence = (
-        state._replace(factor=arrays.widen(state.factor, width)),
-        state.sd(),
-        0.0,
-    )
+    xp, width = namespace(state.mean), readings.factor.shape[-1]
+    sd, log_evidence = state.sd(), 0.0
+    state = state.replace(covariance=arrays.widen(state.factor, width))
     if readings.flat is not None:
         state, readings, sd, log_evidence = _settle_flat(state, readings, sd)
 
     exact, cut = readings.exact, tolerances.cancellation(state.eps)
-    if exact is None:  # noise of its own makes each one news, so there is no rank to decide
+    if exact is None:  # each has noise of its own, so none is redundant
         unit, floor = xp.ones_like(arrays.total(readings.factor)), 0.0
     else:
         unit, floor = arrays.nonzero(detach(exact.reach)), cut
-    triangle, turned = rotate(readings.factor, state.factor, unit, floor)
-    used, factor = triangle.only_live(turned[..., :count], columns=True), turned[..., count:]
-    if triangle.live is not None:
-        factor = arrays.join([turned[..., :count] - used, factor], -1)
-    z = triangle.solve(readings.residual)
-    distance, shift = arrays.squares(triangle.only_live(z)), arrays.apply(used, z)
+    conditional = Conditional.by_rotation(readings.factor, state.factor, unit, floor)
+    triangle, factor = conditional.known, conditional.rest.factor
+    shift, z = conditional.at(readings.residual)
+    distance = arrays.squares(triangle.only_live(z))
     log_evidence = log_evidence - LOG_2PI / 2 * triangle.rank() - triangle.log_determinant()
 
     if exact is not None:
         inverse, factor = triangle.inverse(), flush(factor, cut * sd)
         moved = tolerances.rounding(state.eps) * sd * arrays.root(distance)[..., None]
-        state = _with_margin(state, moved + arrays.apply(abs(used @ inverse), exact.slack))
+        state = _with_error(
+            state, moved + arrays.apply(abs(conditional.cross @ inverse), exact.slack)
+        )
         if triangle.live is not None:
             impossible = _check_redundant(triangle, z, readings.factor, exact, state.eps)
             shift = arrays.poison(impossible[..., None], shift)
@@ -100,35 +97,40 @@ def absorb(state: Belief, readings: Readings) -> Update:
             log_evidence = log_evidence - density.log_volume(
                 arrays.keep(~triangle.live[..., None], relations)
             )
-    posterior = state._replace(mean=state.mean + shift, factor=compress(factor))
+    posterior = state.replace(mean=state.mean + shift, covariance=compress(factor))
     return Update(posterior, log_evidence - distance / 2, distance)
 
 
 def _settle_flat(
-    state: Belief, readings: Readings, sd: Array
-) -> tuple[Belief, Readings, Array, Array]:
-    """Spend readings on flat directions. Also the terms in the state's sds, and the evidence."""
+    state: Belief, readings: Innovation, sd: Array
+) -> tuple[Belief, Innovation, Array, Array]:
+    """The state, readings, bound on the sds and log evidence once flat directions are settled."""
     (residual, factor, _, exact), size = readings, state.size
     flat = stack(state, Belief(residual, factor, readings.flat)).flat
     cut, count = tolerances.cancellation(state.eps), residual.shape[-1]
     rest, taken, log_pivots = eliminate(flat, count, arrays.norms(detach(factor)), cut)
     gain, mix = taken[..., :size, :], arrays.eye(count, taken) - taken[..., size:, :]
     if exact is not None:
-        state = _with_margin(state, arrays.apply(abs(gain), exact.slack))
+        state = _with_error(state, arrays.apply(abs(gain), exact.slack))
         sd = sd + arrays.apply(abs(gain), exact.reach)
         reach, slack = (arrays.apply(abs(mix), bound) for bound in exact[:2])
         exact = Exactness(reach, slack, mix if exact.weights is None else mix @ exact.weights)
-    state = state._replace(
+    state = state.replace(
         mean=state.mean + arrays.apply(gain, residual),
-        factor=state.factor - gain @ factor,
+        covariance=state.factor - gain @ factor,
         flat=prune(rest[..., :size, :]),
     )
-    return state, Readings(arrays.apply(mix, residual), mix @ factor, None, exact), sd, -log_pivots
+    return (
+        state,
+        Innovation(arrays.apply(mix, residual), mix @ factor, None, exact),
+        sd,
+        -log_pivots,
+    )
 
 
-def _with_margin(state: Belief, error: Array) -> Belief:
-    """The state, about to move by an amount with this error. Its mean may cancel; round-off not."""
-    return state._replace(margin=detach(state.round_off() + error))
+def _with_error(state: Belief, error: Array) -> Belief:
+    """The state with this error added to the round-off that its mean may carry."""
+    return state.replace(mean_error=detach(state.round_off() + error))
 
 
 def _check_redundant(
@@ -139,7 +141,7 @@ def _check_redundant(
     own = (
         tolerances.support(eps) * arrays.norms(factor) + tolerances.cancellation(eps) * exact.reach
     )
-    clash = ~triangle.live & (abs(z) > triangle.sort(own) + density.carry(triangle, exact.slack))
+    clash = ~triangle.live & (abs(z) > triangle.sort(own) + triangle.carry(exact.slack))
     if known_any(clash):
         found = arrays.first_true(clash)
         where = found[:-1]

@@ -49,6 +49,10 @@ class Triangle(NamedTuple):
         """The matrix that ``solve`` applies."""
         return self.solve_columns(arrays.eye(self.lower.shape[-1], self.lower))
 
+    def carry(self, errors: Array) -> Array:
+        """A bound on the error in ``z`` that these errors in the variables cause."""
+        return arrays.apply(abs(self.inverse()), errors)
+
     def factor(self) -> Array:
         """A square ``F`` with ``cov = F Fᵀ``, whose dead columns are zero."""
         if self.order is None:
@@ -98,6 +102,8 @@ class Scales(NamedTuple):
 
     def solve(self, offsets: Array) -> Array:
         return offsets / self.divisor
+
+    carry = solve
 
     def solve_columns(self, matrix: Array) -> Array:
         return matrix / self.divisor[..., None]

@@ -4,19 +4,17 @@ import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, namespace, to_numpy
+from covary.algebra.belief import Belief
 from covary.data import labelled
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError
 from covary.names import listing
-
-if TYPE_CHECKING:
-    from covary.distributions.gaussian import Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +30,9 @@ class PrincipalAxes:
     directions: Array  # (..., d, d)
 
     @classmethod
-    def of(cls, gaussian: "Gaussian") -> "PrincipalAxes":
-        belief = gaussian._proper("principal axis").dense().broadcast()
+    def of(cls, belief: Belief, names: tuple[Hashable, ...]) -> "PrincipalAxes":
+        rank = belief.triangle.rank() + arrays.zeros(belief.batch_shape, belief.mean)
+        belief = belief.broadcast()
         xp, factor = namespace(belief.mean), arrays.widen(belief.factor, belief.size)
         # With the largest variables first, the SVD keeps the digits of the smallest axes.
         order = xp.argsort(-arrays.squares(factor), axis=-1, stable=True)
@@ -46,8 +45,8 @@ class PrincipalAxes:
         bias = 1 - tolerances.support(belief.eps) * index / belief.size
         largest = xp.argmax(abs(directions) * bias, axis=-1, keepdims=True)
         directions = directions * xp.sign(xp.take_along_axis(directions, largest, axis=-1)) + 0.0
-        live = index < arrays.as_floats(gaussian.rank, "rank", sds)[..., None]
-        return cls(gaussian.names, belief.mean + 0, arrays.keep(live, sds * sds), directions)
+        live = index < rank[..., None]
+        return cls(names, belief.mean + 0, arrays.keep(live, sds * sds), directions)
 
     @property
     def explained(self) -> Array:
@@ -70,19 +69,30 @@ class PrincipalAxes:
         return self.center + arrays.apply(self.directions[..., : scores.shape[-1], :].mT, scores)
 
 
+class Elliptical(Protocol):
+    """What an ellipsoid needs of a Gaussian."""
+
+    mean: Array
+    rank: Any
+
+    @property
+    def names(self) -> tuple[Hashable, ...]: ...
+    def principal_axes(self) -> PrincipalAxes: ...
+    def mahalanobis(self, x: Any) -> Array: ...
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Ellipsoid:
     """The points within Mahalanobis distance ``radius`` of the mean, which hold ``mass``."""
 
-    _gaussian: "Gaussian"
+    _gaussian: Elliptical
     radius: Array
     mass: Array
 
     @classmethod
-    def of(cls, gaussian: "Gaussian", mass: float | None, radius: float | None) -> "Ellipsoid":
+    def of(cls, gaussian: Elliptical, mass: float | None, radius: float | None) -> "Ellipsoid":
         from scipy.special import gammainc, gammaincinv
 
-        gaussian._proper("ellipsoid")
         half_rank = to_numpy(gaussian.rank) / 2
         if radius is None:
             mass = check_level(0.95 if mass is None else mass, "The probability mass")
@@ -98,7 +108,7 @@ class Ellipsoid:
 
     @cached_property
     def _axes(self) -> PrincipalAxes:
-        return PrincipalAxes.of(self._gaussian)
+        return self._gaussian.principal_axes()
 
     @property
     def names(self) -> tuple[Hashable, ...]:

@@ -15,7 +15,7 @@ from covary.names import Names, is_unnamed, listing, locate, unknown
 LIBRARIES = ("jax", "math", "numpy", "scipy", "torch")
 
 
-class Point(np.lib.mixins.NDArrayOperatorsMixin):
+class NamedPoint(np.lib.mixins.NDArrayOperatorsMixin):
     """One value of each variable: ``p["a"]``, ``p.a`` or ``p[0]``, and otherwise a vector."""
 
     def __init__(self, values: Array, names: Names) -> None:
@@ -50,12 +50,12 @@ class Point(np.lib.mixins.NDArrayOperatorsMixin):
         return np.array(self._values, dtype=dtype, copy=copy)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        plain = (x._values if isinstance(x, Point) else x for x in inputs)
+        plain = (x._values if isinstance(x, NamedPoint) else x for x in inputs)
         return getattr(ufunc, method)(*plain, **options)
 
 
 class Formula:
-    """A function whose parameters name variables, or which takes one ``Point``."""
+    """A function whose parameters name variables, or which takes one ``NamedPoint``."""
 
     def __init__(
         self, function: Callable[..., Any], names: Names, label: Hashable, takes_point: bool = False
@@ -107,7 +107,7 @@ class Formula:
     def _at(self, row: Array) -> Any:
         try:
             if self._takes_point:
-                return self._function(Point(row, self.names))
+                return self._function(NamedPoint(row, self.names))
             return self._call([row[i] for i in range(len(self.names))])
         except (ArithmeticError, ValueError) as cause:
             if isinstance(cause, ValueError) and not _is_domain_error(cause):
@@ -139,3 +139,6 @@ def _advice(names: Names) -> str:
 def _is_domain_error(error: ValueError) -> bool:
     """Whether this is how ``math`` says NaN, in any version of Python."""
     return str(error).startswith(("math domain error", "expected a"))
+
+
+Point = NamedPoint

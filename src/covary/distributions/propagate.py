@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Callable, Hashable
 from functools import lru_cache
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -12,30 +11,31 @@ from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace, to_numpy
 from covary.algebra.belief import Belief, flush, marginal
 from covary.algebra.rotate import triangulate
-from covary.distributions import sigma_points
+from covary.distributions import flat, sigma_points
+from covary.distributions.distribution import normal_scores
 from covary.distributions.formula import Formula
-from covary.distributions.gaussian.state import State, belief_of
 from covary.errors import CovaryError, CovaryWarning
+from covary.names import Names
 
 MOST_PAIRED = 32  # beyond this many variables, pairs of them would take too many calls
 PROBES = 64
 NONLINEAR_SHARE = 0.1  # of the variance: exp reaches it when its argument has an sd of 0.46
 
 
-def propagate(gaussian: State, name: Hashable, function: Callable[..., Any]) -> Belief:
-    """The belief about ``function``'s value, in the Gaussian's own ``z`` and one more column."""
-    formula = Formula(function, gaussian.names, name)
+def propagate(belief: Belief, names: Names, name: Hashable, function: Callable[..., Any]) -> Belief:
+    """The belief about ``function``'s value, in the given belief's ``z`` and one more column."""
+    formula = Formula(function, names, name)
     try:
-        return _propagate(gaussian, formula)
+        return _propagate(belief, formula)
     except (IndexError, TypeError):
         if not formula.may_take_point:
             raise
-    return _propagate(gaussian, Formula(function, gaussian.names, name, takes_point=True))
+    return _propagate(belief, Formula(function, names, name, takes_point=True))
 
 
-def _propagate(gaussian: State, formula: Formula) -> Belief:
-    part = State._from_belief(marginal(belief_of(gaussian).dense(), formula.index), formula.names)
-    belief = part._proper(f"Gaussian for {formula.label!r}")
+def _propagate(whole: Belief, formula: Formula) -> Belief:
+    task = f"Gaussian for {formula.label!r}"
+    belief = flat.proper(marginal(whole, formula.index), formula.names, task)
     # The points go along as many axes as the function has arguments, however wide the factor is.
     triangle = triangulate(belief.factor, belief.eps)
     size, pairs = belief.size, belief.size <= MOST_PAIRED
@@ -57,14 +57,14 @@ def _propagate(gaussian: State, formula: Formula) -> Belief:
     rest = flush(arrays.norms(arrays.join([curved, missed], -1))[..., None], noise)
     linear = triangle.only_live(linear, columns=True) @ triangle.solve_columns(belief.factor)
     linear = flush(linear, noise / 64)
-    _doubt(formula.label, arrays.squares(linear), arrays.squares(rest), defined)
-    return Belief(mean, arrays.join([linear, rest], -1), eps=belief.eps, margin=noise)
+    _warn_if_nonlinear(formula.label, arrays.squares(linear), arrays.squares(rest), defined)
+    return Belief(mean, arrays.join([linear, rest], -1), eps=belief.eps, mean_error=noise)
 
 
 @lru_cache(maxsize=32)
 def _probes(size: int) -> np.ndarray:
     """A fixed Latin hypercube of standard normal points."""
-    quantiles = [NormalDist().inv_cdf((i + 0.5) / PROBES) for i in range(PROBES)]
+    quantiles = normal_scores((np.arange(PROBES) + 0.5) / PROBES)
     return np.random.default_rng(0).permuted(np.tile(quantiles, (size, 1)), axis=1).T
 
 
@@ -88,7 +88,7 @@ def _refuse_undefined(formula: Formula, points: Array, values: Array) -> None:
         )
 
 
-def _doubt(label: Hashable, linear: Array, rest: Array, defined: Array) -> None:
+def _warn_if_nonlinear(label: Hashable, linear: Array, rest: Array, defined: Array) -> None:
     share = rest / arrays.nonzero(linear + rest)
     if known_any(share > NONLINEAR_SHARE):
         reason = f"a straight line misses {to_numpy(share).max():.0%} of its variance"
@@ -100,5 +100,5 @@ def _doubt(label: Hashable, linear: Array, rest: Array, defined: Array) -> None:
         f"The function for {label!r} is too far from linear for a Gaussian answer: {reason}. "
         "Do not trust its intervals; apply the function to sample(n), or use Transformed.",
         CovaryWarning,
-        stacklevel=5,
+        stacklevel=6,
     )

@@ -18,7 +18,7 @@ from covary.algebra.backend import Array
 REACH = math.sqrt(3)
 
 
-class Moments(NamedTuple):
+class Expansion(NamedTuple):
     """``y = mean + linear @ z + curved @ e``, with ``e`` standard and uncorrelated with ``z``."""
 
     mean: Array  # (..., m)
@@ -28,7 +28,7 @@ class Moments(NamedTuple):
 
 def propagate(
     function: Callable[[Array], Array], mean: Array, factor: Array, pairs: bool = True
-) -> Moments:
+) -> Expansion:
     """The moments of ``function(mean + factor @ z)``. It maps ``(..., n, d)`` to ``(..., n, m)``.
 
     >>> square = propagate(np.square, np.zeros(1), np.eye(1))
@@ -50,7 +50,7 @@ def standard_points(size: int, pairs: bool = True) -> np.ndarray:
     return points
 
 
-def moments(values: Array, size: int, pairs: bool = True) -> Moments:
+def moments(values: Array, size: int, pairs: bool = True) -> Expansion:
     """The moments of a function with ``values`` ``(..., n, m)`` at the standard points."""
     rises = (values[..., 1:, :] - values[..., :1, :]).mT
     count = (rises.shape[-1] - 2 * size) // 4
@@ -61,7 +61,7 @@ def moments(values: Array, size: int, pairs: bool = True) -> Moments:
     a, b, c, d = (rises[..., 2 * size + i * count : 2 * size + (i + 1) * count] for i in range(4))
     twists = (a + b - c - d) / (4 * REACH**2)
     mean = values[..., 0, :] + rises @ arrays.constant(weights, values)
-    return Moments(mean, rises @ slopes, arrays.join([bends, twists], -1))
+    return Expansion(mean, rises @ slopes, arrays.join([bends, twists], -1))
 
 
 def curvature(z: np.ndarray, pairs: bool = True) -> np.ndarray:

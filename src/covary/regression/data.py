@@ -1,6 +1,6 @@
 """The inputs of a regression, checked and turned into arrays."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +12,10 @@ from covary.errors import CovaryError
 from covary.names import Names, locate
 
 
-class Data(NamedTuple):
-    x: Array  # (..., n, p)
-    y: Array  # (..., n), NaN where it was not observed
-    columns: Names
-
-
-def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None = None) -> Data:
-    """Training rows. ``y`` may name a column of a frame."""
+def read_data(
+    x: Any, y: Any, columns: Names | None = None, like: Array | None = None
+) -> tuple[Array, Array, Names]:
+    """Rows ``(..., n, p)``, their ``y`` and their columns. ``y`` may name a column of a frame."""
     if isinstance(y, str) and isinstance(x, dict):
         x = dict(x)
         y = x.pop(list(x)[locate(tuple(x), y, "column")[0]])
@@ -53,7 +49,7 @@ def read_data(x: Any, y: Any, columns: Names | None = None, like: Array | None =
     if known_any(infinite := namespace(y).isinf(y)):
         row = arrays.first_true(infinite)[-1]
         raise CovaryError(f"y is infinite in row {row}. Use NaN for what was not observed.")
-    return Data(x, y, columns)
+    return x, y, columns
 
 
 def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Array, Names]:

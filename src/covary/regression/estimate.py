@@ -1,15 +1,18 @@
 """The Gaussians that regression returns."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from covary.algebra import arrays, backend
 from covary.algebra.backend import Array
-from covary.algebra.belief import Belief
+from covary.algebra.belief import Belief, marginal
+from covary.algebra.covariance import ArrayMap
 from covary.data.labelled import locate_once
-from covary.distributions.gaussian import Gaussian, belief_of
+from covary.distributions.flat import flat_names
+from covary.distributions.gaussian import Gaussian
 from covary.distributions.gaussian.pytree import register
 from covary.errors import CovaryError
 from covary.names import Names, is_label, listing
@@ -17,87 +20,100 @@ from covary.names import Names, is_label, listing
 MOST_POINTS = 20_000  # in one covariance matrix, which then takes 3.2 GB
 
 
-class Estimate(Gaussian):
-    """Weights or predictions. If the noise was estimated, ``summary`` uses Student's t."""
+class RegressionEstimate(Gaussian):
+    """Weights or predictions. If the noise was estimated, quantiles use Student's t."""
 
-    _EXTRAS = ("_degrees_of_freedom",)
-    _degrees_of_freedom: Any = np.inf
+    _degrees_of_freedom: Array  # of each member of the batch; infinite if the noise was given
+    _TITLE = "Estimate"
 
-    @staticmethod
-    def _of(
-        belief: Belief, names: Names, degrees_of_freedom: Any, scalar: bool = False
-    ) -> "Estimate":
-        estimate = Estimate._from_belief(belief, names, scalar)
-        estimate._degrees_of_freedom = degrees_of_freedom
-        return estimate
+    @classmethod
+    def _of(cls, belief: Belief, names: Names, freedom: Array, scalar: bool = False) -> Self:
+        self = cls._from_belief(belief, names, scalar)
+        vars(self)["_degrees_of_freedom"] = freedom
+        return self
 
-    def __getitem__(self, key: Any) -> "Estimate":
-        part = super().__getitem__(key)
-        return Estimate._of(belief_of(part), part.names, self._degrees_of_freedom, is_label(key))
+    def __getitem__(self, key: Any) -> "RegressionEstimate":
+        index = locate_once(self._names, key)
+        belief, names = self._marginal(index), self._labels(index)
+        return RegressionEstimate._of(belief, names, self._degrees_of_freedom, is_label(key))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of, (self._belief, self._names, self._degrees_of_freedom, self._scalar)
+
+    def _holding(self, belief: Belief, function: ArrayMap = lambda array, _: array) -> Self:
+        return self._of(belief, self._names, function(self._degrees_of_freedom, 0), self._scalar)
+
+    def _marginal(self, index: Sequence[int]) -> Belief:
+        return marginal(self._belief, index)
 
     def _display(self) -> tuple[str, list[list[str]]]:
-        if self.batch_shape or self._flat_names() or backend.is_hidden(self.mean):
+        if self.batch_shape or self._undetermined() or backend.is_hidden(self.mean):
             return self._with(self._belief)._display()
-        return type(self).__name__, self.summary().cells(20)
+        return self._TITLE, self.summary().cells(20)
 
-    def _sds_within(self, level: float) -> Any:
+    def _scores(self, levels: np.ndarray, mean: Array) -> Array:
         from scipy.special import stdtrit
 
-        return stdtrit(backend.to_numpy(self._degrees_of_freedom)[..., None], (1 + level) / 2)
+        freedom = backend.to_numpy(self._degrees_of_freedom)
+        freedom = freedom if self._scalar else freedom[..., None]
+        return arrays.constant(stdtrit(freedom, levels[(..., *[None] * mean.ndim)]), mean)
 
-    def _where_flat(self, value: float, array: Array) -> Array:
-        if self._belief.flat is not None and (names := self._flat_names()):
+    def _readable(self) -> Belief:
+        if names := self._undetermined():
             raise undetermined(names)
-        return super()._where_flat(value, array)
+        return self._belief
+
+    def _undetermined(self) -> list[Hashable]:
+        return [] if self._belief.flat is None else flat_names(self._belief, self._names)
 
 
-class Prediction(Estimate):
+class RegressionPrediction(RegressionEstimate):
     """The joint Gaussian of many predictions. Its factor is built only if a verb needs it.
 
     So ``mean``, ``sd``, ``summary`` and the marginal of a few points cost nothing quadratic.
     """
 
     _joint: Callable[[Sequence[int] | None], Belief] | None = None
+    _TITLE = "Prediction"
 
-    @staticmethod
+    @classmethod
     def _lazily(
+        cls,
         mean: Array,
         sd: Array,
         joint: Callable[[Sequence[int] | None], Belief],
         names: Names | None,
-        degrees_of_freedom: Any = np.inf,
-    ) -> "Prediction":
-        self = object.__new__(Prediction)
-        self._names = names if names and len(names) == mean.shape[-1] else range(mean.shape[-1])
-        self._scalar = False
-        self._joint, self._degrees_of_freedom = joint, degrees_of_freedom
+        freedom: Array | float = np.inf,
+    ) -> Self:
+        self, count = object.__new__(cls), mean.shape[-1]
         mean, sd = backend.namespace(mean).broadcast_arrays(mean, sd)
         if type(mean) is np.ndarray:  # as read-only views
             mean, sd = (np.broadcast_to(part, part.shape) for part in (mean, sd))
-        self._known = {"mean": mean, "sd": sd}
+        vars(self).update(
+            mean=mean,
+            sd=sd,
+            _names=names if names and len(names) == count else range(count),
+            _scalar=False,
+            _joint=joint,
+            _degrees_of_freedom=arrays.as_floats(freedom, "The degrees of freedom", mean),
+        )
         if backend.library(mean) == "jax":
-            register(Prediction)
+            register(cls)
         return self
 
-    def __getattr__(self, name: str) -> Belief:
-        if name != "_belief" or self._joint is None:
-            raise AttributeError(f"'Prediction' object has no attribute {name!r}")
-        self._belief = self._joint(None)
-        return self._belief
+    @cached_property
+    def _belief(self) -> Belief:  # type: ignore[override]
+        assert self._joint is not None
+        return self._joint(None)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
         return super().batch_shape if self._joint is None else tuple(self.mean.shape[:-1])
 
-    def __getitem__(self, key: Any) -> Estimate:
-        if self._joint is None:
-            return super().__getitem__(key)
-        index = locate_once(self._names, key)
-        return Estimate._of(
-            self._joint(index), self._labels(index), self._degrees_of_freedom, is_label(key)
-        )
+    def _marginal(self, index: Sequence[int]) -> Belief:
+        return super()._marginal(index) if self._joint is None else self._joint(index)
 
-    def _flat_names(self) -> list[Hashable]:
+    def _undetermined(self) -> list[Hashable]:
         return []
 
 
@@ -125,4 +141,4 @@ def with_noise(belief: Belief, sd: Array) -> Belief:
     """The belief plus independent noise of this sd on each variable."""
     check_count(belief.size)
     noise = arrays.eye(belief.size, belief.mean) * sd[..., None, None]
-    return belief._replace(factor=arrays.join([belief.factor, noise], -1))
+    return belief.replace(covariance=arrays.join([belief.factor, noise], -1))

@@ -9,13 +9,19 @@ from covary.algebra import arrays, backend, condition, tolerances
 from covary.algebra import belief as beliefs
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief
+from covary.algebra.covariance import Diagonal
 from covary.distributions.summary import Summary, text_table
 from covary.errors import CovaryError
 from covary.kernels.blas import map_blocks
 from covary.names import Names, as_names
 from covary.regression import evidence
 from covary.regression.data import read_data, read_inputs, read_sd, row_names
-from covary.regression.estimate import Estimate, Prediction, undetermined, with_noise
+from covary.regression.estimate import (
+    RegressionEstimate,
+    RegressionPrediction,
+    undetermined,
+    with_noise,
+)
 from covary.regression.reduction import Reduced
 
 MOST_COLUMNS = 5_000
@@ -91,12 +97,12 @@ class Regression:
             )
 
         self.prior_sd, self.noise_sd = prior, noise
-        self._degrees_of_freedom = count - used if noise_sd is None else np.inf
-        reading = Belief(y, noise[..., None] + 0 * y, diagonal=True, eps=eps)
+        self._degrees_of_freedom = count - used if noise_sd is None else count + np.inf
+        reading = Belief(y, Diagonal(noise[..., None] + 0 * y), eps=eps)
         belief = _prior(prior, y, eps)
         self._slopes = condition.observe(belief, matrix, reading).belief
         if prior is None:  # a flat prior has no centre, so starting from the answer refines it
-            belief = belief._replace(mean=backend.detach(self._slopes.mean))
+            belief = belief.replace(mean=backend.detach(self._slopes.mean))
             self._slopes = condition.observe(belief, matrix, reading).belief
         # Centred columns say nothing about the level at the centre, so it stays independent.
         self._center = reduced.center() * int(intercept)
@@ -109,18 +115,18 @@ class Regression:
         return count if count.ndim or backend.is_hidden(count) else int(count)
 
     @property
-    def weights(self) -> Estimate:
+    def weights(self) -> RegressionEstimate:
         """The Gaussian of the weights, with the intercept first."""
         belief = self._slopes
         if self._intercept:
             belief = beliefs.stack(self._values(0 * self._center[..., None, :-1]), belief)
-        return Estimate._of(belief, self._names, self._degrees_of_freedom)
+        return RegressionEstimate._of(belief, self._names, self._degrees_of_freedom)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each weight's estimate, standard error and interval."""
         return self.weights.summary(level)
 
-    def predict(self, X: Any, *, noise: bool = False) -> Prediction:
+    def predict(self, X: Any, *, noise: bool = False) -> RegressionPrediction:
         """The joint Gaussian of the fitted line at these rows, or with ``noise`` of new readings.
 
         >>> fit = regress([0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8])
@@ -151,7 +157,7 @@ class Regression:
             map_blocks(block, max(count, 1), chunk) if type(x) is np.ndarray else [block(0, count)]
         )
         mean, sd = (arrays.join(list(column), -1, core=1) for column in zip(*parts, strict=True))
-        return Prediction._lazily(mean, sd, joint, row_names(X), self._degrees_of_freedom)
+        return RegressionPrediction._lazily(mean, sd, joint, row_names(X), self._degrees_of_freedom)
 
     def update(self, X: Any, y: Any) -> "Regression":
         """The fit to the earlier rows and these, without needing the earlier rows again."""
@@ -180,11 +186,9 @@ class Regression:
 
 def _prior(sd: Array | None, like: Array, eps: float) -> Belief:
     zeros = arrays.zeros(like.shape[-1:], like)
-    return (
-        beliefs.unknown(zeros)
-        if sd is None
-        else Belief(zeros, zeros + sd[..., None], None, True, eps)
-    )
+    if sd is None:
+        return beliefs.unknown(zeros)
+    return Belief(zeros, Diagonal(zeros + sd[..., None]), eps=eps)
 
 
 def _spare(count: Array, used: Array | int) -> Array:

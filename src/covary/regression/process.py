@@ -9,12 +9,13 @@ import numpy as np
 from covary.algebra import arrays, backend, condition, density, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace
 from covary.algebra.belief import Belief
+from covary.algebra.covariance import Diagonal
 from covary.algebra.factorize import factorize, pivot
 from covary.algebra.triangle import Triangle
 from covary.errors import CovaryError
 from covary.names import Names
 from covary.regression.data import read_data, read_inputs, read_sd, row_names
-from covary.regression.estimate import Prediction, check_count, with_noise
+from covary.regression.estimate import RegressionPrediction, check_count, with_noise
 from covary.regression.kernel import Kernel
 
 
@@ -72,7 +73,7 @@ class GaussianProcess:
         after._learned = after._learn()
         return after
 
-    def predict(self, x: Any, *, noise: bool = False) -> Prediction:
+    def predict(self, x: Any, *, noise: bool = False) -> RegressionPrediction:
         """The joint Gaussian of the function at these points, or with ``noise`` of new readings."""
         names = row_names(x)
         x = backend.copy(read_inputs(x, self._columns, self._like())[0])
@@ -94,7 +95,7 @@ class GaussianProcess:
             return with_noise(values, noise_sd) if noise else values
 
         sd = arrays.root(variance + noise_sd[..., None] ** 2 if noise else variance)
-        return Prediction._lazily(mean, sd, joint, names)
+        return RegressionPrediction._lazily(mean, sd, joint, names)
 
     def sample(self, x: Any, n: int | None = None, rng: Any = None) -> Array:
         """``n`` draws of the function at these points, of shape ``(n, points)``."""
@@ -172,8 +173,8 @@ class GaussianProcess:
         if basis.live is not None and backend.is_single(factor):
             factor = factor[:, : np.count_nonzero(basis.live)]
         zeros = arrays.zeros(factor.shape[-1:], cov)
-        prior = Belief(zeros, zeros + 1, diagonal=True, eps=eps)
-        update = condition.observe(prior, factor, Belief(residual, sd, diagonal=True, eps=eps))
+        prior = Belief(zeros, Diagonal(zeros + 1), eps=eps)
+        update = condition.observe(prior, factor, Belief(residual, Diagonal(sd), eps=eps))
         return _Learned(basis, update.belief.mean, update.belief.factor, update.log_evidence)
 
     def _project(self, x: Array) -> tuple[Belief, Array]:
@@ -200,7 +201,7 @@ class GaussianProcess:
         explained = unexplained <= tolerances.kernel_error(values.eps)
         if known_any(~explained) or known_any(~self._kernel.is_symmetric(cov)):
             raise self._kernel.indefinite("it is not a covariance at these points")
-        return values._replace(factor=arrays.join([values.factor, remainder.factor()], -1))
+        return values.replace(covariance=arrays.join([values.factor, remainder.factor()], -1))
 
 
 def _in_full(learned: _Learned) -> _Learned:

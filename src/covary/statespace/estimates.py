@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import belief as beliefs
+from covary.algebra.backend import cached
 from covary.algebra.belief import Belief
 from covary.data import frames
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
-from covary.distributions.gaussian.state import remembered
 from covary.errors import CovaryError
 from covary.kernels.kalman.steps import blank
 from covary.kernels.loops import LINEAR
@@ -25,8 +25,7 @@ class States(Gaussian):
 
     __slots__ = ()
 
-    @property
-    @remembered
+    @cached
     def cov(self) -> Any:
         """The covariance at each step, of shape ``(..., steps, d, d)``."""
         belief = self._belief

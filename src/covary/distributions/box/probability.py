@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import library, to_numpy
+from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief, marginal
 from covary.data import frames, labelled
 from covary.distributions.box import rectangle
 from covary.distributions.box.integrate import estimates
 from covary.distributions.box.interval import Interval
 from covary.distributions.box.plan import plan
-from covary.distributions.gaussian.state import State, belief_of
+from covary.distributions.distribution import Distribution
+from covary.distributions.flat import proper
 from covary.distributions.summary import check_level
 from covary.errors import CovaryError, CovaryWarning
-from covary.names import is_unnamed
+from covary.names import Names, is_unnamed
 
 MOST_LINKED = 500  # bounded variables that are correlated with each other
 BOXES, RECTANGLES = 2**14, 2**9  # at a time, which bounds the memory
@@ -54,7 +55,7 @@ class Probability:
         return f"Probability(value={self.value:.10g}, log={self.log:.10g}, {error})"
 
 
-def read_box(gaussian: State, lower: Any, upper: Any) -> tuple[np.ndarray, np.ndarray]:
+def read_box(gaussian: Distribution, lower: Any, upper: Any) -> tuple[np.ndarray, np.ndarray]:
     """Both bounds as arrays ``(..., d)``, with infinities for what they leave open."""
     lower, upper = _read(gaussian, lower, "lower", -np.inf), _read(gaussian, upper, "upper", np.inf)
     shapes = {"lower": lower.shape[:-1], "upper": upper.shape[:-1]}
@@ -72,7 +73,7 @@ def read_box(gaussian: State, lower: Any, upper: Any) -> tuple[np.ndarray, np.nd
     return lower, upper
 
 
-def _read(gaussian: State, bound: Any, what: str, open_side: float) -> np.ndarray:
+def _read(gaussian: Distribution, bound: Any, what: str, open_side: float) -> np.ndarray:
     names = gaussian._names
     if bound is None:
         return np.full(len(names), open_side)
@@ -99,19 +100,19 @@ def _on_host(array: Any) -> np.ndarray:
     return to_numpy(array).astype(float, copy=False)
 
 
-def of_box(gaussian: State, lower: np.ndarray, upper: np.ndarray, rtol: float) -> Probability:
+def of_box(
+    belief: Belief, names: Names, lower: np.ndarray, upper: np.ndarray, rtol: float
+) -> Probability:
     """The probability of a box that ``read_box`` has checked."""
     check_level(rtol, "rtol")
     lower, upper = np.broadcast_arrays(lower, upper)
     bounded = np.flatnonzero(_in_any((lower > -np.inf) | (upper < np.inf))).tolist()
-    belief = belief_of(gaussian)
     shape = np.broadcast_shapes(belief.batch_shape, lower.shape[:-1])
     if not bounded or not math.prod(shape):
         return Probability(np.zeros(shape)[()], np.zeros(shape)[()])
     if len(bounded) < belief.size:
-        names = [gaussian._names[i] for i in bounded]
-        gaussian = State._from_belief(marginal(belief, bounded), names)
-    belief = Belief._make(_on_host(a) if library(a) else a for a in gaussian._proper("probability"))
+        belief, names = marginal(belief, bounded), [names[i] for i in bounded]
+    belief = proper(belief, names, "probability").map(lambda array, _: _on_host(array))
 
     log, error = np.empty(shape), np.empty(shape)
     shared = shape and not belief.batch_shape

@@ -1,45 +1,91 @@
-"""The arguments of ``given`` and ``observe``, and the words for evidence that cannot be true."""
+"""``given`` and ``observe`` by name: their arguments, and the refusal of impossible evidence."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, condition
 from covary.algebra.backend import Array, known_any, namespace
-from covary.algebra.condition import Contradiction
+from covary.algebra.belief import Belief
 from covary.algebra.factorize import check_finite
+from covary.algebra.step import Contradiction, Update
 from covary.data import frames, labelled
+from covary.distributions.distribution import Event
 from covary.errors import CovaryError
 from covary.names import Names, align, as_list, is_unnamed, listing, locate
 
+_NEED_NAMES = "Facts need names: given(height=190), or given({'height': 190})."
 
-class Sensor(NamedTuple):
-    """Readings ``y`` of ``through``, which is a matrix or the positions of variables."""
 
-    y: Array
-    through: Array | list[int]
-    labels: Names  # for lining up the noise
+def merge_facts(facts: Any, keywords: dict[str, Any]) -> Any:
+    """The facts that ``given`` was told, in its first argument and by keyword."""
+    if facts is None or not keywords:
+        return keywords if facts is None else facts
+    if not hasattr(facts, "keys"):
+        raise CovaryError(_NEED_NAMES)
+    if twice := [key for key in keywords if key in facts]:
+        raise CovaryError(f"{listing(twice)} is given twice. State each fact once.")
+    return {**facts, **keywords}
+
+
+def first_event(facts: Any) -> Event | None:
+    """The first fact that is an event, such as a range."""
+    if isinstance(facts, dict | Mapping) and not {float, int}.issuperset(map(type, facts.values())):
+        return next((value for value in facts.values() if isinstance(value, Event)), None)
+    return None
 
 
 def read_facts(
     names: Names, facts: Any, keywords: dict[str, Any], like: Array
 ) -> tuple[list[int], Array]:
     """The positions and values of the variables that ``given`` was told."""
-    if facts is None:
-        facts = keywords
-    elif keywords:
-        if twice := [key for key in keywords if key in facts]:
-            raise CovaryError(f"{listing(twice)} is given twice. State each fact once.")
-        facts = {**facts, **keywords}
-    labels, values = labelled.read(facts, "The facts", like)
+    labels, values = labelled.read(merge_facts(facts, keywords), "The facts", like)
     if labels is None:
-        raise CovaryError("Facts need names: given(height=190), or given({'height': 190}).")
+        raise CovaryError(_NEED_NAMES)
     return labelled.locate_once(names, labels), values
 
 
-def read_sensor(names: Names, scalar: bool, y: Any, through: Any, like: Array) -> Sensor:
-    """What ``observe`` was told, with the readings in the order of the rows of ``through``."""
+def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, list[int]]:
+    """The belief about the variables that these facts leave open, and their positions."""
+    index, values = read_facts(names, facts, {}, belief.mean)
+    belief, known = belief.meet(values), set(index)
+    if values.ndim > 1:
+        labelled.batch_shape({"the Gaussian": belief.batch_shape, "the facts": values.shape[:-1]})
+    if not backend.known_finite(values):
+        refuse_infinite(values, [names[i] for i in index])
+        if known_any(unseen := values != values):
+            known -= {index[i] for i in arrays.true_columns(unseen)}
+    rest = [i for i in range(belief.size) if i not in known]
+    try:
+        return condition.condition(belief, index, arrays.cast(values, belief.mean), rest), rest
+    except Contradiction as clash:
+        raise explain(clash, [names[i] for i in index], values) from None
+
+
+def observe(belief: Belief, names: Names, through: Array | list[int], reading: Belief) -> Update:
+    """The belief after a reading of ``through``: a matrix, or the positions of variables."""
+    belief = belief.meet(reading.mean)
+    shapes = {"the Gaussian": belief.batch_shape, "the reading": reading.batch_shape}
+    if not isinstance(through, list):
+        belief = belief.meet(through)
+        through, shapes["through"] = arrays.cast(through, belief.mean), through.shape[:-2]
+    labelled.batch_shape(shapes)
+    try:
+        return condition.observe(belief, through, reading.meet(belief.mean))
+    except Contradiction as clash:
+        if isinstance(through, list):
+            raise explain(clash, [names[i] for i in through], reading.mean) from None
+        used = abs(clash.weights) @ abs(arrays.member(through, clash.where, 2))
+        about = [names[i] for i in arrays.true_columns(used != 0)]
+        labels = [f"y[{i}]" for i in range(reading.size)]
+        raise explain(clash, labels, reading.mean, about) from None
+
+
+def read_observation(
+    names: Names, scalar: bool, y: Any, through: Any, like: Array
+) -> tuple[Array, Array | list[int], Names]:
+    """What ``observe`` was told: ``y``, ``through``, and the labels of their rows."""
     rows: Names | None
     if len(names) == 1 and isinstance(through, (int, float)) and through not in names:
         through = [through]  # a weight, since it cannot be a label
@@ -69,7 +115,7 @@ def read_sensor(names: Names, scalar: bool, y: Any, through: Any, like: Array) -
         y = arrays.take(y, order, -1)
     labelled.check_shape(y, (len(rows),), "y")
     refuse_infinite(y, rows)
-    return Sensor(y, through, rows if isinstance(rows, range) else tuple(rows))
+    return y, through, rows if isinstance(rows, range) else tuple(rows)
 
 
 def _are_names(through: Any) -> bool:

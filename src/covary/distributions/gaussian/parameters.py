@@ -2,25 +2,20 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief, from_precision, unknown
+from covary.algebra.covariance import Dense, Diagonal, Explicit
 from covary.algebra.factorize import check_finite, check_size, factorize
 from covary.algebra.rotate import compress
-from covary.algebra.triangle import Scales, Triangle
+from covary.algebra.triangle import Scales
 from covary.data import labelled
 from covary.errors import CovaryError
 from covary.names import Names, align, as_names, is_unnamed
-
-
-class Stated(NamedTuple):
-    """A belief, with what stating it has already worked out."""
-
-    belief: Belief
-    triangle: Triangle | Scales | None = None
-    cov: Array | None = None
 
 
 def read_mean(mean: Any, names: Any, spreads: tuple[Any, ...]) -> tuple[Array, Names, bool]:
@@ -66,7 +61,7 @@ def read_spread(
     corr: Any = None,
     factor: Any = None,
     precision: Any = None,
-) -> Stated:
+) -> Belief:
     """The belief with this mean and the one spread that is not None."""
     spreads = ("cov", cov), ("sd", sd), ("factor", factor), ("precision", precision)
     given = [spread for spread in spreads if spread[1] is not None]
@@ -78,17 +73,45 @@ def read_spread(
         )
     what, value = given[0]
     if what == "sd":
-        stated = _from_sd(mean, names, sd, corr)
+        belief = _from_sd(mean, names, sd, corr)
     elif _is_number(value):
-        stated = _from_number(mean, what, arrays.as_floats(value, what, mean))
+        belief = _from_number(mean, what, arrays.as_floats(value, what, mean))
     else:
         matrix = labelled.matrix(value, names, what, mean, square=what != "factor")
-        stated = _from_matrix(mean, names, what, matrix)
-    belief = stated.belief
-    if mean.ndim > 1 and not (belief.diagonal and belief.factor.shape == mean.shape):
-        spread = belief.factor.shape[: -1 if belief.diagonal else -2]
+        belief = _from_matrix(mean, names, what, matrix)
+    if mean.ndim > 1 and (spread := belief.covariance.batch_shape) != mean.shape[:-1]:
         labelled.batch_shape({"the mean": mean.shape[:-1], what: spread})
-    return stated
+    return belief
+
+
+def read_flat(variables: Any, like: Any) -> tuple[Belief, Names]:
+    """The belief that knows nothing of these variables, or of this many, and their names."""
+    names = range(variables) if isinstance(variables, int | np.integer) else as_names(variables)
+    if not names:
+        raise CovaryError(f"A flat Gaussian needs names or a positive count, not {variables!r}.")
+    like = arrays.as_floats(0.0 if like is None else like, "like")
+    return unknown(arrays.zeros((len(names),), like)), names
+
+
+def read_natural(eta1: Any, eta2: Any, names: Any) -> tuple[Belief, Names, bool]:
+    """The belief with these natural parameters, its names, and whether it is a scalar."""
+    eta1, labels, scalar = read_mean(eta1, names, (eta2,))
+    if scalar:
+        eta2 = arrays.as_floats(eta2, "eta2", eta1)[..., None, None]
+    precision = -2 * labelled.matrix(eta2, labels, "eta2", eta1)
+    try:
+        belief = read_spread(eta1, labels, precision=precision)
+    except CovaryError as cause:
+        raise CovaryError(f"-2 * eta2 must be a precision matrix, and this {cause}") from None
+    if belief.flat is not None:
+        pull = arrays.apply(belief.flat.mT, belief.mean)
+        terms = arrays.apply(abs(belief.flat).mT, abs(belief.mean))
+        if known_any(abs(pull) > tolerances.support(belief.eps) * terms):
+            raise CovaryError(
+                "eta1 pulls along a direction in which eta2 is zero, so there is no mean."
+            )
+    mean = arrays.apply(belief.factor, arrays.apply(belief.factor.mT, belief.mean))
+    return belief.replace(mean=mean), labels, scalar
 
 
 def _is_number(value: Any) -> bool:
@@ -103,40 +126,41 @@ def _widest(first: Array, second: Array) -> tuple[Array, Array, float]:
     return arrays.cast(first, fine), arrays.cast(second, fine), arrays.epsilon(coarse)
 
 
-def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Stated:
+def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Belief:
     own_eps = arrays.epsilon(matrix)
     mean, matrix, eps = _widest(mean, matrix)
     if what == "factor":
         check_finite(matrix, what)
-        return Stated(Belief(mean, compress(backend.copy(matrix)), eps=eps))
+        return Belief(mean, compress(backend.copy(matrix)), eps=eps)
     triangle = factorize(matrix, what, names, own_eps)
     if what == "precision":
-        return Stated(from_precision(mean, triangle, eps))
-    cov = backend.copy(matrix) if triangle.order is None else None
-    return Stated(Belief(mean, triangle.factor(), eps=eps), triangle, cov)
+        return from_precision(mean, triangle, eps)
+    if triangle.order is None:
+        return Belief(mean, Explicit(backend.copy(matrix), triangle), eps=eps)
+    return Belief(mean, Dense(triangle.factor(), triangle), eps=eps)
 
 
-def _from_number(mean: Array, what: str, number: Array) -> Stated:
+def _from_number(mean: Array, what: str, number: Array) -> Belief:
     """One number stands for that multiple of the identity."""
     check_size(number, what)
     mean, number, eps = _widest(mean, number)
     if what == "precision" and known_any(number == 0):
-        return Stated(unknown(mean))
+        return unknown(mean)
     sd = number if what == "factor" else arrays.root(number if what == "cov" else 1 / number)
-    return Stated(Belief(mean, sd + arrays.zeros(mean.shape[-1:], mean), diagonal=True, eps=eps))
+    return Belief(mean, Diagonal(sd + arrays.zeros(mean.shape[-1:], mean)), eps=eps)
 
 
-def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
+def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Belief:
     if type(sd) in (int, float) and 0 < sd < math.inf and corr is None:  # nothing to check
         sd = namespace(mean).full(mean.shape[-1:], sd, dtype=mean.dtype, **backend.placement(mean))
-        return Stated(Belief(mean, sd, diagonal=True, eps=arrays.epsilon(mean)), Scales(sd))
+        return Belief(mean, Diagonal(sd, Scales(sd)), eps=arrays.epsilon(mean))
     sd = labelled.vector(sd, names, "sd", mean)
     positive = backend.known_finite(sd, above=0)
     sd = sd if positive else check_size(sd, "sd")
     mean, sd, eps = _widest(mean, sd)
     sd = backend.copy(sd) if sd.ndim else sd + arrays.zeros(mean.shape[-1:], mean)
     if corr is None:
-        return Stated(Belief(mean, sd, diagonal=True, eps=eps), Scales(sd) if positive else None)
+        return Belief(mean, Diagonal(sd, Scales(sd) if positive else None), eps=eps)
 
     xp = namespace(mean)
     if _is_number(corr):
@@ -147,4 +171,4 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Stated:
         raise CovaryError("corr must have ones on its diagonal. If it is a covariance, pass cov=.")
     root = factorize(corr, "corr", names).factor()
     mean, root, root_eps = _widest(mean, root)
-    return Stated(Belief(mean, arrays.cast(sd, root)[..., None] * root, eps=max(eps, root_eps)))
+    return Belief(mean, arrays.cast(sd, root)[..., None] * root, eps=max(eps, root_eps))

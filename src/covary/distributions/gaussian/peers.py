@@ -1,4 +1,4 @@
-"""A belief as the multivariate normal of another library."""
+"""To and from the multivariate normals of SciPy and PyTorch."""
 
 from typing import Any
 
@@ -10,12 +10,31 @@ from covary.algebra.rotate import triangulate
 from covary.errors import CovaryError
 
 
+def from_scipy(frozen: Any) -> dict[str, Any]:
+    """The arguments that state this distribution as a Gaussian."""
+    if not hasattr(frozen, "cov"):
+        raise CovaryError("from_scipy takes a frozen multivariate_normal. Pass others as sd=.")
+    return {"mean": frozen.mean, "cov": frozen.cov}
+
+
+def from_torch(normal: Any) -> dict[str, Any]:
+    """The arguments that state this distribution as a Gaussian."""
+    if hasattr(normal, "scale_tril"):
+        return {"mean": normal.loc, "factor": normal.scale_tril}
+    base = getattr(normal, "base_dist", normal)
+    if type(base).__name__ != "Normal" or hasattr(normal, "transforms"):
+        raise CovaryError(f"from_torch takes a normal distribution, not {type(normal).__name__}.")
+    return {"mean": normal.mean, "sd": normal.stddev}
+
+
 def to_scipy(belief: Belief) -> Any:
     from scipy import stats
 
     if belief.batch_shape:
         raise CovaryError("SciPy's multivariate normal has no batches. Pick one with g.batch[i].")
-    mean, factor = (backend.to_numpy(part).astype(np.float64) for part in belief.dense()[:2])
+    mean, factor = (
+        backend.to_numpy(part).astype(np.float64) for part in (belief.mean, belief.factor)
+    )
     if triangulate(factor, belief.eps).live is not None:
         return stats.multivariate_normal(mean, factor @ factor.T, allow_singular=True)
     # Given the matrix, SciPy would take a badly scaled covariance for a singular one.
@@ -27,7 +46,7 @@ def to_scipy(belief: Belief) -> Any:
 def to_torch(belief: Belief) -> Any:
     import torch
 
-    mean, factor = belief.dense()[:2]
+    mean, factor = belief.mean, belief.factor
     if triangulate(factor, belief.eps).live is not None:
         raise CovaryError("PyTorch's multivariate normal cannot be singular, and this Gaussian is.")
     if backend.library(mean) != "torch":

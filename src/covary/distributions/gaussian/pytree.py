@@ -1,39 +1,54 @@
 """Makes a Gaussian a JAX pytree, so that it passes through ``jit``, ``vmap`` and ``grad``."""
 
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from covary.algebra.backend import library
-from covary.algebra.belief import Belief
-
-_registered: set[type] = set()
+from covary.algebra import arrays
+from covary.algebra.backend import Array
 
 
-def register(kind: Any) -> None:
+@dataclass(frozen=True)
+class Skeleton:
+    """A Gaussian without its arrays. Two with the same ``layout`` can share compiled code."""
+
+    layout: tuple[Any, ...]
+    gaussian: Any = field(compare=False)
+
+
+@cache
+def register(kind: type) -> None:
     """Register a class of Gaussians, the first time that one holds JAX arrays."""
-    if kind in _registered:
-        return
     import jax
 
-    _registered.add(kind)
-    extras = kind._EXTRAS
+    jax.tree_util.register_pytree_node(kind, _flatten, _unflatten)
 
-    def flatten(gaussian: Any) -> tuple[Any, Any]:
-        belief = gaussian._belief
-        if library(belief.mean) and "unflattened" not in gaussian._known:
-            # Every leaf needs the batch axes for vmap, and a scan needs the same leaves each time.
-            margin = belief.mean * 0 if belief.margin is None else belief.margin
-            belief = belief._replace(margin=margin).broadcast()
-        leaves = belief.mean, belief.factor, belief.flat, belief.margin
-        static = belief.diagonal, belief.eps, gaussian._names, gaussian._scalar
-        return (*leaves, *(getattr(gaussian, extra) for extra in extras)), static
 
-    def unflatten(static: Any, leaves: Any) -> Any:
-        (diagonal, eps, names, scalar), (mean, factor, flat, margin, *rest) = static, leaves
-        gaussian: Any = object.__new__(kind)
-        gaussian._hold(Belief(mean, factor, flat, diagonal, eps, margin), names, scalar)
-        gaussian._known["unflattened"] = True  # JAX may put anything in the leaves
-        for extra, value in zip(extras, rest, strict=True):
-            setattr(gaussian, extra, value)
-        return gaussian
+def is_from_leaves(gaussian: Any) -> bool:
+    """Whether JAX built this Gaussian. It may have put anything in place of the arrays."""
+    return "_from_leaves" in vars(gaussian)
 
-    jax.tree_util.register_pytree_node(kind, flatten, unflatten)
+
+def _flatten(gaussian: Any) -> tuple[list[Array], Skeleton]:
+    leaves: list[Array] = []
+
+    def collect(array: Array, core: int) -> int:
+        leaves.append(array)
+        return core
+
+    if not is_from_leaves(gaussian):
+        # Every leaf needs the batch axes for vmap, and a scan needs the same leaves each time.
+        belief, batch = gaussian._belief, gaussian.batch_shape
+        if belief.mean_error is None:
+            gaussian = gaussian._holding(belief.replace(mean_error=belief.mean * 0))
+        gaussian = gaussian._map(lambda array, core: arrays.over_batch(array, core, batch))
+    empty, belief = gaussian._map(collect), gaussian._belief
+    form = type(empty._belief.covariance), belief.flat is None, belief.eps
+    return leaves, Skeleton((*form, gaussian._names, gaussian._scalar), empty)
+
+
+def _unflatten(skeleton: Skeleton, leaves: Any) -> Any:
+    remaining = iter(leaves)
+    gaussian = skeleton.gaussian._map(lambda _, core: next(remaining))
+    vars(gaussian)["_from_leaves"] = True
+    return gaussian

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.data.labelled import locate_once
+from covary.distributions.gaussian.evidence import merge_facts
 from covary.distributions.joint_table import outcomes as stating
 from covary.distributions.joint_table import printing, quantities
 from covary.distributions.joint_table.outcomes import Outcomes
@@ -237,7 +238,4 @@ class ConditionalExpectation:
 def _merge(facts: Any, keywords: dict[str, Any]) -> dict[Hashable, Any]:
     if facts is not None and not hasattr(facts, "items"):
         raise CovaryError("Outcomes need names: weather='rainy', or {'weather': 'rainy'}.")
-    facts = {} if facts is None else dict(facts.items())
-    if twice := [key for key in keywords if key in facts]:
-        raise CovaryError(f"{listing(twice)} is given twice. State each fact once.")
-    return {**facts, **keywords}
+    return dict(merge_facts(facts, keywords).items())

@@ -64,9 +64,8 @@ class Step(NamedTuple):
                 f"The parameters of the map {self.map!r} hold a batch, along axes that only it "
                 "knows. Pick from them and from .gaussian.batch, and make a new Transformed."
             )
-        index = index if isinstance(index, tuple) else (index,)
         picked = (
-            (each + arrays.zeros(shape + core, each))[(*index, *[slice(None)] * len(core))]
+            arrays.pick(each + arrays.zeros(core, each), len(core), shape, index)
             for each, core in zip(parameters, cores, strict=True)
         )
         return Step(self.map._with(picked), self.places)
@@ -108,7 +107,9 @@ def bind(stated: Any, gaussian: Gaussian, index: Sequence[int]) -> Iterator[Step
             raise unknown(stated, tuple(_NAMED), "map")
         yield Step(_NAMED[stated], tuple(index))
     elif isinstance(stated, Map):
-        yield Step(_settle(stated, tuple(names[i] for i in index), gaussian), tuple(index))
+        yield Step(
+            _align_parameters(stated, tuple(names[i] for i in index), gaussian), tuple(index)
+        )
     else:
         raise CovaryError(
             f"{stated!r} is not a map. Use 'exp', 'sigmoid', maps.affine(...), or "
@@ -116,7 +117,7 @@ def bind(stated: Any, gaussian: Gaussian, index: Sequence[int]) -> Iterator[Step
         )
 
 
-def _settle(stated: Map, names: Names, gaussian: Gaussian) -> Map:
+def _align_parameters(stated: Map, names: Names, gaussian: Gaussian) -> Map:
     """The map with a copy of its parameters, lined up with the variables if they follow them."""
     what, parameters = f"A parameter of the map {stated!r}", stated.parameters
     like = belief_of(gaussian).mean

@@ -1,7 +1,5 @@
 """A Gaussian pushed through invertible maps."""
 
-from collections.abc import Hashable
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -9,10 +7,9 @@ import numpy as np
 from covary import kernels
 from covary.algebra import arrays
 from covary.algebra.backend import Array, detach, known_any, library, namespace, possibly, to_numpy
+from covary.distributions.distribution import Distribution, normal_scores
 from covary.distributions.gaussian import Gaussian, Posterior, belief_of, evidence, from_belief
-from covary.distributions.gaussian.state import Batch
-from covary.distributions.summary import Summary, check_level
-from covary.distributions.transformed import chain, marginals
+from covary.distributions.transformed import chain, marginals, pytree
 from covary.distributions.transformed.chain import Chain
 from covary.errors import CovaryError
 from covary.names import listing, locate
@@ -21,7 +18,7 @@ if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
 
 
-class Transformed:
+class Transformed(Distribution):
     """The distribution of ``y = f(x)``, for a Gaussian ``x`` and a chain of invertible maps ``f``.
 
     A map is ``"exp"``, ``"sigmoid"``, ``maps.affine(...)`` or a ``maps.Map``, and acts on every
@@ -32,7 +29,6 @@ class Transformed:
     [24.53]
     """
 
-    __slots__ = ("_chain", "_gaussian")
     _gaussian: Gaussian
     _chain: Chain
 
@@ -43,12 +39,9 @@ class Transformed:
         if not isinstance(gaussian, Gaussian):
             raise CovaryError(f"Transformed needs a Gaussian, not {type(gaussian).__name__}.")
         like = belief_of(gaussian).mean
-        self._gaussian = gaussian
-        self._chain = (*before, *chain.bind(maps, gaussian, range(len(gaussian.names))))
+        self._hold(gaussian, (*before, *chain.bind(maps, gaussian, range(len(gaussian.names)))))
         if library(like) == "jax":
-            from covary.distributions.transformed import pytree
-
-            pytree.register()
+            pytree.register(Transformed)
         elif library(like) == "numpy" and not self.batch_shape:
             chain.audit(self._chain, like, belief_of(gaussian).sd())
 
@@ -58,25 +51,16 @@ class Transformed:
         return self._gaussian
 
     @property
-    def names(self) -> tuple[Hashable, ...]:
-        return self._gaussian.names
-
-    @property
     def batch_shape(self) -> tuple[int, ...]:
         return tuple(self._center().shape[:-1])
 
-    @property
-    def batch(self) -> Batch[Any]:
-        """Picks from a batch, as ``Gaussian.batch`` does."""
-        return Batch(self)
-
     def forward(self, x: Any) -> Array:
         """Points of the Gaussian, sent through the maps."""
-        return self._gaussian._unpack(chain.forward(self._chain, self._gaussian._points(x)))
+        return self._unpack(chain.forward(self._chain, self._gaussian._points(x)))
 
     def inverse(self, y: Any) -> Array:
         """The points of the Gaussian that map to ``y``: not finite where there are none."""
-        return self._gaussian._unpack(chain.inverse(self._chain, self._gaussian._points(y, "y")))
+        return self._unpack(chain.inverse(self._chain, self._gaussian._points(y, "y")))
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
         """The Gaussian's draws, sent through the maps. Gradients pass through them."""
@@ -97,10 +81,6 @@ class Transformed:
         parts = np.array_split(rows, min(y.size // (2 * kernels.LARGE), len(rows)))
         return np.concatenate([self._score(part) for part in parts]).reshape(y.shape[:-1])
 
-    def pdf(self, y: Any) -> Array:
-        """The density at each point: ``exp(logpdf(y))``."""
-        return namespace(belief_of(self._gaussian).mean).exp(self.logpdf(y))
-
     def __getitem__(self, key: Any) -> "Transformed":
         """The marginal of one variable or a list of them."""
         self._need_elementwise("marginal")
@@ -112,17 +92,21 @@ class Transformed:
         The result has ``log_evidence``, in those units too, and ``surprise``.
         """
         self._need_elementwise("conditional")
-        index, y = evidence.read_facts(self.names, facts, keywords, belief_of(self._gaussian).mean)
+        facts = evidence.merge_facts(facts, keywords)
+        if (event := evidence.first_event(facts)) is not None:
+            return event.condition(self, dict(facts))  # type: ignore[no-any-return]
+        index, y = evidence.read_facts(self.names, facts, {}, belief_of(self._gaussian).mean)
         if not index:
             return self._part(self._gaussian.given())
         known = self[[self.names[i] for i in index]]
         x, stretch = known._undo(y)
         posterior = self._gaussian.given({name: x[..., i] for i, name in enumerate(known.names)})
         if belief_of(known._gaussian).flat is None and known_any(known._is_singular(x)):
-            posterior._log_evidence = known._score(y)
+            log_evidence = known._score(y)
         else:
-            posterior._log_evidence = posterior.log_evidence - arrays.total(stretch)
-        return self._part(posterior)
+            log_evidence = posterior.log_evidence - arrays.total(stretch)
+        update = posterior._update._replace(log_evidence=log_evidence)
+        return self._part(Posterior._after(update, posterior.names, False))
 
     @property
     def log_evidence(self) -> Array:
@@ -147,62 +131,24 @@ class Transformed:
         mean, sd = self._as_vector().impute(self._undo(rows)[0])
         filled = namespace(rows).where(rows == rows, rows, chain.forward(self._chain, mean))
         sd = marginals.sds(self._chain, mean, sd)
-        return self._gaussian._like(y, filled), self._gaussian._like(y, sd)
-
-    def quantile(self, q: Any) -> Array:
-        """The value that each variable is below with probability ``q``: ``(*q.shape, ..., d)``.
-
-        >>> print(Transformed(Gaussian(0, sd=1), "exp").quantile([0.025, 0.975]).round(3))
-        [0.141 7.099]
-        """
-        levels = to_numpy(arrays.as_floats(q, "q"))
-        z = [NormalDist().inv_cdf(check_level(level, "q")) for level in levels.ravel().tolist()]
-        found = marginals.quantiles(
-            self._chain, *self._before("quantile"), np.reshape(z, levels.shape)
-        )
-        return self._gaussian._unpack(found)
-
-    @property
-    def median(self) -> Array:
-        """Each variable's median, which is the image of the Gaussian's mean."""
-        return self.quantile(0.5)
+        return self._like(y, filled), self._like(y, sd)
 
     @property
     def mean(self) -> Array:
         """Each variable's mean, by quadrature: NaN if the tails are too heavy for it."""
-        return self._gaussian._unpack(self._moments()[0])
+        return self._unpack(self._moments()[0])
 
     @property
     def sd(self) -> Array:
         """Each variable's standard deviation, by quadrature."""
-        return self._gaussian._unpack(self._moments()[1])
-
-    def summary(self, level: float = 0.95) -> Summary:
-        """Each variable's median, sd and central interval."""
-        tail, shape = (1 - check_level(level)) / 2, (*self.batch_shape, len(self.names))
-        parts = self.median, self.sd, self.quantile(tail), self.quantile(1 - tail)
-        median, sd, low, high = (to_numpy(part).reshape(shape) for part in parts)
-        return Summary(self.names, median, sd, low, high, level, ("Estimates are medians.",))
+        return self._unpack(self._moments()[1])
 
     def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
         """The probability that ``lower <= y <= upper``, as ``Gaussian.prob`` gives it."""
-        from covary.distributions.box import probability
+        from covary.distributions.box.probability import of_box
 
-        self._need_elementwise("probability of a box")
-        like, center = belief_of(self._gaussian).mean, to_numpy(self._center())
-        ahead, behind = (
-            chain.forward(self._chain, like + side * (1 + abs(like))) for side in (1, -1)
-        )
-        ends = []
-        for y in probability.read_box(self._gaussian, lower, upper):
-            x = to_numpy(chain.inverse(self._chain, arrays.constant(y, like)))
-            beyond = np.where((y > center) != to_numpy(ahead < behind), np.inf, -np.inf)
-            ends.append(np.where(np.isnan(x) | np.isinf(y), beyond, x))
-        return probability.of_box(self._gaussian, np.minimum(*ends), np.maximum(*ends), rtol)
-
-    def cdf(self, y: Any, *, rtol: float = 1e-3) -> Array:
-        """The probability that no variable is above its value in ``y``."""
-        return self.prob(upper=y, rtol=rtol).value
+        box = self._bounds_before(lower, upper)
+        return of_box(belief_of(self._gaussian), self._names, *box, rtol)
 
     def __repr__(self) -> str:
         steps = (f"{each!r} of {listing(self.names[i] for i in on)}" for each, on in self._chain)
@@ -210,9 +156,35 @@ class Transformed:
 
     @staticmethod
     def _of(gaussian: Gaussian, steps: Chain) -> "Transformed":
-        self = object.__new__(Transformed)
+        return object.__new__(Transformed)._hold(gaussian, steps)
+
+    def _hold(self, gaussian: Gaussian, steps: Chain) -> "Transformed":
         self._gaussian, self._chain = gaussian, steps
+        self._names, self._scalar = gaussian._names, gaussian._scalar
         return self
+
+    def _quantile(self, levels: np.ndarray) -> Array:
+        moments = self._before("quantile")
+        return self._unpack(marginals.quantiles(self._chain, *moments, normal_scores(levels)))
+
+    def _estimate(self) -> tuple[Array, tuple[str, ...]]:
+        return self.median, ("Estimates are medians.",)
+
+    def _bounds_before(self, lower: Any, upper: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The box of the Gaussian that the maps send to this box."""
+        from covary.distributions.box.probability import read_box
+
+        self._need_elementwise("probability of a box")
+        like, center = belief_of(self._gaussian).mean, to_numpy(self._center())
+        ahead, behind = (
+            chain.forward(self._chain, like + side * (1 + abs(like))) for side in (1, -1)
+        )
+        ends = []
+        for y in read_box(self._gaussian, lower, upper):
+            x = to_numpy(chain.inverse(self._chain, arrays.constant(y, like)))
+            beyond = np.where((y > center) != to_numpy(ahead < behind), np.inf, -np.inf)
+            ends.append(np.where(np.isnan(x) | np.isinf(y), beyond, x))
+        return np.minimum(*ends), np.maximum(*ends)
 
     def _score(self, y: Array) -> Array:
         xp, (x, stretch) = namespace(y), chain.pull_back(self._chain, y)
@@ -276,7 +248,7 @@ class Transformed:
         if tuple(center.shape[:-1]) == self._gaussian.batch_shape:
             return self._gaussian
         mean = namespace(center).broadcast_to(belief.mean, center.shape)
-        return self._gaussian._with(belief._replace(mean=mean))
+        return self._gaussian._with(belief.replace(mean=mean))
 
     def _pick(self, index: Any) -> "Transformed":
         gaussian, center = self._whole()._pick(index), self._center()

@@ -13,7 +13,7 @@ STEP = 0.125  # sds between the nodes that give means and sds
 
 def quantiles(chain: Chain, mean: Array, sd: Array, z: np.ndarray) -> Array:
     """Each variable's quantile at the level of each ``z`` score: ``(*z.shape, ..., d)``."""
-    scores = _ahead_of(z, forward(chain, mean))
+    scores = arrays.ahead_of(z, forward(chain, mean))
     up, down = (forward(chain, mean + sign * scores * sd) for sign in (1, -1))
     return namespace(up).where((scores > 0) == (up > down), up, down)  # a map may run downhill
 
@@ -26,8 +26,8 @@ def moments(chain: Chain, mean: Array, sd: Array) -> tuple[Array, Array]:
     nodes = np.arange(-reach, reach + STEP, STEP)
 
     def terms(z: np.ndarray) -> tuple[Array, Array]:
-        root = _ahead_of(np.sqrt(STEP / np.sqrt(2 * np.pi)) * np.exp(-z * z / 4), center)
-        rises = root * (forward(chain, mean + _ahead_of(z, center) * sd) - center)
+        root = arrays.ahead_of(np.sqrt(STEP / np.sqrt(2 * np.pi)) * np.exp(-z * z / 4), center)
+        rises = root * (forward(chain, mean + arrays.ahead_of(z, center) * sd) - center)
         return xp.sum(root * rises, axis=0), xp.sum(rises * rises, axis=0)
 
     with np.errstate(all="ignore"):
@@ -48,8 +48,3 @@ def sds(chain: Chain, mean: Array, sd: Array) -> Array:
             own = mean[..., [i]][unknown], sd[..., [i]][unknown]
             found[..., i][unknown] = moments(select(chain, [i]), *own)[1][:, 0]
     return found
-
-
-def _ahead_of(values: np.ndarray, array: Array) -> Array:
-    """The values in the array's library, on axes ahead of all of its own."""
-    return arrays.constant(values, array)[(..., *[None] * array.ndim)]

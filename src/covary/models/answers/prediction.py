@@ -127,7 +127,7 @@ class Prediction:
             )
 
         lower, upper = map(as_gaussian, read_box(gaussian, lower, upper))
-        return of_box(gaussian, lower, upper, rtol)
+        return of_box(belief, self.names, lower, upper, rtol)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each column's estimate, standard error and interval, in the table's units."""

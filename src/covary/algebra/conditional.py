@@ -1,0 +1,61 @@
+"""Some variables as a linear function of others, plus independent noise."""
+
+from typing import NamedTuple
+
+from covary.algebra import arrays, backend, tolerances
+from covary.algebra.backend import Array
+from covary.algebra.covariance import Covariance, Dense, Explicit
+from covary.algebra.rotate import cholesky_of, rotate
+from covary.algebra.triangle import Triangle
+
+
+class Conditional(NamedTuple):
+    """``y = cross @ z + noise``, where ``z = known.solve(x)`` and both are offsets from the mean.
+
+    Nothing here depends on the value of ``x``, so one conditional serves any number of values.
+    """
+
+    known: Triangle  # of the m variables x
+    cross: Array  # (..., n, m): the covariance of y with z
+    rest: Covariance  # of the noise: what x leaves unknown of y
+
+    @classmethod
+    def split(cls, lower: Array, count: int) -> "Conditional":
+        """The later variables given the first ``count``, from a lower triangular factor of all."""
+        left = lower[..., count:, count:]
+        return cls(Triangle(lower[..., :count, :count]), lower[..., count:, :count], Dense(left))
+
+    @classmethod
+    def of(cls, known: Array, others: Array, eps: float) -> "Conditional":
+        """From the factors of ``x`` and of ``y``, over the same ``z``. Either may be singular."""
+        if (lower := cholesky_of(arrays.join([known, others], -2), eps)) is not None:
+            return cls.split(lower, known.shape[-2])
+        unit = arrays.nonzero(arrays.norms(backend.detach(known)))
+        return cls.by_rotation(known, others, unit, tolerances.cancellation(eps))
+
+    @classmethod
+    def by_rotation(cls, known: Array, others: Array, unit: Array, floor: float) -> "Conditional":
+        """Like ``of``. An ``x`` with less than ``floor`` of its ``unit`` left is redundant."""
+        count = known.shape[-2]
+        triangle, turned = rotate(known, others, unit, floor)
+        cross, left = triangle.only_live(turned[..., :count], columns=True), turned[..., count:]
+        if triangle.live is not None:
+            left = arrays.join([turned[..., :count] - cross, left], -1)
+        return cls(triangle, cross, Dense(left))
+
+    @classmethod
+    def from_matrix(cls, cov: Array, count: int) -> "Conditional":
+        """Like ``split``, from the covariance. It is NaN unless the first block is regular."""
+        known = Triangle(backend.cholesky(cov[..., :count, :count]))
+        cross = known.solve_columns(cov[..., :count, count:]).mT
+        return cls(known, cross, Explicit(cov[..., count:, count:] - cross @ cross.mT))
+
+    @property
+    def slopes(self) -> Array:
+        """``∂y/∂x``, of shape ``(..., n, m)``. A redundant ``x`` has slope zero."""
+        return self.cross @ self.known.inverse()
+
+    def at(self, offsets: Array) -> tuple[Array, Array]:
+        """How far the mean of ``y`` moves for these offsets of ``x``, and their ``z``."""
+        z = self.known.solve(offsets)
+        return arrays.apply(self.cross, z), z

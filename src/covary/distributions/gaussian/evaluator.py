@@ -1,0 +1,224 @@
+"""One belief at many points: scoring them, filling them in, and drawing them."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from covary import kernels
+from covary.algebra import arrays, backend, density, holes
+from covary.algebra.backend import Array, cached, known_any, namespace
+from covary.algebra.belief import Belief
+from covary.algebra.covariance import Covariance, Dense, Diagonal
+from covary.algebra.step import Contradiction
+from covary.algebra.triangle import Triangle
+from covary.data.frames import Columns, Sheet
+from covary.distributions import holes as many
+from covary.distributions.gaussian.evidence import explain, refuse_infinite
+from covary.errors import CovaryError
+from covary.names import Names
+
+if TYPE_CHECKING:
+    from covary.kernels.scoring import Scorer
+
+
+class Evaluator:
+    """Chooses between the algebra and the kernels, and keeps what they can use again.
+
+    A method's ``belief`` is this one, made ready for the points' type by ``Belief.meet``.
+    """
+
+    def __init__(self, belief: Belief, names: Names) -> None:
+        self.belief, self.names = belief, names
+        self._solvers: dict[tuple[float, bool], many.Solver] = {}
+
+    def is_large(self, shape: tuple[int, ...]) -> bool:
+        """Whether rows of this shape are work for a kernel."""
+        if math.prod(shape) < kernels.LARGE or type(self.belief.mean) is not np.ndarray:
+            return False
+        return not self.belief.batch_shape
+
+    @property
+    def has_solver(self) -> bool:
+        """Whether rows with holes can share a solver. A long diagonal is better off without one."""
+        belief = self.belief
+        if type(belief.mean) is not np.ndarray or belief.flat is not None or belief.batch_shape:
+            return False
+        return belief.size > 0 and (isinstance(belief.covariance, Dense) or belief.size <= 256)
+
+    def solver(self, belief: Belief, numbers: int) -> many.Solver:
+        """The solver for rows with holes, in a job of this many numbers."""
+        if (key := (belief.eps, numbers >= kernels.LARGE)) not in self._solvers:
+            triangle = self.belief.triangle
+            known = triangle if isinstance(triangle, Triangle) else None
+            self._solvers[key] = many.Solver(belief, numbers, known)
+        return self._solvers[key]
+
+    def score(self, belief: Belief, x: Array, log_density: bool) -> Array:
+        """The log density of each point, or else its Mahalanobis distance."""
+        if not self.is_large(x.shape):
+            return arrays.plain(self._score(belief, x, log_density))
+        columns = Columns(x.reshape(-1, belief.size), range(belief.size))
+        return self.score_columns(belief, columns, log_density).reshape(x.shape[:-1])
+
+    def score_columns(self, belief: Belief, columns: Columns, log_density: bool) -> np.ndarray:
+        """``score`` by the kernel, which leaves the rows with holes for a second pass."""
+        scores, scorer = np.empty(columns.count), self._scorer
+        peak = self._log_normalizer if log_density else None
+
+        def work(start: int, block: np.ndarray) -> None:
+            own = scores[start : start + len(block)]
+            if scorer.score(block, own, peak, belief.eps):
+                holed = np.isnan(own)
+                # Picking out most of a block takes longer than scoring all of it.
+                again = slice(None) if holed.mean() > 0.75 else np.flatnonzero(holed)
+                own[again] = self._score(belief, block[again], log_density, columns.size)
+
+        columns.map(work)
+        return scores.astype(belief.mean.dtype, copy=False)
+
+    def fill(self, belief: Belief, x: Array) -> list[Array]:
+        """The rows with each hole at its conditional mean, and the conditional sds."""
+        if not self.has_solver:
+            return list(self._fill(belief, x))
+        columns = Columns(x.reshape(-1, belief.size), range(belief.size))
+        return [sheet.table().reshape(x.shape) for sheet in self.fill_columns(belief, columns)]
+
+    def fill_columns(self, belief: Belief, columns: Columns) -> tuple[Sheet, Sheet]:
+        """``fill`` by the solver."""
+
+        def examine(start: int, block: np.ndarray, suspects: np.ndarray) -> None:
+            for row in suspects.tolist():
+                try:
+                    self._fill(belief, block[row])
+                except CovaryError as refusal:
+                    where = f"In row {start + row}: " if columns.count > 1 else ""
+                    raise CovaryError(f"{where}{refusal}") from None
+
+        return many.fill(self.solver(belief, columns.size), columns, examine)
+
+    def sample(self, belief: Belief, n: int | tuple[int, ...] | None, rng: Any) -> Array:
+        """``n`` draws, of shape ``(n, ..., d)``."""
+        counts = () if n is None else n if isinstance(n, tuple) else (n,)
+        if not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
+            raise CovaryError(f"The number of draws must be a whole number, not {n!r}.")
+        shape = (*counts, *belief.batch_shape, belief.size)
+        large, root = self.is_large(shape), self._root
+        try:
+            draw = np.random.default_rng if large else None
+            source = draw(rng) if draw else backend.standard_normal(shape, rng, belief.mean)
+        except (TypeError, ValueError) as cause:
+            kind = backend.library(belief.mean)
+            raise CovaryError(
+                f"rng must be a seed, or {kind}'s generator or key: {cause}"
+            ) from None
+        if not large:
+            return belief.mean + root.color(source)
+        from covary.kernels import sampling
+
+        factor = root.sd if isinstance(root, Diagonal) else root.factor
+        return sampling.draw(belief.mean, factor, math.prod(counts), source).reshape(shape)
+
+    def colorize(self, belief: Belief, z: Array) -> Array:
+        """The point with each of these standard normal coordinates."""
+        return self._in_blocks(lambda z: belief.mean + self._root.color(z), z)
+
+    def whiten(self, belief: Belief, x: Array) -> Array:
+        """The inverse of ``colorize``."""
+        return self._in_blocks(lambda x: self._whiten(belief, x), x)
+
+    def _score(self, belief: Belief, x: Array, log_density: bool, whole: int = 0) -> Array:
+        """Scores of some points, which may be part of a job of ``whole`` numbers."""
+        xp = namespace(x)
+
+        def finish(distance: Array, peak: Array) -> Array:
+            return peak - distance / 2 if log_density else arrays.root(distance)
+
+        def complete() -> Array:
+            triangle = self.belief.triangle
+            distance = density.squared_distance(belief, triangle, x)
+            return finish(distance, self._log_normalizer if log_density else None)
+
+        if backend.known_finite(x):
+            return complete()
+
+        def with_holes() -> Array:
+            if self.has_solver:
+                rows = x.reshape(-1, belief.size).astype(np.float64, copy=False)
+                solver = self.solver(belief, whole or rows.size)
+                found = finish(*(solver.score if log_density else solver.distance)(rows))
+                return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
+            dense = isinstance(belief.covariance, Dense)
+            if x.ndim == 2 and x.shape[0] and dense and not belief.batch_shape:
+                return backend.map_rows(by_marginals, x)
+            return by_marginals(x)
+
+        def by_marginals(x: Array) -> Array:
+            distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
+            return finish(xp.where(xp.any(infinite, axis=-1), np.inf, distance), peak)
+
+        return backend.choose(xp.isfinite(x), complete, with_holes)
+
+    def _fill(self, belief: Belief, x: Array) -> tuple[Array, Array]:
+        """``fill`` by the algebra, which can also say what is wrong with ``x``."""
+        refuse_infinite(x, self.names)
+        try:
+            return holes.fill(belief, arrays.cast(x, belief.mean))
+        except Contradiction as clash:
+            raise explain(clash, self.names, x) from None
+
+    def _whiten(self, belief: Belief, x: Array) -> Array:
+        if known_any(~namespace(x).isfinite(x)):
+            raise CovaryError("Only complete, finite points can be whitened. Fill holes by impute.")
+        z, outside = density.standardize(belief, self.belief.triangle, x)
+        if outside is not None:
+            if known_any(outside):
+                raise CovaryError(
+                    "A point is off the support of this singular Gaussian, so no z gives it. "
+                    "mahalanobis(x) is infinite for such points."
+                )
+            z = arrays.poison(outside[..., None], z)
+        rotation = self._rotation
+        return z if rotation is None else arrays.apply(rotation.mT, z)
+
+    def _in_blocks(self, work: Callable[[Array], Array], points: Array) -> Array:
+        """``work(points)``, a block at a time if they are many, so that memory stays bounded."""
+        if not self.is_large(points.shape):
+            return work(points)
+        result = np.empty(points.shape, np.result_type(points, self.belief.mean))
+        rows, out = (part.reshape(-1, points.shape[-1]) for part in (points, result))
+        step = max(2**18 // rows.shape[1], 256)
+        for start in range(0, len(rows), step):
+            out[start : start + step] = work(rows[start : start + step])
+        return result
+
+    @cached
+    def _rotation(self) -> Array | None:
+        """From the triangle's ``z`` to that of ``colorize``, if they differ."""
+        triangle = self.belief.triangle
+        if not isinstance(triangle, Triangle) or triangle.order is None:
+            return None
+        return density.steady_rotation(triangle, self.belief.eps)
+
+    @property
+    def _root(self) -> Covariance:
+        """The covariance with the square factor that ``colorize`` uses."""
+        covariance = self.belief.covariance
+        return Dense(self._square_factor) if isinstance(covariance, Dense) else covariance
+
+    @cached
+    def _square_factor(self) -> Array:
+        triangle, rotation = self.belief.triangle, self._rotation
+        assert isinstance(triangle, Triangle)
+        return triangle.lower if rotation is None else triangle.factor() @ rotation
+
+    @cached
+    def _log_normalizer(self) -> Array:
+        return density.log_normalizer(self.belief.triangle)
+
+    @cached
+    def _scorer(self) -> "Scorer":
+        from covary.kernels.scoring import Scorer
+
+        return Scorer.of(self.belief, self.belief.triangle)

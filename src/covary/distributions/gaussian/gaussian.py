@@ -1,0 +1,708 @@
+"""The Gaussian's public verbs. Each reads its arguments, and leaves the work to another module."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from covary.algebra import arrays, information
+from covary.algebra import belief as beliefs
+from covary.algebra.backend import (
+    Array,
+    cached,
+    is_hidden,
+    known_any,
+    library,
+    namespace,
+    to_numpy,
+)
+from covary.algebra.belief import Belief, marginal
+from covary.algebra.conditional import Conditional
+from covary.algebra.covariance import ArrayMap, Diagonal
+from covary.algebra.step import Update
+from covary.data import frames, labelled
+from covary.distributions import ellipsoids, flat, notebook
+from covary.distributions.distribution import Distribution, normal_scores
+from covary.distributions.gaussian import affine, evidence, parameters, peers, pytree
+from covary.distributions.gaussian.evaluator import Evaluator
+from covary.distributions.summary import rounded, text_table
+from covary.errors import CovaryError
+from covary.names import Names, align, is_label, is_unnamed, listing, locate
+
+if TYPE_CHECKING:
+    from covary.distributions.box.probability import Probability
+
+
+class Line(NamedTuple):
+    """``E[y | x] = intercept + slopes @ x``, and the covariance of ``y`` about that line."""
+
+    slopes: Array
+    intercept: Array
+    cov: Array
+
+
+class Natural(NamedTuple):
+    """``eta1 = cov⁻¹ mean`` and ``eta2 = -cov⁻¹ / 2``."""
+
+    eta1: Array
+    eta2: Array
+
+
+class Statistics(NamedTuple):
+    """``x`` and ``x xᵀ``, or their expectations."""
+
+    first: Array
+    second: Array
+
+
+class Gaussian(Distribution):
+    """A multivariate Gaussian over named variables. It is immutable, and may be singular or flat.
+
+    ``mean`` is a number, an array of shape ``(..., d)``, a mapping or a Series; leading axes are a
+    batch. The spread is one of ``cov``, ``sd`` (with ``corr``, if they are correlated), ``factor``
+    (any ``F`` with ``cov = F Fᵀ``) or ``precision``.
+
+    >>> Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6)
+    Gaussian of 2 variables
+    variable   mean    sd  corr
+    weight     70.0  12.0  1.00  0.60
+    height    170.0  10.0  0.60  1.00
+    """
+
+    _belief: Belief
+    __array_ufunc__ = None  # so that `array @ g` comes here, instead of NumPy looping over g
+    __pandas_priority__ = 5000  # and `series * g` too
+
+    # Stating one
+
+    def __init__(
+        self,
+        mean: Any,
+        *,
+        cov: Any = None,
+        sd: Any = None,
+        corr: Any = None,
+        factor: Any = None,
+        precision: Any = None,
+        names: Iterable[Hashable] | None = None,
+    ) -> None:
+        spreads = cov, sd, corr, factor, precision
+        center, labels, scalar = parameters.read_mean(mean, names, spreads)
+        self._hold(parameters.read_spread(center, labels, *spreads), labels, scalar)
+
+    @staticmethod
+    def flat(variables: int | Iterable[Hashable], *, like: Any = None) -> "Gaussian":
+        """No knowledge at all of these variables, in the array library of ``like``.
+
+        >>> Gaussian.flat(["a", "b"]).observe({"a": 3}, sd=2).sd
+        array([ 2., inf])
+        """
+        return Gaussian._from_belief(*parameters.read_flat(variables, like))
+
+    @staticmethod
+    def from_natural(
+        eta1: Any, eta2: Any, *, names: Iterable[Hashable] | None = None
+    ) -> "Gaussian":
+        """The Gaussian with ``cov⁻¹ mean = eta1`` and ``-cov⁻¹ / 2 = eta2``."""
+        return Gaussian._from_belief(*parameters.read_natural(eta1, eta2, names))
+
+    @staticmethod
+    def from_scipy(frozen: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
+        """The Gaussian of a frozen ``scipy.stats.multivariate_normal``."""
+        return Gaussian(**peers.from_scipy(frozen), names=names)
+
+    @staticmethod
+    def from_torch(normal: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
+        """The Gaussian of PyTorch's ``MultivariateNormal`` or ``Normal``, with gradients."""
+        return Gaussian(**peers.from_torch(normal), names=names)
+
+    def to_scipy(self) -> Any:
+        """The same distribution as a frozen ``scipy.stats.multivariate_normal``."""
+        return peers.to_scipy(self._proper("SciPy distribution"))
+
+    def to_torch(self) -> Any:
+        """The same distribution as a ``torch.distributions.MultivariateNormal``, with gradients."""
+        return peers.to_torch(self._proper("PyTorch distribution"))
+
+    # Reading it
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes, which hold many Gaussians over the same variables."""
+        return self._belief.batch_shape
+
+    @cached
+    def mean(self) -> Array:
+        """The mean, of shape ``(..., d)``: NaN for a variable that is still flat."""
+        return self._result(flat.where_flat(self._readable(), np.nan, self._belief.mean), 1)
+
+    @cached
+    def sd(self) -> Array:
+        """The standard deviations, of shape ``(..., d)``: infinite for a flat variable."""
+        return self._result(flat.where_flat(self._readable(), np.inf, self._belief.sd()), 1)
+
+    @cached
+    def cov(self) -> Array:
+        """The covariance, of shape ``(..., d, d)``. Of a scalar Gaussian, the variance."""
+        belief = self._readable()
+        return self._result(flat.where_either_flat(belief, np.inf, belief.covariance.matrix), 2)
+
+    @cached
+    def corr(self) -> Array:
+        """The correlations, of shape ``(..., d, d)``. A constant is correlated with nothing."""
+        belief = self._readable()
+        return self._result(flat.where_either_flat(belief, 1.0, information.corr(belief.factor)), 2)
+
+    @cached
+    def precision(self) -> Array:
+        """The inverse covariance, which is zero along flat directions."""
+        root = self._precision_root("precision")
+        return self._result(root.mT @ root, 2)
+
+    @property
+    def partial_corr(self) -> Array:
+        """The correlation of each two variables, given all the others."""
+        root = self._precision_root("partial correlations")
+        return self._result(information.corr(root.mT, sign=-1), 2)
+
+    @cached
+    def rank(self) -> Any:
+        """The number of directions in which the Gaussian varies, flat ones included."""
+        rank, like = information.rank(self._belief), self._belief.mean
+        if not self.batch_shape and (isinstance(rank, int) or known_any(rank >= 0)):
+            return int(to_numpy(rank))
+        ranks = rank + arrays.zeros(self.batch_shape, like)
+        return self._result(arrays.cast(ranks, arrays.arange(0, like)), 0)
+
+    def __getitem__(self, key: Any) -> "Gaussian":
+        """The marginal of a list of variables, or of one as a scalar Gaussian."""
+        index = labelled.locate_once(self._names, key)
+        part = marginal(self._belief, index)
+        return Gaussian._from_belief(part, self._labels(index), is_label(key))
+
+    # Adding knowledge
+
+    def given(self, facts: Any = None, /, **keywords: Any) -> "Posterior":
+        """The other variables, once these are known exactly. Arrays of values give a batch.
+
+        A NaN is not a fact, so its variable stays in the result. So does one that is given a range.
+
+        >>> g = Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6)
+        >>> g.given(height=190)
+        Posterior of 1 variable
+        variable   mean    sd
+        weight    84.40  9.60
+        """
+        facts = evidence.merge_facts(facts, keywords)
+        if (event := evidence.first_event(facts)) is not None:
+            return event.condition(self, dict(facts))  # type: ignore[no-any-return]
+        update, rest = evidence.given(self._belief, self._names, facts)
+        return Posterior._after(update, self._labels(rest), False)
+
+    def observe(
+        self, y: Any, through: Any = None, *, cov: Any = None, sd: Any = None, corr: Any = None
+    ) -> "Posterior":
+        """All the variables, after a reading ``y = through @ x + noise``.
+
+        ``through`` is a matrix, names, or a mapping of weights. Without it, ``y`` is a mapping by
+        name or reads every variable. The noise has ``cov`` or ``sd``, and ``sd=0`` is exact.
+
+        >>> g = Gaussian({"a": 0, "b": 0}, sd=1)
+        >>> print(g.observe(3, through={"a": 1, "b": 1}, sd=1).mean)
+        [1. 1.]
+        """
+        if cov is None and sd is None:
+            raise CovaryError(
+                "A reading needs its noise: pass sd= or cov=, or sd=0 if it is exact."
+            )
+        belief, names = self._belief, self._names
+        y, through, labels = evidence.read_observation(names, self._scalar, y, through, belief.mean)
+        reading = parameters.read_spread(y, labels, cov, sd, corr)
+        update = evidence.observe(belief, names, through, reading)
+        return Posterior._after(update, names, self._scalar)
+
+    def fuse(self, other: "Gaussian") -> "Posterior":
+        """The product of two densities, normalised. One may be about just some of the variables.
+
+        ``log_evidence`` is the log of the normaliser, and ``surprise`` says how far they disagree.
+
+        >>> print(Gaussian(0, sd=1).fuse(Gaussian(2, sd=1)).mean.round(9))
+        1.0
+        """
+        ours, theirs = self._meet(other, "product of densities")
+        if theirs.size > ours.size and not is_unnamed(self._names):
+            return other.fuse(self)
+        if theirs.size == ours.size or is_unnamed(other._names):
+            ours, theirs = self._pair(other, "product of densities", proper=False)
+            names, index = self._names_with(other), list(range(ours.size))
+        else:
+            names, index = self._names, locate(self._names, other._names)
+        return Posterior._after(evidence.observe(ours, names, index, theirs), names, self._scalar)
+
+    # Deriving variables
+
+    def assign(
+        self, derived: Mapping[Hashable, Any] | None = None, /, **keywords: Any
+    ) -> "Gaussian":
+        """The same variables, and derived ones: each a mapping of weights, or a function.
+
+        A function is propagated by sigma points. A name that is in use is replaced.
+
+        >>> print(Gaussian({"a": 5, "b": 3}, sd=[4, 3]).assign(gap={"a": 1, "b": -1})["gap"].sd)
+        5.0
+        """
+        belief, names, rules = self._belief, self._names, [*(derived or {}).items()]
+        for name, rule in [*rules, *keywords.items()]:
+            belief, names = affine.assign(belief, names, name, rule)
+        return Gaussian._from_belief(belief, names, self._scalar and not (rules or keywords))
+
+    def add_independent(self, other: "Gaussian") -> "Gaussian":
+        """The sum of this vector and an independent one: means add, and so do covariances.
+
+        >>> print(Gaussian(1, sd=3).add_independent(Gaussian(2, sd=4)).sd)
+        5.0
+        """
+        summed = beliefs.add(*self._pair(other, "sum", proper=False))
+        return Gaussian._from_belief(summed, self._names_with(other), self._scalar)
+
+    def regression(self, y: Any, on: Any) -> Line:
+        """The line that the mean of ``y`` follows as the variables ``on`` vary.
+
+        ``slopes`` has a row for each of ``y`` and a column for each of ``on``; a single name in
+        place of a list drops that axis.
+
+        >>> g = Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6)
+        >>> print(*(part.round(2) for part in g.regression("weight", on="height")))
+        0.72 -52.4 92.16
+        """
+        targets, known = self._two_marginals(y, on, "regression line")
+        conditional = Conditional.of(known.factor, targets.factor, known.eps)
+        slopes = conditional.slopes
+        intercept = targets.mean - arrays.apply(slopes, known.mean)
+        rest = Gaussian._from_belief(Belief(intercept, conditional.rest), scalar=is_label(y))
+        slopes = slopes[..., 0, :] if is_label(y) else slopes
+        return Line(slopes[..., 0][()] if is_label(on) else slopes, rest.mean, rest.cov)
+
+    def __rmatmul__(self, matrix: Any) -> "Gaussian":
+        """``A @ g``. A mapping of weights, or a vector, gives a scalar Gaussian."""
+        weights = evidence.read_coefficients(self._names, matrix, "The matrix", self._belief.mean)
+        scalar = weights.ndim == 1
+        mapped = affine.transform(self._belief, weights[None, :] if scalar else weights)
+        return Gaussian._from_belief(mapped, None, scalar)
+
+    def __add__(self, shift: Any) -> "Gaussian":
+        return self._with(beliefs.shift(*self._operand(shift, "shift", 0.0)))
+
+    def __sub__(self, shift: Any) -> "Gaussian":
+        belief, shift = self._operand(shift, "shift", 0.0)
+        return self._with(beliefs.shift(belief, -shift))
+
+    def __rsub__(self, shift: Any) -> "Gaussian":
+        return (-self).__add__(shift)
+
+    def __mul__(self, scale: Any) -> "Gaussian":
+        return self._with(beliefs.scale(*self._operand(scale, "scale", 1.0)))
+
+    def __truediv__(self, scale: Any) -> "Gaussian":
+        belief, scale = self._operand(scale, "scale", 1.0)
+        if known_any(scale == 0):
+            raise CovaryError("A Gaussian cannot be divided by zero.")
+        return self._with(beliefs.scale(belief, 1 / scale))
+
+    def __neg__(self) -> "Gaussian":
+        return self * -1
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __matmul__(self, matrix: Any) -> NoReturn:
+        raise CovaryError("The matrix goes on the left of a Gaussian: A @ g.")
+
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise CovaryError(
+            "A Gaussian is not an array: take its mean, sd or cov. For weights in pandas, write "
+            "dict(weights) @ g."
+        )
+
+    # Scoring, filling and drawing points
+
+    def logpdf(self, x: Any) -> Array:
+        """The log density at each point of ``x``, of shape ``(..., d)``.
+
+        A singular density is taken on its support, and is ``-inf`` off it. A NaN is not observed:
+        the density is that of the point's other cells.
+
+        >>> g = Gaussian([0, 0], cov=[[1, 2], [2, 4]])
+        >>> print(g.logpdf([[1, 2], [3, 1], [1, np.nan]]).round(3))
+        [-2.224   -inf -1.419]
+        """
+        return self._score(x, log_density=True)
+
+    def mahalanobis(self, x: Any) -> Array:
+        """Distance of each point from the mean, in standard deviations.
+
+        This is ``sqrt((x - mean)ᵀ cov⁻¹ (x - mean))``, for ``x`` of shape ``(..., d)``.
+        It is infinite off the support.
+
+        >>> print(Gaussian([1, 2], cov=[[2, 1.2], [1.2, 1]]).mahalanobis([3, 2]).round(3))
+        2.673
+        """
+        return self._score(x, log_density=False)
+
+    def impute(self, x: Any) -> tuple[Any, Any]:
+        """``(filled, sd)``: each row's NaNs given the rest of that row. Seen cells have sd zero.
+
+        >>> Gaussian([70, 170], sd=[12, 10], corr=0.6).impute([np.nan, 190])
+        (array([ 84.4, 190. ]), array([9.6, 0. ]))
+        """
+        if self._evaluator.has_solver and not library(x) and frames.is_frame(x):
+            columns = frames.Columns(x, frames.match(x, self._names))
+            filled, sd = self._evaluator.fill_columns(self._belief, columns)
+            return filled.table(), sd.table()
+        rows = self._points(x)
+        filled, sd = self._evaluator.fill(self._belief.meet(rows), rows)
+        return self._like(x, filled), self._like(x, sd)
+
+    def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
+        """``n`` draws, of shape ``(n, ..., d)``; without ``n``, one draw of shape ``(..., d)``.
+
+        ``rng`` is a seed, or a generator or key of the array library. A draw is ``colorize(z)``
+        for standard normal ``z``, so gradients pass through it.
+
+        >>> Gaussian([70, 170], sd=[12, 10], corr=0.6).sample(3, rng=0).shape
+        (3, 2)
+        """
+        return self._unpack(self._evaluator.sample(self._proper("sample"), n, rng))
+
+    def colorize(self, z: Any) -> Array:
+        """``mean + L z``, a draw if ``z`` is standard normal. ``L`` is the Cholesky factor.
+
+        Near a singular covariance, where that factor jumps about, ``L`` is a steadier square root.
+
+        >>> print(Gaussian([70, 170], sd=[12, 10], corr=0.6).colorize([1, 1]))
+        [ 82. 184.]
+        """
+        belief = self._proper("colorize")
+        return self._unpack(self._evaluator.colorize(belief, self._points(z, "z")))
+
+    def whiten(self, x: Any) -> Array:
+        """The shortest ``z`` with ``colorize(z) = x``. Its length is the Mahalanobis distance.
+
+        >>> print(Gaussian([70, 170], sd=[12, 10], corr=0.6).whiten([82, 184]))
+        [1. 1.]
+        """
+        points = self._points(x)
+        return self._unpack(self._evaluator.whiten(self._proper("whiten").meet(points), points))
+
+    # Regions
+
+    def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
+        """The probability that ``lower <= x <= upper``: its ``value``, ``log`` and ``error``.
+
+        A bound is a number, an array ``(..., d)`` with infinities, or a mapping that may leave
+        variables out. The relative error is below 1e-8 where at most two bounded variables are
+        correlated with each other, and otherwise below ``rtol``. Every call gives the same answer.
+
+        >>> g = Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6)
+        >>> print(g.prob(lower={"height": 180}, upper={"weight": 70}).value.round(6))
+        0.021963
+        """
+        from covary.distributions.box.probability import of_box, read_box
+
+        return of_box(self._belief, self._names, *read_box(self, lower, upper), rtol)
+
+    def principal_axes(self) -> ellipsoids.PrincipalAxes:
+        """The directions in which the variables vary independently, largest variance first.
+
+        Of a fitted Gaussian this is PCA. It depends on units: ``g / g.sd`` removes them.
+
+        >>> axes = Gaussian([0, 0], cov=[[5, -2], [-2, 2]]).principal_axes()
+        >>> print(axes.variances.round(3), axes.directions[0].round(3))
+        [6. 1.] [ 0.894 -0.447]
+        """
+        return ellipsoids.PrincipalAxes.of(self._proper("principal axis"), self.names)
+
+    def ellipsoid(
+        self, mass: float | None = None, *, radius: float | None = None
+    ) -> ellipsoids.Ellipsoid:
+        """The smallest region that holds probability ``mass`` (0.95), or reaches ``radius`` sds.
+
+        >>> print(Gaussian([0, 0, 0], sd=1).ellipsoid(0.95).contains([[1, 1, 1], [2, 2, 2]]))
+        [ True False]
+        """
+        self._proper("ellipsoid")
+        return ellipsoids.Ellipsoid.of(self, mass, radius)
+
+    def ellipse(
+        self, mass: float | None = None, *, radius: float | None = None
+    ) -> ellipsoids.Ellipsoid:
+        """The ellipsoid of two variables, which has an ``angle`` too.
+
+        >>> print(Gaussian([0, 0], sd=[3, 1]).ellipse(0.95).semi_axes.round(3))
+        [7.343 2.448]
+        """
+        if len(self._names) != 2:
+            raise CovaryError(
+                f"An ellipse needs 2 variables, not {len(self._names)}. Select two with "
+                "g[[a, b]], or use g.ellipsoid() for all of them."
+            )
+        return self.ellipsoid(mass, radius=radius)
+
+    # Information, and the exponential family
+
+    def entropy(self) -> Array:
+        """The differential entropy in nats. A singular one is taken on the support.
+
+        >>> print(Gaussian(0, sd=1).entropy().round(4))
+        1.4189
+        """
+        return self._result(information.entropy(self._proper("entropy")), 0)
+
+    def kl(self, other: "Gaussian") -> Array:
+        """The Kullback-Leibler divergence KL(self ‖ other): infinite unless the supports agree.
+
+        >>> print(Gaussian(1, sd=1).kl(Gaussian(0, sd=1)))
+        0.5
+        """
+        return arrays.plain(information.kl(*self._pair(other, "KL divergence")))
+
+    def wasserstein(self, other: "Gaussian") -> Array:
+        """The 2-Wasserstein distance, not squared, in the units of the variables.
+
+        >>> print(Gaussian(0, sd=1).wasserstein(Gaussian(3, sd=5)))
+        5.0
+        """
+        return arrays.plain(information.wasserstein(*self._pair(other, "Wasserstein distance")))
+
+    def mutual_information(self, a: Any, b: Any) -> Array:
+        """What the variables ``a`` tell about ``b``, in nats: infinite if they fix some of it.
+
+        >>> print(Gaussian([0, 0], sd=1, corr=0.6).mutual_information(0, 1).round(4))
+        0.2231
+        """
+        first, second = self._two_marginals(a, b, "mutual information")
+        shared = information.mutual_information(first.factor, second.factor, first.eps)
+        return self._result(shared, 0)
+
+    @property
+    def natural(self) -> Natural:
+        """The natural parameters ``(eta1, eta2)``, which add when densities multiply."""
+        root = self._precision_root("natural parameters")
+        eta1 = arrays.apply(root.mT, arrays.apply(root, self._belief.mean))
+        return Natural(self._result(eta1, 1), self._result(root.mT @ root / -2, 2))
+
+    def log_partition(self) -> Array:
+        """``meanᵀ cov⁻¹ mean / 2 + log det cov / 2``, for the base measure ``(2π)^(-d/2)``."""
+        belief = self._proper("log partition")
+        white = arrays.apply(self._precision_root("log partition"), belief.mean)
+        return self._result(arrays.squares(white) / 2 + belief.triangle.log_determinant(), 0)
+
+    def sufficient_statistics(self, x: Any) -> Statistics:
+        """``(x, x xᵀ)`` for each point: the log density is linear in them."""
+        x = self._points(x)
+        if self._scalar:
+            return Statistics(x[..., 0], x[..., 0] ** 2)
+        return Statistics(x + 0, x[..., None] * x[..., None, :])
+
+    def expected_statistics(self) -> Statistics:
+        """``(mean, cov + mean meanᵀ)``, which is the gradient of the log partition."""
+        self._proper("expectation")
+        return Statistics(self.mean, self.cov + self.sufficient_statistics(self.mean).second)
+
+    # Printing and copying
+
+    def __repr__(self) -> str:
+        title, rows = self._display()
+        return f"{title}\n{text_table(rows)}" if rows else title
+
+    def _repr_html_(self) -> str:
+        title, rows = self._display()
+        return notebook.table(rows, title)
+
+    def _display(self) -> tuple[str, list[list[str]]]:
+        """A title, and a table of the first variables if there is just one Gaussian to show."""
+        size, batch = len(self._names), self.batch_shape
+        title = f"{type(self).__name__} of {size} variable{'s' * (size != 1)}"
+        title += f", in a batch of shape {batch}" if batch else ""
+        if batch or is_hidden(self._belief.mean):
+            return f"{title}: {listing(self._names)}", []
+        if size <= 500 and self.rank < size:
+            title += f", singular with rank {self.rank}"
+        correlated = 1 < size <= 8 and not isinstance(self._belief.covariance, Diagonal)
+        rows = [["variable", "mean", "sd", *(["corr", *[""] * (size - 1)] if correlated else [])]]
+        mean, sd = (to_numpy(part).reshape(size) for part in (self.mean, self.sd))
+        for i, name in enumerate(self._names[:20]):
+            corr = [f"{value:z.2f}" for value in to_numpy(self.corr)[i]] if correlated else []
+            rows.append([str(name), *rounded([mean[i], sd[i]], sd[i]), *corr])
+        return title, rows if size <= 20 else [*rows, ["..."] * 3]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"A Gaussian is immutable, so {name} cannot be set. Make a new one.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_belief, (self._belief, self._names, self._scalar)
+
+    # Internals
+
+    def _hold(self, belief: Belief, names: Names, scalar: bool) -> None:
+        vars(self).update(_belief=belief, _names=names, _scalar=scalar)
+        if library(belief.mean) == "jax":
+            pytree.register(self.__class__)
+
+    @classmethod
+    def _from_belief(cls, belief: Belief, names: Names | None = None, scalar: bool = False) -> Self:
+        """Wrap a belief that is already valid, without copying it."""
+        self = object.__new__(cls)
+        self._hold(belief, range(belief.size) if names is None else names, scalar)
+        return self
+
+    def _with(self, belief: Belief) -> "Gaussian":
+        """A plain Gaussian of the same variables."""
+        return Gaussian._from_belief(belief, self._names, self._scalar)
+
+    def _holding(self, belief: Belief, function: ArrayMap = lambda array, _: array) -> Self:
+        """The same kind of Gaussian with this belief, and ``function`` of any further arrays."""
+        return self._from_belief(belief, self._names, self._scalar)
+
+    def _map(self, function: ArrayMap) -> Self:
+        """The Gaussian with ``function`` applied to each of its arrays."""
+        return self._holding(self._belief.map(function), function)
+
+    def _pick(self, index: Any) -> Self:
+        return self._map(lambda array, core: arrays.pick(array, core, self.batch_shape, index))
+
+    @cached
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(self._belief, self._names)
+
+    def _readable(self) -> Belief:
+        """The belief whose parameters are about to be read. A subclass may refuse."""
+        return self._belief
+
+    def _proper(self, task: str) -> Belief:
+        return flat.proper(self._belief, self._names, task)
+
+    def _points(self, x: Any, what: str = "x") -> Array:
+        return self._read_points(x, self._belief.mean, what)
+
+    def _result(self, array: Array, core: int) -> Array:
+        """A parameter with ``core`` axes as users see it: over the whole batch, and read-only."""
+        shape = (*self.batch_shape, *array.shape[array.ndim - core :])
+        if type(array) is np.ndarray and array.shape == shape:  # as below, in a tenth of the time
+            array = array.view()
+            array.flags.writeable = False
+        else:
+            array = namespace(array).broadcast_to(array, shape)
+        if self._scalar and core:
+            array = array[(..., *[0] * core)]
+        return array.clone() if library(array) == "torch" else arrays.plain(array)
+
+    def _quantile(self, levels: np.ndarray) -> Array:
+        mean, sd = self.mean, self.sd
+        xp, scores = namespace(mean), self._scores(levels, mean)
+        spread = scores * xp.where(scores == 0, 0.0, sd)  # a flat variable has no median
+        return arrays.plain(xp.where(xp.isinf(spread), spread, mean + spread))
+
+    def _scores(self, levels: np.ndarray, mean: Array) -> Array:
+        """How many sds from ``mean`` each quantile is, on axes ahead of its own."""
+        return arrays.ahead_of(normal_scores(levels), mean)
+
+    def _score(self, x: Any, *, log_density: bool) -> Array:
+        table = not library(x) and frames.is_frame(x) and hasattr(x, "__len__")
+        if table and self._evaluator.is_large((len(x), len(self._names))):
+            columns = frames.Columns(x, frames.match(x, self._names))
+            belief = self._proper("density")
+            for kind in set(map(columns.dtype, range(belief.size))):
+                belief = belief.meet(np.empty(0, kind))
+            return self._evaluator.score_columns(belief, columns, log_density)
+        points = self._points(x)
+        return self._evaluator.score(self._proper("density").meet(points), points, log_density)
+
+    def _solver(self, belief: Belief, numbers: int) -> Any:
+        return self._evaluator.solver(belief, numbers)
+
+    def _precision_root(self, task: str) -> Array:
+        root, singular = information.precision_root(self._belief)
+        if known_any(singular):
+            raise CovaryError(
+                f"A singular Gaussian has no {task}: some combination of its variables is known "
+                "exactly. Select variables that do not determine each other."
+            )
+        return arrays.poison(singular[..., None], root)
+
+    def _two_marginals(self, a: Any, b: Any, task: str) -> tuple[Belief, Belief]:
+        """The beliefs about two sets of variables, with factors over the same ``z``."""
+        first, second = (labelled.locate_once(self._names, keys) for keys in (a, b))
+        index, count = first + second, len(first)
+        both = flat.proper(marginal(self._belief, index), self._labels(index), task)
+        both = both.replace(covariance=both.factor)
+        return marginal(both, range(count)), marginal(both, range(count, len(index)))
+
+    def _operand(self, value: Any, what: str, neutral: float) -> tuple[Belief, Array]:
+        if isinstance(value, Gaussian):
+            raise CovaryError(
+                "Arithmetic on two Gaussians is ambiguous. Use g.add_independent(h) for the sum of "
+                "independent variables, g.fuse(h) for the product of their densities, or assign on "
+                "their joint Gaussian if they are correlated."
+            )
+        return affine.read_operand(self._belief, self._names, self._scalar, value, what, neutral)
+
+    def _meet(self, other: Any, task: str) -> tuple[Belief, Belief]:
+        """The two beliefs, in one type."""
+        if not isinstance(other, Gaussian):
+            raise CovaryError(f"The {task} needs another Gaussian, not {type(other).__name__}.")
+        ours, theirs = self._belief, other._belief
+        arrays.check_together(ours.mean, theirs.mean, "the other Gaussian")
+        labelled.batch_shape({"this Gaussian": ours.batch_shape, "the other": theirs.batch_shape})
+        return ours.meet(theirs.mean), theirs.meet(ours.mean)
+
+    def _pair(self, other: Any, task: str, *, proper: bool = True) -> tuple[Belief, Belief]:
+        """The two beliefs, in one type and with their variables lined up."""
+        ours, theirs = self._meet(other, task)
+        if proper:
+            ours = flat.proper(ours, self._names, task)
+            theirs = flat.proper(theirs, other._names, task)
+        if self._scalar and other._scalar:
+            return ours, theirs
+        order = align(self._names, other._names, "The other Gaussian")
+        return ours, theirs if order is None else marginal(theirs, order)
+
+    def _names_with(self, other: "Gaussian") -> Names:
+        """The names for a result of two Gaussians, of which one may have none."""
+        if self._names == other._names or not is_unnamed(self._names):
+            return self._names
+        return self._names if set(other._names) == set(self._names) else other._names
+
+
+class Posterior(Gaussian):
+    """A Gaussian after one step of evidence, which also knows how probable that evidence was."""
+
+    _update: Update
+
+    @property
+    def log_evidence(self) -> Array:
+        """The log density that the evidence had beforehand. A flat variable has density one."""
+        return self._result(self._update.log_evidence, 0)
+
+    @property
+    def surprise(self) -> Array:
+        """The Mahalanobis distance of the evidence from what was expected."""
+        return self._result(arrays.root(self._update.squared_surprise), 0)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._after, (self._update, self._names, self._scalar)
+
+    @classmethod
+    def _after(cls, update: Update, names: Names, scalar: bool) -> Self:
+        self = cls._from_belief(update.belief, names, scalar)
+        vars(self)["_update"] = update
+        return self
+
+    def _holding(self, belief: Belief, function: ArrayMap = lambda array, _: array) -> Self:
+        evidence = (function(array, 0) for array in self._update[1:])
+        return self._after(Update(belief, *evidence), self._names, self._scalar)
+
+
+def belief_of(gaussian: Gaussian) -> Belief:
+    """The arrays behind a Gaussian, for the rest of covary."""
+    return gaussian._belief
