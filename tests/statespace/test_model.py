@@ -118,7 +118,7 @@ def test_covariances_of_a_long_series(prior, series):
     ys[..., :2, 0] = ys[..., 3000, :] = ys.flat[-1] = np.nan
     states = model(prior).filter(ys).states
     assert_array_equal(states.cov, states.cov.mT)
-    assert_allclose(states.cov, cv.Gaussian.cov.fget(model(prior).filter(ys).states), rtol=1e-13)
+    assert_allclose(states.cov, cv.Gaussian.cov.func(model(prior).filter(ys).states), rtol=1e-13)
 
 
 def test_simulated_series_follow_the_model():

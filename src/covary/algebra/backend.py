@@ -115,7 +115,8 @@ class cached(cached_property[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         value = self.func(instance)
-        if not is_differentiable(value[0] if isinstance(value, tuple) and value else value):
+        array = value[0] if isinstance(value, tuple) and value else value
+        if type(array) is np.ndarray or not is_differentiable(array):
             instance.__dict__[self.attrname] = value
         return value
 

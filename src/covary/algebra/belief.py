@@ -59,6 +59,8 @@ class Belief:
     @cached
     def batch_shape(self) -> tuple[int, ...]:
         shapes = {tuple(self.mean.shape)[:-1], self.covariance.batch_shape}
+        if self.flat is None and len(shapes) == 1:
+            return shapes.pop()
         if self.flat is not None:
             shapes.add(tuple(self.flat.shape)[:-2])
         shapes.discard(())

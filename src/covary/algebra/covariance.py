@@ -1,6 +1,6 @@
 """A covariance, held in the form that suits its structure."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
 from covary.algebra import arrays
@@ -13,7 +13,7 @@ from covary.algebra.triangle import Scales, Triangle
 ArrayMap = Callable[[Array, int], Array]
 
 
-class Covariance(ABC):
+class Covariance:  # not an ABC, whose isinstance would slow every small call
     """The covariance of ``d`` variables, or a batch of them. It is immutable."""
 
     factor: Array  # (..., d, k): any F with cov = F Fᵀ

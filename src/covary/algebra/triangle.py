@@ -103,7 +103,8 @@ class Scales(NamedTuple):
     def solve(self, offsets: Array) -> Array:
         return offsets / self.divisor
 
-    carry = solve
+    def carry(self, errors: Array) -> Array:
+        return errors / self.divisor
 
     def solve_columns(self, matrix: Array) -> Array:
         return matrix / self.divisor[..., None]

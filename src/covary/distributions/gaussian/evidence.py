@@ -15,6 +15,7 @@ from covary.distributions.distribution import Event
 from covary.errors import CovaryError
 from covary.names import Names, align, as_list, is_unnamed, listing, locate
 
+_NUMBERS = {float, int, np.float64}
 _NEED_NAMES = "Facts need names: given(height=190), or given({'height': 190})."
 
 
@@ -31,7 +32,7 @@ def merge_facts(facts: Any, keywords: dict[str, Any]) -> Any:
 
 def first_event(facts: Any) -> Event | None:
     """The first fact that is an event, such as a range."""
-    if isinstance(facts, dict | Mapping) and not {float, int}.issuperset(map(type, facts.values())):
+    if isinstance(facts, (dict, Mapping)) and not _NUMBERS.issuperset(map(type, facts.values())):
         return next((value for value in facts.values() if isinstance(value, Event)), None)
     return None
 

@@ -12,6 +12,7 @@ from covary.algebra.backend import (
     cached,
     is_hidden,
     known_any,
+    known_finite,
     library,
     namespace,
     to_numpy,
@@ -25,6 +26,7 @@ from covary.distributions import ellipsoids, flat, notebook
 from covary.distributions.distribution import Distribution, normal_scores
 from covary.distributions.gaussian import affine, evidence, parameters, peers, pytree
 from covary.distributions.gaussian.evaluator import Evaluator
+from covary.distributions.holes import Solver
 from covary.distributions.summary import rounded, text_table
 from covary.errors import CovaryError
 from covary.names import Names, align, is_label, is_unnamed, listing, locate
@@ -545,8 +547,9 @@ class Gaussian(Distribution):
     # Internals
 
     def _hold(self, belief: Belief, names: Names, scalar: bool) -> None:
-        vars(self).update(_belief=belief, _names=names, _scalar=scalar)
-        if library(belief.mean) == "jax":
+        state = self.__dict__
+        state["_belief"], state["_names"], state["_scalar"] = belief, names, scalar
+        if type(belief.mean) is not np.ndarray and library(belief.mean) == "jax":
             pytree.register(self.__class__)
 
     @classmethod
@@ -587,19 +590,22 @@ class Gaussian(Distribution):
 
     def _result(self, array: Array, core: int) -> Array:
         """A parameter with ``core`` axes as users see it: over the whole batch, and read-only."""
-        shape = (*self.batch_shape, *array.shape[array.ndim - core :])
-        if type(array) is np.ndarray and array.shape == shape:  # as below, in a tenth of the time
-            array = array.view()
-            array.flags.writeable = False
+        batch = self.batch_shape
+        if type(array) is np.ndarray and array.shape[: array.ndim - core] == batch:
+            array = array.view()  # as below, in a tenth of the time
+            array.setflags(write=False)
         else:
-            array = namespace(array).broadcast_to(array, shape)
+            array = arrays.over_batch(array, core, batch)
+            array = array.clone() if library(array) == "torch" else array
         if self._scalar and core:
             array = array[(..., *[0] * core)]
-        return array.clone() if library(array) == "torch" else arrays.plain(array)
+        return array if array.ndim else arrays.plain(array)
 
     def _quantile(self, levels: np.ndarray) -> Array:
         mean, sd = self.mean, self.sd
         xp, scores = namespace(mean), self._scores(levels, mean)
+        if known_finite(sd):
+            return arrays.plain(mean + scores * sd)
         spread = scores * xp.where(scores == 0, 0.0, sd)  # a flat variable has no median
         return arrays.plain(xp.where(xp.isinf(spread), spread, mean + spread))
 
@@ -618,7 +624,7 @@ class Gaussian(Distribution):
         points = self._points(x)
         return self._evaluator.score(self._proper("density").meet(points), points, log_density)
 
-    def _solver(self, belief: Belief, numbers: int) -> Any:
+    def _solver(self, belief: Belief, numbers: int) -> Solver:
         return self._evaluator.solver(belief, numbers)
 
     def _precision_root(self, task: str) -> Array:
