@@ -61,7 +61,7 @@ def _as_numpy(value: Any, what: str) -> np.ndarray:
 
 def _unmask(value: Any) -> Any:
     """Masked arrays, alone or as the rows of nested lists, with NaN in their masked cells."""
-    if type(value) is not np.ndarray and hasattr(value, "filled"):
+    if hasattr(type(value), "filled"):  # np.ma is slow to import
         return np.where(value.mask, np.nan, value.data)
     if isinstance(value, list | tuple) and not _NUMBERS.issuperset(map(type, value)):
         return [_unmask(item) for item in value]
