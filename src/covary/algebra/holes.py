@@ -16,8 +16,10 @@ import numpy as np
 
 from covary.algebra import arrays, backend, density, tolerances
 from covary.algebra.backend import Array, namespace
-from covary.algebra.belief import Belief
-from covary.algebra.condition import condition, only
+from covary.algebra.belief import Belief, only
+from covary.algebra.condition import condition
+from covary.algebra.conditional import Conditional
+from covary.algebra.covariance import Diagonal
 from covary.algebra.triangle import Triangle
 
 # What a dependent did in a row.
@@ -28,16 +30,15 @@ def score(belief: Belief, x: Array) -> tuple[Array, Array]:
     """The squared distance of each row's seen cells, and the log density at their mean."""
     seen = ~namespace(x).isnan(x)
     marginals = only(belief, seen)
-    triangle = density.triangle_of(marginals)
-    distance = density.squared_distance(marginals, triangle, arrays.keep(seen, x))
-    return distance, density.log_normalizer(triangle)
+    distance = density.squared_distance(marginals, marginals.triangle, arrays.keep(seen, x))
+    return distance, density.log_normalizer(marginals.triangle)
 
 
 def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
     """The rows with each hole at its conditional mean, and the conditional sds, zero where seen."""
     xp, everything = namespace(x), range(belief.size)
     hole = xp.isnan(x)
-    if belief.diagonal and not backend.possibly(belief.sd() == 0):  # no cell bears on another
+    if isinstance(belief.covariance, Diagonal) and not backend.possibly(belief.sd() == 0):
         return xp.where(hole, belief.mean, x), arrays.keep(hole, belief.sd())
     after = condition(belief, everything, x, everything).belief
     mean, sd = after.mean, after.sd()
@@ -70,8 +71,8 @@ class RowPlan(NamedTuple):
         count = size if independent.all() else int(independent.argmin())
         basis, dependents = order[:count], order[count:]
 
-        whitener = backend.solve_lower(lower[:count, :count], np.eye(count))
-        slopes = lower[count:, :count] @ whitener
+        given_basis = Conditional.split(lower, count)
+        whitener, slopes = given_basis.known.inverse(), given_basis.slopes
         matrix, in_basis = np.zeros((size, size)), np.zeros(size, bool)
         matrix[order[:, None], basis] = np.concatenate([whitener.T @ whitener, slopes])
         in_basis[basis] = True
@@ -84,7 +85,7 @@ class RowPlan(NamedTuple):
             in_basis,
             matrix,
             dependents,
-            lower[count:, count : int(triangle.rank())].copy(),
+            given_basis.rest.factor[:, : int(triangle.rank()) - count].copy(),
             tolerances.cancellation(belief.eps) * (varies + abs(slopes).sum(axis=1)),
             slack + abs(slopes) @ error[basis],
             float(np.log(abs(lower.diagonal()[:count]) * unit[basis]).sum()),

@@ -28,9 +28,9 @@ class Solver:
     """Solves blocks of rows, by the kernel if the whole job has enough ``numbers`` in it."""
 
     def __init__(self, belief: Belief, numbers: int, triangle: Triangle | None = None) -> None:
-        self.belief, self.compiled = belief.dense(), numbers >= kernels.LARGE
+        self.belief, self.compiled = belief, numbers >= kernels.LARGE
         if triangle is None:
-            triangle = triangulate(self.belief.factor.astype(np.float64), belief.eps)
+            triangle = triangulate(belief.factor.astype(np.float64), belief.eps)
         self.plan, self._triangle = RowPlan.of(self.belief, triangle), triangle
 
     def solve(self, block: np.ndarray, weights: np.ndarray | None = None, **wanted: bool) -> Solved:

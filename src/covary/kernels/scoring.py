@@ -33,7 +33,9 @@ class Scorer(NamedTuple):
             whitener = Triangle(triangle.lower.astype(np.float64)).inverse()
         slack = np.zeros(size)
         if rank < size:
-            slack += density.allowance(belief, triangle)[order if belief.diagonal else ...]
+            slack += density.allowance(belief, triangle)[
+                order if isinstance(triangle, Scales) else ...
+            ]
         whitener = np.array(whitener, float, order="C")
         return cls(order, belief.mean[order].astype(np.float64), whitener, rank, slack)
 

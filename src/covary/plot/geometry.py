@@ -40,7 +40,7 @@ def drawable(subject: Any, size: int | None = None, *, batched: bool = False) ->
             f"This figure shows one Gaussian, not a batch of shape {gaussian.batch_shape}. "
             "Pick one with g.batch[i]."
         )
-    belief = gaussian._proper("picture").dense()
+    belief = gaussian._proper("picture")
     mean, factor = (to_numpy(part).astype(float) for part in (belief.mean, belief.factor))
     return from_belief(Belief(mean, factor, eps=belief_of(gaussian).eps), gaussian.names)
 

@@ -86,8 +86,8 @@ class Grouping(NamedTuple):
             blank_stack(number, 2 * size, size),
             (np.zeros(mean.shape[:2]), np.zeros(number)),
         )
-        if prior.margin is not None:
-            error[:, range(size), range(size)] = self.pick(prior.margin, 1, groups)[:number]
+        if prior.mean_error is not None:
+            error[:, range(size), range(size)] = self.pick(prior.mean_error, 1, groups)[:number]
         return Carry(mean, sources, flat, work, *sums, error, blank_stack(number, 2, size))
 
     def scratch(self, model: Matrices, exact: bool) -> Scratch:

@@ -72,7 +72,7 @@ def read_system(
     stated["noise_cov"], exact = _factors(stated["noise_cov"], "noise_cov", readings)
     stacks = [_stack(matrix, what) for what, matrix in stated.items()]
     names = states, readings, controls
-    return System._make([belief.dense()._replace(eps=eps), *stacks, exact, *names, lengths])
+    return System._make([belief.replace(eps=eps), *stacks, exact, *names, lengths])
 
 
 def during(stack: Array, steps: int | slice) -> Array:

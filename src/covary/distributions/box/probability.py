@@ -11,6 +11,7 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief, marginal
+from covary.algebra.covariance import Diagonal
 from covary.data import frames, labelled
 from covary.distributions.box import rectangle
 from covary.distributions.box.integrate import estimates
@@ -154,7 +155,7 @@ def _standardize(
     ends /= sd
     ends = np.where(abs(ends) > FAR, ends * np.inf, ends).reshape(3, -1, size)
     ends[2] = np.where(np.isinf(ends[:2]).any(axis=0), np.fmax(ends[1] - ends[0], 0), ends[2])
-    if belief.diagonal:
+    if isinstance(belief.covariance, Diagonal):
         return None, Interval(*ends)
     rows = belief.factor / arrays.nonzero(sd)[..., None]
     if rows.ndim > 2:

@@ -45,7 +45,10 @@ def kernel_for(*arguments: str) -> Callable[[Function], Function]:
 
 
 def step(function: Function, *, inline: bool = False) -> Function:
-    """Compile a part of a kernel. It must not allocate, and Python cannot call it."""
+    """Compile a part of a kernel. Python cannot call it.
+
+    It counts no references, so it must not allocate, or return an array to a caller that does.
+    """
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
     return cast(Function, numba.njit(**options, **_WITHOUT_ALLOCATION)(function))
 
