@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary as cv
-from covary.algebra.arrays import constant, widen
+from covary.algebra.arrays import apply, constant, gram, widen
 from covary.algebra.backend import namespace, to_numpy
 
 rng = np.random.default_rng(0)
@@ -19,7 +19,7 @@ FACTORS = {
 
 
 def gaussian(mean, factor):
-    return cv.Gaussian(mean, cov=factor @ factor.mT, names=list("abcd"))
+    return cv.Gaussian(mean, cov=gram(factor), names=list("abcd"))
 
 
 def numbers(g):
@@ -65,7 +65,7 @@ def regression(mean, factor):
         xp.concat([constant(X, mean), factor.mT]),
         constant(np.resize(Y, 9 + factor.shape[1]), mean),
     )
-    fits = [cv.regress(rows, y + rows @ mean, prior_sd=prior) for prior in (None, "auto")]
+    fits = [cv.regress(rows, y + apply(rows, mean), prior_sd=prior) for prior in (None, "auto")]
     return [
         part for fit in fits for part in (fit.weights.mean, fit.predict(rows[:2, :], noise=True).sd)
     ]
@@ -137,6 +137,8 @@ def test_pytorch_values_and_gradients(job, factor, torch):
     assert_allclose(to_numpy(answer), job(MEAN, factor), atol=1e-9)
     assert torch.autograd.gradcheck(job, inputs, fast_mode=True, atol=1e-4)
     single = job(*(part.float() for part in inputs))
+    with torch.autocast(inputs[0].device.type):
+        assert torch.equal(job(*(part.float() for part in inputs)), single)
     assert single.dtype == torch.float32
     assert_allclose(to_numpy(single), job(MEAN, factor), atol=2e-3, rtol=2e-3)
 

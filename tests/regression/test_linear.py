@@ -1,4 +1,5 @@
 import json
+import pickle
 import tracemalloc
 
 import mpmath
@@ -163,3 +164,15 @@ def test_tall_data_needs_no_square():
 def test_bad_input_is_named(arguments, message):
     with pytest.raises(cv.CovaryError, match=message):
         cv.regress(*arguments)
+
+
+def test_a_pick_from_a_batch_keeps_students_t():
+    x, ys = [[0], [1], [2], [3]], [[1.1, 2.9, 5.2, 6.8], [1, 3, 5.5, np.nan]]
+    weights = cv.regress(x, ys).weights
+    assert_allclose(weights.batch[0].summary().low[0], 0.361, atol=1e-3)
+    for picked, y in zip(pickle.loads(pickle.dumps(weights)).batch, ys, strict=True):
+        alone = cv.regress(x, y).weights
+        assert_allclose(picked.summary().high, alone.summary().high)
+        assert_allclose(picked["intercept"].quantile(0.975), alone.summary().high[0])
+    at_five = cv.regress(x, ys).predict([[5]]).batch[1]
+    assert_allclose(at_five.summary().low, cv.regress(x, ys[1]).predict([[5]]).summary().low)

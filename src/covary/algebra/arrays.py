@@ -203,8 +203,19 @@ def norms(rows: Array) -> Array:
 
 
 def matmul(left: Array, right: Array) -> Array:
-    """``left @ right``, in the wider of their types: PyTorch does not promote."""
-    return namespace(left).matmul(left, right)
+    """``left @ right`` in the wider of their types, even under ``torch.autocast``."""
+    if type(left) is np.ndarray:
+        return left @ right
+    xp = namespace(left)
+    if library(left) == "torch" and not left.is_meta and xp.is_autocast_enabled(left.device.type):
+        with xp.autocast(left.device.type, enabled=False):
+            return xp.matmul(left, right)
+    return xp.matmul(left, right)
+
+
+def gram(rows: Array) -> Array:
+    """``rows @ rows.mT``: the inner product of each two rows."""
+    return matmul(rows, rows.mT)
 
 
 def apply(matrix: Array, vectors: Array) -> Array:
@@ -228,8 +239,8 @@ def zero_keep_gradient(mask: Array, array: Array) -> Array:
     return array - keep(mask, detach(array))
 
 
-def poison(mask: Array, array: Array) -> Array:
-    """NaN where the mask is true: how compiled code, which cannot raise, refuses."""
+def nan_where(mask: Array, array: Array) -> Array:
+    """NaN where the mask is true. Compiled code cannot raise, so it marks bad input this way."""
     return namespace(array).where(mask, np.nan, array) if possibly(mask) else array
 
 

@@ -73,17 +73,17 @@ def _anywhere(mask: Array) -> bool | None:
 
 
 def known_any(mask: Array) -> bool:
-    """Whether some entry is known to be true: the test before a refusal."""
+    """Whether some entry is known to be true: false if the values are hidden."""
     return _anywhere(mask) is True
 
 
 def possibly(mask: Array) -> bool:
-    """Whether some entry may be true: the test before work that can be skipped."""
+    """Whether some entry may be true: true if the values are hidden."""
     return _anywhere(mask) is not False
 
 
 def known_all(mask: Array) -> bool:
-    """Whether every entry is known to be true: the test before a short cut."""
+    """Whether every entry is known to be true: false if the values are hidden."""
     if type(mask) is np.ndarray:
         return bool(np.count_nonzero(mask) == mask.size)
     return _anywhere(~mask) is False

@@ -91,8 +91,8 @@ class Belief:
         """The same belief with the whole batch shape on every array."""
         return self.map(lambda array, core: arrays.over_batch(array, core, self.batch_shape))
 
-    def meet(self, array: Array) -> "Belief":
-        """The same belief, ready for arithmetic with an array that may be of another type."""
+    def promote(self, array: Array) -> "Belief":
+        """The belief in the wider of its type and the array's, with the coarser one's ``eps``."""
         if array.dtype == self.mean.dtype:
             return self
         if (eps := arrays.epsilon(array)) > arrays.epsilon(self.mean):
@@ -129,10 +129,10 @@ def from_precision(mean: Array, precision: Triangle, eps: float) -> Belief:
     scale = arrays.nonzero(arrays.norms(precision.factor()))
     relative = abs(columns) * scale[..., None] / precision.sort(scale)[..., None, :]
     flat = arrays.zero_keep_gradient(relative <= tolerances.validity(eps), columns - factor)
-    return Belief(mean, factor, prune(flat), eps=eps)
+    return Belief(mean, factor, flat_or_none(flat), eps=eps)
 
 
-def prune(flat: Array) -> Array | None:
+def flat_or_none(flat: Array) -> Array | None:
     """The flat directions, or None once it is known that there are none."""
     return flat if possibly(flat != 0) else None
 
@@ -143,7 +143,7 @@ def marginal(belief: Belief, index: Sequence[int]) -> Belief:
     return Belief(
         arrays.take(belief.mean, index, -1),
         belief.covariance.take(index),
-        None if flat is None else prune(arrays.take(flat, index, -2)),
+        None if flat is None else flat_or_none(arrays.take(flat, index, -2)),
         belief.eps,
         None if error is None else arrays.take(error, index, -1),
     )
@@ -161,7 +161,7 @@ def scale(belief: Belief, by: Array) -> Belief:
     return Belief(
         belief.mean * by,
         belief.covariance.scale(by),
-        None if flat is None else prune(flat * by[..., None]),
+        None if flat is None else flat_or_none(flat * by[..., None]),
         belief.eps,
         None if error is None else error * abs(by),
     )
@@ -179,7 +179,9 @@ def transform(belief: Belief, matrix: Array) -> Belief:
     # With a column for every variable, a small sd is more likely a sharp reading than an exact one.
     full = belief.covariance.has_all_columns()
     cut = (tolerances.rounding if full else tolerances.cancellation)(belief.eps)
-    factor = flush(belief.covariance.transformed_factor(matrix), cut * arrays.apply(size, sd))
+    factor = zero_cancelled(
+        belief.covariance.transformed_factor(matrix), cut * arrays.apply(size, sd)
+    )
     flat = move_flat(belief, matrix, size)
     error = tolerances.rounding(belief.eps) * arrays.apply(size, abs(detach(belief.mean)))
     if belief.mean_error is not None:
@@ -193,14 +195,14 @@ def move_flat(belief: Belief, matrix: Array, size: Array) -> Array | None:
     """``matrix @ belief.flat``, less round-off. ``size`` bounds the entries of ``matrix``."""
     if belief.flat is None:
         return None
-    moved, terms = matrix @ belief.flat, size @ abs(belief.flat)
-    return prune(
+    moved, terms = arrays.matmul(matrix, belief.flat), arrays.matmul(size, abs(belief.flat))
+    return flat_or_none(
         arrays.zero_keep_gradient(abs(moved) <= tolerances.cancellation(belief.eps) * terms, moved)
     )
 
 
-def flush(factor: Array, noise: Array) -> Array:
-    """Zero each row that is no longer than its round-off, lest that come back as information."""
+def zero_cancelled(factor: Array, noise: Array) -> Array:
+    """Zero each row that is no longer than its round-off, which is not information."""
     cancelled = arrays.squares(factor) <= noise * noise
     if not possibly(cancelled):
         return factor

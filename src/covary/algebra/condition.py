@@ -25,7 +25,7 @@ from covary.algebra.rotate import cholesky_of, narrow, rotate
 from covary.algebra.step import Contradiction, Exactness, Innovation, Update, absorb
 from covary.algebra.triangle import LOG_2PI, Scales, Triangle
 
-__all__ = ["condense", "condition", "observe", "only"]
+__all__ = ["condition", "observe", "only", "reduce_readings"]
 
 
 def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]) -> Update:
@@ -81,7 +81,7 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
 
 
 def _regular(factor: Array, residual: Array, mean: Array, eps: float) -> Update | None:
-    """Far from singular there is nothing to decide: one triangle holds the answer.
+    """The update by one triangular factorization, or None unless that is far from singular.
 
     ``factor`` is that of the readings and, below them, of the variables that have this ``mean``.
     """
@@ -101,7 +101,7 @@ def _observe_regular(belief: Belief, through: Array, reading: Belief) -> Update 
     # The triangle spans state and readings together, which is a waste if either dominates.
     if belief.flat is not None or width < size or not size / 8 - 4 < count <= 2 * size + 16:
         return None
-    readings = arrays.join([through @ belief.factor, reading.factor], -1)
+    readings = arrays.join([arrays.matmul(through, belief.factor), reading.factor], -1)
     factor = arrays.join([readings, arrays.widen(belief.factor, readings.shape[-1])], -2)
     residual = reading.mean - arrays.apply(through, belief.mean)
     return _regular(factor, residual, belief.mean, belief.eps)
@@ -117,12 +117,12 @@ def _absorb_exact(
     largest = namespace(share).max(share, axis=-1, keepdims=True)
     negligible = (share > 0) & (share < tolerances.cancellation(belief.eps) * largest)
     weights = arrays.zero_keep_gradient(negligible, weights)
-    matrix, size = weights @ through, abs(weights) @ abs(through)
+    matrix, size = arrays.matmul(weights, through), arrays.matmul(abs(weights), abs(through))
     error = reading.round_off() + tolerances.support(belief.eps) * sd
     slack = arrays.apply(abs(weights), error) + arrays.apply(size, belief.round_off())
     readings = Innovation(
         arrays.apply(weights, reading.mean) - arrays.apply(matrix, belief.mean),
-        matrix @ belief.factor,
+        arrays.matmul(matrix, belief.factor),
         move_flat(belief, matrix, size),
         Exactness(arrays.apply(size, belief.sd()), slack, weights),
     )
@@ -137,24 +137,24 @@ def _absorb_noisy(belief: Belief, through: Array, y: Array, noise: Triangle | Sc
     sd, terms = noise.only_live(arrays.zeros((count,), matrix) + 1), abs(matrix)
     if count > 2 * size + 16:  # many readings say no more than `size` combinations of them
         floor = 0.0 if belief.flat is None else tolerances.cancellation(belief.eps)
-        matrix, residual, misfit = condense(matrix, residual, floor)
+        matrix, residual, misfit = reduce_readings(matrix, residual, floor)
         update = Update(belief, -(LOG_2PI * (noise.rank() - size) + misfit) / 2, misfit)
         sd, terms = arrays.zeros((size,), matrix) + 1, abs(matrix)
     elif belief.flat is not None:
-        terms = abs(noise.inverse()) @ abs(through)
-    factor = arrays.join([matrix @ belief.factor, arrays.diagonal_matrix(sd)], -1)
+        terms = arrays.matmul(abs(noise.inverse()), abs(through))
+    factor = arrays.join([arrays.matmul(matrix, belief.factor), arrays.diagonal_matrix(sd)], -1)
     return update.then(
         absorb(belief, Innovation(residual, factor, move_flat(belief, matrix, terms)))
     )
 
 
-def condense(
+def reduce_readings(
     matrix: Array, y: Array, floor: float, error: Array | None = None
 ) -> tuple[Array, Array, Array]:
-    """Readings with equal noise as one for each column, and the squares that no ``x`` explains.
+    """Readings of equal noise, reduced by QR to one for each column, and the residual squares.
 
     What is below ``floor`` of its column, or the ``error`` that the column came with, is zero,
-    lest round-off settle a flat direction.
+    so that round-off cannot fix a flat direction.
     """
     size, unit = matrix.shape[-1], arrays.norms(detach(matrix).mT)
     unit = arrays.nonzero(unit if error is None else unit + detach(error) / floor)

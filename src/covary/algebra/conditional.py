@@ -48,12 +48,12 @@ class Conditional(NamedTuple):
         """Like ``split``, from the covariance. It is NaN unless the first block is regular."""
         known = Triangle(backend.cholesky(cov[..., :count, :count]))
         cross = known.solve_columns(cov[..., :count, count:]).mT
-        return cls(known, cross, Explicit(cov[..., count:, count:] - cross @ cross.mT))
+        return cls(known, cross, Explicit(cov[..., count:, count:] - arrays.gram(cross)))
 
     @property
     def slopes(self) -> Array:
         """``∂y/∂x``, of shape ``(..., n, m)``. A redundant ``x`` has slope zero."""
-        return self.cross @ self.known.inverse()
+        return arrays.matmul(self.cross, self.known.inverse())
 
     def at(self, offsets: Array) -> tuple[Array, Array]:
         """How far the mean of ``y`` moves for these offsets of ``x``, and their ``z``."""

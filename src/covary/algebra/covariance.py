@@ -22,7 +22,7 @@ class Covariance:  # not an ABC, whose isinstance would slow every small call
     @cached
     def matrix(self) -> Array:
         """The covariance itself, of shape ``(..., d, d)``."""
-        return self.factor @ self.factor.mT
+        return arrays.gram(self.factor)
 
     @property
     @abstractmethod
@@ -50,7 +50,7 @@ class Covariance:  # not an ABC, whose isinstance would slow every small call
 
     def transformed_factor(self, matrix: Array) -> Array:
         """``matrix @ factor``."""
-        return matrix @ self.factor
+        return arrays.matmul(matrix, self.factor)
 
     def has_all_columns(self) -> bool:
         """Whether the factor is known to have a nonzero column for every variable."""

@@ -62,10 +62,12 @@ def steady_rotation(triangle: Triangle, eps: float) -> Array:
     near_singular = xp.any(pivots <= comfortable, axis=-1)[..., None, None]
     widening = arrays.cast(near_singular, factor) * arrays.eye(factor.shape[-1], factor)
     guide = backend.lq_triangle(arrays.join([factor, comfortable**0.5 * widening], -1))
-    overlap = factor.mT @ guide
+    overlap = arrays.matmul(factor.mT, guide)
     left, sizes, right = xp.linalg.svd(arrays.keep(~xp.isnan(overlap), detach(overlap)))
     if backend.is_differentiable(factor):  # the SVD's own gradient is NaN at equal singular values
-        moved = left.mT @ (overlap - detach(overlap)) @ right.mT
+        moved = arrays.matmul(arrays.matmul(left.mT, overlap - detach(overlap)), right.mT)
         sums = sizes[..., None] + sizes[..., None, :]
-        left = left + left @ arrays.keep(sums > eps, (moved - moved.mT) / arrays.nonzero(sums))
-    return left @ right
+        left = left + arrays.matmul(
+            left, arrays.keep(sums > eps, (moved - moved.mT) / arrays.nonzero(sums))
+        )
+    return arrays.matmul(left, right)

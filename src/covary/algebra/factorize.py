@@ -6,7 +6,7 @@ import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, known_all, known_any, known_finite, namespace
-from covary.algebra.triangle import Triangle, complete
+from covary.algebra.triangle import Triangle, scaled_triangle
 from covary.errors import CovaryError
 
 Labels = Sequence[Hashable] | None
@@ -31,8 +31,8 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     unit = arrays.nonzero(sd)
     corr = cov / unit[..., None] / unit[..., None, :]
     allowed = tolerances.validity(eps)
-    lopsided = abs(corr - corr.mT) > allowed
-    _refuse(cov, what, names, lopsided, "the two must be equal", mirrored=True)
+    asymmetric = abs(corr - corr.mT) > allowed
+    _refuse(cov, what, names, asymmetric, "the two must be equal", mirrored=True)
     constant = (sd[..., None] == 0) | (sd[..., None, :] == 0)
     _refuse(cov, what, names, constant & (cov != 0), "a variable with no variance cannot covary")
     _refuse(cov, what, names, abs(corr) > 1 + allowed, "that is a correlation beyond ±1")
@@ -43,8 +43,8 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     invalid = ~(unexplained <= max(allowed, 2 * tolerances.rank_pivot(eps, cov.shape[-1])))
     if known_any(invalid):
         raise _indefinite(what, names, invalid, found.order)
-    invalid = xp.any(invalid | lopsided, axis=(-2, -1), keepdims=True)
-    return found._replace(lower=arrays.poison(invalid, found.lower))
+    invalid = xp.any(invalid | asymmetric, axis=(-2, -1), keepdims=True)
+    return found._replace(lower=arrays.nan_where(invalid, found.lower))
 
 
 def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
@@ -53,10 +53,10 @@ def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
     find = _pivot_with_lapack if backend.is_single(scaled) else _pivot_in_steps
     lower, order, live = find(backend.detach(scaled), floor)
     scaled = arrays.permute(arrays.permute_columns(scaled, order), order, -2)
-    unexplained = abs(backend.detach(scaled) - lower @ lower.mT)
+    unexplained = abs(backend.detach(scaled) - arrays.gram(lower))
     if backend.is_differentiable(scaled):
-        lower = _retrace(scaled, live)
-    return complete(lower, order, live, unit), unexplained
+        lower = _with_gradients(scaled, live)
+    return scaled_triangle(lower, order, live, unit), unexplained
 
 
 def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
@@ -94,7 +94,7 @@ def check_size(value: Array, what: str) -> Array:
         index = arrays.first_true(bad)
         found = backend.to_numpy(value)[index]
         raise CovaryError(f"{what}{list(index) or ''} is {found:g}, but it cannot be negative.")
-    return arrays.poison(bad, value)
+    return arrays.nan_where(bad, value)
 
 
 def _pivot_with_lapack(corr: np.ndarray, floor: float) -> tuple[Array, Array, Array]:
@@ -131,7 +131,7 @@ def _pivot_in_steps(corr: Array, floor: float) -> tuple[Array, Array, Array]:
     return lower, order, arrays.diagonal(lower) > 0
 
 
-def _retrace(corr: Array, live: Array) -> Array:
+def _with_gradients(corr: Array, live: Array) -> Array:
     """The same triangle with gradients, which the library's Cholesky has on the live block."""
     xp = namespace(corr)
     block = xp.where(live[..., None] & live[..., None, :], corr, arrays.eye(corr.shape[-1], corr))

@@ -1,4 +1,4 @@
-"""Using up flat directions: each reading that touches one settles it and says nothing else."""
+"""Eliminating flat directions. A reading that depends on one fixes it, and tells nothing more."""
 
 import numpy as np
 

@@ -18,7 +18,7 @@ def precision_root(belief: Belief) -> tuple[Array, Array]:
     if belief.flat is not None:
         cut = tolerances.cancellation(belief.eps)
         proper = proper - eliminate(belief.flat, belief.size, belief.sd(), cut)[1]
-    triangle = triangulate(proper @ belief.factor, belief.eps)
+    triangle = triangulate(arrays.matmul(proper, belief.factor), belief.eps)
     whitener = triangle.solve_columns(proper)
     if triangle.live is None:
         return whitener, xp.zeros_like(belief.mean, dtype=xp.bool)
@@ -28,7 +28,7 @@ def precision_root(belief: Belief) -> tuple[Array, Array]:
 def corr(factor: Array, sign: int = 1) -> Array:
     """The correlations of the variables with this factor, times ``sign`` off the diagonal."""
     xp, unit = namespace(factor), factor / arrays.nonzero(arrays.norms(factor))[..., None]
-    found = xp.clip(sign * (unit @ unit.mT), -1, 1)
+    found = xp.clip(sign * (arrays.gram(unit)), -1, 1)
     return xp.where(arrays.eye(found.shape[-1], found) > 0, 1.0, found)
 
 
@@ -96,8 +96,11 @@ def wasserstein(first: Belief, second: Belief) -> Array:
     width = max(ours.shape[-1], theirs.shape[-1], 1)
     ours, theirs = arrays.widen(ours, width), arrays.widen(theirs, width)
     # At the best rotation the distance is stationary, so the rotation needs no gradient.
-    left, _, right = namespace(ours).linalg.svd(backend.detach(theirs.mT @ ours))
-    return arrays.root(shift + arrays.total(arrays.squares(ours - theirs @ left @ right)))
+    left, _, right = namespace(ours).linalg.svd(backend.detach(arrays.matmul(theirs.mT, ours)))
+    return arrays.root(
+        shift
+        + arrays.total(arrays.squares(ours - arrays.matmul(arrays.matmul(theirs, left), right)))
+    )
 
 
 def _both_diagonal(first: Belief, second: Belief) -> bool:

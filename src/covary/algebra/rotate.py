@@ -1,4 +1,4 @@
-"""From a factor to a triangle, by rotating its columns: the step under all conditioning.
+"""From a factor to a triangle, by rotating its columns: LQ factorization, with pivoting.
 
 ``F z`` and ``(F Q) z`` have one distribution for any orthogonal ``Q``. Choosing ``Q`` to make some
 rows triangular shows which directions of ``z`` those rows depend on, and which they leave free.
@@ -9,7 +9,7 @@ import numpy as np
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, namespace
 from covary.algebra.factorize import is_comfortable
-from covary.algebra.triangle import Triangle, complete
+from covary.algebra.triangle import Triangle, scaled_triangle
 
 
 def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tuple[Triangle, Array]:
@@ -26,7 +26,7 @@ def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tupl
     if not count:
         return Triangle(rows[..., :0]), others
     scaled = rows / unit[..., None]
-    # Largest columns first: otherwise a vague prior's round-off drowns a sharp reading's noise.
+    # Largest columns first: otherwise a vague prior's round-off hides a sharp reading's noise.
     by_size = xp.argsort(-arrays.squares(backend.detach(scaled).mT), axis=-1, stable=True)
     scaled, others = (arrays.permute_columns(part, by_size) for part in (scaled, others))
 
@@ -37,7 +37,7 @@ def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tupl
     else:
         lower, order, live, others = _reflect_in_steps(scaled, others, floor)
     if backend.possibly(~live):
-        return complete(lower, order, live, unit), others
+        return scaled_triangle(lower, order, live, unit), others
     return Triangle(lower * arrays.permute(unit, order, -1)[..., None], order), others
 
 
@@ -77,7 +77,7 @@ def narrow(factor: Array) -> Array:
         return factor
     if backend.is_differentiable(factor):
         # QR has no gradient at deficient rank, but the covariance is stationary in the rotation.
-        return factor @ namespace(factor).linalg.qr(backend.detach(factor).mT)[0]
+        return arrays.matmul(factor, namespace(factor).linalg.qr(backend.detach(factor).mT)[0])
     if backend.is_single(factor) and len(factor) >= 32:
         # Forming the covariance is several times faster, and costs few digits if it is well posed.
         gram = factor @ factor.T
@@ -135,10 +135,15 @@ def _reflect_with_gradients(rows: Array, others: Array, floor: float) -> Reflect
     """
     xp, (count, width), fixed = namespace(rows), rows.shape[-2:], backend.detach(rows)
     lower, order, live, rotation = _reflect_in_steps(fixed, arrays.eye(width, rows), floor)
-    held = complete(lower, order, live, xp.ones_like(lower[..., 0]))
+    held = scaled_triangle(lower, order, live, xp.ones_like(lower[..., 0]))
     moved = held.sort(rows - fixed, -2)
     bend = arrays.keep(live[..., None], backend.solve_lower(held.lower, moved))
     basis = rotation.mT + arrays.widen(bend.mT, width).mT
-    rotation = backend.solve_lower(backend.cholesky(basis @ basis.mT), basis).mT
-    turned = held.sort(rows, -2) @ rotation[..., :count]
-    return lower + xp.tril(turned - backend.detach(turned)), order, live, others @ rotation
+    rotation = backend.solve_lower(backend.cholesky(arrays.gram(basis)), basis).mT
+    turned = arrays.matmul(held.sort(rows, -2), rotation[..., :count])
+    return (
+        lower + xp.tril(turned - backend.detach(turned)),
+        order,
+        live,
+        arrays.matmul(others, rotation),
+    )

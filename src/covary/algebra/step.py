@@ -12,7 +12,7 @@ import numpy as np
 
 from covary.algebra import arrays, density, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace, possibly, to_numpy
-from covary.algebra.belief import Belief, flush, prune, stack
+from covary.algebra.belief import Belief, flat_or_none, stack, zero_cancelled
 from covary.algebra.conditional import Conditional
 from covary.algebra.flat import eliminate
 from covary.algebra.rotate import compress
@@ -83,17 +83,17 @@ def absorb(state: Belief, readings: Innovation) -> Update:
     log_evidence = log_evidence - LOG_2PI / 2 * triangle.rank() - triangle.log_determinant()
 
     if exact is not None:
-        inverse, factor = triangle.inverse(), flush(factor, cut * sd)
+        inverse, factor = triangle.inverse(), zero_cancelled(factor, cut * sd)
         moved = tolerances.rounding(state.eps) * sd * arrays.root(distance)[..., None]
         state = _with_error(
-            state, moved + arrays.apply(abs(conditional.cross @ inverse), exact.slack)
+            state, moved + arrays.apply(abs(arrays.matmul(conditional.cross, inverse)), exact.slack)
         )
         if triangle.live is not None:
             impossible = _check_redundant(triangle, z, readings.factor, exact, state.eps)
-            shift = arrays.poison(impossible[..., None], shift)
+            shift = arrays.nan_where(impossible[..., None], shift)
             distance = xp.where(impossible, np.inf, distance) if possibly(impossible) else distance
             # The density is on the support of the readings, which these relations tilt.
-            relations = inverse if exact.weights is None else inverse @ exact.weights
+            relations = inverse if exact.weights is None else arrays.matmul(inverse, exact.weights)
             log_evidence = log_evidence - density.log_volume(
                 arrays.keep(~triangle.live[..., None], relations)
             )
@@ -114,15 +114,17 @@ def _settle_flat(
         state = _with_error(state, arrays.apply(abs(gain), exact.slack))
         sd = sd + arrays.apply(abs(gain), exact.reach)
         reach, slack = (arrays.apply(abs(mix), bound) for bound in exact[:2])
-        exact = Exactness(reach, slack, mix if exact.weights is None else mix @ exact.weights)
+        exact = Exactness(
+            reach, slack, mix if exact.weights is None else arrays.matmul(mix, exact.weights)
+        )
     state = state.replace(
         mean=state.mean + arrays.apply(gain, residual),
-        covariance=state.factor - gain @ factor,
-        flat=prune(rest[..., :size, :]),
+        covariance=state.factor - arrays.matmul(gain, factor),
+        flat=flat_or_none(rest[..., :size, :]),
     )
     return (
         state,
-        Innovation(arrays.apply(mix, residual), mix @ factor, None, exact),
+        Innovation(arrays.apply(mix, residual), arrays.matmul(mix, factor), None, exact),
         sd,
         -log_pivots,
     )

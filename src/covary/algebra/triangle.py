@@ -79,8 +79,8 @@ class Triangle(NamedTuple):
         return arrays.total(namespace(pivots).log(abs(pivots)))
 
 
-def complete(lower: Array, order: Array, live: Array, scale: Array) -> Triangle:
-    """The triangle of the scaled variables, from that of the unscaled ones and its live columns."""
+def scaled_triangle(lower: Array, order: Array, live: Array, scale: Array) -> Triangle:
+    """The triangle with the live columns of ``lower``, and each variable times its scale."""
     xp = namespace(lower)
     scaled = xp.tril(lower) * arrays.permute(scale, order, -1)[..., None]
     unit = arrays.eye(lower.shape[-1], lower)

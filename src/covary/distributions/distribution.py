@@ -161,12 +161,12 @@ class Distribution(ABC):
         return self._unpack(rows)
 
 
-class Event(ABC):
+class Constraint(ABC):
     """A fact that is not one value, such as a range. ``given`` hands all its facts to it."""
 
     @abstractmethod
     def condition(self, distribution: Distribution, facts: dict[Hashable, Any]) -> Any:
-        """The distribution given all these facts, of which this event is one."""
+        """The distribution given all these facts, of which this constraint is one."""
 
 
 class BatchIndexer(Generic[Kind]):

@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace, to_numpy
-from covary.algebra.belief import Belief, flush, marginal
+from covary.algebra.belief import Belief, marginal, zero_cancelled
 from covary.algebra.rotate import triangulate
 from covary.distributions import flat, sigma_points
 from covary.distributions.distribution import normal_scores
@@ -40,7 +40,9 @@ def _propagate(whole: Belief, formula: Formula) -> Belief:
     triangle = triangulate(belief.factor, belief.eps)
     size, pairs = belief.size, belief.size <= MOST_PAIRED
     z = np.vstack([sigma_points.standard_points(size, pairs), probes := _probes(size)])
-    points = belief.mean[..., None, :] + arrays.constant(z, belief.mean) @ triangle.factor().mT
+    points = belief.mean[..., None, :] + arrays.matmul(
+        arrays.constant(z, belief.mean), triangle.factor().mT
+    )
     values = formula(points)
     _refuse_undefined(formula, points, values[..., :-PROBES])
     mean, linear, curved = sigma_points.moments(values[..., :-PROBES, None], size, pairs)
@@ -48,15 +50,20 @@ def _propagate(whole: Belief, formula: Formula) -> Belief:
     # Sigma points are blind to some shapes, such as x * y * z. Probes measure what they missed.
     xp, terms = namespace(values), np.hstack([probes, sigma_points.curvature(probes, pairs)])
     expected = (
-        mean + (arrays.join([linear, curved], -1) @ arrays.constant(terms.T, mean))[..., 0, :]
+        mean
+        + (arrays.matmul(arrays.join([linear, curved], -1), arrays.constant(terms.T, mean)))[
+            ..., 0, :
+        ]
     )
     defined = xp.isfinite(values[..., -PROBES:])
     missed = arrays.keep(defined, values[..., -PROBES:] - expected)[..., None, :] / PROBES**0.5
 
     noise = _round_off(belief, mean, linear)
-    rest = flush(arrays.norms(arrays.join([curved, missed], -1))[..., None], noise)
-    linear = triangle.only_live(linear, columns=True) @ triangle.solve_columns(belief.factor)
-    linear = flush(linear, noise / 64)
+    rest = zero_cancelled(arrays.norms(arrays.join([curved, missed], -1))[..., None], noise)
+    linear = arrays.matmul(
+        triangle.only_live(linear, columns=True), triangle.solve_columns(belief.factor)
+    )
+    linear = zero_cancelled(linear, noise / 64)
     _warn_if_nonlinear(formula.label, arrays.squares(linear), arrays.squares(rest), defined)
     return Belief(mean, arrays.join([linear, rest], -1), eps=belief.eps, mean_error=noise)
 

@@ -36,7 +36,9 @@ def propagate(
     [1.] [[2.]]
     """
     z = arrays.constant(standard_points(factor.shape[-1], pairs), factor)
-    return moments(function(mean[..., None, :] + z @ factor.mT), factor.shape[-1], pairs)
+    return moments(
+        function(mean[..., None, :] + arrays.matmul(z, factor.mT)), factor.shape[-1], pairs
+    )
 
 
 @lru_cache(maxsize=32)
@@ -60,8 +62,8 @@ def moments(values: Array, size: int, pairs: bool = True) -> Expansion:
     bends = (rises[..., :size] + rises[..., size : 2 * size]) / (math.sqrt(2) * REACH**2)
     a, b, c, d = (rises[..., 2 * size + i * count : 2 * size + (i + 1) * count] for i in range(4))
     twists = (a + b - c - d) / (4 * REACH**2)
-    mean = values[..., 0, :] + rises @ arrays.constant(weights, values)
-    return Expansion(mean, rises @ slopes, arrays.join([bends, twists], -1))
+    mean = values[..., 0, :] + arrays.matmul(rises, arrays.constant(weights, values))
+    return Expansion(mean, arrays.matmul(rises, slopes), arrays.join([bends, twists], -1))
 
 
 def curvature(z: np.ndarray, pairs: bool = True) -> np.ndarray:

@@ -73,7 +73,7 @@ class Regression:
         # Centring shrinks a column, but not the round-off that its values came with.
         error = 2 * reduced.eps * arrays.norms(reduced.columns(centered=False))[..., :-1]
         floor = tolerances.cancellation(eps)
-        matrix, y, misfit = condition.condense(table[..., :-1], table[..., -1], floor, error)
+        matrix, y, misfit = condition.reduce_readings(table[..., :-1], table[..., -1], floor, error)
 
         prior = (
             None
@@ -83,13 +83,13 @@ class Regression:
         noise = None if noise_sd is None else read_sd(noise_sd, "noise_sd", table)
         if prior_sd is None:
             used = arrays.total(arrays.cast(namespace(y).any(matrix != 0, axis=-1), y))
-            noise = arrays.root(misfit / _spare(count, used)) if noise is None else noise
+            noise = arrays.root(misfit / _residual_freedom(count, used)) if noise is None else noise
         elif prior is None or noise is None:
             if any(sd is not None and known_any(sd == 0) for sd in (prior, noise)):
                 raise CovaryError(
                     "With one of prior_sd and noise_sd zero, the other must be given too."
                 )
-            _spare(count, 0)
+            _residual_freedom(count, 0)
             prior, noise, used = evidence.maximize(matrix, y, misfit, count, prior, noise)
         if noise_sd is not None and known_any((noise == 0) & (misfit > eps * arrays.squares(y))):
             raise CovaryError(
@@ -145,7 +145,7 @@ class Regression:
             variance = arrays.squares(values.factor) + (
                 self.noise_sd[..., None] ** 2 if noise else 0
             )
-            return arrays.poison(unknown, values.mean), arrays.root(variance)
+            return arrays.nan_where(unknown, values.mean), arrays.root(variance)
 
         def joint(index: Sequence[int] | None) -> Belief:
             values = self._values(rows if index is None else arrays.take(rows, index, -2))
@@ -191,8 +191,8 @@ def _prior(sd: Array | None, like: Array, eps: float) -> Belief:
     return Belief(zeros, Diagonal(zeros + sd[..., None]), eps=eps)
 
 
-def _spare(count: Array, used: Array | int) -> Array:
-    """The rows that are left to estimate the noise from."""
+def _residual_freedom(count: Array, used: Array | int) -> Array:
+    """The degrees of freedom that are left to estimate the noise from."""
     if known_any(count - used <= 0):
         raise CovaryError(
             "There are too few rows to estimate the noise: the weights can fit them all exactly. "

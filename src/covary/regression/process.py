@@ -19,7 +19,7 @@ from covary.regression.estimate import RegressionPrediction, check_count, with_n
 from covary.regression.kernel import Kernel
 
 
-class _Learned(NamedTuple):
+class _Weights(NamedTuple):
     """``f(x) = mean + features(x) @ w + a remainder`` that the data say nothing about.
 
     The features of a point are its covariances with the data, solved against ``basis``.
@@ -51,7 +51,7 @@ class GaussianProcess:
         self.x: Array | None = None
         self.y: Array | None = None
         self._columns: Names | None = None
-        self._learned: _Learned | None = None
+        self._learned: _Weights | None = None
         if isinstance(noise_sd, int | float):
             read_sd(noise_sd, "noise_sd", np.zeros((0, 0)))
 
@@ -116,7 +116,7 @@ class GaussianProcess:
         mean = arrays.as_floats(value, "The prior mean", x)
         return (mean[..., 0] if mean.shape == (*x.shape[:-1], 1) else mean) + 0 * x[..., 0]
 
-    def _learn(self) -> _Learned:
+    def _learn(self) -> _Weights:
         x, y = self.x, self.y
         assert x is not None
         assert y is not None
@@ -133,24 +133,24 @@ class GaussianProcess:
         pivots = arrays.diagonal(lower) ** 2
         scale = tolerances.subtractable(eps) * arrays.diagonal(total)
 
-        def from_readings() -> _Learned:
+        def from_readings() -> _Weights:
             """The basis is that of the noisy readings, so the weights are known exactly."""
             basis = Triangle(backend.cholesky(total) if backend.is_differentiable(total) else lower)
             z = basis.solve(residual)
             log_evidence = density.log_normalizer(basis) - arrays.squares(z) / 2
-            learned = _Learned(basis, z, cov[..., :0], log_evidence)
-            return _in_full(learned) if backend.is_hidden(z) else learned
+            learned = _Weights(basis, z, cov[..., :0], log_evidence)
+            return _with_fixed_shapes(learned) if backend.is_hidden(z) else learned
 
-        def from_values() -> _Learned:
+        def from_values() -> _Weights:
             """Adding so little noise to the kernel would round it away, so observe the values."""
             learned = self._observe(cov, residual, arrays.root(variance), seen)
-            return _in_full(learned) if backend.is_hidden(residual + pivots) else learned
+            return _with_fixed_shapes(learned) if backend.is_hidden(residual + pivots) else learned
 
         self._kernel.spot_check(cov)
         plain = (pivots > scale) & (pivots > variance - scale) & self._kernel.is_symmetric(cov)
         return backend.choose(plain, from_readings, from_values)
 
-    def _observe(self, cov: Array, residual: Array, sd: Array, seen: Array) -> _Learned:
+    def _observe(self, cov: Array, residual: Array, sd: Array, seen: Array) -> _Weights:
         xp, eps = namespace(cov), arrays.epsilon(cov)
         try:
             basis = factorize(cov, "kernel(x, x)")
@@ -175,7 +175,7 @@ class GaussianProcess:
         zeros = arrays.zeros(factor.shape[-1:], cov)
         prior = Belief(zeros, Diagonal(zeros + 1), eps=eps)
         update = condition.observe(prior, factor, Belief(residual, Diagonal(sd), eps=eps))
-        return _Learned(basis, update.belief.mean, update.belief.factor, update.log_evidence)
+        return _Weights(basis, update.belief.mean, update.belief.factor, update.log_evidence)
 
     def _project(self, x: Array) -> tuple[Belief, Array]:
         """The belief about the part of the function that the data bear on, and its features."""
@@ -189,14 +189,14 @@ class GaussianProcess:
         features = basis.only_live(basis.solve_columns(cross.mT).mT, columns=True)
         features = features[..., : weights.shape[-1]]
         mean = mean + arrays.apply(features, weights)
-        return Belief(mean, features @ spread, eps=arrays.epsilon(cross)), features
+        return Belief(mean, arrays.matmul(features, spread), eps=arrays.epsilon(cross)), features
 
     def _joint(self, x: Array) -> Belief:
         check_count(x.shape[-2])
         (values, features), cov = self._project(x), self._kernel.own(x)
         # What is left is judged against the prior, since that is the scale of its round-off.
         unit = arrays.nonzero(arrays.root(abs(detach(arrays.diagonal(cov)))))
-        scaled = (cov - features @ features.mT) / unit[..., None] / unit[..., None, :]
+        scaled = (cov - arrays.gram(features)) / unit[..., None] / unit[..., None, :]
         remainder, unexplained = pivot((scaled + scaled.mT) / 2, unit, values.eps)
         explained = unexplained <= tolerances.kernel_error(values.eps)
         if known_any(~explained) or known_any(~self._kernel.is_symmetric(cov)):
@@ -204,11 +204,11 @@ class GaussianProcess:
         return values.replace(covariance=arrays.join([values.factor, remainder.factor()], -1))
 
 
-def _in_full(learned: _Learned) -> _Learned:
-    """The same, in shapes that do not depend on how it was found, as compiled code needs."""
+def _with_fixed_shapes(learned: _Weights) -> _Weights:
+    """The weights in shapes that do not depend on the method, as compiled code needs."""
     (lower, order, live), weights, spread, log_evidence = learned
     xp, shape = namespace(lower), lower.shape[:-1]
     order = xp.broadcast_to(arrays.arange(shape[-1], lower), shape) if order is None else order
     basis = Triangle(lower, order, xp.ones_like(order, dtype=xp.bool) if live is None else live)
     spread = arrays.widen(spread, shape[-1]) + 0 * weights[..., None]
-    return _Learned(basis, weights, spread, log_evidence)
+    return _Weights(basis, weights, spread, log_evidence)

@@ -27,14 +27,14 @@ def read_operand(
         array = labelled.vector(value, names, what, like) + arrays.zeros((len(names),), like)
     check_finite(array, what)
     labelled.batch_shape({"the Gaussian": belief.batch_shape, f"the {what}": array.shape[:-1]})
-    belief = belief.meet(array)
+    belief = belief.promote(array)
     return belief, arrays.cast(array, belief.mean)
 
 
 def transform(belief: Belief, matrix: Array) -> Belief:
     """The belief about ``matrix @ x``, for a matrix that may be of another type."""
     labelled.batch_shape({"the Gaussian": belief.batch_shape, "the matrix": matrix.shape[:-2]})
-    belief = belief.meet(matrix)
+    belief = belief.promote(matrix)
     return beliefs.transform(belief, arrays.cast(matrix, belief.mean))
 
 
@@ -47,7 +47,7 @@ def assign(belief: Belief, names: Names, name: Hashable, rule: Any) -> tuple[Bel
         new = propagate(belief, names, name, rule)
     else:
         weights = read_coefficients(names, rule, repr(name), belief.mean)
-        belief = belief.meet(weights)
+        belief = belief.promote(weights)
         new = transform(belief, weights[..., None, :])
     joint = beliefs.stack(belief, new)
     if name not in names:

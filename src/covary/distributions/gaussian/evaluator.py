@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Evaluator:
     """Chooses between the algebra and the kernels, and keeps what they can use again.
 
-    A method's ``belief`` is this one, made ready for the points' type by ``Belief.meet``.
+    A method's ``belief`` is this one, made ready for the points' type by ``Belief.promote``.
     """
 
     def __init__(self, belief: Belief, names: Names) -> None:
@@ -178,7 +178,7 @@ class Evaluator:
                     "A point is off the support of this singular Gaussian, so no z gives it. "
                     "mahalanobis(x) is infinite for such points."
                 )
-            z = arrays.poison(outside[..., None], z)
+            z = arrays.nan_where(outside[..., None], z)
         rotation = self._rotation
         return z if rotation is None else arrays.apply(rotation.mT, z)
 
@@ -211,7 +211,7 @@ class Evaluator:
     def _square_factor(self) -> Array:
         triangle, rotation = self.belief.triangle, self._rotation
         assert isinstance(triangle, Triangle)
-        return triangle.lower if rotation is None else triangle.factor() @ rotation
+        return triangle.lower if rotation is None else arrays.matmul(triangle.factor(), rotation)
 
     @cached
     def _log_normalizer(self) -> Array:

@@ -11,7 +11,7 @@ from covary.algebra.belief import Belief
 from covary.algebra.factorize import check_finite
 from covary.algebra.step import Contradiction, Update
 from covary.data import frames, labelled
-from covary.distributions.distribution import Event
+from covary.distributions.distribution import Constraint
 from covary.errors import CovaryError
 from covary.names import Names, align, as_list, is_unnamed, listing, locate
 
@@ -30,10 +30,10 @@ def merge_facts(facts: Any, keywords: dict[str, Any]) -> Any:
     return {**facts, **keywords}
 
 
-def first_event(facts: Any) -> Event | None:
-    """The first fact that is an event, such as a range."""
+def first_constraint(facts: Any) -> Constraint | None:
+    """The first fact that is a constraint, such as a range."""
     if isinstance(facts, (dict, Mapping)) and not _NUMBERS.issuperset(map(type, facts.values())):
-        return next((value for value in facts.values() if isinstance(value, Event)), None)
+        return next((value for value in facts.values() if isinstance(value, Constraint)), None)
     return None
 
 
@@ -50,7 +50,7 @@ def read_facts(
 def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, list[int]]:
     """The belief about the variables that these facts leave open, and their positions."""
     index, values = read_facts(names, facts, {}, belief.mean)
-    belief, known = belief.meet(values), set(index)
+    belief, known = belief.promote(values), set(index)
     if values.ndim > 1:
         labelled.batch_shape({"the Gaussian": belief.batch_shape, "the facts": values.shape[:-1]})
     if not backend.known_finite(values):
@@ -66,14 +66,14 @@ def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, list[int]]:
 
 def observe(belief: Belief, names: Names, through: Array | list[int], reading: Belief) -> Update:
     """The belief after a reading of ``through``: a matrix, or the positions of variables."""
-    belief = belief.meet(reading.mean)
+    belief = belief.promote(reading.mean)
     shapes = {"the Gaussian": belief.batch_shape, "the reading": reading.batch_shape}
     if not isinstance(through, list):
-        belief = belief.meet(through)
+        belief = belief.promote(through)
         through, shapes["through"] = arrays.cast(through, belief.mean), through.shape[:-2]
     labelled.batch_shape(shapes)
     try:
-        return condition.observe(belief, through, reading.meet(belief.mean))
+        return condition.observe(belief, through, reading.promote(belief.mean))
     except Contradiction as clash:
         if isinstance(through, list):
             raise explain(clash, [names[i] for i in through], reading.mean) from None

@@ -159,7 +159,7 @@ class Gaussian(Distribution):
     def precision(self) -> Array:
         """The inverse covariance, which is zero along flat directions."""
         root = self._precision_root("precision")
-        return self._result(root.mT @ root, 2)
+        return self._result(arrays.gram(root.mT), 2)
 
     @property
     def partial_corr(self) -> Array:
@@ -196,8 +196,8 @@ class Gaussian(Distribution):
         weight    84.40  9.60
         """
         facts = evidence.merge_facts(facts, keywords)
-        if (event := evidence.first_event(facts)) is not None:
-            return event.condition(self, dict(facts))  # type: ignore[no-any-return]
+        if (constraint := evidence.first_constraint(facts)) is not None:
+            return constraint.condition(self, dict(facts))  # type: ignore[no-any-return]
         update, rest = evidence.given(self._belief, self._names, facts)
         return Posterior._after(update, self._labels(rest), False)
 
@@ -231,7 +231,7 @@ class Gaussian(Distribution):
         >>> print(Gaussian(0, sd=1).fuse(Gaussian(2, sd=1)).mean.round(9))
         1.0
         """
-        ours, theirs = self._meet(other, "product of densities")
+        ours, theirs = self._promote(other, "product of densities")
         if theirs.size > ours.size and not is_unnamed(self._names):
             return other.fuse(self)
         if theirs.size == ours.size or is_unnamed(other._names):
@@ -362,7 +362,7 @@ class Gaussian(Distribution):
             filled, sd = self._evaluator.fill_columns(self._belief, columns)
             return filled.table(), sd.table()
         rows = self._points(x)
-        filled, sd = self._evaluator.fill(self._belief.meet(rows), rows)
+        filled, sd = self._evaluator.fill(self._belief.promote(rows), rows)
         return self._like(x, filled), self._like(x, sd)
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
@@ -394,7 +394,7 @@ class Gaussian(Distribution):
         [1. 1.]
         """
         points = self._points(x)
-        return self._unpack(self._evaluator.whiten(self._proper("whiten").meet(points), points))
+        return self._unpack(self._evaluator.whiten(self._proper("whiten").promote(points), points))
 
     # Regions
 
@@ -491,7 +491,7 @@ class Gaussian(Distribution):
         """The natural parameters ``(eta1, eta2)``, which add when densities multiply."""
         root = self._precision_root("natural parameters")
         eta1 = arrays.apply(root.mT, arrays.apply(root, self._belief.mean))
-        return Natural(self._result(eta1, 1), self._result(root.mT @ root / -2, 2))
+        return Natural(self._result(eta1, 1), self._result(arrays.gram(root.mT) / -2, 2))
 
     def log_partition(self) -> Array:
         """``meanᵀ cov⁻¹ mean / 2 + log det cov / 2``, for the base measure ``(2π)^(-d/2)``."""
@@ -619,10 +619,10 @@ class Gaussian(Distribution):
             columns = frames.Columns(x, frames.match(x, self._names))
             belief = self._proper("density")
             for kind in set(map(columns.dtype, range(belief.size))):
-                belief = belief.meet(np.empty(0, kind))
+                belief = belief.promote(np.empty(0, kind))
             return self._evaluator.score_columns(belief, columns, log_density)
         points = self._points(x)
-        return self._evaluator.score(self._proper("density").meet(points), points, log_density)
+        return self._evaluator.score(self._proper("density").promote(points), points, log_density)
 
     def _solver(self, belief: Belief, numbers: int) -> Solver:
         return self._evaluator.solver(belief, numbers)
@@ -634,7 +634,7 @@ class Gaussian(Distribution):
                 f"A singular Gaussian has no {task}: some combination of its variables is known "
                 "exactly. Select variables that do not determine each other."
             )
-        return arrays.poison(singular[..., None], root)
+        return arrays.nan_where(singular[..., None], root)
 
     def _two_marginals(self, a: Any, b: Any, task: str) -> tuple[Belief, Belief]:
         """The beliefs about two sets of variables, with factors over the same ``z``."""
@@ -653,18 +653,18 @@ class Gaussian(Distribution):
             )
         return affine.read_operand(self._belief, self._names, self._scalar, value, what, neutral)
 
-    def _meet(self, other: Any, task: str) -> tuple[Belief, Belief]:
+    def _promote(self, other: Any, task: str) -> tuple[Belief, Belief]:
         """The two beliefs, in one type."""
         if not isinstance(other, Gaussian):
             raise CovaryError(f"The {task} needs another Gaussian, not {type(other).__name__}.")
         ours, theirs = self._belief, other._belief
         arrays.check_together(ours.mean, theirs.mean, "the other Gaussian")
         labelled.batch_shape({"this Gaussian": ours.batch_shape, "the other": theirs.batch_shape})
-        return ours.meet(theirs.mean), theirs.meet(ours.mean)
+        return ours.promote(theirs.mean), theirs.promote(ours.mean)
 
     def _pair(self, other: Any, task: str, *, proper: bool = True) -> tuple[Belief, Belief]:
         """The two beliefs, in one type and with their variables lined up."""
-        ours, theirs = self._meet(other, task)
+        ours, theirs = self._promote(other, task)
         if proper:
             ours = flat.proper(ours, self._names, task)
             theirs = flat.proper(theirs, other._names, task)

@@ -15,7 +15,7 @@ from covary.distributions.transformed.maps import Map
 from covary.errors import CovaryError, CovaryWarning
 from covary.names import Names, locate, unknown
 
-MOST_AUDITED = 100  # variables: the audit builds the whole Jacobian
+MOST_CHECKED = 100  # variables: the check builds the whole Jacobian
 _NAMED = {"exp": maps.exp, "sigmoid": maps.sigmoid}
 
 
@@ -166,10 +166,10 @@ def pull_back(chain: Chain, y: Array) -> tuple[Array, Array]:
     return y, stretch
 
 
-def audit(chain: Chain, mean: np.ndarray, sd: np.ndarray) -> None:
+def check_maps(chain: Chain, mean: np.ndarray, sd: np.ndarray) -> None:
     """Warn if the inverse or the log stretch disagrees with ``forward``, at one typical point."""
     own = not all(maps.is_built_in(step.map) for step in chain)
-    if not (own and len(mean) <= MOST_AUDITED and (sd > 0).all()):
+    if not (own and len(mean) <= MOST_CHECKED and (sd > 0).all()):
         return
     x = mean + sd * np.linspace(0.3, 0.4, len(mean))  # off centre, where maps often have a kink
     steps = np.diag(sd / 1000)

@@ -43,7 +43,7 @@ class Transformed(Distribution):
         if library(like) == "jax":
             pytree.register(Transformed)
         elif library(like) == "numpy" and not self.batch_shape:
-            chain.audit(self._chain, like, belief_of(gaussian).sd())
+            chain.check_maps(self._chain, like, belief_of(gaussian).sd())
 
     @property
     def gaussian(self) -> Gaussian:
@@ -77,7 +77,7 @@ class Transformed(Distribution):
         y = self._gaussian._points(y, "y")
         if type(y) is not np.ndarray or y.size < 4 * kernels.LARGE or self.batch_shape:
             return self._score(y)
-        rows = y.reshape(-1, y.shape[-1])  # a few at a time, lest each map make a copy of them all
+        rows = y.reshape(-1, y.shape[-1])  # a few at a time, so that no map copies them all
         parts = np.array_split(rows, min(y.size // (2 * kernels.LARGE), len(rows)))
         return np.concatenate([self._score(part) for part in parts]).reshape(y.shape[:-1])
 
@@ -93,8 +93,8 @@ class Transformed(Distribution):
         """
         self._need_elementwise("conditional")
         facts = evidence.merge_facts(facts, keywords)
-        if (event := evidence.first_event(facts)) is not None:
-            return event.condition(self, dict(facts))  # type: ignore[no-any-return]
+        if (constraint := evidence.first_constraint(facts)) is not None:
+            return constraint.condition(self, dict(facts))  # type: ignore[no-any-return]
         index, y = evidence.read_facts(self.names, facts, {}, belief_of(self._gaussian).mean)
         if not index:
             return self._part(self._gaussian.given())
@@ -197,14 +197,16 @@ class Transformed(Distribution):
             lost = xp.any(lost, axis=-1, keepdims=True)
         # Go back again from a harmless point, since even an unused NaN would spoil the gradients.
         x, stretch = chain.pull_back(self._chain, xp.where(lost, detach(self._center()), y))
-        density = self._log_density(arrays.poison(holes, x), arrays.keep(~holes, stretch))
+        density = self._log_density(arrays.nan_where(holes, x), arrays.keep(~holes, stretch))
         return arrays.plain(xp.where(xp.any(lost & ~holes, axis=-1), -np.inf, density))
 
     def _log_density(self, x: Array, stretch: Array) -> Array:
         gaussian, singular = self._as_vector(), self._is_singular(x)
         if not known_any(singular):
-            total = stretch @ (arrays.zeros(stretch.shape[-1:], stretch) + 1)  # quicker than a sum
-            return arrays.plain(arrays.poison(singular, gaussian.logpdf(x) - total))
+            total = arrays.matmul(
+                stretch, arrays.zeros(stretch.shape[-1:], stretch) + 1
+            )  # quicker than a sum
+            return arrays.plain(arrays.nan_where(singular, gaussian.logpdf(x) - total))
         # Only the stretch within the support counts, and the maps' tangent at x has just that.
         self._need_elementwise("density from a singular Gaussian")
         slopes = namespace(x).exp(stretch)

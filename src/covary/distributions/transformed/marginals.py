@@ -35,7 +35,7 @@ def moments(chain: Chain, mean: Array, sd: Array) -> tuple[Array, Array]:
             first, second = (sum(pair) for pair in zip((first, second), terms(z), strict=True))
         cut_short = terms(nodes[[0, -1]])[1] > tolerances.validity(eps) * second
         found = center + first, arrays.root(second - first * first)
-    return arrays.poison(cut_short, found[0]), arrays.poison(cut_short, found[1])
+    return arrays.nan_where(cut_short, found[0]), arrays.nan_where(cut_short, found[1])
 
 
 def sds(chain: Chain, mean: Array, sd: Array) -> Array:

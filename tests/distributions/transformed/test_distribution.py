@@ -209,7 +209,7 @@ def test_a_jax_batch_passes_through_vmap():
 
 def test_the_flow_example_beats_a_gaussian():
     pytest.importorskip("torch")
-    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "flow.py"))
+    example = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "flow.py"))
     gaussian, flow, truth = example["main"](steps=80)
     assert gaussian + 0.7 < flow < truth + 0.05
 
