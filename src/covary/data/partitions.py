@@ -3,19 +3,23 @@
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial, reduce
+from copy import deepcopy
+from functools import cached_property, partial, reduce
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-from covary.data import frames
-from covary.data.columns import choose
+from covary.data import frames, memory, streaming
+from covary.data.choosing import Choice, Request, choose
 from covary.data.files.progress import report
 from covary.data.files.table import Part, Table
-from covary.data.source import Block, InMemory, Total, join_blocks, sample_rows
-from covary.data.streaming import read_stream, reduce_block
-from covary.errors import CovaryError
+from covary.data.memory import InMemory
+from covary.data.profile import Profile
+from covary.data.refusals import Places
+from covary.data.rows import Block, Rows, Total, Work, join_blocks, sample_rows
+from covary.data.streaming import Streamed, reduce_block
+from covary.errors import CovaryError, option
 from covary.names import is_label
 
 try:
@@ -30,93 +34,119 @@ FAN_IN = 8  # sums that one task adds
 CONNECT_SECONDS = 10
 
 
-class Partitions:
-    """A source whose blocks are Dask tasks."""
+class Partitions(Rows):
+    """Rows whose blocks are Dask tasks, each made from one of the ``parts`` of a ``collection``."""
 
-    def __init__(self, blocks: list[Any], names: Sequence[Hashable], notes: Sequence[str]) -> None:
-        self.names, self.notes = tuple(names), tuple(notes)
-        # A cluster keeps the numbers between passes, on disk if need be, and makes anew those of
-        # a worker that dies. Dask's other schedulers could keep them only in memory.
-        with suppress(ValueError):
-            distributed.get_client()
-            blocks = list(dask.persist(*blocks))
-        self._blocks = blocks
-        self._heights = dask.compute(*map(dask.delayed(_height), blocks))
-        self.size = sum(self._heights) * len(self.names)
+    def __init__(
+        self,
+        collection: Any,
+        parts: Sequence[Any],
+        heights: Sequence[int],
+        choice: Choice,
+        weights: Sequence[Any],
+    ) -> None:
+        self._collection, self._parts, self._weights = collection, parts, weights
+        self._starts = np.cumsum([0, *heights]).tolist()
+        self.choice, self.schema, self.count = choice, choice.schema, self._starts[-1]
+        if collection is not None:
+            self.eps = self._empty().eps
 
     def reduce(self, work: Callable[[Block], Total]) -> Total:
         report("Passing over the partitions", None)
-        shared = dask.delayed(_Opaque(work), traverse=False)  # sent once to each worker
-        sums = [dask.delayed(_reduce)(block, shared) for block in self._blocks]
+        shared = _share(partial(reduce_block, work=work))
+        sums = [dask.delayed(_call)(shared, block) for block in self._blocks]
         while len(sums) > 1:
             runs = range(0, len(sums), FAN_IN)
             sums = [dask.delayed(_add)(*sums[start : start + FAN_IN]) for start in runs]
         return sums[0].compute()  # type: ignore[no-any-return]
 
     def sample(self, count: int) -> Block:
-        starts = np.cumsum([0, *self._heights])
-        chosen = sample_rows(starts[-1], count)
-        runs = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-        takes = map(dask.delayed(Block.take), self._blocks, map(operator.sub, runs, starts))
+        chosen = sample_rows(self.count, count)
+        runs = np.split(chosen, np.searchsorted(chosen, self._starts[1:-1]))
+        takes = map(dask.delayed(Block.take), self._blocks, map(operator.sub, runs, self._starts))
         return join_blocks(dask.compute(*takes))
 
+    def map(self, work: Work) -> Any:
+        example = self._empty().patched(work, is_batch=True).table()
+        apply = partial(dask.delayed(_call), _share(partial(_patch, self.choice, work)))
+        results = list(map(apply, self._parts, self._starts))
+        if frames.is_frame(example):
+            from dask.dataframe import from_delayed
 
-def from_dask(table: Any, columns: Any, weights: Any) -> Partitions:
-    """A dataframe, whose columns are chosen on its first rows, or a matrix."""
+            divisions = self._collection.divisions
+            return from_delayed(results, example, divisions, verify_meta=False)
+
+        def assemble(parts: list[Any], like: np.ndarray) -> Any:
+            shapes = [(rows, *like.shape[1:]) for rows in np.diff(self._starts).tolist()]
+            array = partial(dask.array.from_delayed, meta=np.asarray(like))
+            return dask.array.concatenate(list(map(array, parts, shapes)))
+
+        if isinstance(example, tuple):
+            return tuple(assemble([r[i] for r in results], like) for i, like in enumerate(example))
+        return assemble(results, example)
+
+    def _empty(self) -> InMemory:
+        table = self._collection
+        empty = table._meta if frames.is_frame(table) else np.empty((0, table.shape[1]), table.dtype)
+        return InMemory(empty, None, self.choice)
+
+    @cached_property
+    def _blocks(self) -> Sequence[Any]:
+        read = partial(dask.delayed(_call), _share(partial(_read, self.choice)))
+        blocks = list(map(read, self._parts, self._weights))
+        # A cluster keeps the numbers between passes, on disk if need be, and makes anew those of
+        # a worker that dies. Dask's other schedulers could keep them only in memory.
+        with suppress(ValueError):
+            distributed.get_client()
+            return dask.persist(*blocks)  # type: ignore[no-any-return]
+        return blocks
+
+
+def with_whole_rows(table: Any) -> Any:
+    """A dataframe as it is, and a matrix with each row in one chunk."""
     if frames.is_frame(table):
-        if not (weights is None or is_label(weights)):
-            raise CovaryError("For a Dask dataframe, weights must name a column.")
-        head = _first_rows(table) if columns is None else table._meta
-        names, notes = choose(head, columns, [] if weights is None else [weights])
-        parts = table[list(dict.fromkeys([*names, *([] if weights is None else [weights])]))]
-        blocks = [
-            dask.delayed(partial(_block, names))(part, weights) for part in parts.to_delayed()
-        ]
-        return Partitions(blocks, names, notes)
-    table = _whole_rows(table)
-    names, notes = choose(np.empty((0, table.shape[1])), columns)
-    parts = table.to_delayed().ravel()
+        return table
+    if table.ndim != 2:
+        raise CovaryError(f"The table has shape {table.shape}, but (rows, columns) is needed.")
+    return table if table.numblocks[1] == 1 else table.rechunk({1: -1})
+
+
+def open_frame(table: Any, request: Request) -> Partitions:
+    """One pass judges the columns. A fit of some columns leaves the others unread."""
+    labels = frames.column_names(table)
+    if request.columns is not None and request.known is None:
+        table = table[request.candidates(labels)]
+    parts = (table := table.optimize()).to_delayed()
+    top = dask.delayed(operator.methodcaller("head", 100_000))  # Dask's own warns if it is short
+    head = next(filter(len, (top(part).compute() for part in parts)), table._meta)
+    profiles = memory.start_profiles(head, request, is_whole=False)
+    heights = _fill_profiles(profiles, parts)
+    choice = choose(labels, profiles, request, Places())
+    return Partitions(table, parts, heights, choice, [request.weights] * len(parts))
+
+
+def open_array(table: Any, choice: Choice, weights: Any) -> Partitions:
+    parts, heights = table.to_delayed().ravel(), table.chunks[0]
+    if np.isnan(heights).any():
+        heights = dask.compute(*map(dask.delayed(len), parts))
     shares = [weights] * len(parts)
-    if not (weights is None or is_label(weights)):
-        if np.shape(weights) != table.shape[:1]:
-            raise CovaryError(f"weights has shape {np.shape(weights)}, not {table.shape[:1]}.")
-        shares = dask.array.asarray(weights).rechunk(table.chunks[:1]).to_delayed()
-    blocks = list(map(dask.delayed(partial(_block, names)), parts, shares))
-    return Partitions(blocks, names, notes)
+    if not is_label(weights):
+        if np.shape(weights) != (sum(heights),):
+            raise CovaryError(f"weights has shape {np.shape(weights)}, not ({sum(heights)},).")
+        shares = dask.array.asarray(weights).rechunk((heights,)).to_delayed()
+    return Partitions(table, parts, heights, choice, shares)
 
 
-def map_partitions(table: Any, work: Callable[[Any], Any]) -> Any:
-    """``work`` on each partition, lazily. For a matrix it may give a tuple of arrays."""
-    if frames.is_frame(table):
-        empty = table._meta
-        meta = work(empty)
-        # A row of holes shows which nullable integers become floats, in every partition alike.
-        holed = work(empty.reindex([0])).dtypes
-        nullable = [name for name, kind in empty.dtypes.items() if not isinstance(kind, np.dtype)]
-        kinds = {name: holed[name] for name in nullable if holed[name] != meta[name].dtype}
-        return table.map_partitions(partial(_apply, work, kinds), meta=meta.astype(kinds))
-    table = _whole_rows(table)
-    example = work(np.empty((0, table.shape[1]), table.dtype))
-    results = [dask.delayed(work)(part) for part in table.to_delayed().ravel()]
-
-    def assemble(parts: list[Any], like: np.ndarray) -> Any:
-        shapes = [(rows, *like.shape[1:]) for rows in table.chunks[0]]
-        arrays = list(map(partial(dask.array.from_delayed, meta=np.asarray(like)), parts, shapes))
-        return dask.array.concatenate(arrays, allow_unknown_chunksizes=True)
-
-    if isinstance(example, tuple):
-        return tuple(assemble([r[i] for r in results], like) for i, like in enumerate(example))
-    return assemble(results, example)
-
-
-def from_files(
-    table: Table, columns: Sequence[str] | None, weights: str | None, ignore: Sequence[str]
-) -> Partitions:
-    """Each file is read by a worker, at the path that it has here. The first shows the columns."""
-    parts = table.parts()
-    first = read_stream(parts[0].open(), columns, weights, ignore)
-    reads = [partial(_read_part, part, first.names, first.weights) for part in parts]
-    return Partitions([dask.delayed(read)() for read in reads], first.names, first.notes)
+def open_files(table: Table, request: Request) -> Partitions:
+    """Each file is read by a worker, at the path that it has here."""
+    parts, request = [_share(part) for part in table.parts()], request.spelled(table.column)
+    if len(parts) == 1:
+        rows = streaming.open_stream(table, request, keep=False)
+        return Partitions(None, parts, [rows.count], rows.choice, [request.weights])
+    profiles = streaming.start_profiles(table, request)
+    heights = _fill_profiles(profiles, parts)
+    choice = choose(table.columns, profiles, request, table.place)
+    return Partitions(None, parts, heights, choice, [request.weights] * len(parts))
 
 
 def run_all(jobs: Sequence[Callable[[], Total]]) -> list[Total]:
@@ -131,7 +161,7 @@ def connect(address: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise CovaryError(
             f"No Dask scheduler answers at {address} ({error}). Start one with 'dask scheduler', "
-            "and give --scheduler the address that it prints."
+            f"and give {option('scheduler')} the address that it prints."
         ) from None
     with client:
         try:
@@ -149,46 +179,54 @@ def connect(address: str) -> Iterator[None]:
             raise CovaryError(f"The cluster at {address} failed: {error}") from None
 
 
-class _Opaque:
-    """Keeps Dask from taking the work apart in search of tasks."""
+class _Shared:
+    """Keeps Dask from taking its content apart in search of tasks."""
 
-    def __init__(self, work: Callable[[Block], Any]) -> None:
-        self.work = work
-
-
-def _first_rows(table: Any) -> Any:
-    """The top of the first partition that has any. Dask's own ``head`` warns if it is short."""
-    top = dask.delayed(operator.methodcaller("head", 100_000))
-    heads = (top(part).compute() for part in table.to_delayed())
-    return next(filter(len, heads), table._meta)
+    def __init__(self, content: Any) -> None:
+        self.content = content
 
 
-def _whole_rows(matrix: Any) -> Any:
-    if matrix.ndim != 2:
-        raise CovaryError(f"The table has shape {matrix.shape}, but (rows, columns) is needed.")
-    return matrix if matrix.numblocks[1] == 1 else matrix.rechunk({1: -1})
+def _share(content: Any) -> Any:
+    """A task whose result is sent once to each worker."""
+    return dask.delayed(_Shared(content), traverse=False)
 
 
-def _block(names: Sequence[Hashable], rows: Any, weights: Any) -> Block:
-    return InMemory(rows, names, weights).sample(len(rows))
-
-
-def _read_part(part: Part, names: tuple[str, ...], weights: str | None) -> Block:
-    rows = read_stream(part.open(), names, weights).numbers.matrix()
-    return Block(rows[:, : len(names)], None if weights is None else rows[:, -1])
-
-
-def _height(block: Block) -> int:
-    return len(block.values)
-
-
-def _reduce(block: Block, shared: _Opaque) -> Any:
-    return reduce_block(block, shared.work)
+def _call(work: _Shared, *arguments: Any) -> Any:
+    return work.content(*(a.content if isinstance(a, _Shared) else a for a in arguments))
 
 
 def _add(*sums: Any) -> Any:
     return reduce(operator.add, sums)
 
 
-def _apply(work: Callable[[Any], Any], kinds: dict[Any, Any], rows: Any) -> Any:
-    return work(rows).astype(kinds)
+def _fill_profiles(profiles: dict[Hashable, Profile], parts: Sequence[Any]) -> list[int]:
+    """Count every part in, and give the number of rows in each."""
+    count = partial(dask.delayed(_call), _share(partial(_profile, deepcopy(profiles))))
+    results = dask.compute(*map(count, parts))
+    for _, later in results:
+        for name, profile in profiles.items():
+            profile.merge(later[name])
+    return [height for height, _ in results]
+
+
+def _profile(empty: dict[Hashable, Profile], part: Any) -> tuple[int, dict[Hashable, Profile]]:
+    profiles, height = deepcopy(empty), 0
+    if not isinstance(part, Part):
+        memory.add_to_profiles(profiles, part)
+        return len(part), profiles
+    for batch in (table := part.open()).batches():
+        streaming.add_to_profiles(profiles, table, batch)
+        height += batch.cells.height
+    return height, profiles
+
+
+def _read(choice: Choice, part: Any, weights: Any) -> Block:
+    if isinstance(part, Part):
+        return Streamed(part.open(), choice, 0, weights).read()
+    return InMemory(part, weights, choice).sample(len(part))
+
+
+def _patch(choice: Choice, work: Work, part: Any, first_row: int) -> Any:
+    output = InMemory(part, None, choice).patched(work, first_row, is_batch=True)
+    output.warn()
+    return output.table()

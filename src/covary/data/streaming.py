@@ -1,189 +1,266 @@
-"""Tables that are not in memory: files and Polars LazyFrames, and the way to Dask."""
+"""The rows of a file or a Polars LazyFrame, which need not fit in memory."""
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import polars.selectors as cs
 
-from covary.data.columns import MOST_COLUMNS, check_width, is_counter
-from covary.data.files.numbers import Numbers
+from covary.algebra.arrays import DOUBLE
+from covary.data.choosing import MOST_COLUMNS, Choice, Request, check_width, choose
+from covary.data.files.batch import Batch
+from covary.data.files.conversion import Conversion
 from covary.data.files.progress import report
-from covary.data.files.rewrite import Rewriter
-from covary.data.files.table import Table, open_table
-from covary.data.source import Block, InMemory, Source, Total, join_blocks, sample_rows
+from covary.data.files.spool import Spool
+from covary.data.files.table import Table
+from covary.data.files.totals import Totals
+from covary.data.memory import InMemory
+from covary.data.notation import Parsed
+from covary.data.profile import Profile
+from covary.data.rows import Block, Rows, Total, Work, join_blocks, sample_rows
+from covary.data.schema import Schema
 from covary.errors import CovaryError
-from covary.names import as_list, listing
 
 _LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
-_COUNTING = pl.Series([1, 2])
 
 
-def open_source(table: Any, columns: Any = None, weights: Any = None) -> Source:
-    """The rows of a path, a LazyFrame or a Dask collection."""
-    if hasattr(table, "__dask_graph__"):
-        from covary.data.partitions import from_dask
+class Done(NamedTuple):
+    """A batch, its values, and the batch with the patches written in."""
 
-        return from_dask(table, columns, weights)
-    if not isinstance(weights, str | None):
-        raise CovaryError("For a table that is read in batches, weights must name a column.")
-    names = None if columns is None else [str(name) for name in as_list(columns)]
-    return read_stream(open_table(table), names, weights)
+    batch: Batch
+    block: Block
+    frame: pl.DataFrame
 
 
-def map_batches(table: Any, work: Callable[[Any], Any]) -> Any:
-    """``work`` on each batch, lazily. A path gives a LazyFrame."""
-    if hasattr(table, "__dask_graph__"):
-        from covary.data.partitions import map_partitions
+class Spooled(Rows):
+    """Some batches of a spool."""
 
-        return map_partitions(table, work)
-    query = table if isinstance(table, pl.LazyFrame) else _scan(open_table(table))
-    # A row of holes shows which integers become floats, as they must in every batch alike.
-    schema = work(pl.DataFrame(schema=query.collect_schema()).clear(1)).schema
-    return query.map_batches(
-        lambda batch: work(batch).cast(schema),
-        schema=schema,
-        streamable=True,
-        predicate_pushdown=False,
-        projection_pushdown=False,
-        slice_pushdown=False,
-    )
-
-
-@dataclass(frozen=True)
-class Stream:
-    """A source whose rows are some blocks of a table's numbers."""
-
-    numbers: Numbers
-    blocks: Sequence[int]
-    names: tuple[str, ...]
-    weights: str | None = None
-    notes: tuple[str, ...] = ()
-
-    @property
-    def count(self) -> int:
-        return sum(self.numbers.heights[index] for index in self.blocks)
-
-    @property
-    def size(self) -> int:
-        return self.count * len(self.names)
+    def __init__(
+        self, spool: Spool, indices: Sequence[int], schema: Schema, weights: Hashable | None
+    ) -> None:
+        self.spool, self._indices, self.schema, self._weights = spool, indices, schema, weights
+        self.count = sum(spool.heights[index] for index in indices)
 
     def reduce(self, work: Callable[[Block], Total]) -> Total:
-        return reduce(operator.add, (reduce_block(block, work) for block in self.read()))
+        return reduce(operator.add, (reduce_block(block, work) for block in self.blocks()))
 
     def sample(self, count: int) -> Block:
         chosen, start, parts = sample_rows(self.count, count), 0, []
-        for block in self.read():
+        for block in self.blocks():
             first, last = np.searchsorted(chosen, [start, start + len(block.values)])
             parts.append(block.take(chosen[first:last] - start))
             start += len(block.values)
         return join_blocks(parts)
 
-    def read(self) -> Iterator[Block]:
-        """The rows in order, with short blocks joined."""
-        names = self.names if self.weights is None else (*self.names, self.weights)
-        width, waiting, size = len(self.names), list[int](), 0
-        for done, index in enumerate(self.blocks, 1):
+    def map(self, work: Work) -> Any:
+        raise TypeError("The rows of one group are no table. Map over the table that has them.")
+
+    def blocks(self) -> Iterator[Block]:
+        """The rows in order, with short batches joined."""
+        waiting, size = list[int](), 0
+        for done, index in enumerate(self._indices, 1):
             waiting.append(index)
-            size += self.numbers.heights[index] * width
-            if size >= _LEAST_BLOCK or done == len(self.blocks):
-                rows, waiting, size = self.numbers.read(waiting, names), [], 0
-                yield Block(rows[:, :width], None if self.weights is None else rows[:, width])
-                report("Passing over the rows", done / len(self.blocks))
+            size += self.spool.heights[index] * len(self.names)
+            if size >= _LEAST_BLOCK or done == len(self._indices):
+                yield self.spool.read(waiting, self.names, self._weights)
+                waiting, size = [], 0
+                report("Passing over the rows", done / len(self._indices))
 
 
-def read_stream(
-    table: Table,
-    columns: Sequence[str] | None = None,
-    weights: str | None = None,
-    ignore: Iterable[str] = (),
-) -> Stream:
-    """Parse a table once: these columns, or every measurement."""
-    weights = None if weights is None else table.column(weights)
-    ignored = {table.column(name) for name in ignore} - {weights}
-    if columns is None:
-        _refuse_too_wide(table, ignored)
-        counters = [name for name in _counters(table) if name not in ignored and name != weights]
-        numbers = table.numbers(ignore=[*ignored, *counters])
-        if weights is not None and weights not in numbers.names:
-            table.numbers([weights])  # which names the cell that is no number
-        names = tuple(name for name in numbers.names if name != weights)
-        others = [name for name in table.columns if name not in {*ignored, *names, weights}]
-        notes = _explain_skipped(table, others, counters)
-    else:
-        named = dict.fromkeys(map(table.column, columns))
-        names, notes = tuple(name for name in named if name not in ignored), []
-        numbers = table.numbers(names if weights is None else [*names, weights])
-    if not names:
-        raise CovaryError(
-            f"{table.name} has no column of numbers among {listing(table.columns)}. If its cells "
-            "are separated in an unusual way, pass --separator."
+class Streamed(Rows):
+    """A table whose columns have been chosen. Its values are spooled when a pass needs them."""
+
+    def __init__(
+        self,
+        table: Table,
+        choice: Choice,
+        count: int,
+        weights: Hashable | None = None,
+        spool: Spool | None = None,
+    ) -> None:
+        self.table, self.choice, self.schema, self.count = table, choice, choice.schema, count
+        self._weights, self._spool = weights, spool
+        single = any(table.first.cells.schema[str(name)] == pl.Float32 for name in self.names)
+        self.eps = float(np.finfo(np.float32).eps) if single else DOUBLE
+
+    def reduce(self, work: Callable[[Block], Total]) -> Total:
+        return self._spooled.reduce(work)
+
+    def sample(self, count: int) -> Block:
+        return self._spooled.sample(count)
+
+    def read(self) -> Block:
+        """All the rows at once."""
+        spool = self._spooled.spool
+        return spool.read(range(len(spool.heights)), self.names, self._weights)
+
+    def map(self, work: Work) -> pl.LazyFrame:
+        from polars.io.plugins import register_io_source
+
+        # The query may be run much later, and then give its rows in another order.
+        fresh = Streamed(self.table, self.choice, self.count)
+        empty = InMemory(self.table.first.cells.clear(), None, self.choice)
+        output = empty.patched(work, is_batch=True)
+        convert = Conversion(self.table, self.choice, output.shape)
+
+        def frames(columns: Any, predicate: Any, most: int | None, _: Any) -> Iterator[Any]:
+            left = np.inf if most is None else most
+            for done in fresh.patched(work, convert, keep_text=not self.table.typed):
+                frame, left = done.frame.head(int(min(left, done.frame.height))), left - len(done.frame)
+                frame = frame if predicate is None else frame.filter(predicate)
+                yield frame if columns is None else frame.select(pl.selectors.by_name(columns))
+                if left <= 0:
+                    return
+
+        schema = convert(output.table(keep_text=not self.table.typed)).schema
+        return register_io_source(frames, schema=schema)
+
+    def patched(
+        self, work: Work, typed: bool | Conversion, first_row: int = 0, keep_text: bool = True
+    ) -> Iterator[Done]:
+        """``map``, a batch at a time. If the output is ``typed``, text becomes what it holds."""
+        warned: set[str] = set()
+        for index, batch in enumerate(self.table.batches("Working through")):
+            decoded: Any = self._decode(batch) if self._spool is None else self._kept(index, batch)
+            rows = InMemory(batch.cells, None, self.choice, decoded)
+            output = rows.patched(work, first_row, is_batch=True)
+            output.warn(warned)
+            typed = Conversion(self.table, self.choice, output.shape) if typed is True else typed
+            frame = output.table(keep_text)
+            yield Done(batch, rows.sample(rows.count), typed(frame) if typed else frame)
+            first_row += rows.count
+
+    def narrowed(self, names: Collection[Hashable]) -> "Streamed":
+        """The same table, of which only these columns take part."""
+        columns = tuple(column for column in self.schema.columns if column.name in names)
+        decoders = {column.name: self.choice.decoders[column.name] for column in columns}
+        choice = Choice(replace(self.schema, columns=columns), decoders)
+        return Streamed(self.table, choice, self.count, spool=self._spool)
+
+    def split(self) -> dict[int | None, Rows]:
+        """The other columns for each level of the last, and as None for all if some have none."""
+        schema = replace(self.schema, columns=self.schema.columns[:-1], notes=())
+        spool, indices = Spool(), dict[int, list[int]]()
+        for block in self._spooled.blocks():
+            for code, rows in members(block.values[:, -1]):
+                part = block.take(rows)
+                columns = _by_name(part, schema.names, self._weights)
+                indices.setdefault(code, []).append(spool.append(len(rows), columns))
+        groups: dict[int | None, Rows] = {
+            code: Spooled(spool, indices[code], schema, self._weights)
+            for code in sorted(indices.keys() - {-1})
+        }
+        if -1 in indices:
+            every = range(len(self._spooled.spool.heights))
+            groups[None] = Spooled(self._spooled.spool, every, schema, self._weights)
+        return groups
+
+    @cached_property
+    def _spooled(self) -> Spooled:
+        if self._spool is None:
+            self._spool = Spool()
+            for batch in self.table.batches():
+                self._spool.append(batch.cells.height, self._decode(batch))
+        return Spooled(self._spool, range(len(self._spool.heights)), self.schema, self._weights)
+
+    def _decode(self, batch: Batch) -> dict[Hashable, Parsed]:
+        decoders = self.choice.decoders.items()
+        parsed = {name: each.read(self.table.cells(batch, name)) for name, each in decoders}
+        if any(len(parsed[name].odd) and not each.column.is_category for name, each in decoders):
+            raise self._changed()
+        return parsed
+
+    def _kept(self, index: int, batch: Batch) -> Block:
+        assert self._spool is not None
+        if self._spool.heights[index : index + 1] != [batch.cells.height]:
+            raise self._changed()
+        return self._spool.read([index], self.names)
+
+    def _changed(self) -> CovaryError:
+        return CovaryError(f"{self.table.name} changed while it was read. Run this again.")
+
+
+def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
+    """Judge the columns in one pass, which with ``keep`` also spools their numbers."""
+    request = request.spelled(table.column)
+    if request.columns is None:
+        _refuse_too_wide(table, request.ignore)
+    profiles, spool, totals = start_profiles(table, request), Spool(), Totals()
+    keep |= not table.typed  # totals are found from the numbers
+    for batch in table.batches():
+        numbers = add_to_profiles(profiles, table, batch)
+        if numbers and not table.typed:
+            totals.watch(batch, len(spool.heights), {n: p.values for n, p in numbers.items()})
+        spool.append(batch.cells.height, numbers if keep else {})
+    schema, decoders = choose(table.columns, profiles, request, table.place)
+    numeric = [column.name for column in schema.columns if not column.is_category]
+    if numeric and not table.typed:
+        totals.refuse(spool, numeric, table.place)
+    choice = Choice(replace(schema, notes=(*table.notes, *schema.notes)), decoders)
+    is_complete = keep and len(numeric) == len(schema.columns)
+    return Streamed(table, choice, spool.count, request.weights, spool if is_complete else None)
+
+
+def read_numbers(table: Table, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """These columns as one matrix, and the notes on reading them."""
+    rows = open_stream(table, Request(names))
+    positions = [rows.names.index(table.column(name)) for name in names]
+    return rows.read().values[:, positions], rows.schema.notes
+
+
+def start_profiles(table: Table, request: Request) -> dict[Hashable, Profile]:
+    """An empty profile for each column that may take part."""
+    headers: dict[Any, Any] = dict(zip(table.columns, table.contents.header, strict=True))
+    headers = headers if table.reading.header_line != 0 else dict.fromkeys(headers)
+    return {
+        name: request.profile(
+            table.cells(table.first, name), name, headers[name], table.notations[name]
         )
-    return Stream(numbers, range(len(numbers.heights)), names, weights, (*table.notes, *notes))
+        for name in request.candidates(table.columns)
+    }
+
+
+def add_to_profiles(
+    profiles: Mapping[Hashable, Profile], table: Table, batch: Batch
+) -> dict[Hashable, Parsed]:
+    """Count a batch in, and give those of its columns that have numbers or limits."""
+    found = {}
+    for name, profile in profiles.items():
+        before, parsed = profile.numbers, profile.add(table.cells(batch, name), batch.lines)
+        if parsed and (profile.numbers > before or parsed.bounds):
+            found[name] = parsed
+    return found
+
+
+def members(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each level in a column, or -1 for none, with its rows."""
+    codes = np.nan_to_num(codes, nan=-1).astype(np.int16)
+    order = np.argsort(codes, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else ():
+        yield int(codes[rows[0]]), rows
 
 
 def reduce_block(block: Block, work: Callable[[Block], Total]) -> Total:
     """``work`` summed over pieces that fit the cache, on threads."""
-    return InMemory(block.values, range(block.values.shape[1]), block.weights).reduce(work)
+    return InMemory(block.values, decoded=block).reduce(work)
 
 
-def _refuse_too_wide(table: Table, ignored: set[str]) -> None:
+def _by_name(block: Block, names: Sequence[Hashable], weights: Hashable) -> dict[Hashable, Parsed]:
+    columns = {} if block.weights is None else {weights: Parsed(block.weights)}
+    for i, name in enumerate(names):
+        bounds = block.bounds and (block.bounds[0][:, i], block.bounds[1][:, i])
+        columns[name] = Parsed(block.values[:, i], bounds=bounds)
+    return columns
+
+
+def _refuse_too_wide(table: Table, ignored: Collection[Any]) -> None:
     """Before a long pass over the file, and not after it."""
     if len(table.columns) > MOST_COLUMNS:
         top = table.first.cells.head(10).drop(ignored).select(cs.string() | cs.numeric())
         present = top.cast(pl.Float64, strict=False).count().row(0, named=True)
         if len(numeric := [name for name, count in present.items() if count]) > MOST_COLUMNS + 1:
-            check_width(numeric, ())
-
-
-def _counters(table: Table) -> list[str]:
-    """The columns that only label rows, judged on the first batch."""
-    counters = []
-    for cells, written in zip(table.first.cells, table.contents.header, strict=True):
-        # Trying the name on 1, 2 first spares most columns the parsing.
-        if table.reading.header_line != 0 and is_counter(written, _COUNTING):
-            values = table.notations[cells.name].parse(cells).values
-            if is_counter(written, pl.Series(values[~np.isnan(values)])):
-                counters.append(cells.name)
-    return counters
-
-
-def _explain_skipped(table: Table, skipped: list[str], counters: list[str]) -> list[str]:
-    """Notes on the columns that are left out. One with a name and no cell is refused."""
-    written = dict(zip(table.columns, table.contents.header, strict=True))
-    reasons: dict[str, list[str]] = {}
-    for name in skipped:
-        kind = table.first.cells[name].dtype
-        if name in counters or table.notations[name].label:
-            reason = "as a row counter or identifier"
-        elif kind == pl.Boolean:
-            reason = "as true or false"
-        elif kind.is_temporal():
-            reason = "as dates or times"
-        elif table.tallies[name].odd or (table.typed and (kind == pl.String or kind.is_nested())):
-            reason = "as text"
-        elif written[name].strip():
-            raise CovaryError(
-                f"{table.name}: column {name!r} is empty, so nothing can be learned about it. "
-                f"Leave it out with --ignore {name!r}, or with columns= in Python."
-            )
-        else:
-            continue  # what a separator at the end of each line makes
-        reasons.setdefault(reason, []).append(name)
-    return [f"Skipped {reason}: {listing(names)}." for reason, names in reasons.items()]
-
-
-def _scan(table: Table) -> pl.LazyFrame:
-    """A file as a query, with numbers where it has numbers."""
-    from polars.io.plugins import register_io_source
-
-    rewriter, nothing = Rewriter(table, (), typed=True), pl.DataFrame()
-
-    def batches(*_: Any) -> Iterator[pl.DataFrame]:
-        return (rewriter.join(batch.cells, nothing, nothing) for batch in table.batches())
-
-    return register_io_source(batches, schema=next(batches()).schema)
+            check_width(numeric)

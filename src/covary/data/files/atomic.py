@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from covary.errors import CovaryError
+from covary.errors import CovaryError, option
 
 
 @contextmanager
@@ -32,7 +32,9 @@ def whole_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
     draft = _draft_name(target)
     with _refusing(path):
         if target.exists() and (target.is_file() or any(target.iterdir())):
-            raise CovaryError(f"{path} exists and is not an empty folder. Give -o a new name.")
+            raise CovaryError(
+                f"{path} exists and is not an empty folder. Give {option('output')} a new name."
+            )
         try:
             draft.mkdir()
             yield draft

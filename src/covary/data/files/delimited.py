@@ -20,6 +20,7 @@ from covary.data.files.batch import Batch
 from covary.data.files.layout import HEAD_ROWS, Row, find_layout, usual_width
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
+from covary.data.refusals import passing
 from covary.errors import CovaryError
 
 BLOCK = 1 << 22  # characters; larger blocks are slower, as their memory is not reused
@@ -74,8 +75,8 @@ class Delimited:
 
     def _not_text(self) -> CovaryError:
         return CovaryError(
-            f"{self._origin.name} is not {self._reading.encoding.upper()} text. Name its encoding, "
-            "as in --encoding cp1252 or --encoding utf-16, or save it as CSV UTF-8."
+            f"{self._origin.name} is not {self._reading.encoding.upper()} text. Save it as CSV "
+            f"UTF-8, or {passing('encoding', 'cp1252')} if that is its encoding."
         )
 
     def _block(self, text: TextIO, size: int, lines: int = 0) -> str:
@@ -158,7 +159,7 @@ class Delimited:
         return CovaryError(
             f"{self._origin.name}, line {line}: the header has {len(self.header)} cells, but this "
             f"line has {len(cells)} ({start!r}). Correct it, quoting any cell that holds "
-            f"{self.separator!r}, or pass --skip-line {line}."
+            f"{self.separator!r}, or {passing('skip_line', line)}."
         )
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from covary.data.files.patterns import MISSING, NUMBER
-from covary.errors import CovaryError
+from covary.data.notation import MISSING, NUMBER
+from covary.data.refusals import passing
+from covary.errors import CovaryError, option
 
 HEAD_ROWS = 200
 MOST_COLUMNS = 20_000
@@ -19,29 +20,29 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
-    header: list[str]
+class Header(NamedTuple):
+    names: list[str]
     start: int  # the first line that may hold data
     notes: list[str]
 
 
-def find_layout(name: str, head: Sequence[Row], header_line: int | None) -> Layout:
+def find_layout(name: str, head: Sequence[Row], header_line: int | None) -> Header:
     """The header among these rows: the one on ``header_line``, or else the likeliest."""
     rows = [row for row in head if any(map(str.strip, row.cells))]
     if not rows:
         raise CovaryError(f"{name} is empty. It needs a line of column names, and rows of numbers.")
     if header_line == 0:
-        return Layout([""] * len(rows[0].cells), 1, [])
+        return Header([""] * len(rows[0].cells), 1, [])
     if header_line is None:
         at = _likeliest_header(rows)
         _refuse_data_as_header(name, rows[at], rows[at + 1 :])
     elif header_line in (lines := [row.line for row in rows]):
         at = lines.index(header_line)
     else:
-        raise CovaryError(f"{name} has no names on line {header_line}. Correct --header-line.")
+        raise CovaryError(f"{name} has no names on line {header_line}. Correct {option('header_line')}.")
     line, cells = rows[at]
     start = next((row.line for row in head if row.line > line), line + 1)
-    return Layout(cells, start, [f"Skipped what is above the header on line {line}."] * (at > 0))
+    return Header(cells, start, [f"Skipped what is above the header on line {line}."] * (at > 0))
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
@@ -50,19 +51,19 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     return max(counts.items(), key=lambda pair: pair[::-1], default=(0, 0))
 
 
-def column_names(name: str, header: Sequence[str]) -> tuple[str, ...]:
-    """The header without padding, with a name for each column that has none."""
+def column_names(name: str, header: Sequence[str], typed: bool) -> tuple[str, ...]:
+    """A ``typed`` table's own names. Text loses its padding, and gets the names that it lacks."""
     if len(header) > MOST_COLUMNS:
         raise CovaryError(
             f"{name} has {len(header):,} columns, and covary reads up to {MOST_COLUMNS:,}. "
             "Each variable is a column and each observation a row."
         )
-    names = tuple(cell.strip() or f"column_{i + 1}" for i, cell in enumerate(header))
+    names = tuple(c if typed else c.strip() or f"column_{i + 1}" for i, c in enumerate(header))
     if len(set(names)) < len(names):
         twice = Counter(names).most_common(1)[0][0]
         raise CovaryError(
-            f"{name} has two columns named {twice!r}. Rename one, or pass --header-line N if the "
-            "names are on another line."
+            f"{name} has two columns named {twice!r}. Rename one, or if the names are on another "
+            f"line, {passing('header_line', 'N')}."
         )
     if patterns := [column for column in names if re.fullmatch(r"(?s)\^.*\$", column)]:
         raise CovaryError(
@@ -109,8 +110,8 @@ def _refuse_data_as_header(name: str, header: Row, body: Sequence[Row]) -> None:
             return
     raise CovaryError(
         f"{name}, line {header.line}: there are numbers, such as {numbers[0]}, where column names "
-        f"belong. Pass --header-line 0 if there is no header, or --header-line {header.line} if "
-        "these are the names."
+        f"belong. If there is no header, {passing('header_line', 0)}; if these are the names, "
+        f"{passing('header_line', header.line)}."
     )
 
 

@@ -21,17 +21,17 @@ class Reading:
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
-            raise CovaryError(f"--decimal is {self.decimal!r}, but must be '.' or ','.")
+            raise CovaryError(f"The decimal mark is {self.decimal!r}, but must be '.' or ','.")
         if self.separator in (r"\t", "tab"):  # a shell makes the character itself hard to type
             object.__setattr__(self, "separator", "\t")
         mark = self.separator
         if mark is not None and (len(mark) != 1 or not mark.isascii() or mark in '"\r\n\0'):
-            raise CovaryError(f"--separator is {mark!r}, but must be one character, such as ':'.")
+            raise CovaryError(f"The separator is {mark!r}, but must be one character, such as ':'.")
         if isinstance(self.missing, str):
             raise CovaryError(f"missing is a list of spellings, such as [{self.missing!r}].")
         try:
             "".encode(self.encoding)
         except (LookupError, ValueError):
             raise CovaryError(
-                f"--encoding {self.encoding!r} is unknown. Usual ones are cp1252 and utf-16."
+                f"The encoding {self.encoding!r} is unknown. Usual ones are cp1252 and utf-16."
             ) from None

@@ -1,25 +1,26 @@
 """A table in a file, whatever its format."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import polars as pl
 
 from covary.data.files.batch import Batch, Format
 from covary.data.files.columnar import Columnar, open_parquet, parquet_files, within
 from covary.data.files.delimited import Delimited
+from covary.data.files.forks import refuse_after_fork
 from covary.data.files.layout import column_names
-from covary.data.files.notation import SAMPLE, find_notations
-from covary.data.files.numbers import Numbers
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.files.progress import report
 from covary.data.files.spelling import find_name, require_name
-from covary.data.files.survey import Tally, survey
-from covary.data.files.times import Times, parse_times
+from covary.data.notation import SAMPLE, find_notations
+from covary.data.refusals import Places, passing
+from covary.data.times import Times, parse_times
 from covary.errors import CovaryError
 
 
@@ -29,12 +30,12 @@ def open_table(
 ) -> "Table":
     """The table in a file, whose format is told by its content. "-" is standard input.
 
-    >>> table = open_table("examples/penguins.csv")
-    >>> table.numbers(["Body mass g"]).matrix()[:4, 0]
-    array([3750., 3800., 3250.,   nan])
+    >>> open_table("examples/penguins.csv").column("Body mass g")
+    'body_mass_g'
     """
+    refuse_after_fork(os.getpid())
     if isinstance(source, pl.LazyFrame):
-        return Table("the table", Columnar("the table", [source]), reading)
+        return Table("The table", Columnar("the table", [source]), reading)
     origin = source if isinstance(source, Origin) else Origin(source)
     return Table(origin.name, _open_format(origin, reading), reading, origin)
 
@@ -75,28 +76,31 @@ class Table:
     ) -> None:
         self.name, self.contents, self.reading, self.origin = name, contents, reading, origin
         self.typed = isinstance(contents, Columnar)
-        self.unit = "line" if isinstance(contents, Delimited) else "row"
-        self.columns = column_names(name, contents.header)
+        self.columns = column_names(name, contents.header, self.typed)
         self.notes = list(contents.notes)
-        self.tallies: dict[str, Tally] = {}  # of the columns that have been parsed
         batches = (self._named(batch) for batch in contents.batches() if len(batch.lines))
         self.first = next(batches, None) or self._refuse_as_empty()
         self._is_one_batch = self.first.done == 1 and next(batches, None) is None
         semicolons = isinstance(contents, Delimited) and contents.separator == ";"
-        self.notations = find_notations(self.first.cells, reading, semicolons)
+        tops = {column: self.cells(self.first, column) for column in self.columns}
+        self.notations = find_notations(tops, reading.missing, reading.decimal, semicolons)
         # Beside names or dates a row of empty cells is a gap. Among numbers it is a row of holes.
         self._has_gaps = not self.typed and any(
-            self.notations[cells.name].parse(cells).words for cells in self.first.cells.head(SAMPLE)
+            self.notations[column].parse(cells.head(SAMPLE)).words for column, cells in tops.items()
         )
+        unit = "line" if isinstance(contents, Delimited) else "row"
+        hint = f"If its cells are separated in an unusual way, {passing('separator')}."
+        first_line = None if self.typed else int(self.first.lines[0])
+        self.place = Places(name, unit, first_line, hint if unit == "line" else "")
 
     def find(self, typed: str) -> str | None:
         """The column that this names, in whatever letter case."""
         return find_name(typed, self.columns)
 
-    def column(self, typed: str) -> str:
+    def column(self, typed: Any) -> str:
         """As ``find``, but a name that is not there is refused."""
         try:
-            return require_name(typed, self.columns, "column")
+            return require_name(str(typed), self.columns, "column")
         except CovaryError as error:
             raise CovaryError(f"{self.name}: {error}") from None
 
@@ -112,37 +116,20 @@ class Table:
         if not found:
             self._refuse_as_empty()
 
-    def numbers(self, names: Sequence[str] | None = None, ignore: Iterable[str] = ()) -> Numbers:
-        """These columns, or every one that is mostly numbers. Any other cell in them is refused."""
-        ignored = {self.column(name) for name in ignore}
-        wanted = self.columns if names is None else [self.column(name) for name in names]
-        wanted = [name for name in wanted if name not in ignored]
-        numbers = survey(self, list(dict.fromkeys(wanted)), chosen=names is not None)
-        if names is not None:
-            numbers.names = tuple(wanted)
-        for name in numbers.names:
-            if unit := (self.notations[name].prefix + self.notations[name].suffix).strip():
-                self.notes.append(f"Read column {name!r} as numbers in {unit!r}.")
-        return numbers
-
-    def text(self, name: str) -> pl.Series:
-        """A column as text without padding, with null for an empty cell."""
-        name = self.column(name)
-        return pl.concat(as_labels(batch.cells[name]) for batch in self.batches())
+    def cells(self, batch: Batch, name: Any) -> Any:
+        """One column of a batch, as Narwhals sees it."""
+        return nw.from_native(batch.cells.get_column(name), series_only=True)
 
     def times(self, name: str) -> Times:
         """A column of numbers as it is, or one of dates or times of day in seconds."""
         name = self.column(name)
-        start, notation = self.first.cells[name].head(SAMPLE), self.notations[name]
-        if start.dtype == pl.Duration:
-            spans = pl.concat(batch.cells[name] for batch in self.batches())
-            return Times(spans.dt.total_microseconds().to_numpy() / 1e6, dated=False)
-        parsed = notation.parse(start)
-        if parsed.words <= np.count_nonzero(~np.isnan(parsed.values)):
-            return Times(self.numbers([name]).matrix()[:, 0], dated=False)
-        text = self.text(name).to_frame()
-        present = text.select(pl.when(~notation.is_missing(pl.first())).then(pl.first()))
-        return Times(parse_times(present[name], self.reading.date_format, self.where), dated=True)
+        notation, parts = self.notations[name], [batch.cells[name] for batch in self.batches()]
+        column = nw.from_native(pl.concat(parts), series_only=True)
+        if not column.dtype.is_temporal() and not notation.parse(column.head(SAMPLE)).words:
+            seconds, odd, *_ = notation.parse(column)
+            if not len(odd):
+                return Times(seconds, dated=False)
+        return parse_times(column.to_native(), self.where, self.reading.date_format, notation)
 
     def parts(self) -> list[Part]:
         """The files that hold rows."""
@@ -158,9 +145,6 @@ class Table:
         """The place in the file of a row, which is counted from 0."""
         return self.place(np.concatenate([batch.lines for batch in self.batches()])[row])
 
-    def place(self, line: int) -> str:
-        return f"{self.name}, {self.unit} {line}"
-
     def _named(self, batch: Batch) -> Batch:
         cells = batch.cells.clone()
         cells.columns = self.columns
@@ -168,13 +152,6 @@ class Table:
 
     def _refuse_as_empty(self) -> Batch:
         raise CovaryError(f"{self.name} has column names but no rows. Check how it was exported.")
-
-
-def as_labels(cells: pl.Series) -> pl.Series:
-    """Cells as text to compare: without padding, in one form of accents, and null if empty."""
-    if cells.dtype.is_nested() or cells.dtype in (pl.Binary, pl.Object, pl.Duration):
-        raise CovaryError(f"Column {cells.name!r} holds {cells.dtype}, and not text or numbers.")
-    return cells.cast(pl.String).str.strip_chars().str.normalize("NFC").replace("", None)
 
 
 def _without_gaps(batch: Batch) -> Batch:

@@ -8,7 +8,10 @@ import numpy as np
 import polars as pl
 
 from covary.data.files.batch import Batch
-from covary.data.files.numbers import Numbers
+from covary.data.files.spool import Spool
+from covary.data.refusals import Places, passing
+from covary.errors import CovaryError, option
+from covary.names import Names
 
 _SUMMARY = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|mean|average|median)\s*:?")
 _SUBTOTAL = r"(?i)^\s*(sub.?total\b.*|(.*\s)?(sub.?)?totals?\s*:?\s*)$"
@@ -25,7 +28,7 @@ class _End(NamedTuple):
 
 
 class Totals:
-    """Is shown the batches of a text table, and then says which lines are totals."""
+    """Is shown the batches of a text table, and then refuses the lines that are totals."""
 
     def __init__(self) -> None:
         self._subtotals: list[int] = []
@@ -47,9 +50,16 @@ class Totals:
             found = _sum_up_neighbours(np.column_stack(list(values.values())), sorted(suspects))
             self._subtotals += batch.lines[found].tolist()
 
-    def lines(self, numbers: Numbers) -> list[int]:
-        ends = [end for i, end in enumerate(self._ends) if _is_total(numbers, end, last=i == 1)]
-        return sorted({*self._subtotals, *(int(end.batch.lines[end.row]) for end in ends)})
+    def refuse(self, numbers: Spool, names: Names, place: Places) -> None:
+        """``names`` are the spooled columns that take part."""
+        ends = [end for i, end in enumerate(self._ends) if _is_total(numbers, names, end, i == 1)]
+        if lines := sorted({*self._subtotals, *(int(end.batch.lines[end.row]) for end in ends)}):
+            more = "".join(f" {option('skip_line', line, python=' ')}" for line in lines[1:20])
+            raise CovaryError(
+                f"{place(lines[0])}: this is a total of other rows, and would count as one of "
+                f"them. Delete {'each' if more else 'the'} total, or "
+                f"{passing('skip_line', lines[0])}{more.rstrip()}{' ...' * (len(lines) > 20)}."
+            )
 
 
 def _sum_up_neighbours(block: np.ndarray, suspects: list[int]) -> list[int]:
@@ -68,7 +78,7 @@ def _sum_up_neighbours(block: np.ndarray, suspects: list[int]) -> list[int]:
         ]
 
 
-def _is_total(numbers: Numbers, end: _End, last: bool) -> bool:
+def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
     """Whether this row is the sum of all others, or is the ``last`` and only called a summary."""
     cells = end.batch.cells.row(end.row, named=True)
     text = {name: cell for name, cell in cells.items() if cell and not re.search(r"\d", cell)}
@@ -76,7 +86,7 @@ def _is_total(numbers: Numbers, end: _End, last: bool) -> bool:
     alone = last and len(text) == len(labels) == 1
     if alone and (end.batch.cells[labels[0]] == text[labels[0]]).sum() == 1:
         return True
-    block = numbers.read([end.block])
+    block = numbers.read([end.block], names).values
     row, rest = block[end.row], np.delete(block, end.row, axis=0)
     # Without a label it takes most columns, and more in a table where chance would do it.
     majority = int(np.count_nonzero(~np.isnan(row))) // 2 + 1
@@ -85,7 +95,7 @@ def _is_total(numbers: Numbers, end: _End, last: bool) -> bool:
     if np.count_nonzero(~np.isnan(row)) < needed:
         return False
     with np.errstate(over="ignore", invalid="ignore"):
-        return _adds_up(row, sum(np.nansum(b, axis=0) for b in numbers.blocks()) - row, needed)
+        return _adds_up(row, sum(np.nansum(numbers.read([i], names).values, axis=0) for i in range(len(numbers.heights))) - row, needed)
 
 
 def _called_total(cells: pl.Series) -> list[int]:

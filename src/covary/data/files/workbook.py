@@ -13,6 +13,7 @@ from covary.data.files.batch import Batch
 from covary.data.files.layout import HEAD_ROWS, Row, find_layout
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
+from covary.data.refusals import passing
 from covary.errors import CovaryError
 
 MOST_CELLS = 50_000_000
@@ -40,7 +41,7 @@ class Workbook:
         rows = [Row(i + 1, list(row)) for i, row in enumerate(head) if kept[i]]
         self.header, start, self.notes = find_layout(origin.name, rows, reading.header_line)
         if reading.sheet is None and len(book.sheet_names) > 1:
-            self.notes.append(f"Read the sheet {sheet!r}; --sheet chooses another.")
+            self.notes.append(f"Read the sheet {sheet!r}; for another, {passing('sheet')}.")
         if has_errors:
             self.notes.append("Cells that show an error, such as #DIV/0!, were read as missing.")
         kept &= lines >= start
@@ -61,7 +62,7 @@ def _choose_sheet(name: str, book: fastexcel.ExcelReader, wanted: str | None) ->
         if sheet.casefold() == wanted.casefold():
             return sheet
     choices = ", ".join(map(repr, book.sheet_names))
-    raise CovaryError(f"{name} has no sheet {wanted!r}. Give --sheet one of {choices}.")
+    raise CovaryError(f"{name} has no sheet {wanted!r}. Choose from {choices}.")
 
 
 def _as_text(book: fastexcel.ExcelReader, name: str, decimal: str) -> pl.DataFrame:

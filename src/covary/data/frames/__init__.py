@@ -6,6 +6,7 @@ from covary.data.frames.reading import (
     from_cells,
     is_frame,
     match,
+    match_labels,
     to_matrix,
     wrap,
 )
@@ -18,6 +19,7 @@ __all__ = [
     "from_cells",
     "is_frame",
     "match",
+    "match_labels",
     "refuse_taken",
     "to_matrix",
     "with_columns",

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from covary import kernels
+from covary.data.cells import as_floats, storage_of
 from covary.errors import CovaryError
 from covary.names import Names, as_names, is_unnamed, listing, unknown
 
@@ -32,17 +33,21 @@ def column_names(table: Any) -> Names:
 def match(table: Any, names: Names) -> Names:
     """The table's column for each of ``names``: by name, or by position if either side has none."""
     columns = column_names(table)
-    present = set(columns)
-    if not (lacking := [name for name in names if name not in present]):
-        if is_frame(table) or len(columns) == len(names) or not is_unnamed(names):
-            return names
-    elif len(columns) == len(names) and (is_unnamed(names) or is_unnamed(columns)):
-        return columns
-    if not is_frame(table):
+    picks = not is_unnamed(names) and set(names) <= set(columns)
+    if not (is_frame(table) or len(columns) == len(names) or picks):
         raise CovaryError(
             f"The table has shape {table.shape}, but (any, {len(names)}) is needed: "
             f"a column for each of {listing(names)}."
         )
+    return match_labels(columns, names)
+
+
+def match_labels(columns: Names, names: Names) -> Names:
+    present = set(columns)
+    if not (lacking := [name for name in names if name not in present]):
+        return names
+    if len(columns) == len(names) and (is_unnamed(names) or is_unnamed(columns)):
+        return columns
     others = [column for column in columns if column not in set(names)]
     hint = (
         unknown(lacking[0], others, "column") if others else "Add it, with empty cells if need be."
@@ -51,18 +56,27 @@ def match(table: Any, names: Names) -> Names:
 
 
 class Columns:
-    """Some columns of a matrix or a frame, read a block of rows at a time, never copied whole."""
+    """Some columns of a matrix or a frame, read a block of rows at a time, never copied whole.
 
-    def __init__(self, table: Any, names: Names) -> None:
-        self.table, self.count = table, len(table)
+    ``decoded`` has the values of columns that need no reading: of some by name, or of all.
+    """
+
+    def __init__(
+        self, table: Any, names: Names, decoded: Mapping[Any, np.ndarray] | np.ndarray = {}
+    ) -> None:
+        self.table, self.count, self._decoded = table, len(table), decoded
         self.names = names if is_frame(table) else match(table, names)
         self._whole: Reader | None = None  # reads all the columns at once, if the library can
         if is_frame(table):
             self._frame = wrap(table)
-            self._kinds = list(map(self._frame.schema.get, names))
-            self._whole = _block_reader(self._frame, names, self._kinds)
+            self.kinds = list(map(self._frame.schema.get, names))
+            if isinstance(decoded, np.ndarray):
+                self._whole = partial(_slice, decoded)
+                self._decoded = dict(zip(names, decoded.T, strict=True))
+            elif not decoded:
+                self._whole = _block_reader(self._frame, names, self.kinds)
         elif len(names) == table.shape[1] and is_unnamed(self.names):
-            self._whole = lambda start, stop: table[start:stop]
+            self._whole = partial(_slice, table)
         else:
             self._whole = lambda start, stop: table[start:stop, list(self.names)]
         # Rows enough to outweigh the Python around a block: a call for each column that is copied,
@@ -109,17 +123,21 @@ class Columns:
             if found or any(np.isnan(self._readers[position](*span).min()) for span in spans)
         ]
 
+    def values(self, position: int) -> np.ndarray:
+        """One whole column of a frame."""
+        return self._readers[position](0, self.count)
+
     def dtype(self, position: int) -> type:
         """The type for results about a column: single precision if it came so, and else double."""
-        kind = self._kinds[position] if is_frame(self.table) else self.table.dtype
+        kind = self.kinds[position] if is_frame(self.table) else self.table.dtype
         return np.float32 if str(kind).lower() in ("float32", "float16") else np.float64
 
     def column(self, position: int, values: np.ndarray | None = None) -> Any:
         """A frame's column as floats of the type it had, or these values in that type."""
-        is_float, name = self._kinds[position].is_float(), self.names[position]
+        is_float, name = self.kinds[position].is_float(), self.names[position]
         if values is None and is_float:
             return self._frame.get_column(name).to_native()
-        values = self._readers[position](0, self.count) if values is None else values
+        values = self.values(position) if values is None else values
         values = values.astype(self.dtype(position), copy=False)
         if is_float and self._pandas_types.get(name, values.dtype) != values.dtype:
             pandas = self._frame.implementation.to_native_namespace()
@@ -133,8 +151,12 @@ class Columns:
 
     @cached_property
     def _readers(self) -> list[Reader]:
-        series = map(self._frame.get_column, self.names)
-        return list(map(_reader, series, self._kinds, self.names))
+        return [
+            partial(_slice, self._decoded[name])
+            if name in self._decoded
+            else _reader(self._frame.get_column(name), kind)
+            for name, kind in zip(self.names, self.kinds, strict=True)
+        ]
 
 
 def from_cells(cells: Any) -> Any:
@@ -178,7 +200,11 @@ def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
         if not np.may_share_memory(first[list(names)].to_numpy(), first[names[0]].to_numpy()):
             return None
     matrix = (table if tuple(table.columns.tolist()) == names else table[list(names)]).to_numpy()
-    return (lambda start, stop: matrix[start:stop]) if matrix.dtype.kind in "fiu" else None
+    return partial(_slice, matrix) if matrix.dtype.kind in "fiu" else None
+
+
+def _slice(cells: Any, start: int, stop: int) -> Any:
+    return cells[start:stop]
 
 
 def _polars_rows(table: Any, start: int, stop: int) -> Any:
@@ -191,47 +217,28 @@ def _polars_rows(table: Any, start: int, stop: int) -> Any:
     return (rows if rows.height * rows.width < _SMALL else rows.fill_null(np.nan)).to_numpy()
 
 
-def _reader(series: Any, kind: Any, name: Hashable) -> Reader:
+def _reader(series: Any, kind: Any) -> Reader:
     """Reads a run of one column's cells as numbers."""
-    import narwhals as nw
-
     native = series.to_native()
     if kind.is_float() or kind.is_integer():
         if isinstance(getattr(native, "dtype", None), np.dtype):
             cells = native.to_numpy()
-            return lambda start, stop: cells[start:stop]
-        if series.implementation.is_polars() and native.n_chunks() == 1 and not native.has_nulls():
-            cells = native.to_numpy()
-            return lambda start, stop: cells[start:stop]
-        if series.implementation.is_pandas_like():
-            return lambda start, stop: native.array[start:stop].to_numpy(float, na_value=np.nan)
+            return partial(_slice, cells)
+        whole = series.implementation.is_polars() and native.n_chunks() == 1
+        if whole and kind.is_float() and not native.has_nulls():
+            return partial(_slice, native.to_numpy())
         if kind.is_float() and series.implementation.is_pyarrow() and native.null_count:
             return lambda start, stop: native[start:stop].fill_null(np.nan).to_numpy()
-        return lambda start, stop: native.slice(start, stop - start).to_numpy()
-    if kind.is_numeric() or kind == nw.Boolean:
-        return lambda start, stop: series[start:stop].cast(nw.Float64).to_numpy().astype(float)
-    if kind.is_temporal():
-        raise CovaryError(
-            f"Column {name!r} holds times, not numbers. Convert it to seconds or days first."
-        )
-    return lambda start, stop: _parse(series[start:stop], name, start)
+        return lambda start, stop: as_floats(series[start:stop])
+    from covary.data.notation import find_notations
+    from covary.data.profile import Profile
+    from covary.data.refusals import Places, refuse_odd_cells
 
-
-def _parse(series: Any, name: Hashable, first_row: int) -> np.ndarray:
-    """Cells of text or of mixed types, each of which must be a number or missing."""
-    numbers = np.full(len(series), np.nan)
-    for row, (cell, null) in enumerate(
-        zip(series.to_list(), series.is_null().to_list(), strict=True)
-    ):
-        try:
-            if not (null or (isinstance(cell, str) and not cell.strip())):
-                numbers[row] = float(cell)
-        except (TypeError, ValueError):
-            raise CovaryError(
-                f"Column {name!r} must hold numbers, but row {first_row + row} is {cell!r:.60}. "
-                "Correct that cell or make it missing, or fit without the column by columns=."
-            ) from None
-    return numbers
+    profile = Profile(series.name, None, storage_of(kind), find_notations({0: series})[0])
+    parsed = profile.add(series, range(len(series)))
+    refuse_odd_cells([profile], False, None, Places())
+    assert parsed is not None
+    return partial(_slice, parsed.values)
 
 
 def to_matrix(frame: Any, names: Names) -> np.ndarray:

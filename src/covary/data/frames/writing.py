@@ -33,7 +33,9 @@ def _restate_types(table: Any, changed: Mapping[Any, Any]) -> Any:
     if (remembered := table.schema.pandas_metadata) is None:
         return table
     for column in remembered["columns"]:
-        if column["field_name"] in changed and "float" not in column["pandas_type"]:
+        name = column["field_name"]
+        is_float = name in changed and str(table.schema.field(name).type) == "double"
+        if is_float and "float" not in column["pandas_type"]:
             column.update(pandas_type="float64", numpy_type="float64")
     return table.replace_schema_metadata(
         {**table.schema.metadata, b"pandas": json.dumps(remembered)}
@@ -99,9 +101,13 @@ class Sheet:
             self._values[start : start + len(block)] = block if whole else block[:, self._positions]
         self._values.ravel("K")[places] = values
 
+    def written(self) -> dict[int, np.ndarray]:
+        """The columns that were copied, by position."""
+        return dict(zip(self._positions, self._values.T, strict=True))
+
     def columns(self, *, every: bool = False) -> dict[Hashable, Any]:
         """A frame's columns that have holes, or ``every`` one, by name."""
-        source, written = self._columns, dict(zip(self._positions, self._values.T, strict=True))
+        source, written = self._columns, self.written()
         others = np.zeros(source.count) if self._zeros else None
         return {
             name: source.column(position, written.get(position, others))

@@ -1,0 +1,94 @@
+"""One column of a pandas, Polars or Arrow table, which arrives as a Narwhals series."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+Storage = Literal["float", "integer", "decimal", "boolean", "category", "text", "time", "nested"]
+NUMERIC = ("float", "integer", "decimal")
+
+
+def storage_of(kind: Any) -> Storage:
+    """How a Narwhals type stores its cells. Python objects of any kind count as text."""
+    if kind.is_numeric():
+        return "float" if kind.is_float() else "integer" if kind.is_integer() else "decimal"
+    if kind.is_temporal():
+        return "time"
+    if kind.is_nested():
+        return "nested"
+    by_name: dict[str, Storage] = {
+        "Boolean": "boolean",
+        "Categorical": "category",
+        "Enum": "category",
+        "Binary": "nested",
+    }
+    return by_name.get(type(kind).__name__, "text")
+
+
+def as_floats(cells: Any) -> np.ndarray:
+    """Numbers or booleans as float64, with NaN for what is missing."""
+    native = cells.to_native()
+    if cells.implementation.is_pandas_like():
+        return np.asarray(native.to_numpy(float, na_value=np.nan))
+    if cells.implementation.is_polars():
+        return np.asarray(native.cast(float).to_numpy())
+    return np.asarray(native.cast("float64", safe=False).to_numpy())
+
+
+def factorize(cells: Any) -> tuple[np.ndarray, list[Any]]:
+    """The index of each cell among the distinct values, or -1 for null; and those values."""
+    native = cells.to_native()
+    if cells.implementation.is_pandas_like():
+        try:
+            codes, distinct = native.factorize()
+        except TypeError:  # it holds lists
+            codes, distinct = native.map(str, na_action="ignore").factorize()
+        return codes, distinct.tolist()
+    if cells.implementation.is_polars():
+        if native.null_count() == len(native):
+            return np.full(len(native), -1), []
+        native = native.cast(str) if storage_of(cells.dtype) == "category" else native
+        distinct = native.drop_nulls().unique(maintain_order=True)
+        codes = native.replace_strict(distinct, np.arange(len(distinct)), default=-1)
+        return codes.to_numpy(), distinct.to_list()
+    encoded = native.combine_chunks().dictionary_encode()
+    return encoded.indices.cast("int64").fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
+
+
+def declared_order(cells: Any) -> list[Any] | None:
+    """The levels of an ordered categorical column."""
+    import narwhals as nw
+
+    if cells.dtype == nw.Enum:
+        return list(cells.dtype.categories)
+    ordered = cells.dtype == nw.Categorical and not cells.implementation.is_polars()
+    return factorize(cells)[1] if ordered and nw.is_ordered_categorical(cells) else None
+
+
+def put(cells: Any, rows: np.ndarray, values: Any) -> Any:
+    """A copy of the column, in its own library and type, with these values in these rows."""
+    native, library = cells.to_native(), cells.implementation.to_native_namespace()
+    if cells.implementation.is_pandas_like():
+        native = native.copy()
+        native.iloc[rows] = library.array(values, dtype=native.dtype)
+        return native
+    if cells.implementation.is_polars():
+        return native.clone().scatter(rows, library.Series(values).cast(native.dtype))
+    places = np.arange(len(native))
+    places[rows] = len(native) + np.arange(len(rows))
+    new = library.array(values).cast(native.type)
+    return library.chunked_array([*native.chunks, new]).take(places)
+
+
+def put_levels(cells: Any, rows: np.ndarray, codes: np.ndarray, levels: Sequence[Any]) -> Any:
+    """As ``put``, for the ``levels`` with these indices. A categorical type gains what it lacks."""
+    import narwhals as nw
+
+    native, library = cells.to_native(), cells.implementation.to_native_namespace()
+    if cells.implementation.is_pandas_like() and storage_of(cells.dtype) == "category":
+        native = native.cat.add_categories([v for v in levels if v not in native.cat.categories])
+    elif cells.implementation.is_polars() and cells.dtype == nw.Enum:
+        native = native.cast(library.Enum(dict.fromkeys([*native.dtype.categories, *levels])))
+    values = [levels[code] for code in codes.tolist()]
+    return put(nw.from_native(native, series_only=True), rows, values) if len(rows) else native

@@ -1,0 +1,274 @@
+"""Which columns of a table take part, and whether as numbers or as categories."""
+
+import re
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.data.cells import NUMERIC, declared_order, storage_of
+from covary.data.decoder import Decoder
+from covary.data.levels import as_category, count_levels, is_hole, is_range
+from covary.data.notation import Notation
+from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
+from covary.data.refusals import Places, refuse_odd_cells
+from covary.data.schema import Column, Schema
+from covary.data.times import is_date
+from covary.errors import CovaryError, option
+from covary.names import Names, listing
+
+MOST_COLUMNS = 5000
+USUAL_LEVELS = 100  # text with more is skipped, unless it is asked for
+KINDS = ("number", "whole", "ordered", "category")
+
+# A name alone never gets a column skipped, and neither do values alone: doses run 1, 2, 3 too.
+_IDENTIFIER = re.compile(r"(?:.*[ _.])?id|id[ _.].*")  # with any whole numbers
+_INDEX = re.compile(  # with distinct ones, as when a filtered table is saved with its index
+    r"|#|unnamed: \d+|\.\.\.\d+|idx|index|level_\d+|seqn?|__index_level_\d+__"
+    r"|row[ _.]?(?:names?|no|nr|num|number|index|idx|id)?|date"
+)
+_COUNTER = re.compile(  # with consecutive ones
+    r"(?:.*[ _.])?(?:no\.?|nr|num|number|counter|index|idx|key|serial)|[in]|obs|observation|case"
+    r"|rec|record|line|sample|subject|participant|patient|respondent|entry|item|column_?0"
+)
+
+
+class Choice(NamedTuple):
+    """The columns that take part, and a decoder for each that was profiled."""
+
+    schema: Schema
+    decoders: dict[Hashable, Decoder]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is wanted of a table: these ``columns``, or else all that can take part."""
+
+    columns: Names | None = None
+    weights: Hashable | None = None
+    categories: bool = False  # whether to read categories and limits too
+    kinds: Mapping[Hashable, str] = field(default_factory=dict)
+    ignore: Collection[Hashable] = ()
+    by: Hashable | None = None  # one more category, which comes last
+    known: tuple[Column, ...] | None = None  # how a model has each of the columns
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kinds, Mapping):
+            raise CovaryError(f"kinds is a mapping, as in {option('kinds', {'zip': 'category'})}.")
+        for name, kind in self.kinds.items():
+            if kind not in KINDS:
+                raise CovaryError(f"The kind of {name!r} is {kind!r}. Choose from {listing(KINDS)}.")
+
+    def spelled(self, find: Callable[[Any], Hashable]) -> "Request":
+        """The same, with the table's own label for each name."""
+        columns = None if self.columns is None else tuple(map(find, self.columns))
+        if self.known and len(set(columns or ())) < len(self.known):
+            raise CovaryError(f"The table needs a column for each of {listing(self.columns or ())}.")
+        return replace(
+            self,
+            columns=columns,
+            weights=None if self.weights is None else find(self.weights),
+            kinds={find(name): kind for name, kind in self.kinds.items()},
+            ignore=set(map(find, self.ignore)),
+            by=None if self.by is None else find(self.by),
+        )
+
+    def candidates(self, labels: Names) -> list[Hashable]:
+        """The columns to look at, ending with those of the groups and the weights."""
+        last = [name for name in (self.by, self.weights) if name is not None]
+        left_out = {*self.ignore, *last} if self.columns is None else {*self.ignore, self.by}
+        named = labels if self.columns is None else self.columns
+        return list(dict.fromkeys([*(name for name in named if name not in left_out), *last]))
+
+    def is_category(self, name: Hashable) -> bool:
+        """Whether that is settled before any cell is seen."""
+        if self.known is None or name == self.by:
+            return name == self.by or self.kinds.get(name) == "category"
+        return name in self._known and self._known[name].is_category
+
+    def profile(self, cells: Any, name: Hashable, header: str | None, notation: Notation) -> Profile:
+        """An empty profile for a column that starts with these cells."""
+        storage, order = storage_of(cells.dtype), declared_order(cells)
+        head = 100_000 if header is not None and may_count(header) else 1000
+        return Profile(name, header, storage, notation, order, self.is_category(name), head)
+
+    @cached_property
+    def _known(self) -> dict[Hashable, Column]:
+        return dict(zip(self.columns or (), self.known or (), strict=False))
+
+
+def choose(
+    labels: Names, profiles: Mapping[Hashable, Profile], request: Request, places: Places
+) -> Choice:
+    """A column that has no profile is taken as numbers."""
+    known, columns = request._known, dict[Hashable, Column]()
+    skipped, notes = dict[str, list[Hashable]](), list[str]()
+    for name in request.candidates(labels):
+        if (profile := profiles.get(name)) is None:
+            found: Column | str = Column(name)
+        elif name in known:
+            found = _as_known(profile, known[name], notes)
+        else:
+            found = _judge(profile, request, notes)
+        if isinstance(found, Column):
+            columns[name] = found
+        elif found:
+            skipped.setdefault(found, []).append(name)
+    profiled = [(profiles[name], columns[name]) for name in columns if name in profiles]
+    numeric = [profile for profile, column in profiled if not column.is_category]
+    refuse_odd_cells(numeric, request.categories, request.weights, places)
+    notes += [f"Read column {c.name!r} as numbers in {c.unit!r}." for _, c in profiled if c.unit]
+    notes += [f"Skipped {reason}: {listing(names)}." for reason, names in skipped.items()]
+    if request.weights is not None and request.weights not in (request.columns or ()):
+        del columns[request.weights]
+    counting = [p.name for p in numeric if p.name in columns and _counts_rows(p)]
+    if counting and request.columns is None:
+        notes.append(
+            f"Kept {listing(counting)}, though it counts the rows. If it is not a measurement, "
+            f"choose the others with {option('columns')}."
+        )
+    if request.known is None:
+        check_width([name for name in columns if name != request.by], [*notes, places.hint])
+    decoders = {column.name: Decoder.of(profile, column) for profile, column in profiled}
+    return Choice(Schema(tuple(columns.values()), tuple(notes), request.categories), decoders)
+
+
+def check_width(names: Names, notes: Iterable[str] = ()) -> None:
+    """Refuse too few columns or too many, before anything of their number squared is allocated."""
+    if not names:
+        raise CovaryError(" ".join(["The table has no columns of numbers to fit.", *notes]).strip())
+    if len(names) > MOST_COLUMNS:
+        raise CovaryError(
+            f"The table has {len(names):,} columns of numbers, but at most {MOST_COLUMNS:,} can be "
+            f"fitted. Choose some with {option('columns')}. If these are rows, transpose the table."
+        )
+
+
+def _as_known(profile: Profile, column: Column, notes: list[str]) -> Column:
+    name, unit = profile.name, profile.notation.unit
+    if column.is_category:
+        cells = (cell for cell in profile.labels or () if not is_hole(cell, profile.notation))
+        if new := [cell for cell in cells if column.code(cell) is None]:
+            notes.append(
+                f"Column {name!r} has {listing(new, 5)}, which the fitted table did not. Such "
+                "cells are left as they are, and tell nothing about the rest of their row."
+            )
+        if profile.labels is None:
+            raise _too_many_levels(name)
+        return replace(column, name=name)
+    if unit and column.unit and unit != column.unit:
+        raise CovaryError(
+            f"Column {name!r} is in {unit!r}, but was fitted in {column.unit!r}. Convert it."
+        )
+    return replace(column, name=name, unit=unit)
+
+
+def _judge(profile: Profile, request: Request, notes: list[str]) -> Column | str:
+    """The column as it takes part, or else why it is skipped."""
+    name, storage = profile.name, profile.storage
+    numbers, kind = Column(name, unit=profile.notation.unit), request.kinds.get(name)
+    if name == request.by:
+        return replace(_category(profile), ordered=False)
+    if kind == "category" and request.categories:
+        return _category(profile)
+    asked = kind is not None or request.columns is not None
+    if name == request.weights or kind in ("number", "whole"):
+        return numbers
+    if kind == "category":
+        return "as categories"
+    if asked and (storage in NUMERIC or not request.categories):
+        return numbers
+    if storage in ("time", "nested"):
+        return numbers if asked else "as dates or times" if storage == "time" else "as text"
+    if not asked and _is_identifier(profile):
+        zip_codes = request.categories and profile.notation.identifier and _repeats(profile)
+        return _category(profile) if zip_codes else "as a row counter or identifier"
+    is_text = storage == "text" and not profile.mostly_numbers
+    if is_text and not profile.odd.count + profile.limits.count:
+        is_padding = profile.header is not None and not profile.header.strip()
+        return "" if is_padding else numbers  # it is empty, as after a separator that ends a line
+    if storage in NUMERIC or (storage == "text" and not is_text):
+        if not _are_labels(profile, request.categories):
+            return numbers
+        if profile.numbers and request.categories:
+            notes.append(f"Read column {name!r} as categories, since it has {profile.odd.cell!r}.")
+    if asked or (request.categories and not _is_date(profile) and _repeats(profile)):
+        return _category(profile, kind == "ordered")
+    if _is_date(profile):
+        return "as dates or times"
+    if profile.labels is not None and all(type(v) is bool for v in count_levels(profile)):
+        return "as true or false"
+    return "as identifiers or free text" if request.categories else "as text"
+
+
+def _category(profile: Profile, ordered: bool = False) -> Column:
+    if profile.storage == "nested":
+        raise CovaryError(f"Column {profile.name!r} holds lists or records, and not labels.")
+    if profile.labels is None:
+        raise _too_many_levels(profile.name)
+    return as_category(profile, ordered)
+
+
+def _too_many_levels(name: Hashable) -> CovaryError:
+    return CovaryError(
+        f"Column {name!r} has over {MOST_LEVELS:,} labels, the limit for a category. "
+        "Choose a column of fewer."
+    )
+
+
+def _repeats(profile: Profile) -> bool:
+    """Whether it has few enough labels, each of two rows on average, to be a category."""
+    if profile.labels is None or _has_identifier_name(profile.header):
+        return False
+    levels = count_levels(profile)
+    return 0 < len(levels) <= min(max(levels.total() / 2, 2), USUAL_LEVELS)
+
+
+def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
+    """Whether what would spoil a column of numbers are labels: 1, 2, 3+, or 1 Low, 2 High."""
+    if not profile.odd.count or profile.labels is None:
+        return False
+    levels = count_levels(profile)
+    bare = [level for level in levels if re.fullmatch(r"[-+]?[\d.]+", str(level))]
+    others = [level for level in levels if level not in bare]
+    named = (is_range(v) or (levels[v] > 1 and re.search("[A-Za-z]", str(v))) for v in others)
+    few = len(levels) <= min(FEW_LEVELS, levels.total() / 2)
+    return few and (beside_numbers or not bare) and all(named)
+
+
+def _is_date(profile: Profile) -> bool:
+    return profile.odd.count > 0 and is_date(profile.odd.cell)
+
+
+def _counts_rows(profile: Profile) -> bool:
+    head = profile.head[:1000]
+    return len(head) >= 20 and head[0] in (0, 1) and bool((np.diff(head) == 1).all())
+
+
+def _has_identifier_name(header: str | None) -> bool:
+    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", (header or "").strip())  # PassengerId
+    return bool(_IDENTIFIER.fullmatch(words.casefold()))
+
+
+def may_count(header: str) -> bool:
+    """Whether a column of this name may only number the rows."""
+    word = header.strip().casefold()
+    numbers = header == "X" or _INDEX.fullmatch(word) or _COUNTER.fullmatch(word)
+    return bool(numbers) or _has_identifier_name(header)
+
+
+def _is_identifier(profile: Profile) -> bool:
+    """Whether the digits say so, or both the name and the numbers."""
+    if profile.notation.identifier and profile.mostly_numbers:
+        return True
+    if profile.header is None or not may_count(profile.header) or profile.storage == "boolean":
+        return False
+    word, head = profile.header.strip().casefold(), profile.head[~np.isnan(profile.head)]
+    if len(head) < 2 or not (np.isfinite(head) & (head == np.floor(head))).all():
+        return False
+    steps = np.diff(np.sort(head))
+    indexes = _INDEX.fullmatch(word) and not (word == "index" and head.min() > 1)  # of prices?
+    counts = (steps >= 1).all() if indexes else (steps == 1).all()
+    return _has_identifier_name(profile.header) or bool(counts)

@@ -1,0 +1,97 @@
+"""One column's cells as a block's values, and filled values as cells again."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from covary.data.cells import NUMERIC, factorize, put, put_levels, storage_of
+from covary.data.levels import is_hole
+from covary.data.notation import Notation, Parsed
+from covary.data.profile import Profile
+from covary.data.schema import Column, as_label
+
+_EXACT = 2.0**53  # beyond this, a float does not hold every integer
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """It knows the whole column, so that every batch of it is read and written in the same way."""
+
+    column: Column
+    notation: Notation
+    needs_decoding: bool = False  # whether it is more than plain numbers
+    holes: int = 0  # cells to fill
+    spellings: tuple[Any, ...] = ()  # each level as this table writes it
+    is_long: bool = False  # whether it has integers that floats would alter
+
+    @classmethod
+    def of(cls, profile: Profile, column: Column) -> "Decoder":
+        notation = profile.notation
+        if column.levels is None:
+            holes = profile.count - profile.numbers
+            return cls(column, notation, profile.needs_decoding, holes, is_long=profile.largest > _EXACT)
+        labels = dict(profile.labels.most_common()[::-1]) if profile.labels else {}
+        codes = {cell: None if cell is None else column.code(cell) for cell in labels}
+        holes = sum(labels[c] for c in labels if codes[c] is None and is_hole(c, notation))
+        own = {column.code(cell): cell for cell in profile.order or ()}
+        own |= {code: cell for cell, code in codes.items()}
+        convert = str if profile.storage == "text" and labels.keys() - {None} else lambda v: v
+        spellings = (own.get(code, convert(level)) for code, level in enumerate(column.levels))
+        return cls(column, notation, True, holes, tuple(spellings))
+
+    def read(self, cells: Any) -> Parsed:
+        """In a category, the ``odd`` rows have a level that the schema lacks."""
+        if not self.column.is_category:
+            return self.notation.parse(cells)
+        codes, distinct = factorize(cells)
+        values = np.array([*map(self.column.code, distinct), None], float)
+        unknown = np.isnan(values) & [not is_hole(v, self.notation) for v in [*distinct, None]]
+        return Parsed(values[codes], np.flatnonzero(unknown[codes]))
+
+    def write(
+        self, cells: Any, read: Parsed, values: np.ndarray, whole: bool, keep_text: bool
+    ) -> Any:
+        """The column with ``values`` in the holes that were ``read``; or None, for floats.
+
+        Text stays text if it has a unit, which floats would lose, or with ``keep_text``.
+        """
+        holes = np.isnan(read.values) & ~np.isnan(values)
+        holes[read.odd] = False
+        rows, storage = np.flatnonzero(holes), storage_of(cells.dtype)
+        if self.column.is_category:
+            return self.write_levels(cells, rows, values[rows])
+        if storage == "integer" and (whole or self.is_long or (abs(read.values) > _EXACT).any()):
+            return put(cells, rows, _integers(values[rows], cells.dtype))
+        if storage == "decimal":
+            places = cells.dtype.scale
+            return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in values[rows]])
+        if storage == "text" and (keep_text or self.notation.unit):
+            fits = whole and abs(values[rows]).max(initial=0) < _EXACT
+            numbers = np.rint(values[rows]).astype(np.int64) if fits else values[rows]
+            plain = self.notation.decimal == "." and not self.notation.unit
+            return put(cells, rows, numbers if plain else self.notation.write(numbers))
+        return None
+
+    def write_levels(self, cells: Any, rows: np.ndarray, codes: np.ndarray) -> Any:
+        import narwhals as nw
+
+        spellings, storage = self.spellings, storage_of(cells.dtype)
+        has_words = any(isinstance(level, str) for level in spellings)
+        if str(cells.dtype) == "Unknown" or (storage in (*NUMERIC, "boolean") and has_words):
+            # A column with nothing in it, or with only some of the levels, has the wrong type.
+            codes_there, there = factorize(cells)
+            labels = [*map(as_label if has_words else type(spellings[0]), there), None]
+            spellings = tuple(map(str, spellings)) if has_words else spellings
+            kind = nw.new_series("", spellings, backend=cells.implementation).dtype
+            values = np.array(labels, object)[codes_there].tolist()
+            cells = nw.new_series(cells.name, values, kind, backend=cells.implementation)
+        return put_levels(cells, rows, codes.astype(np.intp), spellings)
+
+
+def _integers(values: np.ndarray, kind: Any) -> np.ndarray:
+    """The nearest that this Narwhals type holds."""
+    limits = np.iinfo(str(kind).lower().replace("128", "64"))
+    highest = min(limits.max, np.nextafter(float(limits.max + 1), 0))
+    return np.rint(values).clip(limits.min, highest).astype(limits.dtype)  # type: ignore[no-any-return]

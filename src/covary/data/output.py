@@ -1,0 +1,173 @@
+"""The one way out: patches written into a copy of a matrix, a frame or a batch."""
+
+import warnings
+from collections.abc import Hashable, Iterable, Sequence
+from threading import Lock
+from typing import Any
+
+import numpy as np
+
+from covary.data import frames
+from covary.data.choosing import Choice
+from covary.data.decoder import Decoder
+from covary.data.notation import Notation, Parsed
+from covary.data.rows import Labels, Patch
+from covary.errors import CovaryWarning
+from covary.names import is_unnamed
+
+
+class Output:
+    """Takes the patch of each block, from any thread, and then gives the table.
+
+    A batch is told by its decoders which columns have holes, so that all batches have one type.
+    """
+
+    def __init__(self, columns: frames.Columns, choice: Choice, is_batch: bool = False) -> None:
+        self._columns, self._choice, self._is_batch = columns, choice, is_batch
+        self._is_frame = frames.is_frame(columns.table)
+        self._lock = Lock()
+        self._sheets: list[frames.Sheet] = []  # the filled columns, and then those beside them
+        self._added: Any = {}
+        self.shape = Patch()  # the first patch, which shows what all of them hold
+        self._started = False
+        self.warnings: set[str] = set()
+
+    def write(self, start: int, values: np.ndarray, patch: Patch) -> None:
+        """``values`` are the block's, from the row ``start`` on."""
+        with self._lock:
+            if not self._started:
+                self._start(patch)
+        if patch.value is not None:
+            places = self._sheets[0].places(start, patch.row, patch.column)
+            fills = (patch.value, *patch.beside.values())
+            for sheet, cells in zip(self._sheets, fills, strict=True):
+                sheet.write(start, values, places, cells)
+        for name, new in patch.added.items():
+            self._added[name][start : start + len(values)] = _codes(new)
+        self.warnings.update(patch.warnings)
+
+    def take(self, patch: Patch) -> None:
+        """New columns for all of the rows at once. A frame holds them without a copy."""
+        if not self._is_frame:
+            return self.write(0, self._columns.table, patch)
+        self.shape, self._added = patch, {name: _codes(new) for name, new in patch.added.items()}
+        return None
+
+    def warn(self, given: set[str] | None = None) -> None:
+        """Give each warning once, unless it is among those ``given`` for earlier batches."""
+        given = set() if given is None else given
+        for usual, name in self._added_names().items():
+            if name != usual:
+                self.warnings.add(
+                    f"The table has its own {usual!r}, so the new column is named {name!r}."
+                )
+        for message in sorted(self.warnings - given):
+            given.add(message)
+            warnings.warn(message, CovaryWarning, stacklevel=5)
+
+    def table(self, keep_text: bool = False) -> Any:
+        """With ``keep_text``, numbers that are stored as text are filled as text."""
+        if not self._is_frame:
+            return self._matrices()
+        table, new = self._columns.table, {}
+        frame = frames.wrap(table)
+        if self._sheets:
+            new = self._filled(frame, self._sheets[0], keep_text) | self._beside(frame)
+        for usual, name in self._added_names().items():
+            new[name] = _native(frame.implementation, self._added[usual], self.shape.added[usual])
+        return frames.with_columns(table, new)
+
+    def _start(self, patch: Patch) -> None:
+        self.shape, count, decoders = patch, self._columns.count, self._choice.decoders
+        if patch.value is not None:
+            holed = None
+            if self._is_batch and self._is_frame:
+                own = map(decoders.get, self._columns.names)
+                holed = [i for i, decoder in enumerate(own) if decoder is None or decoder.holes]
+            filled = frames.Sheet(self._columns, holed)
+            self._sheets = [filled, *(filled.another() for _ in patch.beside)]
+        kinds = [
+            (name, np.int32 if isinstance(new, Labels) else new.dtype)
+            for name, new in patch.added.items()
+        ]
+        if self._is_frame:
+            self._added = {name: np.empty(count, kind) for name, kind in kinds}
+        elif kinds:
+            self._added = np.empty(count, np.dtype(kinds, align=True))
+        self._started = True
+
+    def _matrices(self) -> Any:
+        if not self.shape.added:
+            matrices = tuple(sheet.table() for sheet in self._sheets)
+            return matrices if self.shape.beside else matrices[0]
+        for name, new in self.shape.added.items():
+            # Labels that are positions stand for themselves, and any others stay indices.
+            if isinstance(new, Labels) and not is_unnamed(new.levels) and _are_integers(new.levels):
+                self._added[name] = np.array([*new.levels, -1]).take(self._added[name])
+        return self._added.view(np.recarray)
+
+    def _filled(self, frame: Any, sheet: frames.Sheet, keep_text: bool) -> dict[Hashable, Any]:
+        new = {}
+        for position, values in sheet.written().items():
+            column, cells = self._choice.schema.columns[position], None
+            decoder = self._choice.decoders.get(column.name)
+            if decoder or not self._columns.kinds[position].is_float():
+                decoder, old = decoder or Decoder(column, Notation()), frame.get_column(column.name)
+                read = Parsed(np.asarray(self._columns.values(position), float))
+                read = decoder.read(old) if column.is_category else read
+                cells = decoder.write(old, read, values, position in self.shape.whole, keep_text)
+            new[column.name] = self._columns.column(position, values) if cells is None else cells
+        return new
+
+    def _beside(self, frame: Any) -> dict[Hashable, Any]:
+        new: dict[Hashable, Any] = {}
+        sides = dict(zip(self.shape.beside, self._sheets[1:], strict=True))
+        written = {side: sheet.written() for side, sheet in sides.items()}
+        for position, column in enumerate(self._choice.schema.columns):
+            for side in sides if column.ordered or not column.is_category else ():
+                values = written[side].get(position)
+                if column.levels is None:
+                    cells = self._columns.column(position, values)
+                else:
+                    values = self._columns.values(position) if values is None else values
+                    codes = np.nan_to_num(values, nan=-1).astype(np.int32)
+                    cells = _native(frame.implementation, codes, Labels(codes, column.levels))
+                new[f"{column.name}_{side}"] = cells
+        frames.refuse_taken(self._columns.table, new)
+        return new
+
+    def _added_names(self) -> dict[str, str]:
+        """A name for each new column that replaces none of the table's own."""
+        taken = set(frames.column_names(self._columns.table)) if self.shape.added else set()
+
+        def free(name: str) -> str:
+            return free(f"covary_{name}") if name in taken else name
+
+        return {name: free(name) for name in self.shape.added}
+
+
+def _codes(new: np.ndarray | Labels) -> np.ndarray:
+    return new.codes if isinstance(new, Labels) else new
+
+
+def _are_integers(levels: Iterable[Hashable]) -> bool:
+    return all(isinstance(level, int) for level in levels)
+
+
+def _native(implementation: Any, values: np.ndarray, like: np.ndarray | Labels) -> Any:
+    """A new column in the table's library: labels as a categorical, and NaN as null."""
+    library = implementation.to_native_namespace()
+    levels: Sequence[Hashable] | None = like.levels if isinstance(like, Labels) else None
+    if implementation.is_pandas_like():
+        if levels is None:
+            return values
+        categories = library.Index(list(levels), tupleize_cols=False)
+        return library.Series(library.Categorical.from_codes(values, categories, validate=False))
+    if implementation.is_polars():
+        if levels is None:
+            return library.Series(values, nan_to_null=True)
+        return library.Series([*map(str, levels), None], dtype=library.Categorical).gather(values)
+    if levels is None:
+        return library.chunked_array([library.array(values, from_pandas=True)])
+    labels = library.DictionaryArray.from_arrays(values, list(levels), mask=values < 0)
+    return library.chunked_array([labels])

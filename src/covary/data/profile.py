@@ -1,0 +1,128 @@
+"""What a column holds, counted a batch at a time, so that it is judged on all of its cells."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from covary.data.cells import Storage, factorize
+from covary.data.notation import Notation, Parsed
+
+MOST_LEVELS = 10_000  # of a column that is asked for as a category
+FEW_LEVELS = 20  # of a category whose labels are mostly numbers
+_LOOK = 200  # cells that show whether a long batch is all words
+
+
+@dataclass
+class Finding:
+    """Some cells of one kind: how many, and the first of them."""
+
+    count: int = 0
+    place: int = 0  # its line or row
+    cell: Any = None
+
+    def add(self, rows: np.ndarray, cells: Any, places: Sequence[int]) -> None:
+        if len(rows):
+            first = int(rows[0])
+            self.merge(Finding(len(rows), int(places[first]), cells[first : first + 1].to_list()[0]))
+
+    def merge(self, later: "Finding", offset: int = 0) -> None:
+        if not self.count:
+            self.place, self.cell = later.place + offset, later.cell
+        self.count += later.count
+
+
+@dataclass
+class Profile:
+    """The counts for one column."""
+
+    name: Hashable
+    header: str | None  # the name as it was written, or None if the table has no header
+    storage: Storage
+    notation: Notation
+    order: list[Any] | None = None  # the levels of an ordered categorical
+    is_category: bool = False  # whether that is settled, whatever the cells are
+    head_size: int = 1000
+    count: int = 0
+    numbers: int = 0
+    words: int = 0  # the odd cells that do not resemble a number
+    odd: Finding = field(default_factory=Finding)
+    limits: Finding = field(default_factory=Finding)
+    largest: float = 0  # in magnitude, of integers
+    head: np.ndarray = field(default_factory=lambda: np.empty(0))  # the first numbers
+    labels: Counter[Any] | None = field(default_factory=Counter)  # None once they are too many
+
+    @property
+    def mostly_numbers(self) -> bool:
+        """Whether it is meant as numbers. Limits alone, as in <=20, 20-50, >50, are labels."""
+        near = self.numbers + self.odd.count - self.words
+        return near > 0 and near + self.limits.count >= self.words
+
+    @property
+    def needs_decoding(self) -> bool:
+        return self.is_category or self.storage not in ("float", "integer")
+
+    def add(self, cells: Any, places: Sequence[int]) -> Parsed | None:
+        """Count a batch in, and give its numbers if it has any."""
+        self.count += len(cells)
+        parsed = None if self.is_category or self._add_words(cells, places) else self._parse(cells)
+        if parsed is not None:
+            self.odd.add(parsed.odd, cells, places)
+            if parsed.bounds:
+                self.limits.add(np.flatnonzero(np.isfinite(parsed.bounds).any(0)), cells, places)
+        if self.is_category or self.storage in ("text", "category", "boolean"):
+            self._add_labels(cells)
+        return parsed
+
+    def merge(self, later: "Profile") -> None:
+        """Count in the rows that follow, which were profiled elsewhere."""
+        self.odd.merge(later.odd, self.count)
+        self.limits.merge(later.limits, self.count)
+        self.head = self.head if len(self.head) else later.head
+        self.count, self.largest = self.count + later.count, max(self.largest, later.largest)
+        self.numbers, self.words = self.numbers + later.numbers, self.words + later.words
+        self.order = self.order and list(dict.fromkeys([*self.order, *(later.order or ())]))
+        both = self.labels is not None and later.labels is not None
+        self.labels = self.labels + later.labels if both else None  # type: ignore[operator]
+
+    def _parse(self, cells: Any) -> Parsed:
+        parsed = self.notation.parse(cells)
+        self.numbers += int(np.count_nonzero(np.isfinite(parsed.values)))
+        self.words += parsed.words
+        if not len(self.head):
+            self.head = parsed.values[: self.head_size].copy()
+        if self.storage == "integer":
+            self.largest = np.fmax.reduce(abs(parsed.values), initial=self.largest)
+        return parsed
+
+    def _add_words(self, cells: Any, places: Sequence[int]) -> bool:
+        """Free text and identifiers are not worth reading cell by cell."""
+        if self.storage not in ("text", "category") or len(cells) < 10 * _LOOK or self.numbers:
+            return False
+        step = len(cells) // _LOOK
+        codes, distinct = factorize(cells.gather_every(step))
+        words = np.array([*map(self.notation.is_word, distinct), False])
+        if words[codes].sum() < 0.9 * np.count_nonzero(codes >= 0) or not words.any():
+            return False
+        present = len(cells) - cells.null_count()
+        first = words[codes].argmax()
+        self.odd.merge(Finding(present, int(places[first * step]), distinct[codes[first]]))
+        self.words += present
+        return True
+
+    def _add_labels(self, cells: Any) -> None:
+        if self.labels is None:
+            return
+        numeric = self.mostly_numbers and self.storage == "text" and not self.notation.identifier
+        most = 2 * FEW_LEVELS if numeric else MOST_LEVELS  # with room for spellings of "missing"
+        # The top of a long batch mostly shows, at less cost, that there are too many.
+        codes, distinct = factorize(cells.head(2 * most))
+        if len(distinct) <= most < len(cells) / 2:
+            codes, distinct = factorize(cells)
+        if len(distinct) <= most:
+            counts = np.bincount(codes + 1, minlength=len(distinct) + 1).tolist()
+            self.labels += Counter(dict(zip([None, *distinct], counts, strict=True)))
+        if max(len(distinct), len(self.labels)) > most:
+            self.labels = None
