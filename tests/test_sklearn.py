@@ -57,3 +57,13 @@ def test_the_detector_ends_a_pipeline_and_keeps_its_level():
 def test_a_bad_level_is_refused(penguins):
     with pytest.raises(cv.CovaryError, match="alpha is 5"):
         GaussianOutlierDetector(alpha=5).fit(penguins[0])
+
+
+@pytest.mark.parametrize("form", [lambda masked: masked, list], ids=["array", "list of rows"])
+def test_masked_cells_are_holes(form):
+    x = np.random.default_rng(0).normal(size=(30, 3))
+    x[::4, 1] = np.nan
+    masked = form(np.ma.masked_equal(np.nan_to_num(x, nan=-999), -999))
+    np.testing.assert_allclose(GaussianImputer().fit_transform(masked), cv.fit(x).impute(x))
+    scores = GaussianOutlierDetector().fit(x).score_samples
+    np.testing.assert_allclose(scores(masked), scores(x))

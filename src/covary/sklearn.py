@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from covary.algebra import arrays
 from covary.distributions.summary import check_level
-from covary.models.answers.outliers import quietly
 from covary.models.fitting import fit
 
 __all__ = ["GaussianImputer", "GaussianOutlierDetector"]
@@ -30,6 +30,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, reset: bool = False, **checks: Any) -> Any:
         if not reset:
             check_is_fitted(self)
+        if np.ma.isMaskedArray(X) or (isinstance(X, list) and any(map(np.ma.isMaskedArray, X))):
+            X = arrays.as_floats(X, "X")  # scikit-learn would read the numbers under the mask
         kinds = [np.float64, np.float32]
         return validate_data(
             self, X, reset=reset, dtype=kinds, ensure_all_finite="allow-nan", **checks
@@ -92,7 +94,7 @@ class GaussianOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
     def score_samples(self, X: Any) -> Any:
         """The log of each row's p-value as a new row: lower is stranger, and an empty row is 0."""
         rows = self._rows(X)
-        return np.log(np.fmin(quietly(self.model_, rows, fitted=False).p_value, 1).clip(1e-300))
+        return np.log(np.fmin(self.model_.outliers(rows, fitted=False).p_value, 1).clip(1e-300))
 
     def decision_function(self, X: Any) -> Any:
         """A score that is negative for an outlier."""

@@ -11,9 +11,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
 from covary.models import model_file
+from covary.models.model import to_record
 
 # Written by the first release. It is never regenerated: every later one must open it.
 VERSION_1 = Path(__file__).parent / "fixtures" / "model-version-1.json"
+RELEASED = VERSION_1.parent / "released"  # fitted to the penguins, with what `covary given` printed
 
 
 @pytest.mark.parametrize("kind", ["log", "singular", "shrunk", "weighted", "robust", "unnamed"])
@@ -34,7 +36,7 @@ def test_a_loaded_model_gives_the_same_bits(kind, penguins_csv, tmp_path):
     loaded = cv.load(tmp_path / "model.json")
     assert repr(loaded) == repr(model)
     assert (loaded.names, loaded.n, loaded.loglik) == (model.names, model.n, model.loglik)
-    assert model_file.to_record(loaded) == model_file.to_record(model)
+    assert to_record(loaded) == to_record(model)
     for answer in (
         lambda m: m.gaussian.cov,
         lambda m: m.gaussian.sample(3, rng=0),
@@ -53,6 +55,16 @@ def test_the_first_version_still_opens_and_answers():
     summary = model.given(dose=6).summary()
     reach = 3.182446305284263 * np.sqrt(0.011 / 3 * (1 + 1 / 5 + 9 / 10))  # least squares, by hand
     assert_allclose(np.log([summary.low[0], summary.high[0]]), [1.27 - reach, 1.27 + reach])
+
+
+@pytest.mark.parametrize("kind", ["plain", "log", "shrunk", "robust", "weighted", "groups"])
+def test_released_models_give_their_answers(kind):
+    expected = pd.DataFrame(json.loads((RELEASED / "answers.json").read_text())[kind])
+    for group, rows in expected.groupby("group") if kind == "groups" else [(None, expected)]:
+        model = cv.load(RELEASED / f"{kind}.json", group)
+        found = pd.DataFrame(list(model.given(flipper_length_mm=205, bill_depth_mm=16).summary()))
+        assert found.variable.tolist() == rows.variable.tolist()
+        assert_allclose(found.iloc[:, 1:], rows[found.columns[1:]], rtol=1e-9)
 
 
 def test_every_damaged_field_is_refused(tmp_path):
@@ -96,14 +108,14 @@ def test_tables_with_the_same_statistics_give_the_same_file():
     other[:20] = 2 * x[:20].mean(axis=0) - x[:20]
 
     def numbers(table):
-        record = model_file.to_record(cv.fit(table))
+        record = to_record(cv.fit(table))
         return re.findall(r"-?\d[\d.e+-]*", json.dumps(record))
 
     np.testing.assert_allclose(*(np.array(numbers(t), float) for t in (x, other)), atol=1e-7)
 
 
 def test_a_robust_constant_must_be_one_number(tmp_path):
-    record = model_file.to_record(cv.fit(np.random.default_rng(0).random((30, 2)), robust=True))
+    record = to_record(cv.fit(np.random.default_rng(0).random((30, 2)), robust=True))
     record["robust"]["trim"] = [1, 2]
     model_file.write(record, tmp_path / "model.json")
     with pytest.raises(cv.CovaryError, match="damaged model file: 'trim'"):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from covary.data.labelled import locate_once
-from covary.errors import CovaryError, CovaryWarning
+from covary.errors import CovaryError, CovaryWarning, option
 from covary.plot import canvas, geometry
 from covary.plot.canvas import BLUE, GREY, ORANGE, Axes, MaybeAxes
 from covary.plot.line import draw_curve
@@ -135,7 +135,7 @@ def _groups(model: Any, table: Any, columns: Any, weights: Any) -> tuple[list[An
         raise CovaryError("columns= is empty. Name the columns to draw, or leave it out.")
     if len(names) > MOST_COLUMNS:
         message = f"Only the first {MOST_COLUMNS} of {len(names)} columns are drawn."
-        warnings.warn(f"{message} Choose with columns= (--columns).", CovaryWarning, stacklevel=3)
+        warnings.warn(f"{message} Choose with {option('columns')}.", CovaryWarning, 3)
     picked = [g.pick(locate_once(g.gaussian.names, names[:MOST_COLUMNS])) for g in groups]
     if any((each.logged != picked[0].logged).any() for each in picked):
         raise CovaryError("The groups share their axes, so fit each with the same log=.")

@@ -44,23 +44,25 @@ def scatter_of(
     model: "Model | Gaussian", table: Any, count: int = MOST_ROWS, weights: Any = None
 ) -> Scatter:
     """A model with ``count`` random rows of a table, which may be a file or None."""
-    from covary.data.source import Block, naming_weights, rows_of, take_logs
-    from covary.models.answers.rows import log_positions
+    from covary.data.opening import read_rows
+    from covary.data.rows import Block, naming_weights
+    from covary.data.schema import Schema
+    from covary.models.margins import Margins
     from covary.models.model import Model
 
     if not isinstance(model, Model | Gaussian):
         raise CovaryError(
             f"A model is needed, not {type(model).__name__}. Pass fit(table), then the table."
         )
-    logged = log_positions(model) if isinstance(model, Model) else []
+    margins = model.margins if isinstance(model, Model) else Margins(model.names)
     gaussian = model.gaussian if isinstance(model, Model) else model
     gaussian, names = geometry.drawable(gaussian), model.names
     block = Block(np.zeros((0, len(names))), None)
     if table is not None:
         with naming_weights(weights):
-            block = rows_of(table, names, weights).sample(count).weighed()
-    rows = take_logs(names, logged, block).values
+            block = read_rows(table, Schema.of_numbers(names), weights).sample(count).weighed()
+    rows = margins.to_latent(block.values)
     weights = np.ones(len(rows)) if block.weights is None else block.weights
     wild = np.isinf(rows) | (abs(rows - gaussian.mean) > FURTHEST * gaussian.sd) & (gaussian.sd > 0)
-    on_log_scale = np.isin(range(len(names)), logged)
+    on_log_scale = np.array([name in margins.log for name in names])
     return Scatter(gaussian, np.where(wild, np.nan, rows), on_log_scale, wild.sum(axis=0), weights)

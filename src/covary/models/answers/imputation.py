@@ -1,107 +1,76 @@
-"""Filling the holes of a table in memory, with intervals if they are wanted."""
+"""Filling holes, with estimates and intervals or with random draws."""
 
-import warnings
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from covary.algebra.holes import VIOLATED, Solved
-from covary.data import frames
-from covary.data.source import refuse_infinite
-from covary.distributions import holes
-from covary.errors import CovaryError, CovaryWarning
-from covary.models.answers.prediction import TOO_FEW_ROWS, below_zero, is_well_below_zero
-from covary.models.answers.rows import (
-    columns_of,
-    like,
-    solver_for,
-    to_model_scale,
-    to_table_scale,
-)
-from covary.models.answers.significance import Null, Signature
+from covary.data.rows import Block, Patch, Rows, Work, refuse_infinite
+from covary.errors import CovaryError
+from covary.models.answers.prediction import below_zero, generator, is_well_below_zero
+from covary.models.latent import Fills, LatentModel
+from covary.models.margins import Margins
 from covary.names import listing
 
-if TYPE_CHECKING:
-    from covary.models.model import Model
-
-_FEW_ROWS = 10  # for each column. With more, one row's pull changes no interval by 1%.
+MOST_DRAWS = 10_000
 
 
-class _Doubts(NamedTuple):
-    """The positions of columns about which there is something to say."""
-
-    negative: set[int]
-    contradicted: set[int]
-
-
-def impute(model: "Model", table: Any, level: float | None) -> Any:
-    columns = columns_of(model, table)
-    sides = [] if level is None else ["low", "high"]
-    if frames.is_frame(columns.table):
-        frames.refuse_taken(columns.table, [f"{c}_{side}" for c in columns.names for side in sides])
-    solver, filled = solver_for(model, columns), frames.Sheet(columns)
-    sheets, doubts = [filled, *(filled.another() for _ in sides)], _Doubts(set(), set())
-    own = level is not None and _fills_its_own_few_rows(model, columns, solver)
-
-    def work(start: int, block: np.ndarray) -> None:
-        solved = solver.solve(to_model_scale(model, block))
-        doubts.contradicted.update(_contradicted(model, solver, block, solved))
-        results = [solved.mean] if level is None else _with_intervals(model, solved, level, own)
-        results = [to_table_scale(model, solved.column, values) for values in results]
-        if (model.signs >= 0).any():
-            negative = results[0] < 0 if level is None else is_well_below_zero(*results[1:])
-            doubts.negative.update(np.flatnonzero(np.bincount(solved.column[negative])).tolist())
-        places = filled.places(start, solved.row, solved.column)
-        for sheet, values in zip(sheets, results, strict=True):
-            sheet.write(start, block, places, values)
-
-    columns.map(work)
-    _warn(model, doubts, "some filled values are" if level is None else "some intervals reach well")
-    if not frames.is_frame(columns.table):
-        matrices = tuple(like(table, sheet.table()) for sheet in sheets)
-        return matrices if sides else matrices[0]
-    new, bounds = filled.columns(), [sheet.columns(every=True) for sheet in sheets[1:]]
-    for name in columns.names:
-        new |= {f"{name}_{side}": bound[name] for side, bound in zip(sides, bounds, strict=True)}
-    return frames.with_columns(columns.table, new)
+def filling(
+    latent: LatentModel,
+    margins: Margins,
+    signs: Mapping[Hashable, float],
+    rows: Rows,
+    level: float | None,
+) -> Work:
+    """Estimates for the holes of these rows, and the ends of intervals if there is a ``level``."""
+    return partial(_fill, latent.filler(margins.latent_rows(rows), level), margins, signs)
 
 
-def _fills_its_own_few_rows(model: "Model", columns: frames.Columns, solver: holes.Solver) -> bool:
-    """Whether this is the fitted table, and so small that each row has pulled the fit."""
-    if not model.n <= columns.count <= _FEW_ROWS * len(model.names):
-        return False
-    return Signature.of_rows(solver, to_model_scale(model, columns.read())).matches(model)
+def drawing(
+    latent: LatentModel, margins: Margins, rows: Rows, seeds: Sequence[int]
+) -> Iterator[Work]:
+    """For each seed, random values for the holes of these rows."""
+    samplers = latent.samplers(margins.latent_rows(rows), seeds)
+    return (partial(_draw, sampler, margins) for sampler in samplers)
 
 
-def _with_intervals(model: "Model", solved: Solved, level: float, own: bool) -> list[np.ndarray]:
-    distance, known = solved.distance, model.uncertainty
-    if own:  # a row draws the fit toward its seen cells, but teaches it nothing about its holes
-        aside = Null.of(model, fitted=True).sets_aside(distance, solved.rank)
-        distance = np.where(aside, distance, known.as_if_left_out(distance, model.n))
-    reach = known.reach(level, solved.rank, distance, solved.row, solved.column)
-    if not np.isfinite(reach.max(initial=0)):
-        raise CovaryError(f"Column {model.names[solved.column[reach.argmax()]]!r}: {TOO_FEW_ROWS}")
-    reach *= solved.sd
-    return [solved.mean, solved.mean - reach, solved.mean + reach]
+def seeds_for(draws: Any, rng: Any) -> list[int]:
+    """A seed for each of so many draws."""
+    if isinstance(draws, bool) or not (
+        isinstance(draws, int | np.integer) and 0 < draws <= MOST_DRAWS
+    ):
+        raise CovaryError(f"draws is {draws!r}, but must be from 1 to {MOST_DRAWS:,}. 20 is usual.")
+    return generator(rng).integers(2**63, size=draws).tolist()  # type: ignore[no-any-return]
 
 
-def _contradicted(
-    model: "Model", solver: holes.Solver, block: np.ndarray, solved: Solved
-) -> list[int]:
-    """The dependents that rows with holes disagree with. An infinite cell is refused."""
-    suspects = holes.suspects(solved)
-    refuse_infinite(block[suspects], model.names)
-    suspects = suspects[np.isnan(block[suspects]).any(axis=1)]
-    return solver.plan.dependents[(solved.status[suspects] == VIOLATED).any(axis=0)].tolist()  # type: ignore[no-any-return]
-
-
-def _warn(model: "Model", doubts: _Doubts, what: str) -> None:
-    messages = list(below_zero(model, sorted(doubts.negative), what))
-    if doubts.contradicted:
-        names = listing(model.names[i] for i in sorted(doubts.contradicted))
-        messages.append(
-            f"In the fitted rows, {names} was constant or followed exactly from other columns. "
-            "Some rows here disagree, and were filled without it. Fit again with them included."
+def _fill(
+    filler: Callable[[Block], Fills],
+    margins: Margins,
+    signs: Mapping[Hashable, float],
+    block: Block,
+    _: int,
+) -> Patch:
+    row, column, values, contradicted = filler(margins.latent_block(block))
+    estimate, *ends = (margins.to_cells(each, column) for each in values)
+    warnings = []
+    if signs:
+        negative = np.bincount(column[is_well_below_zero(*ends) if ends else estimate < 0])
+        what = "some intervals reach well" if ends else "some filled values are"
+        warnings += below_zero(signs, (margins.names[i] for i in np.flatnonzero(negative)), what)
+    if contradicted:
+        warnings.append(
+            f"In the fitted rows, {listing(margins.names[i] for i in contradicted)} was constant "
+            "or followed exactly from other columns. Some rows here disagree, and were filled "
+            "without it. Fit again with them included."
         )
-    for message in messages:
-        warnings.warn(message, CovaryWarning, stacklevel=4)
+    beside = dict(zip(("low", "high"), ends, strict=False))
+    return Patch(row, column, estimate, beside, warnings=warnings)
+
+
+def _draw(
+    sampler: Callable[[Block, int], Fills], margins: Margins, block: Block, start: int
+) -> Patch:
+    refuse_infinite(block.values, margins.names)
+    row, column, (values,), _ = sampler(margins.latent_block(block), start)
+    return Patch(row, column, margins.to_cells(values, column))

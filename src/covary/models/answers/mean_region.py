@@ -66,7 +66,7 @@ def mean_region(
             f"A region for the mean of {belief.size} columns needs more rows than columns, and "
             f"there are {n:g}. Ask about fewer columns."
         )
-    error = belief._replace(factor=belief.factor * math.sqrt((n - ddof) / (n - 1) / n))
+    error = belief.replace(covariance=belief.factor * math.sqrt((n - ddof) / (n - 1) / n))
     radius = math.sqrt(_stretch(rank, n) * fdtri(rank, n - rank, level))
     return MeanRegion(from_belief(error, gaussian.names), radius, level, n, notes)
 

@@ -1,35 +1,25 @@
-"""What a model says of a new row, with intervals that include the error of the fit."""
+"""What a model says of a new row, in the table's units."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from covary.algebra import backend
-from covary.algebra.belief import Belief
 from covary.data import labelled
-from covary.data.source import refuse_infinite
-from covary.distributions.gaussian import Gaussian, belief_of, evidence, from_belief
-from covary.distributions.holes import Solver
+from covary.data.rows import refuse_infinite
+from covary.distributions.gaussian import Gaussian, evidence
 from covary.distributions.summary import Summary, check_level
-from covary.errors import CovaryError
-from covary.models.answers.rows import (
-    log_positions,
-    to_model_scale,
-    to_table_scale,
-)
+from covary.errors import CovaryError, option
+from covary.models.latent import LatentModel, Predictive
+from covary.models.margins import Margins
 from covary.names import listing
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
     from covary.distributions.transformed import Transformed
-    from covary.models.model import Model
-
-TOO_FEW_ROWS = (
-    "The model has too few rows for an interval given so many columns: they fit its rows exactly. "
-    'Fit with shrink="auto" (--shrink auto).'
-)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,10 +32,14 @@ class Prediction:
     0.025
     """
 
-    model: "Model"
-    gaussian: Gaussian  # as if the fit were exact, and on the log scale for log columns
-    _given: np.ndarray  # the number of facts that the other facts do not imply
-    _distance: np.ndarray  # theirs, squared
+    _latent: Predictive
+    _table_margins: Margins  # of every column of the model
+    _signs: Mapping[Hashable, float]  # see `below_zero`
+
+    @property
+    def gaussian(self) -> Gaussian:
+        """The prediction as if the fit were exact, and on the log scale for log columns."""
+        return self._latent.gaussian
 
     @property
     def names(self) -> tuple[Hashable, ...]:
@@ -74,7 +68,7 @@ class Prediction:
     @property
     def distribution(self) -> "Gaussian | Transformed":
         """The distribution in the table's units, as if the fit were exact."""
-        if not (logged := [name for name in self.names if name in self.model.log]):
+        if not (logged := self._margins.log):
             return self.gaussian
         from covary.distributions.transformed import Transformed
 
@@ -82,7 +76,7 @@ class Prediction:
 
     def __getitem__(self, key: Any) -> "Prediction":
         """The prediction of one column, or of a list of them."""
-        return replace(self, gaussian=self.gaussian[key])
+        return Prediction(self._latent[key], self._table_margins, self._signs)
 
     def assign(self, *derived: Any, **keywords: Any) -> Gaussian:
         """``Gaussian.assign``, on the Gaussian with this ``mean`` and ``cov``."""
@@ -96,57 +90,28 @@ class Prediction:
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> np.ndarray:
         """Random values in the table's units, shaped as those of ``Gaussian.sample``."""
-        from scipy.special import chdtri
-
-        gaussian, freedom = self._joint()
-        rng = generator(rng)
-        offsets = gaussian.sample(n, rng) - gaussian.mean
-        offsets = offsets.reshape(*(shape := np.shape(offsets)), *[1] * gaussian._scalar)
-        # One draw of how far the fit is off serves a whole row, which keeps exact relations exact.
-        shared = freedom[..., :1] if (freedom == freedom[..., :1]).all() else freedom
-        offsets *= np.sqrt(shared / chdtri(shared, rng.random((*offsets.shape[:-1], 1))))
-        values = offsets + belief_of(gaussian).mean
-        return to_table_scale(self.model, self._columns, values).reshape(shape)[()]
+        values = self._margins.to_cells(self._latent.sample(n, generator(rng)))
+        return values[..., 0][()] if self.gaussian._scalar else values
 
     def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
         """``Gaussian.prob``, with each bound as likely to be passed as under its Student's t."""
-        from scipy.special import ndtri, stdtr
+        from covary.distributions.box.probability import read_box
 
-        from covary.distributions.box.probability import of_box, read_box
-
-        gaussian, freedom = self._joint()
-        belief, logged = belief_of(gaussian), np.isin(self._columns, log_positions(self.model))
-        mean, sd = belief.mean, belief.sd()
-
-        @np.errstate(divide="ignore", invalid="ignore")
-        def as_gaussian(bound: np.ndarray) -> np.ndarray:
-            bound = np.where(logged, np.log(np.maximum(bound, 0)), bound)
-            t = (bound - mean) / sd
-            return np.where(
-                sd > 0, mean + sd * np.copysign(ndtri(stdtr(freedom, -abs(t))), t), bound
-            )
-
-        lower, upper = map(as_gaussian, read_box(gaussian, lower, upper))
-        return of_box(belief, self.names, lower, upper, rtol)
+        lower, upper = map(self._margins.to_latent_bounds, read_box(self.gaussian, lower, upper))
+        return self._latent.prob(lower, upper, rtol)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Each column's estimate, standard error and interval, in the table's units."""
-        plain, columns = self.gaussian.summary(check_level(level)), self._columns
-        logged, widening = np.isin(columns, log_positions(self.model)), self._widening()
-        with np.errstate(invalid="ignore", over="ignore"):
-            sd = np.where(np.isinf(widening), np.inf, plain.sd * widening)
-            reach = sd * self.model.uncertainty.quantile(level, self._given[..., None], columns)
-            estimate, low, high = (
-                np.where(logged, np.exp(value), value)
-                for value in (plain.estimate, plain.estimate - reach, plain.estimate + reach)
-            )
-        notes = [TOO_FEW_ROWS] if np.isinf(widening).any() else []
-        if logged.any():
-            medians = listing(self.model.names[i] for i in columns[logged])
+        margins, notes = self._margins, list(self._latent.notes)
+        median, sd, *ends = self._latent.interval(check_level(level))
+        estimate, low, high = map(margins.to_cells, (median, *ends))
+        if margins.log:
+            medians = listing(margins.log)
             notes.append(f"Estimates of {medians} are medians, from a fit on the log scale.")
         below = is_well_below_zero(low, high).any(axis=tuple(range(low.ndim - 1)))
-        notes += below_zero(self.model, columns[below], "its interval reaches well")
-        sd = np.where(logged, estimate * sd, sd)
+        notes += below_zero(self._signs, compress(self.names, below), "its interval reaches well")
+        with np.errstate(over="ignore", invalid="ignore"):
+            sd = sd * np.exp(margins.log_slopes(median))
         return Summary(self.names, estimate, sd, low, high, level, tuple(notes))
 
     def __repr__(self) -> str:
@@ -161,34 +126,34 @@ class Prediction:
             raise absent("Prediction", name)
 
     @property
-    def _columns(self) -> np.ndarray:
-        return np.array(labelled.locate_once(self.model.names, self.names), int)
-
-    @np.errstate(invalid="ignore", over="ignore")
-    def _widening(self) -> np.ndarray:
-        """Each standard error, over the sd that it would have if the fit were exact."""
-        base, slope = self.model.uncertainty.terms(self._given[..., None], self._columns)
-        return np.where(np.isinf(base), np.inf, np.sqrt(base + slope * self._distance[..., None]))
-
-    def _joint(self) -> tuple[Gaussian, np.ndarray]:
-        """The Gaussian whose sds are the standard errors, and each column's degrees of freedom."""
-        belief, widening = belief_of(self.gaussian).dense(), self._widening()
-        freedom = self.model.uncertainty.freedom(self._given[..., None], self._columns)
-        if np.isinf(widening).any():
-            raise CovaryError(TOO_FEW_ROWS)
-        if np.any(self.gaussian.rank < np.count_nonzero(belief.sd(), axis=-1)):
-            # An exact relation survives only if all its columns are treated alike.
-            widening, freedom = widening.max(-1, keepdims=True), freedom.min(-1, keepdims=True)
-        wide = Belief(belief.mean, belief.factor * widening[..., None])
-        return from_belief(wide, self.names, self.gaussian._scalar), freedom
+    def _margins(self) -> Margins:
+        every = self._table_margins
+        return every.take(labelled.locate_once(every.names, self.names))
 
     def _in_table_units(self, verb: str) -> Gaussian:
-        if logged := [name for name in self.names if name in self.model.log]:
+        if logged := self._margins.log:
             raise CovaryError(
                 f"{listing(logged)} is on the log scale, so {verb} has no answer in the table's "
                 "units. Work it out from sample(), or use .gaussian for the log scale."
             )
-        return self._joint()[0]
+        return self._latent.moments()
+
+
+def predict(
+    latent: LatentModel,
+    margins: Margins,
+    signs: Mapping[Hashable, float],
+    facts: Any,
+    keywords: dict[str, Any],
+) -> Prediction:
+    """The other columns, given facts in the table's units."""
+    # Before the values, since a column that was skipped as text is given as text.
+    labelled.locate_once(margins.names, list(facts if isinstance(facts, Mapping) else keywords))
+    index, values = evidence.read_facts(margins.names, facts, keywords, np.zeros(1))
+    values, known = backend.to_numpy(values), margins.take(index)
+    if index:
+        refuse_infinite(values.reshape(-1, len(index)), known.names)
+    return Prediction(latent.given(index, known.to_latent(values)), margins, signs)
 
 
 def generator(rng: Any) -> np.random.Generator:
@@ -207,40 +172,19 @@ def absent(kind: str, name: str) -> AttributeError:
     )
 
 
-def predict(model: "Model", facts: Any, keywords: dict[str, Any]) -> Prediction:
-    belief = belief_of(model.gaussian)
-    # Before the values, since a column that was skipped as text is given as text.
-    labelled.locate_once(model.names, list(facts if isinstance(facts, Mapping) else keywords))
-    index, values = evidence.read_facts(model.names, facts, keywords, belief.mean)
-    if not index:
-        return Prediction(model, model.gaussian, np.zeros((), int), np.zeros(()))
-    batch, labels = values.shape[:-1], [model.names[i] for i in index]
-    rows = np.full((values.size // len(index), belief.size), np.nan)
-    rows[:, index] = backend.to_numpy(values).reshape(-1, len(index))
-    refuse_infinite(rows, model.names)
-    rows = to_model_scale(model, rows)[:, index]
-    # In the precision that they came in, by which a contradiction is judged.
-    scaled = rows.reshape(values.shape).astype(values.dtype)
-    posterior = model.gaussian.given({name: scaled[..., i] for i, name in enumerate(labels)})
-    if model.gaussian.rank == belief.size:
-        given = np.count_nonzero(rows == rows, axis=1)
-    else:
-        given = Solver(belief_of(model.gaussian[labels]), rows.size).distance(rows)[1]
-    return Prediction(model, posterior, given.reshape(batch), np.square(posterior.surprise))
-
-
 def is_well_below_zero(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Whether more than a tenth of each interval is negative."""
     return np.asarray(9 * low < -high)
 
 
-def below_zero(model: "Model", columns: Sequence[int] | np.ndarray, what: str) -> Iterator[str]:
-    """A note for each of these columns that was never seen below zero."""
-    for column in columns:
-        name, sign = model.names[column], model.signs[column]
-        if sign >= 0:
+def below_zero(
+    signs: Mapping[Hashable, float], names: Iterable[Hashable], what: str
+) -> Iterator[str]:
+    """A note for each of these columns that is in ``signs``, as one that was never negative."""
+    for name in names:
+        if (sign := signs.get(name)) is not None:
             first = "" if sign > 0 else ", once its zeros are replaced or made missing"
             yield (
                 f"{name!r} is never negative in the fitted rows, but {what} below zero. "
-                f"Fit with log=[{name!r}] (--log {name}){first}."
+                f"Fit with {option('log', [name])}{first}."
             )

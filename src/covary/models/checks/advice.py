@@ -7,10 +7,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from covary.errors import option
 from covary.models.checks.coverage import LEVEL
 from covary.models.checks.normality import shape_of
-from covary.models.model import Model
-from covary.models.robust.screen import MOSTLY, largest_tie
+from covary.models.margins import Margins
+from covary.models.robust.fit import MOSTLY, largest_tie
 from covary.names import listing
 
 _SKEWED, _HEAVY, _FLAT = 0.75, 1.0, 0.8  # in skew, and in excess kurtosis either way
@@ -20,13 +21,13 @@ _ADVICE = {
     "tied": "{} {has} few distinct values, or one that is very common, which no bell curve "
     "describes. Read {its} intervals as rough. If {it} {labels} groups, leave {them} out.",
     "log": "{} {is} positive and skewed to the right, and more nearly symmetric on the log scale. "
-    "Fit with log={names} (--log).",
-    "unlog": "{} {is} more nearly symmetric without the log. Take {them} out of log= (--log).",
+    "Fit with {with_log}.",
+    "unlog": "{} {is} more nearly symmetric without the log. Take {them} out of {log}.",
     "skewed": "{} {is} skewed, so intervals will be too short on one side and too long on the "
     "other. Look for errors with outliers, or transform {them} before fitting.",
     "heavy": "{} {has} more extreme values than a Gaussian would. {remedy}",
     "flat": "{} {is} flatter than a bell curve, as happens when a table mixes groups. If it does, "
-    "fit each group apart (--by).",
+    "fit each group apart ({by}).",
 }
 _WORDS = {
     "has": ("has", "have"),
@@ -38,20 +39,21 @@ _WORDS = {
 }
 
 
-def about_columns(model: Model, rows: np.ndarray) -> Iterator[str]:
+def about_columns(margins: Margins, robust: bool, rows: np.ndarray) -> Iterator[str]:
     """One piece of advice for each kind of fault that columns have. ``rows`` are in table units."""
     faults = [
-        _fault(column, name in model.log) for name, column in zip(model.names, rows.T, strict=True)
+        _fault(column, name in margins.log)
+        for name, column in zip(margins.names, rows.T, strict=True)
     ]
-    remedy = "Find them with outliers, and keep them from the fit with robust=True (--robust)."
-    if model.robust:
+    remedy = f"Find them with outliers, and keep them from the fit with {option('robust', True)}."
+    if robust:
         remedy = "Expect more outliers to be flagged than there are errors."
     for fault, sentence in _ADVICE.items():
-        if names := [name for name, own in zip(model.names, faults, strict=True) if own == fault]:
+        if names := [name for name, own in zip(margins.names, faults, strict=True) if own == fault]:
             words = {key: forms[len(names) > 1] for key, forms in _WORDS.items()}
-            yield sentence.format(
-                listing(names), names=[*model.log, *names], remedy=remedy, **words
-            )
+            words |= {"log": option("log"), "by": option("by", python="with groupby")}
+            with_log = option("log", [*margins.log, *names])
+            yield sentence.format(listing(names), with_log=with_log, remedy=remedy, **words)
 
 
 def _fault(column: np.ndarray, logged: bool) -> str | None:

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra.factorize import factorize
-from covary.data.source import Source, rows_of
+from covary.data.memory import InMemory
+from covary.data.rows import Block, Rows
 from covary.distributions.summary import text_table
 from covary.errors import CovaryError
-from covary.models.answers import outliers
-from covary.models.answers.draws import draw_table
-from covary.models.answers.rows import (
-    to_model_scale,
-)
+from covary.models.answers.outliers import OutlierScorer
 from covary.models.checks import advice, coverage, normality
-from covary.models.model import Model
+from covary.models.gaussian.fitted import GaussianFit
+from covary.models.margins import Margins
 
 _MOST_ROWS = 10_000
 _MOST_POINTS = 500
@@ -84,44 +82,44 @@ class Check:
         return "\n".join([text_table(self.cells()), "", *self.findings, *self.advice, *self.notes])
 
 
-def check(model: Model, table: Any) -> Check:
-    """Judge the model by a table or a ``Source``, which may be the one it was fitted to.
+def check(fit: GaussianFit, margins: Margins, table: Rows) -> Check:
+    """Judge the model by a table, which may be the one it was fitted to.
 
     >>> import covary as cv
     >>> rows = np.random.default_rng(0).lognormal(size=(300, 2))
-    >>> check(cv.fit(rows), rows).suitable, check(cv.fit(rows, log=[0, 1]), rows).suitable
+    >>> cv.fit(rows).check(rows).suitable, cv.fit(rows, log=[0, 1]).check(rows).suitable
     (False, True)
     """
-    rows, fitted, notes = _sample(model, rows_of(table, model.names))
-    scores = outliers.quietly(model, rows, fitted)
-    if model.robust and fitted and (flagged := scores.outlier.sum()):
+    rows, fitted, notes = _sample(fit, margins, table)
+    scores = OutlierScorer.of(fit, margins, sample := InMemory(rows), fitted).table(sample, True)
+    if fit.robust and fitted and (flagged := scores.outlier.sum()):
         rows = rows[~scores.outlier]
         notes.append(f"Only the Q-Q figure includes the outliers, of which there are {flagged:,}.")
-    inside, tried = coverage.held_out(model, rows, fitted)
-    p_value = _normality(model, rows)
+    inside, tried = coverage.held_out(fit, latent := margins.to_latent(rows), fitted)
+    p_value = _normality(fit, latent)
     faults = [
-        *advice.about_columns(model, rows),
+        *advice.about_columns(margins, bool(fit.robust), rows),
         *advice.about_coverage(inside.sum(), tried.sum(), len(rows), fitted),
     ]
     with np.errstate(invalid="ignore"):
         return Check(
-            names=model.names,
+            names=margins.names,
             n=len(rows),
             seen=np.sum(~np.isnan(rows), axis=0),
-            **normality.shape_of(to_model_scale(model, rows))._asdict(),
+            **normality.shape_of(latent)._asdict(),
             column_coverage=inside / tried,
             coverage=float(inside.sum() / tried.sum()),
             p_value=p_value,
-            quantiles=_quantiles(scores.p_value, max(model.gaussian.rank, 1)),
+            quantiles=_quantiles(scores.p_value, max(fit.gaussian.rank, 1)),
             suitable=not faults and p_value >= _SIGNIFICANT,
             advice=tuple(faults) or (_verdict(p_value),),
             notes=tuple(notes),
         )
 
 
-def _sample(model: Model, source: Source) -> tuple[np.ndarray, bool, list[str]]:
+def _sample(fit: GaussianFit, margins: Margins, source: Rows) -> tuple[np.ndarray, bool, list[str]]:
     """The rows to look at, whether the model was fitted to them, and notes on both."""
-    rows, weights = (sample := source.sample(_MOST_ROWS + 1)).weighed()
+    rows, weights, _ = (sample := source.sample(_MOST_ROWS + 1)).weighed()
     rows, notes = rows[~np.isnan(rows).all(axis=1)][:_MOST_ROWS], []
     if not len(rows):
         raise CovaryError(
@@ -131,16 +129,19 @@ def _sample(model: Model, source: Source) -> tuple[np.ndarray, bool, list[str]]:
         notes.append(f"A random sample of {len(rows):,} rows was checked.")
     if weights is not None:
         notes.append("The check counts each row once, whatever its weight.")
-    if not (fitted := weights is not None or outliers.recognises(model, source)):
+    fitted = weights is not None or fit.recognises(fit.signature(margins.latent_rows(source)))
+    if not fitted:
         notes.append("These rows were taken to be new to the model, and tried its own intervals.")
     return rows, fitted, notes
 
 
-def _normality(model: Model, rows: np.ndarray) -> float:
+def _normality(fit: GaussianFit, rows: np.ndarray) -> float:
     """Mardia's two tests as one. Holes are drawn from the model, so they never count against it."""
-    if len(rows) < model.gaussian.rank + 5:
+    if len(rows) < fit.gaussian.rank + 5:
         return np.nan
-    rows = to_model_scale(model, draw_table(model, rows, 0) if np.isnan(rows).any() else rows)
+    if np.isnan(rows := np.array(rows)).any():
+        fills = next(fit.samplers(InMemory(rows), [0]))(Block(rows), 0)
+        rows[fills.row, fills.column] = fills.values[0]
     offsets = rows - np.median(rows, axis=0)
     offsets /= np.where(offsets.any(axis=0), abs(offsets).max(axis=0), 1)
     offsets -= offsets.mean(axis=0)

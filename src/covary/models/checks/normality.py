@@ -7,18 +7,18 @@ import numpy as np
 from covary.algebra import arrays
 
 
-class Shape(NamedTuple):
+class SkewAndKurtosis(NamedTuple):
     """Of each column's seen cells. A Gaussian has zero for both."""
 
     skew: np.ndarray
     kurtosis: np.ndarray  # in excess of 3
 
 
-def shape_of(rows: np.ndarray) -> Shape:
+def shape_of(rows: np.ndarray) -> SkewAndKurtosis:
     """The standardized third and fourth moments, which are NaN for a column that does not vary.
 
     >>> shape_of(np.array([[1.0], [2], [np.nan], [3]]))
-    Shape(skew=array([0.]), kurtosis=array([-1.5]))
+    SkewAndKurtosis(skew=array([0.]), kurtosis=array([-1.5]))
     """
     counts = np.sum(~np.isnan(rows), axis=0)
     with np.errstate(invalid="ignore"):
@@ -29,7 +29,7 @@ def shape_of(rows: np.ndarray) -> Shape:
         variance, third, fourth = (
             np.nansum(power, axis=0) / counts for power in (squares, squares * offsets, squares**2)
         )
-        return Shape(third / variance**1.5, fourth / variance**2 - 3)
+        return SkewAndKurtosis(third / variance**1.5, fourth / variance**2 - 3)
 
 
 def mardia(z: np.ndarray) -> tuple[float, float]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays
-from covary.data.columns import in_memory
-from covary.data.source import Block, naming_weights
+from covary.data.opening import open_rows
+from covary.data.rows import Block, naming_weights
 from covary.errors import CovaryError
 from covary.names import align
 
@@ -34,7 +34,7 @@ class Sums:
 
     def __add__(self, other: "Sums") -> "Sums":
         if self.scatter.ndim != other.scatter.ndim:
-            return self.margins() + other.margins()
+            return self.by_column() + other.by_column()
         n, origin = self.n + other.n, np.where(self.n > 0, self.origin, other.origin)
         share = other.n / np.where(n > 0, n, 1)
         gap = (other.origin - origin) + (other.offset - self.offset)
@@ -45,8 +45,8 @@ class Sums:
         lowest = np.minimum(self.lowest, other.lowest)
         return Sums(n, origin, self.offset + share * gap, scatter, lowest)
 
-    def margins(self) -> "Sums":
-        """The moments of each column apart."""
+    def by_column(self) -> "Sums":
+        """The moments of each column on its own."""
         if self.scatter.ndim == 1:
             return self
         n = np.full(len(self.origin), self.n)
@@ -56,7 +56,7 @@ class Sums:
 @np.errstate(all="ignore")
 def joint(block: Block, compiled: bool) -> Sums | None:
     """The moments of a block, or None if a cell is not finite."""
-    rows, weights = block
+    rows, weights, _ = block
     if not len(rows):
         zeros = np.zeros(rows.shape[1])
         return Sums(0.0, zeros, zeros, np.diag(zeros), zeros + np.inf)
@@ -86,7 +86,7 @@ def joint(block: Block, compiled: bool) -> Sums | None:
 
 
 @np.errstate(all="ignore")
-def apart(columns: np.ndarray, seen: np.ndarray, weights: np.ndarray | None) -> Sums:
+def of_columns(columns: np.ndarray, seen: np.ndarray, weights: np.ndarray | None) -> Sums:
     """The moments of each of the ``columns`` ``(d, n)``, over its seen cells."""
     shares = np.ones(columns.shape[1]) if weights is None else weights
     n, lowest = seen @ shares, np.fmin.reduce(columns, axis=1, initial=np.inf)
@@ -113,8 +113,8 @@ class Moments:
     sums: Sums
 
     def __init__(self, table: Any, columns: Any = None, *, weights: Any = None) -> None:
-        source = in_memory(table, columns, weights)
-        self.names, self.notes = source.names, source.notes
+        source = open_rows(table, columns, weights)
+        self.names, self.notes = source.names, source.schema.notes
         with naming_weights(weights):
             self.sums = source.reduce(partial(_complete, self.names, source.size >= kernels.LARGE))
 

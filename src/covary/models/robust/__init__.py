@@ -1,1 +1,1 @@
-"""The robust fit: a tightest subset grows into the bulk, which then screens every row."""
+"""The robust fit: the minimum covariance determinant (MCD), and then reweighting."""

@@ -1,4 +1,4 @@
-"""The first pass over a table: what is in it, and whether it can be fitted at all."""
+"""The first pass over a table: its counts and sums, and whether it can be fitted."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -8,17 +8,15 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays
-from covary.data.source import Block, Source, refuse_infinite
-from covary.errors import CovaryError
+from covary.data.rows import Block, Rows, refuse_infinite
+from covary.errors import CovaryError, option
 from covary.models.estimation import moments
 from covary.models.estimation.moments import Sums
 from covary.names import listing
 
-WITHOUT = "Fit without it, by columns= (--columns or --ignore)."
-
 
 @dataclass(frozen=True)
-class Census:
+class TableStats:
     """Counts are sums of weights, over the rows that have a cell."""
 
     sums: Sums  # joint, unless some row has a hole
@@ -30,8 +28,8 @@ class Census:
     squared_weights: float = 0
     whole_weights: bool = True
 
-    def __add__(self, other: "Census") -> "Census":
-        return Census(
+    def __add__(self, other: "TableStats") -> "TableStats":
+        return TableStats(
             self.sums + other.sums,
             self.n + other.n,
             self.complete + other.complete,
@@ -53,60 +51,61 @@ class Census:
 
     @cached_property
     def counts(self) -> np.ndarray:
-        return self.sums.margins().n  # type: ignore[no-any-return]
+        return self.sums.by_column().n  # type: ignore[no-any-return]
 
     @cached_property
     def variances(self) -> np.ndarray:
         """Of each column's seen cells, by maximum likelihood."""
-        return np.maximum(self.sums.margins().scatter, 0) / arrays.nonzero(self.counts)  # type: ignore[no-any-return]
+        return np.maximum(self.sums.by_column().scatter, 0) / arrays.nonzero(self.counts)  # type: ignore[no-any-return]
 
 
-def take_census(source: Source) -> Census:
-    with np.errstate(all="ignore"):  # overflow is refused by `check`
-        return source.reduce(partial(count, source.names, source.size >= kernels.LARGE))
+def summarize(source: Rows) -> TableStats:
+    with np.errstate(all="ignore"):  # overflow is refused by `refuse_unfittable`
+        return source.reduce(partial(summarize_block, source.names, source.size >= kernels.LARGE))
 
 
 @np.errstate(all="ignore")
-def count(names: tuple[Hashable, ...], compiled: bool, block: Block) -> Census:
-    """The census of one block."""
+def summarize_block(names: tuple[Hashable, ...], compiled: bool, block: Block) -> TableStats:
+    """The statistics of one block."""
     if (sums := moments.joint(block, compiled)) is not None:
         return _counted(sums, block)
     refuse_infinite(block.values, names)
     columns, weights = np.ascontiguousarray(block.values.T), block.weights
     seen = columns == columns
     if not (has_cell := seen.any(axis=0)).all():
-        return replace(count(names, compiled, block.take(has_cell)), empty=int((~has_cell).sum()))
+        stats = summarize_block(names, compiled, block.take(has_cell))
+        return replace(stats, empty=int((~has_cell).sum()))
     mask = seen.astype(np.float64)
     pairs = mask @ (mask if weights is None else mask * weights).T
-    census = _counted(moments.apart(columns, mask, weights), block)
-    return replace(census, complete=block.total(seen.all(axis=0)), pairs=pairs)
+    stats = _counted(moments.of_columns(columns, mask, weights), block)
+    return replace(stats, complete=block.total(seen.all(axis=0)), pairs=pairs)
 
 
-def _counted(sums: Sums, block: Block) -> Census:
-    """The census of a block, were it complete."""
+def _counted(sums: Sums, block: Block) -> TableStats:
+    """The statistics of a block that has no holes."""
     rows, weights = len(block.values), block.weights
     if weights is None:
-        return Census(sums, float(rows), rows, rows, rows, 0, rows)
+        return TableStats(sums, float(rows), rows, rows, rows, 0, rows)
     n = float(weights.sum())
-    return Census(sums, n, n, n, rows, 0, float(weights @ weights), not (weights % 1).any())
+    return TableStats(sums, n, n, n, rows, 0, float(weights @ weights), not (weights % 1).any())
 
 
-def check(census: Census, names: tuple[Hashable, ...], ddof: float) -> None:
+def refuse_unfittable(stats: TableStats, names: tuple[Hashable, ...], ddof: float) -> None:
     """Refuse a table that no amount of shrinkage would let be fitted."""
-    if not census.n:
+    if not stats.n:
         raise CovaryError("The table has no rows with numbers in them, so there is nothing to fit.")
-    if census.n <= max(ddof, 1):
+    if stats.n <= max(ddof, 1):
         raise CovaryError(
-            f"The table has {census.n:g} row{'s' * (census.n != 1)}, but a covariance with "
+            f"The table has {stats.n:g} row{'s' * (stats.n != 1)}, but a covariance with "
             f"ddof={ddof:g} needs more than {max(ddof, 1):g}. Add rows."
         )
-    spread = census.sums.margins()
+    spread, without = stats.sums.by_column(), f"Choose the others with {option('columns')}."
     representable = np.isfinite(spread.scatter) & (
-        (census.variances > 1e-280) | ((spread.mean == spread.lowest) & (spread.offset == 0))
+        (stats.variances > 1e-280) | ((spread.mean == spread.lowest) & (spread.offset == 0))
     )
     for faulty, fault in (
-        (census.counts == 0, f"is empty. {WITHOUT}"),
-        (census.counts <= 1, f"has a number in only one row, which shows no spread. {WITHOUT}"),
+        (stats.counts == 0, f"is empty. {without}"),
+        (stats.counts <= 1, f"has a number in only one row, which shows no spread. {without}"),
         (~representable, "is too large or too small for its square to be a float. Rescale it."),
     ):
         if faulty.any():
@@ -115,9 +114,9 @@ def check(census: Census, names: tuple[Hashable, ...], ddof: float) -> None:
             raise CovaryError(f"Column {first!r} {fault}{also}")
 
 
-def strangers(census: Census, names: tuple[Hashable, ...]) -> str | None:
+def pairs_never_observed(stats: TableStats, names: tuple[Hashable, ...]) -> str | None:
     """Words for the pairs of columns that no row has together, if there are any."""
-    if not census.has_holes or not len(found := np.argwhere(np.triu(np.equal(census.pairs, 0)))):
+    if not stats.has_holes or not len(found := np.argwhere(np.triu(np.equal(stats.pairs, 0)))):
         return None
     first, second = (names[i] for i in found[0])
     others = f" (nor are {len(found) - 1} other pairs)" if len(found) > 1 else ""

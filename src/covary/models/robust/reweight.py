@@ -1,4 +1,4 @@
-"""Where most of a sample lies: from its tightest half out to every row that belongs with it."""
+"""The reweighting step: from the MCD subset of a sample to all the rows that agree with it."""
 
 from typing import NamedTuple
 
@@ -7,19 +7,20 @@ import numpy as np
 from covary.algebra import density
 from covary.algebra.belief import Belief
 from covary.algebra.holes import REDUNDANT, VIOLATED
-from covary.data.source import Block
+from covary.data.rows import Block
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError
-from covary.models.answers.significance import Law
-from covary.models.estimation import em, moments
-from covary.models.estimation.uncertainty import Uncertainty
-from covary.models.robust.subset import tightest
+from covary.models.estimation import likelihood, moments
+from covary.models.estimation.coordinates import GaussianEstimate
+from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.significance import DistanceLaw
+from covary.models.robust.mcd import best_subset
 
 _MOST_STEPS = 30
 _NEAR, _NEAR_IN_A_COLUMN = 9, 4  # standard deviations
 
 
-class Bulk(NamedTuple):
+class Inliers(NamedTuple):
     """An ellipsoid that holds all but a share ``trim`` of the well-behaved rows."""
 
     solver: Solver
@@ -35,7 +36,7 @@ class Bulk(NamedTuple):
         return distance <= self.limits.take(cells)
 
     def broken(self, rows: np.ndarray) -> np.ndarray:
-        """For each column that others give exactly in the bulk, the share of rows that differ."""
+        """For each column that follows exactly in the inliers, the share of rows that differ."""
         solver, complete = self.solver, rows[self.holds(rows) & ~np.isnan(rows).any(axis=1)]
         if 2 * rows.shape[1] < len(complete) < len(rows):  # drawn holes blur an exact relation
             solver = Solver(_estimate(complete).belief(), 0)
@@ -62,26 +63,26 @@ def inflation(kept: float, size: float) -> float:
     return float(kept / chdtr(size + 2, float(chdtri(size, 1 - kept)))) if size else 1.0
 
 
-def find_bulk(rows: np.ndarray, numbers: int) -> Bulk:
+def find_inliers(rows: np.ndarray, numbers: int) -> Inliers:
     """``rows`` may have holes, and are a sample of a table with so many ``numbers``."""
     rows = rows[~np.isnan(rows).all(axis=1)]
     sample = _Sample(rows[np.lexsort(rows.T)], numbers)  # so that their order does not matter
     if sample.has_holes:  # the first search sees holes that are filled without any correlation
         sample.search(0.5)
-    bulk = sample.search(0.5)
-    aside = sample.rows[~bulk.holds(sample.rows)]
-    if len(aside) > len(sample.rows) / 4 and _are_neighbours(bulk, aside):
+    inliers = sample.search(0.5)
+    aside = sample.rows[~inliers.holds(sample.rows)]
+    if len(aside) > len(sample.rows) / 4 and _are_neighbours(inliers, aside):
         return sample.search(0.75)
-    return bulk
+    return inliers
 
 
-def _are_neighbours(bulk: Bulk, rows: np.ndarray) -> bool:
-    """Whether these rows are typically near the bulk, and look right in each column alone.
+def _are_neighbours(inliers: Inliers, rows: np.ndarray) -> bool:
+    """Whether these rows are typically near the inliers, and look right in each column alone.
 
     Over a quarter of a table that is so near is another species or site, and not a run of errors.
     """
-    distance, cells = bulk.solver.distance(rows)
-    offsets = np.nan_to_num(rows - bulk.solver.plan.mean) / bulk.solver.plan.unit
+    distance, cells = inliers.solver.distance(rows)
+    offsets = np.nan_to_num(rows - inliers.solver.plan.mean) / inliers.solver.plan.unit
     plausible = abs(np.median(offsets, axis=0)).max() < _NEAR_IN_A_COLUMN
     return bool(plausible and np.median(distance - cells) < _NEAR**2)
 
@@ -92,7 +93,7 @@ class _Sample:
     def __init__(self, rows: np.ndarray, numbers: int) -> None:
         self.rows, self.filled, self.numbers, self.seen = rows, rows, numbers, ~np.isnan(rows)
         self.has_holes = not self.seen.all()
-        # With few rows, the tightest half is much thinner than the truth, and takes longer to grow.
+        # With few rows, the MCD subset is much thinner than the truth, and takes longer to grow.
         count, size = rows.shape
         self.trim, self.growth = (0.025, 1) if count >= 100 + 10 * size else (0.01, 10)
         if self.has_holes:
@@ -101,44 +102,46 @@ class _Sample:
             sd = 1.4826 * np.nanmedian(abs(rows - center), axis=0)
             self.filled = np.where(self.seen, rows, center + sd * self.noise)
 
-    def search(self, share: float) -> Bulk:
-        subset = tightest(self.filled, share)
+    def search(self, share: float) -> Inliers:
+        subset = best_subset(self.filled, share)
         kept = np.zeros(len(self.rows), bool)
         kept[subset] = True
         triangle = _estimate(self.filled[kept]).triangle
         volume = 2 * triangle.log_determinant() - triangle.rank() * np.log1p(-1 / len(subset))
         kept = self._grow(kept)
-        solver, factor, known = self._settle(kept, len(subset))
-        limits = Law.of_new_rows(known).quantile(self.trim)
-        return Bulk(solver, limits, self.trim, factor, share, len(subset), float(volume))
+        solver, factor, posterior = self._settle(kept, len(subset))
+        limits = DistanceLaw.of_new_rows(posterior).quantile(self.trim)
+        return Inliers(solver, limits, self.trim, factor, share, len(subset), float(volume))
 
     def _grow(self, kept: np.ndarray) -> np.ndarray:
         """Admit the rows that could be the rest of a Gaussian whose core is those kept."""
         for _ in range(self.growth):
             solver, _ = self._refit(kept, kept.mean())
             # These rows were chosen for being thin, which costs degrees of freedom of its own.
-            law = Law.of_new_rows(self._known(kept, self.rows.shape[1] / 2))
+            law = DistanceLaw.of_new_rows(self._posterior(kept, self.rows.shape[1] / 2))
             distance, cells = solver.distance(self.rows)
             if not (admitted := ~kept & (distance <= law.quantile(self.trim)[cells])).any():
                 break
             kept = kept | admitted
         return kept
 
-    def _settle(self, kept: np.ndarray, fewest: int) -> tuple[Solver, float, Uncertainty]:
+    def _settle(self, kept: np.ndarray, fewest: int) -> tuple[Solver, float, Posterior]:
         """Reweight, until the rows kept are those that the fit to the others finds plausible."""
         size, volume = self.rows.shape[1], np.inf
         for _ in range(_MOST_STEPS):
-            (solver, factor), known = self._refit(kept, 1 - self.trim), self._known(kept)
+            (solver, factor), posterior = self._refit(kept, 1 - self.trim), self._posterior(kept)
             distance, cells = solver.distance(self.rows)
-            own = Law.of_fitted_rows(kept.sum(), np.ones(size), 1, factor).quantile(self.trim)
-            other = Law.of_new_rows(known).quantile(self.trim)
+            own = DistanceLaw.of_fitted_rows(kept.sum(), np.ones(size), 1, factor).quantile(
+                self.trim
+            )
+            other = DistanceLaw.of_new_rows(posterior).quantile(self.trim)
             plausible = distance <= np.where(kept, own[cells], other[cells])
             moved, volume = abs(solver.plan.log_volume - volume), solver.plan.log_volume
             settled = np.sum(plausible != kept) <= len(kept) // 1000
             if plausible.sum() < fewest or (settled and (moved < 0.02 or not self.has_holes)):
                 break
             kept = plausible
-        return solver, factor, known
+        return solver, factor, posterior
 
     def _refit(self, kept: np.ndarray, share: float) -> tuple[Solver, float]:
         """The Gaussian of which the kept rows are the central ``share``. Its holes are redrawn."""
@@ -155,13 +158,13 @@ class _Sample:
             self.filled[solved.row, solved.column] = solved.mean + draw[solved.row, solved.column]
         return solver, factor
 
-    def _known(self, kept: np.ndarray, lost: float = 0) -> Uncertainty:
+    def _posterior(self, kept: np.ndarray, lost: float = 0) -> Posterior:
         counts = np.full(self.rows.shape[1], kept.sum() * self.seen.mean() - lost)
-        return Uncertainty(counts, counts * self.seen.mean())
+        return Posterior(counts, counts * self.seen.mean())
 
 
-def _estimate(rows: np.ndarray) -> em.Estimate:
+def _estimate(rows: np.ndarray) -> GaussianEstimate:
     sums = moments.joint(Block(rows), False)
     if sums is None or not np.isfinite(sums.scatter).all():
         raise CovaryError("The table's numbers are too large to be squared. Rescale them.")
-    return em.from_moments(sums, 0, sums.scatter.diagonal() / sums.n)
+    return likelihood.from_moments(sums, 0, sums.scatter.diagonal() / sums.n)

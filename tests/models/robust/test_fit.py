@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import covary as cv
-from covary.models.robust.subset import tightest
+from covary.models.robust.mcd import best_subset
 
 
 def normal(rows, columns, seed=0, holes=0.0):
@@ -26,14 +26,14 @@ def test_the_subset_is_the_best_of_all_subsets(seed):
     x = normal(14, 2, seed)
     subsets = np.array(list(itertools.combinations(range(14), 8)))
     offsets = x[subsets] - x[subsets].mean(axis=1, keepdims=True)
-    assert tightest(x).tolist() == subsets[np.linalg.det(offsets.mT @ offsets).argmin()].tolist()
+    assert best_subset(x).tolist() == subsets[np.linalg.det(offsets.mT @ offsets).argmin()].tolist()
 
 
 def test_hbk_matches_r(shared):
     table = pd.read_csv(shared / "robust/hbk.csv")[["X1", "X2", "X3"]]
     reference = json.loads((shared / "robust/hbk.json").read_text())["mcd_alpha_0.5"]
     model = cv.fit(table, robust=True)
-    assert tightest(table.to_numpy()).tolist() == reference["best_subset_row0"]
+    assert best_subset(table.to_numpy()).tolist() == reference["best_subset_row0"]
     assert model.robust["log_determinant"] == pytest.approx(reference["logdet_subset_cov_ddof1"])
     np.testing.assert_allclose(model.gaussian.mean, reference["center"])
     kept = model.gaussian.cov / model.robust["inflation"]

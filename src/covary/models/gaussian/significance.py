@@ -10,24 +10,19 @@ Holes and shrinkage keep the form, with constants that are found by matching mom
 """
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
+from typing import NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
-from covary.distributions.holes import Solver
-from covary.models.estimation.uncertainty import Uncertainty
-
-if TYPE_CHECKING:
-    from covary.models.model import Model
+from covary.algebra import arrays
+from covary.distributions.gaussian import Gaussian
+from covary.models.gaussian.posterior import Posterior
 
 _KNOTS = 512
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0, 1, 2]))  # from four values to the cubic through them
-_NULLS: "WeakKeyDictionary[Model, dict[bool, Null]]" = WeakKeyDictionary()
 
 
-class Law(NamedTuple):
+class DistanceLaw(NamedTuple):
     """``(1 + u / (1 - pull · u)) ** -gain ~ Beta(a, b)``, where ``u = scale · D``.
 
     The arrays have an entry for each number of cells, from zero.
@@ -40,24 +35,28 @@ class Law(NamedTuple):
     b: np.ndarray
 
     @classmethod
-    def of_new_rows(cls, known: Uncertainty) -> "Law":
+    def of_new_rows(cls, posterior: Posterior) -> "DistanceLaw":
         """Each cell, given those before it, is Student's t and adds to ``log(1 + u)``."""
         from scipy.special import digamma
 
-        size = len(known.counts)
-        cells, columns = np.arange(size + 1), np.argsort(known.counts)[:: -(-size // 16)]
+        size = len(posterior.counts)
+        cells, columns = np.arange(size + 1), np.argsort(posterior.counts)[:: -(-size // 16)]
         given = np.maximum(cells - 1, 0)
-        rows = known.rows(given[:, None], columns).mean(axis=1)
-        a = np.maximum(known.freedom(given[:, None], columns).mean(axis=1), 1) / 2
-        b, leverage = np.maximum(cells, 1) / 2, max(known.leverage, 0.01)
-        steps = (digamma(a + 0.5) - digamma(a)) * np.interp(given, known.knots, known.stretch) ** 2
+        rows = posterior.rows(given[:, None], columns).mean(axis=1)
+        a = np.maximum(posterior.freedom(given[:, None], columns).mean(axis=1), 1) / 2
+        b, leverage = np.maximum(cells, 1) / 2, max(posterior.leverage, 0.01)
+        steps = (digamma(a + 0.5) - digamma(a)) * np.interp(
+            given, posterior.knots, posterior.stretch
+        ) ** 2
         steps *= leverage * (rows + 1)
         total = np.append(steps[0], np.cumsum(steps[1:])) / (rows + 1)
         gain = (digamma(a + b) - digamma(a)) / total
-        return cls(leverage / known.bias / (rows + 1), 0, gain, a, b)
+        return cls(leverage / posterior.bias / (rows + 1), 0, gain, a, b)
 
     @classmethod
-    def of_fitted_rows(cls, n: float, shares: np.ndarray, scale: float, inflation: float) -> "Law":
+    def of_fitted_rows(
+        cls, n: float, shares: np.ndarray, scale: float, inflation: float
+    ) -> "DistanceLaw":
         """``shares`` is the part of each principal variance that came from the rows themselves.
 
         The leverage of a row is then ``Σ shares · v²``, with ``v`` uniform on a sphere of ``n - 1``
@@ -120,33 +119,33 @@ def _cubics(a: float, b: float) -> tuple[float, np.ndarray]:
     return reach, np.vstack([pieces, [0, 0, 0, -np.inf]])
 
 
-class Null(NamedTuple):
+class NullLaw(NamedTuple):
     """The p-values of a model's rows. A robust fit kept only those above ``trim``."""
 
-    law: Law
+    law: DistanceLaw
     trim: float = 0
-    beyond: Law | None = None  # for the rows that were set aside, which the fit has not seen
+    beyond: DistanceLaw | None = (
+        None  # for the rows that were set aside, which the fit has not seen
+    )
 
     @classmethod
-    def of(cls, model: "Model", fitted: bool) -> "Null":
-        """For the rows that the model was fitted to, or for new ones."""
-        if fitted not in (known := _NULLS.setdefault(model, {})):
-            known[fitted] = cls._derive(model, fitted)
-        return known[fitted]
+    def of_new_rows(cls, posterior: Posterior) -> "NullLaw":
+        return cls(DistanceLaw.of_new_rows(posterior))
 
     @classmethod
-    def _derive(cls, model: "Model", fitted: bool) -> "Null":
-        known, robust = model.uncertainty, model.robust or {}
-        new = Law.of_new_rows(known)
-        if not fitted or known.leverage < 0.01:  # such a fit hardly depends on any one row
+    def of_fitted_rows(
+        cls, gaussian: Gaussian, posterior: Posterior, n: float, robust: dict[str, float]
+    ) -> "NullLaw":
+        new, shares = DistanceLaw.of_new_rows(posterior), np.ones(len(gaussian.names))
+        if posterior.leverage < 0.01:  # such a fit hardly depends on any one row
             return cls(new)
-        shares = np.ones(len(model.names))
-        if model.shrink and (live := model.gaussian.sd > 0).any():
-            variances = np.linalg.eigvalsh(model.gaussian.corr[live][:, live])
-            shares = np.clip(1 - model.shrink / variances, 0, 1)
-        scale, inflation = known.leverage / known.bias, robust.get("inflation", 1)
-        law = Law.of_fitted_rows(model.n, shares, scale, inflation)
-        return cls(law, robust.get("trim", 0), new)
+        if posterior.leverage < 1 and (live := gaussian.sd > 0).any():
+            variances = np.linalg.eigvalsh(gaussian.corr[live][:, live])
+            shares = np.clip(1 - (1 - posterior.leverage) / variances, 0, 1)
+        scale, inflation = posterior.leverage / posterior.bias, robust.get("inflation", 1)
+        return cls(
+            DistanceLaw.of_fitted_rows(n, shares, scale, inflation), robust.get("trim", 0), new
+        )
 
     def p_value(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray:
         p = self.law.p_value(distance, cells)
@@ -158,36 +157,3 @@ class Null(NamedTuple):
     def sets_aside(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray | bool:
         """Which rows a robust fit would not keep."""
         return self.trim > 0 and distance > self.law.quantile(self.trim)[cells]
-
-
-class Signature(NamedTuple):
-    """Sums over rows, by which a model knows the table that it was fitted to, keeping no row."""
-
-    rows: float = 0
-    cells: float = 0
-    distance: float = 0
-    capped: float = 0  # the same, without the outliers' share
-
-    @classmethod
-    def of(cls, distance: np.ndarray, cells: np.ndarray, rows: Any) -> "Signature":
-        capped = np.minimum(distance, 10 * cells)
-        return cls(int(rows), float(cells.sum()), float(distance.sum()), float(capped.sum()))
-
-    @classmethod
-    def of_rows(cls, solver: Solver, rows: np.ndarray) -> "Signature":
-        distance, cells = solver.distance(rows)
-        return cls.of(distance, cells, len(rows) - np.isnan(rows[cells == 0]).all(axis=1).sum())
-
-    def __add__(self, other: "Signature") -> "Signature":  # type: ignore[override]
-        return Signature(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
-
-    def matches(self, model: "Model") -> bool:
-        """At the likelihood's maximum, the squared distances add up to the number of cells."""
-        known = model.uncertainty
-        if model.robust is not None:
-            rows, miss = model.robust.get("rows"), self.capped - model.robust.get("distance", 0)
-        else:
-            lent = (1 - known.cost**0.5 - model.shrink) / max(known.leverage, 0.01)
-            total = (self.cells - model.n * model.gaussian.rank * lent) * known.bias
-            rows, miss = model.n, self.distance - total
-        return self.rows == rows and abs(miss) <= tolerances.SAME_TABLE * self.cells**0.5

@@ -61,10 +61,10 @@ class _Fits(NamedTuple):
         return _Fits(*(part[chosen] for part in self))
 
 
-def tightest(rows: np.ndarray, share: float = 0.5) -> np.ndarray:
+def best_subset(rows: np.ndarray, share: float = 0.5) -> np.ndarray:
     """The indices of the subset, for complete rows in which no column is mostly one value.
 
-    >>> tightest(np.array([[1.0], [50], [2], [3], [-9]]))
+    >>> best_subset(np.array([[1.0], [50], [2], [3], [-9]]))
     array([0, 2, 3])
     """
     (count, size), rng = rows.shape, np.random.default_rng(0)

@@ -15,12 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from covary.models.estimation.census import Census
+from covary.models.estimation.table_stats import TableStats
+from covary.models.gaussian.predictive import t_quantile
 
 
 @dataclass(frozen=True, eq=False)
-class Uncertainty:
-    """How well a model is known."""
+class Posterior:
+    """How well the mean and covariance of a fit are known."""
 
     counts: np.ndarray  # (d,): rows in which a column was seen
     shared: np.ndarray  # (d,): rows in which it was seen with a typical other column
@@ -32,13 +33,13 @@ class Uncertainty:
     _known: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, census: Census, informed: Any) -> "Uncertainty":
+    def of(cls, stats: TableStats, informed: Any) -> "Posterior":
         """Without shrinkage. The variances of slopes add up, so ``shared`` is a harmonic mean."""
-        counts = np.maximum(census.counts, 1)
-        if not census.has_holes or len(counts) == 1:
+        counts = np.maximum(stats.counts, 1)
+        if not stats.has_holes or len(counts) == 1:
             return cls(counts, counts)
         others = counts * (1 - np.eye(len(counts)))
-        shared = others.sum(axis=1) / (others / np.maximum(census.pairs, 1)).sum(axis=1)
+        shared = others.sum(axis=1) / (others / np.maximum(stats.pairs, 1)).sum(axis=1)
         return cls(counts, shared * informed)
 
     def rows(self, given: Any, column: Any) -> Any:
@@ -59,14 +60,14 @@ class Uncertainty:
             scale = stretch**2 / self.freedom(given, column)
         return scale * self.bias * (rows + 1), scale * self.leverage
 
-    def quantile(self, level: float, given: Any, column: Any) -> Any:
-        """Student's t for a central interval."""
-        from scipy.special import stdtrit
-
-        freedom = self.freedom(given, column)
-        distinct, which = np.unique(freedom, return_inverse=True)
-        quantiles = np.where(distinct > 0, -stdtrit(distinct, (1 - level) / 2), np.inf)
-        return quantiles[which].reshape(np.shape(freedom))
+    @np.errstate(invalid="ignore", over="ignore")
+    def predictive(
+        self, given: np.ndarray, distance: Any, columns: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For a batch of rows, each column's standard error in plug-in sds, and its freedom."""
+        base, slope = self.terms(given[..., None], columns)
+        widening = np.sqrt(base + slope * np.asarray(distance)[..., None])
+        return np.where(np.isinf(base), np.inf, widening), self.freedom(given[..., None], columns)
 
     def reach(
         self, level: float, given: np.ndarray, distance: np.ndarray, row: Any, column: Any
@@ -89,6 +90,6 @@ class Uncertainty:
     def _squared_reach(self, level: float, given: int) -> np.ndarray:
         if (level, given) not in self._known:
             every = np.arange(len(self.counts))
-            squared = self.quantile(level, given, every) ** 2
+            squared = t_quantile(level, self.freedom(given, every)) ** 2
             self._known[level, given] = squared * np.array(self.terms(given, every))
         return self._known[level, given]

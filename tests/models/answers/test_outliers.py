@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from covary.data.memory import InMemory
 from scipy import stats
 
 import covary as cv
-from covary.data.source import InMemory
 from covary.models.answers import outliers
 
 
@@ -145,8 +145,9 @@ def test_batches_agree_with_the_whole(fitted):
     x = correlated(900, 3, holes=0.1)
     x[:60, 1] += np.linspace(2, 7, 60)
     model = cv.fit(x, robust=True)
-    judge = pickle.loads(pickle.dumps(outliers.survey(model, InMemory(x, range(3)), fitted)))
-    whole, batches = model.outliers(x), np.concatenate([judge(part) for part in np.split(x, 9)])
+    judge = pickle.loads(pickle.dumps(model.scoring(InMemory(x), fitted=fitted)))
+    whole = model.outliers(x)
+    batches = np.concatenate([InMemory(part).map(judge) for part in np.split(x, 9)])
     np.testing.assert_allclose(batches["p_value"], whole.p_value)
     np.testing.assert_array_equal(batches["outlier"], whole.outlier)
     assert judge.flagged == whole.outlier.sum() > 20

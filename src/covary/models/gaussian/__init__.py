@@ -1,0 +1,1 @@
+"""One Gaussian for a table: its fit, the posterior of that fit, and its answers about rows."""

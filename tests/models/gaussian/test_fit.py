@@ -1,0 +1,60 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import covary as cv
+from tests.models.tables import assert_same, correlated, punch
+
+
+@pytest.mark.parametrize("shape", [(200, 4), (20, 8)], ids=["plain", "shrunk"])
+def test_units_never_matter(shape):
+    x = punch(correlated(*shape))
+    scale = 10.0 ** np.linspace(-9, 9, shape[1]) * (-1) ** np.arange(shape[1])
+    model, other = cv.fit(x), cv.fit((x + 100) * scale)
+    assert other.shrink == pytest.approx(model.shrink)
+    assert_same(other.gaussian / scale - 100, model.gaussian.mean, model.gaussian.cov, 1e-8)
+    _, low, high = other.impute((x + 100) * scale, 0.9)
+    assert_allclose((high - low) / abs(scale), np.subtract(*model.impute(x, 0.9)[:0:-1]), atol=1e-6)
+
+
+@pytest.mark.parametrize("share", [0, 0.2])
+@pytest.mark.parametrize("shape", [(60, 3), (40_000, 3), (4000, 30)])
+def test_whole_weights_repeat_rows(shape, share):
+    x, weights = punch(correlated(*shape), share), np.arange(shape[0]) % 4
+    weighed, repeated = cv.fit(x, weights=weights), cv.fit(np.repeat(x, weights, axis=0))
+    assert_same(weighed.gaussian, repeated.gaussian.mean, repeated.gaussian.cov, 1e-8)
+    assert (weighed.n, weighed.loglik) == pytest.approx((repeated.n, repeated.loglik))
+    assert_allclose(weighed.given({0: 1}).sd, repeated.given({0: 1}).sd)
+
+
+def test_other_weights_are_relative_and_align():
+    frame = pd.DataFrame(correlated(50, 2), columns=["a", "b"])
+    weights = pd.Series(np.linspace(0.001, 0.01, 50))
+    mean, cov = np.average(frame, 0, weights), np.cov(frame.T, aweights=weights)
+    for model in cv.fit(frame, weights=weights[::-1]), cv.fit(frame.assign(w=weights), weights="w"):
+        assert_same(model.gaussian, mean, cov, 1e-12)
+        assert "relative" in model.notes[0]
+
+
+def test_ddof_scales_the_covariance_with_holes_too():
+    x = punch(correlated(50, 3))
+    assert_allclose(cv.fit(x, ddof=3).gaussian.cov, cv.fit(x, ddof=0).gaussian.cov * 50 / 47)
+
+
+def test_two_rows_make_a_line():
+    model = cv.fit([[1, 0, 2], [3, 4, 0]], shrink=0)
+    assert model.gaussian.rank == 1
+    assert_allclose(model.given({0: 4}).mean, [6, -1])
+    assert "too few rows" in repr(model.given({0: 4}))
+    for request in {"level": 0.9}, {"draws": 2}:
+        with pytest.raises(cv.CovaryError, match="too few rows"):
+            model.impute([[4, np.nan, np.nan]], **request)
+
+
+def test_columns_never_seen_together_are_refused_or_noted():
+    frame = pd.DataFrame(correlated(100, 3), columns=["a", "link", "b"])
+    frame.loc[:49, "a"] = frame.loc[50:, "b"] = np.nan
+    with pytest.raises(cv.CovaryError, match="'a' and 'b' are never seen"):
+        cv.fit(frame)
+    assert "assumed" in cv.fit(frame, shrink=0.01).notes[0]
