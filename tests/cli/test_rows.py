@@ -180,7 +180,7 @@ def test_a_folder_gives_a_folder(covary, frame, tmp_path):
 
 def test_an_empty_column_is_refused_with_the_way_out(covary, tmp_path):
     (path := tmp_path / "t.csv").write_text("x,y,z\n1,2,\n2,5,\n4,,\n3,3,\n")
-    assert "--ignore 'z'" in covary("impute", path).err
+    assert "'z' is empty" in covary("impute", path).err
     assert covary("impute", path, "--ignore", "z").status == 0
 
 

@@ -7,14 +7,15 @@ from polars.testing import assert_frame_equal
 
 import covary as cv
 from covary.data import streaming
-from covary.data.files import columnar, delimited, numbers
+from covary.data.files import columnar, delimited, spool
+from covary.data.opening import open_rows
 
 
 @pytest.fixture
 def frame(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 30_000)
     monkeypatch.setattr(columnar, "BATCH_CELLS", 0)
-    monkeypatch.setattr(numbers, "IN_MEMORY", 10_000)
+    monkeypatch.setattr(spool, "IN_MEMORY", 10_000)
     monkeypatch.setattr(streaming, "_LEAST_BLOCK", 2000)
     rng = np.random.default_rng(0)
     a, b, c = (rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 3))).T
@@ -51,9 +52,7 @@ def test_row_wise_results_stay_lazy(frame, lazy):
 
 
 def test_a_sample_is_that_of_the_table_in_memory(frame, lazy):
-    from covary.data.columns import in_memory
-
-    ours, theirs = streaming.open_source(lazy, None, "w"), in_memory(frame, None, "w")
+    ours, theirs = open_rows(lazy, None, "w"), open_rows(frame, None, "w")
     for mine, other in zip(ours.sample(100), theirs.sample(100), strict=True):
         np.testing.assert_array_equal(mine, other)
 

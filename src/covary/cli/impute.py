@@ -38,17 +38,20 @@ def impute(
       covary impute examples/penguins.csv --by species --level 0.95 -o filled.parquet
       covary impute new.csv --model model.json --draws 20 -o draws.csv
     """
-    from covary.models.rowwise import count_holes, filling
+    from covary.models.rowwise import drawing, filling
 
     if level is not None and draws is not None:
         raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")
     check_output(output, table, saved)
     with open_study(table, fitting, reading, by, saved, needs_rows=True) as study:
-        assert study.rows is not None
-        holes = count_holes(study.rows)
-        deliver(study, filling(study.by, study.groups, holes, level, draws, seed), output, as_json)
+        assert study.stream is not None
+        models = study.stream.schema, study.by, study.groups
+        works = [filling(*models, level)] if draws is None else drawing(*models, draws, seed)
+        deliver(study, works, output, as_json)
+    decoders = study.stream.choice.decoders
+    holes = {name: decoders[name].holes for name in study.names if decoders[name].holes}
     if as_json and output is not None:
-        show_json({"variable": name, "filled": holes.get(str(name), 0)} for name in study.names)
+        show_json({"variable": name, "filled": holes.get(name, 0)} for name in study.names)
     filled = f"Filled {count(sum(holes.values()), 'cell')} in {count(len(holes), 'column')}"
     times = "" if draws is None else f", {count(draws, 'time')}"
     filled = filled if holes else "Found no hole to fill"

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from covary.cli.options import Fitting
@@ -15,9 +15,10 @@ from covary.errors import CovaryError
 from covary.names import listing
 
 if TYPE_CHECKING:
-    from covary.data.files.numbers import Numbers
+    from covary.data.choosing import Request
     from covary.data.files.table import Table
-    from covary.data.source import Source
+    from covary.data.rows import Rows
+    from covary.data.streaming import Streamed
     from covary.models.groups import Group
 
 
@@ -27,23 +28,22 @@ class Study:
 
     by: str | None
     groups: "list[Group]"
-    table: "Table | None" = None
-    rows: "Source | None" = None
+    stream: "Streamed | None" = None  # the table in this process, in the models' columns
+    on_cluster: bool = False
+
+    @property
+    def rows(self) -> "Rows | None":
+        """Those of the first group."""
+        return self.groups[0].rows
 
     @property
     def names(self) -> tuple[Hashable, ...]:
-        return self.groups[0].model.names
+        return tuple(dict.fromkeys(name for group in self.groups for name in group.model.names))
 
     @property
     def labelled(self) -> "list[Group]":
         """The groups to report on, which with ``by`` leaves out the whole table."""
         return [group for group in self.groups if self.by is None or group.label is not None]
-
-    def numbers(self) -> "Numbers":
-        """The table's numbers in this process. A cluster's are parsed again."""
-        assert self.table is not None
-        kept = getattr(self.rows, "numbers", None)
-        return kept or self.table.numbers(list(map(str, self.names)))
 
     def title(self, group: "Group") -> str:
         return "" if self.by is None else f"{self.by} = {group.label or 'unknown'}"
@@ -115,60 +115,67 @@ def _load(origin: Origin, fitting: Fitting, by: str | None) -> Study:
 
 
 def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Study:
+    from covary.data.choosing import Request
     from covary.models.fitting import fit
-    from covary.models.groups import Group, naming, split
+    from covary.models.groups import Group, naming
 
-    by = None if by is None else table.column(by)
+    by, on_cluster = None if by is None else table.column(by), fitting.scheduler is not None
     columns = None if fitting.columns is None else listed(fitting.columns, table.columns)
-    ignore = listed(fitting.ignore or [], table.columns) + ([] if by is None else [by])
-    rows = _rows(table, fitting.scheduler is not None, columns, fitting.weights, ignore)
-    log = [require_name(name, rows.names, "column") for name in listed(fitting.log, rows.names)]
+    request = Request(columns, fitting.weights, ignore=listed(fitting.ignore, table.columns), by=by)
+    stream, split = _open(table, request, on_cluster)
+    log = [require_name(name, stream.names, "column") for name in listed(fitting.log, stream.names)]
     shrink, groups = _shrink(fitting.shrink), []
     robust = robust if fitting.robust is None else fitting.robust
-    for label, own in split(table, rows, by).items():
+    for label, rows in split.items():
         with naming(by, label):
-            model = fit(own, log=log, weights=fitting.weights, shrink=shrink, robust=robust)
-        groups.append(Group(label, model, own))
-    return Study(by, groups, table, rows)
+            model = fit(rows, log=log, weights=fitting.weights, shrink=shrink, robust=robust)
+        groups.append(Group(label, model, rows))
+    study = Study(by, groups, on_cluster=on_cluster)
+    return replace(study, stream=stream.narrowed({*study.names, by}))
 
 
 def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
     """Saved models, each with its rows of this table."""
-    from covary.models.groups import Group, split
-    from covary.models.rowwise import as_spelled_in
+    from covary.data.choosing import Request
+    from covary.data.schema import Column, merged
+    from covary.models.groups import Group
 
-    models = {group.label: as_spelled_in(table, group.model) for group in saved.groups}
-    rows = _rows(table, on_cluster, list(map(str, next(iter(models.values())).names)))
+    schema = merged([group.model.schema for group in saved.groups])
     by = None if saved.by is None else table.column(saved.by)
-    groups = []
-    for label, own in split(table, rows, by).items():
-        if label not in models:
+    request = Request(schema.names, None, schema.bounds, by=by, known=schema.columns)
+    stream, split = _open(table, request, on_cluster)
+    models = {group.label: group.model for group in saved.groups}
+    labels, groups = Column(by, tuple(filter(None, models))), []
+    for label, rows in split.items():
+        code = None if label is None else labels.code(label)
+        if (model := models.get(label if code is None else (labels.levels or ())[code])) is None:
             raise CovaryError(
                 f"{table.name} has rows where {by} is {repr(label) if label else 'missing'}, for "
                 "which there is no model. Correct them, or fit a table that has such rows."
             )
-        groups.append(Group(label, models[label], own))
-    return Study(by, groups, table, rows)
+        groups.append(Group(label, model.renamed(list(map(table.column, model.names))), rows))
+    return Study(by, groups, stream, on_cluster)
 
 
-def _rows(
-    table: "Table",
-    on_cluster: bool,
-    columns: list[str] | None,
-    weights: str | None = None,
-    ignore: Sequence[str] = (),
-) -> "Source":
+def _open(
+    table: "Table", request: "Request", on_cluster: bool
+) -> "tuple[Streamed, dict[str | None, Rows]]":
+    """The table in this process, and the rows of each group."""
+    from covary.data.streaming import Streamed, open_stream
+
     if on_cluster:
-        from covary.data.partitions import from_files
+        from covary.data.partitions import open_files
 
-        return from_files(table, columns, weights, ignore)
-    from covary.data.streaming import read_stream
-
-    return read_stream(table, columns, weights, ignore)
+        rows = open_files(table, request)
+        return Streamed(table, rows.choice, rows.count), {None: rows}
+    stream = open_stream(table, request)
+    if request.by is not None and not stream.schema.columns[-1].levels:
+        raise CovaryError(f"Column {request.by!r} is empty, so it makes no groups for --by.")
+    return stream, {None: stream} if request.by is None else stream.split()
 
 
 def _with_notes(study: Study) -> Study:
-    shared = study.rows.notes if study.rows else ()
+    shared = study.stream.schema.notes if study.stream else ()
     for text in shared:
         note(text)
     for group in study.labelled:

@@ -9,7 +9,7 @@ from covary.cli.outputs import check_output, deliver, is_folder
 from covary.cli.printing import count, note, say, show, show_json
 
 if TYPE_CHECKING:
-    from covary.models.rowwise import Done
+    from covary.data.streaming import Done
 
 MOST_LISTED = 100
 
@@ -41,15 +41,16 @@ def outliers(
 
     check_output(output, table, saved)
     with open_study(table, fitting, reading, by, saved, needs_rows=True, robust=True) as study:
-        assert study.table is not None
+        rows = study.stream
+        assert rows is not None
         fitted = True if saved is None else None
-        job, notes = scoring(study.table, study.by, study.groups, fitted, false_discovery_rate)
+        work, notes = scoring(rows.schema, study.by, study.groups, fitted, false_discovery_rate)
         flags = _Flags(study)
         if output is None and not as_json:
-            for _ in flags.watch(job.run(study.table, study.numbers(), typed=False)):
+            for _ in flags.watch(rows.patched(work, typed=False)):
                 pass
         else:
-            deliver(study, job, output, as_json, flags.watch)
+            deliver(study, [work], output, as_json, flags.watch)
     if is_folder(study, output):
         note("Flagged rows are not listed for a folder: see the column 'outlier'.")
     elif not as_json:
@@ -66,17 +67,18 @@ class _Flags:
     """Counts the flagged rows as they pass, and keeps the farthest."""
 
     def __init__(self, study: Study) -> None:
-        assert study.table is not None
-        self._unit, self._rows, self._flagged = study.table.unit, 0, 0
+        assert study.stream is not None
+        table, self._schema = study.stream.table, study.stream.schema
+        self._unit, self._rows, self._flagged = table.place.unit, 0, 0
         # A row is known by its group, or else by a first column that was not fitted: a date, an id.
-        first = study.table.columns[0]
+        first = table.columns[0]
         self._label = study.by or (None if first in study.names else first)
         self._key = "label" if study.by is None else "group"
         self.worst: list[dict[str, Any]] = []
 
     def watch(self, batches: "Iterable[Done]") -> "Iterator[Done]":
         for done in batches:
-            distance, p_value, outlier, column, expected = done.result.get_columns()[-5:]
+            distance, p_value, outlier, column, expected = done.frame.get_columns()[-5:]
             rows = outlier.arg_true()
             self._rows, self._flagged = self._rows + len(outlier), self._flagged + len(rows)
             for row in rows.gather(distance.gather(rows).arg_sort(descending=True)[:MOST_LISTED]):
@@ -87,12 +89,17 @@ class _Flags:
                     "distance": distance[row],
                     "p_value": p_value[row],
                     "column": column[row],
-                    "value": done.result[row, column[row]],
+                    "value": self._value(done, row, column[row]),
                     "expected": expected[row],
                 }
                 self.worst.append(record)
             self.worst = sorted(self.worst, key=lambda record: -record["distance"])[:MOST_LISTED]
             yield done
+
+    def _value(self, done: "Done", row: int, name: str) -> Any:
+        position = self._schema.names.index(name)
+        value, levels = done.block.values[row, position], self._schema.columns[position].levels
+        return value if levels is None else levels[int(value)]
 
     def show(self) -> None:
         rows = count(self._rows, "row")

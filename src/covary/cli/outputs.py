@@ -10,7 +10,8 @@ from covary.cli.printing import show_json
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.models.rowwise import Done, Job
+    from covary.data.rows import Work
+    from covary.data.streaming import Done
 
 
 def check_output(output: Path | None, table: str, saved: str | None) -> None:
@@ -29,8 +30,8 @@ def check_output(output: Path | None, table: str, saved: str | None) -> None:
 
 def is_folder(study: Study, output: Path | None) -> bool:
     """Whether a folder of Parquet files is to give another."""
-    assert study.table is not None
-    source = study.table.origin
+    assert study.stream is not None
+    source = study.stream.table.origin
     return bool(
         output and source and source.path.is_dir() and (output.is_dir() or not output.suffix)
     )
@@ -38,24 +39,24 @@ def is_folder(study: Study, output: Path | None) -> bool:
 
 def deliver(
     study: Study,
-    job: "Job",
+    works: "Iterable[Work]",
     output: Path | None,
     as_json: bool,
     watch: "Callable[[Iterable[Done]], Iterator[Done]]" = iter,
 ) -> None:
-    """Write the rows to ``output``, or else print them."""
-    from covary.data.files.rewrite import refuse_loss, write_like
+    """Write the table once for each of the ``works`` to ``output``, or else print it."""
+    from covary.data.exporting import refuse_loss, write_folder, write_like
     from covary.data.files.writer import format_of
-    from covary.models.rowwise import write_folder
 
-    table = study.table
-    assert table is not None
+    rows = study.stream
+    assert rows is not None
     if output is not None and is_folder(study, output):
-        return write_folder(job, table, output, on_cluster=not hasattr(study.rows, "numbers"))
-    refuse_loss(table, output)
+        return write_folder(rows, list(works), output, study.on_cluster)
+    refuse_loss(table := rows.table, output)
     as_json = as_json and output is None
-    batches = watch(job.run(table, study.numbers(), typed=as_json or format_of(output) != "text"))
+    typed = as_json or format_of(output) != "text"
+    batches = watch(done for work in works for done in rows.patched(work, typed))
     with progress.unless_on_screen(output is None):
         if as_json:
-            return show_json(row for done in batches for row in done.joined.iter_rows(named=True))
-        return write_like(table, (done.joined for done in batches), output)
+            return show_json(row for done in batches for row in done.frame.iter_rows(named=True))
+        return write_like(table, (done.frame for done in batches), output)

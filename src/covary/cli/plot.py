@@ -45,7 +45,7 @@ def plot(
         columns = [require_name(name, study.names, "column") for name in listed(typed, study.names)]
         groups = {study.title(group) or None: group for group in study.labelled}
         models = {label: group.model for label, group in groups.items()}
-        rows = study.rows and {label: group.rows for label, group in groups.items()}
+        rows = study.stream and {label: group.rows for label, group in groups.items()}
         figures.save(figures.pairs(models, rows, columns or None, level=level), output)
 
 

@@ -3,22 +3,15 @@
 import json
 import math
 import os
-import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TextIO
 
 from covary.cli import progress
+from covary.cli.escaping import harmless
 
-# Control characters, and the marks that reverse the direction of what follows them.
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 BOLD, DIM = 1, 2
-
-
-def harmless(text: str) -> str:
-    """Text that a terminal shows and does not obey."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def say(text: str = "", style: int | None = None, stream: TextIO | None = None) -> None:

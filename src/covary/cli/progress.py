@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from covary.cli.escaping import harmless
 from covary.data.files.progress import LOGGER
 
 PATIENCE = 1.0  # seconds
@@ -19,8 +20,6 @@ class _Bar(logging.Handler):
         self.display: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        from covary.cli.printing import harmless
-
         if time.monotonic() - self.started < PATIENCE:
             return
         if self.display is None:

@@ -59,13 +59,17 @@ class Request:
             raise CovaryError(f"kinds is a mapping, as in {option('kinds', {'zip': 'category'})}.")
         for name, kind in self.kinds.items():
             if kind not in KINDS:
-                raise CovaryError(f"The kind of {name!r} is {kind!r}. Choose from {listing(KINDS)}.")
+                raise CovaryError(
+                    f"The kind of {name!r} is {kind!r}. Choose from {listing(KINDS)}."
+                )
 
     def spelled(self, find: Callable[[Any], Hashable]) -> "Request":
         """The same, with the table's own label for each name."""
         columns = None if self.columns is None else tuple(map(find, self.columns))
         if self.known and len(set(columns or ())) < len(self.known):
-            raise CovaryError(f"The table needs a column for each of {listing(self.columns or ())}.")
+            raise CovaryError(
+                f"The table needs a column for each of {listing(self.columns or ())}."
+            )
         return replace(
             self,
             columns=columns,
@@ -88,7 +92,9 @@ class Request:
             return name == self.by or self.kinds.get(name) == "category"
         return name in self._known and self._known[name].is_category
 
-    def profile(self, cells: Any, name: Hashable, header: str | None, notation: Notation) -> Profile:
+    def profile(
+        self, cells: Any, name: Hashable, header: str | None, notation: Notation
+    ) -> Profile:
         """An empty profile for a column that starts with these cells."""
         storage, order = storage_of(cells.dtype), declared_order(cells)
         head = 100_000 if header is not None and may_count(header) else 1000
@@ -228,7 +234,7 @@ def _repeats(profile: Profile) -> bool:
 
 def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
     """Whether what would spoil a column of numbers are labels: 1, 2, 3+, or 1 Low, 2 High."""
-    if not profile.odd.count or profile.labels is None:
+    if not profile.odd.count or not profile.labels:
         return False
     levels = count_levels(profile)
     bare = [level for level in levels if re.fullmatch(r"[-+]?[\d.]+", str(level))]

@@ -31,7 +31,9 @@ class Decoder:
         notation = profile.notation
         if column.levels is None:
             holes = profile.count - profile.numbers
-            return cls(column, notation, profile.needs_decoding, holes, is_long=profile.largest > _EXACT)
+            return cls(
+                column, notation, profile.needs_decoding, holes, is_long=profile.largest > _EXACT
+            )
         labels = dict(profile.labels.most_common()[::-1]) if profile.labels else {}
         codes = {cell: None if cell is None else column.code(cell) for cell in labels}
         holes = sum(labels[c] for c in labels if codes[c] is None and is_hole(c, notation))

@@ -17,7 +17,7 @@ from covary.data.files.table import Part, Table
 from covary.data.files.writer import Style, as_text, format_of, write_table
 from covary.data.rows import Work
 from covary.data.streaming import Streamed
-from covary.errors import CovaryError, CovaryWarning, option
+from covary.errors import CovaryError, CovaryWarning
 
 
 def write_like(
@@ -84,9 +84,7 @@ def refuse_loss(table: Table, path: str | os.PathLike[str] | None) -> None:
         lines = isinstance(table.contents, Delimited)
         if table.contents.notes or table.reading.skip_line or not (lines or table.typed):
             lost = "the lines that were skipped" if lines else "its formulas, formats and sheets"
-            raise CovaryError(
-                f"Writing over {table.name} would lose {lost}. Give {option('output')} another name."
-            )
+            raise CovaryError(f"Writing over {table.name} would lose {lost}. Choose another name.")
 
 
 def _as_cells(

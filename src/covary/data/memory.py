@@ -13,13 +13,12 @@ from covary.data.cells import storage_of
 from covary.data.choosing import Choice, Request, choose, may_count
 from covary.data.labelled import is_series
 from covary.data.notation import Parsed, find_notations
-from covary.data.output import Output
+from covary.data.output import Output, blank
 from covary.data.profile import Profile
 from covary.data.refusals import Places
 from covary.data.rows import (
     Block,
     Labels,
-    Patch,
     Rows,
     Total,
     Work,
@@ -47,7 +46,7 @@ class InMemory(Rows):
         table: Any,
         weights: Any = None,
         choice: Choice | None = None,
-        decoded: Mapping[Hashable, Parsed] | Block = {},
+        decoded: Mapping[Hashable, Parsed] | Block | None = None,
     ) -> None:
         self._given, self._table = table, as_table(table)
         self._choice = choice or Choice(Schema.of_numbers(frames.column_names(self._table)), {})
@@ -56,7 +55,7 @@ class InMemory(Rows):
         if isinstance(decoded, Block):
             self._whole, values = decoded, decoded.values
         else:
-            parsed = {**decoded, **self._decode(decoded)}
+            parsed = self._decode(decoded or {})
             values = {name: parsed[name].values for name in parsed}  # type: ignore[assignment]
             bounds = (parsed[name].bounds if name in parsed else None for name in self.names)
             self._bounds = {position: pair for position, pair in enumerate(bounds) if pair}
@@ -93,22 +92,25 @@ class InMemory(Rows):
         output.warn()
         return _like(self._given, output.table())
 
+    def each(self, work: Callable[[int, Block], Total]) -> list[Total]:
+        """``work(first_row, block)`` for each block, on threads."""
+        return self._columns.map(lambda at, rows: work(at, self._block(at, at + len(rows), rows)))
+
+    def blank(self, kinds: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        """New columns of these types, to fill in and ``add``."""
+        return blank(self._columns, kinds)
+
     def add(self, columns: Mapping[str, np.ndarray | Labels]) -> Any:
-        """As ``map``, for new columns that have been worked out already."""
+        """The table with columns that came from ``blank``, without another copy of them."""
         output = Output(self._columns, self._choice)
-        output.take(Patch(added=columns))
+        output.take(columns)
         output.warn()
         return output.table()
 
     def patched(self, work: Work, first_row: int = 0, *, is_batch: bool = False) -> Output:
         """The results of ``map``, not yet made a table."""
         output = Output(self._columns, self._choice, is_batch)
-
-        def write(start: int, values: np.ndarray) -> None:
-            block = self._block(start, start + len(values), values)
-            output.write(start, values, work(block, first_row + start))
-
-        self._columns.map(write)
+        self.each(lambda at, block: output.write(at, block.values, work(block, first_row + at)))
         return output
 
     def _block(self, start: int, stop: int, values: np.ndarray | None = None) -> Block:
@@ -127,9 +129,9 @@ class InMemory(Rows):
         """Plain numbers are read where they lie, and any other column here, once."""
         decoders = [self._choice.decoders.get(name) for name in self.names if name not in done]
         if not (needed := [d for d in decoders if d and d.needs_decoding]):
-            return {}
+            return dict(done)
         frame = frames.wrap(self._table)
-        return {d.column.name: d.read(frame.get_column(d.column.name)) for d in needed}
+        return {**done, **{d.column.name: d.read(frame.get_column(d.column.name)) for d in needed}}
 
 
 def open_frame(table: Any, request: Request, weights: Any) -> InMemory:
@@ -154,7 +156,9 @@ def start_profiles(table: Any, request: Request, is_whole: bool = True) -> dict[
         doubtful |= _may_be_labels(table, [name for name in names if storage[name] == "integer"])
     columns = {name: frame.get_column(name) for name in names if name in doubtful}
     notations = find_notations(columns)
-    return {name: request.profile(columns[name], name, str(name), notations[name]) for name in columns}
+    return {
+        name: request.profile(columns[name], name, str(name), notations[name]) for name in columns
+    }
 
 
 def add_to_profiles(

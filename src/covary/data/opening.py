@@ -30,7 +30,7 @@ def open_rows(
     is read as a range. ``kinds`` says which columns are a "category" or "ordered", or are a
     "number" or "whole", whatever they look like.
 
-    >>> rows = open_rows({"arm": ["b", "a", "b", None], "tce": ["<1", "2", "3", "4"]}, categories=True)
+    >>> rows = open_rows({"arm": ["b", "a", "b", None]}, categories=True)
     >>> rows.schema.columns[0].levels, rows.sample(4).values[:, 0]
     (('a', 'b'), array([ 1.,  0.,  1., nan]))
     """
@@ -72,10 +72,18 @@ def _open(table: Any, request: Request, weights: Any) -> Rows:
     request = _in_own_labels(table, request)
     weights = request.weights if in_column else weights
     if frames.is_frame(table):
-        return partitions.open_frame(table, request) if is_dask else open_frame(table, request, weights)
+        return (
+            partitions.open_frame(table, request)
+            if is_dask
+            else open_frame(table, request, weights)
+        )
     names = request.columns or [i for i in range(table.shape[1]) if i != request.weights]
     choice = Choice(Schema.of_numbers(names), {})
-    rows = partitions.open_array(table, choice, weights) if is_dask else InMemory(given, weights, choice)
+    rows = (
+        partitions.open_array(table, choice, weights)
+        if is_dask
+        else InMemory(given, weights, choice)
+    )
     return _with_levels(rows, request)
 
 

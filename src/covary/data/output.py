@@ -1,7 +1,7 @@
 """The one way out: patches written into a copy of a matrix, a frame or a batch."""
 
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from threading import Lock
 from typing import Any
 
@@ -46,12 +46,9 @@ class Output:
             self._added[name][start : start + len(values)] = _codes(new)
         self.warnings.update(patch.warnings)
 
-    def take(self, patch: Patch) -> None:
-        """New columns for all of the rows at once. A frame holds them without a copy."""
-        if not self._is_frame:
-            return self.write(0, self._columns.table, patch)
-        self.shape, self._added = patch, {name: _codes(new) for name, new in patch.added.items()}
-        return None
+    def take(self, added: Mapping[str, np.ndarray | Labels]) -> None:
+        """New columns that came from ``blank``, and are filled in."""
+        self.shape, self._added = Patch(added=added), {n: _codes(added[n]) for n in added}
 
     def warn(self, given: set[str] | None = None) -> None:
         """Give each warning once, unless it is among those ``given`` for earlier batches."""
@@ -78,7 +75,7 @@ class Output:
         return frames.with_columns(table, new)
 
     def _start(self, patch: Patch) -> None:
-        self.shape, count, decoders = patch, self._columns.count, self._choice.decoders
+        self.shape, decoders = patch, self._choice.decoders
         if patch.value is not None:
             holed = None
             if self._is_batch and self._is_frame:
@@ -86,14 +83,8 @@ class Output:
                 holed = [i for i, decoder in enumerate(own) if decoder is None or decoder.holes]
             filled = frames.Sheet(self._columns, holed)
             self._sheets = [filled, *(filled.another() for _ in patch.beside)]
-        kinds = [
-            (name, np.int32 if isinstance(new, Labels) else new.dtype)
-            for name, new in patch.added.items()
-        ]
-        if self._is_frame:
-            self._added = {name: np.empty(count, kind) for name, kind in kinds}
-        elif kinds:
-            self._added = np.empty(count, np.dtype(kinds, align=True))
+        kinds = {name: _codes(new).dtype for name, new in patch.added.items()}
+        self._added = blank(self._columns, kinds)
         self._started = True
 
     def _matrices(self) -> Any:
@@ -101,10 +92,10 @@ class Output:
             matrices = tuple(sheet.table() for sheet in self._sheets)
             return matrices if self.shape.beside else matrices[0]
         for name, new in self.shape.added.items():
-            # Labels that are positions stand for themselves, and any others stay indices.
-            if isinstance(new, Labels) and not is_unnamed(new.levels) and _are_integers(new.levels):
-                self._added[name] = np.array([*new.levels, -1]).take(self._added[name])
-        return self._added.view(np.recarray)
+            # Labels name columns, which in a matrix are positions.
+            if isinstance(new, Labels) and not is_unnamed(self._columns.names):
+                self._added[name][:] = np.array([*self._columns.names, -1]).take(self._added[name])
+        return next(iter(self._added.values())).base.view(np.recarray)
 
     def _filled(self, frame: Any, sheet: frames.Sheet, keep_text: bool) -> dict[Hashable, Any]:
         new = {}
@@ -146,12 +137,16 @@ class Output:
         return {name: free(name) for name in self.shape.added}
 
 
+def blank(columns: frames.Columns, kinds: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """New columns of these types. For a matrix they are the fields of one record array."""
+    if frames.is_frame(columns.table) or not kinds:
+        return {name: np.empty(columns.count, kind) for name, kind in kinds.items()}
+    records = np.empty(columns.count, np.dtype(list(kinds.items()), align=True))
+    return {name: records[name] for name in kinds}
+
+
 def _codes(new: np.ndarray | Labels) -> np.ndarray:
     return new.codes if isinstance(new, Labels) else new
-
-
-def _are_integers(levels: Iterable[Hashable]) -> bool:
-    return all(isinstance(level, int) for level in levels)
 
 
 def _native(implementation: Any, values: np.ndarray, like: np.ndarray | Labels) -> Any:

@@ -87,7 +87,9 @@ class Partitions(Rows):
 
     def _empty(self) -> InMemory:
         table = self._collection
-        empty = table._meta if frames.is_frame(table) else np.empty((0, table.shape[1]), table.dtype)
+        empty = (
+            table._meta if frames.is_frame(table) else np.empty((0, table.shape[1]), table.dtype)
+        )
         return InMemory(empty, None, self.choice)
 
     @cached_property

@@ -26,7 +26,9 @@ class Finding:
     def add(self, rows: np.ndarray, cells: Any, places: Sequence[int]) -> None:
         if len(rows):
             first = int(rows[0])
-            self.merge(Finding(len(rows), int(places[first]), cells[first : first + 1].to_list()[0]))
+            self.merge(
+                Finding(len(rows), int(places[first]), cells[first : first + 1].to_list()[0])
+            )
 
     def merge(self, later: "Finding", offset: int = 0) -> None:
         if not self.count:

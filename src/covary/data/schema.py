@@ -1,8 +1,8 @@
 """What the columns of a table hold."""
 
 import unicodedata
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,6 +61,16 @@ class Schema:
     @cached_property
     def names(self) -> tuple[Hashable, ...]:
         return tuple(column.name for column in self.columns)
+
+
+def merged(schemas: Sequence[Schema]) -> Schema:
+    """One that has every column and every level of these."""
+    columns: dict[Hashable, Column] = {}
+    for column in (column for schema in schemas for column in schema.columns):
+        known = columns.setdefault(column.name, column)
+        if new := [level for level in column.levels or () if known.code(level) is None]:
+            columns[column.name] = replace(known, levels=(*(known.levels or ()), *new))
+    return Schema(tuple(columns.values()), bounds=any(schema.bounds for schema in schemas))
 
 
 def as_label(value: Any) -> str:

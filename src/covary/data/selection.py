@@ -24,7 +24,9 @@ class Selection:
         pairs = list(zip((source.columns[i] for i in self._positions), target.columns, strict=True))
         columns = tuple(replace(wanted, name=own.name) for own, wanted in pairs)
         self.schema = replace(source, columns=columns)
-        self._recoded = {i: pair for i, pair in enumerate(pairs) if pair[0].levels != pair[1].levels}
+        self._recoded = {
+            i: pair for i, pair in enumerate(pairs) if pair[0].levels != pair[1].levels
+        }
         self.changes = bool(self._recoded) or tuple(labels) != source.names
         for own, wanted in self._recoded.values():
             if not wanted.is_category:
@@ -81,7 +83,9 @@ def with_categories(rows: Rows, names: Collection[Any]) -> Rows:
     for i, position in enumerate(positions):
         levels = np.unique(np.concatenate([distinct[i] for distinct in found])).tolist()
         if len(levels) > MOST_LEVELS:
-            raise CovaryError(f"Column {rows.names[position]!r} has too many levels for a category.")
+            raise CovaryError(
+                f"Column {rows.names[position]!r} has too many levels for a category."
+            )
         levels = [int(level) if level.is_integer() else level for level in levels]
         columns[position] = Column(rows.names[position], tuple(levels))
     return select(rows, Schema(tuple(columns)))

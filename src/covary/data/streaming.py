@@ -21,9 +21,10 @@ from covary.data.files.totals import Totals
 from covary.data.memory import InMemory
 from covary.data.notation import Parsed
 from covary.data.profile import Profile
-from covary.data.rows import Block, Rows, Total, Work, join_blocks, sample_rows
+from covary.data.rows import Block, Rows, Total, Work, join_blocks, members, sample_rows
 from covary.data.schema import Schema
 from covary.errors import CovaryError
+from covary.names import listing, unknown
 
 _LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
 
@@ -110,7 +111,10 @@ class Streamed(Rows):
         def frames(columns: Any, predicate: Any, most: int | None, _: Any) -> Iterator[Any]:
             left = np.inf if most is None else most
             for done in fresh.patched(work, convert, keep_text=not self.table.typed):
-                frame, left = done.frame.head(int(min(left, done.frame.height))), left - len(done.frame)
+                frame, left = (
+                    done.frame.head(int(min(left, done.frame.height))),
+                    left - len(done.frame),
+                )
                 frame = frame if predicate is None else frame.filter(predicate)
                 yield frame if columns is None else frame.select(pl.selectors.by_name(columns))
                 if left <= 0:
@@ -141,17 +145,18 @@ class Streamed(Rows):
         choice = Choice(replace(self.schema, columns=columns), decoders)
         return Streamed(self.table, choice, self.count, spool=self._spool)
 
-    def split(self) -> dict[int | None, Rows]:
+    def split(self) -> dict[str | None, Rows]:
         """The other columns for each level of the last, and as None for all if some have none."""
         schema = replace(self.schema, columns=self.schema.columns[:-1], notes=())
+        levels = self.schema.columns[-1].levels or ()
         spool, indices = Spool(), dict[int, list[int]]()
         for block in self._spooled.blocks():
             for code, rows in members(block.values[:, -1]):
                 part = block.take(rows)
                 columns = _by_name(part, schema.names, self._weights)
                 indices.setdefault(code, []).append(spool.append(len(rows), columns))
-        groups: dict[int | None, Rows] = {
-            code: Spooled(spool, indices[code], schema, self._weights)
+        groups: dict[str | None, Rows] = {
+            str(levels[code]): Spooled(spool, indices[code], schema, self._weights)
             for code in sorted(indices.keys() - {-1})
         }
         if -1 in indices:
@@ -186,6 +191,11 @@ class Streamed(Rows):
 
 def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
     """Judge the columns in one pass, which with ``keep`` also spools their numbers."""
+    if request.known and (
+        lacking := [c.name for c in request.known if not table.find(str(c.name))]
+    ):
+        hint = unknown(lacking[0], table.columns, "column")
+        raise CovaryError(f"The model needs {listing(lacking)}. {table.name}: {hint}")
     request = request.spelled(table.column)
     if request.columns is None:
         _refuse_too_wide(table, request.ignore)
@@ -234,14 +244,6 @@ def add_to_profiles(
         if parsed and (profile.numbers > before or parsed.bounds):
             found[name] = parsed
     return found
-
-
-def members(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Each level in a column, or -1 for none, with its rows."""
-    codes = np.nan_to_num(codes, nan=-1).astype(np.int16)
-    order = np.argsort(codes, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else ():
-        yield int(codes[rows[0]]), rows
 
 
 def reduce_block(block: Block, work: Callable[[Block], Total]) -> Total:

@@ -95,8 +95,8 @@ def _parse_dates(text: Any, day_format: str | None, where: Callable[[int], str])
             day = next(day for day in days if rival[day] != midnights[day])
             raise CovaryError(
                 f"{where(parts['day'].index_of(day) or 0)}: a date such as {day!r} may have the "
-                f"day or the month first. To say which, {passing('date_format', spelling, _CONVERT)}"
-                f" ({spelling} or {other})."
+                f"day or the month first. To choose between {spelling} and {other}, "
+                f"{passing('date_format', 'FORMAT', _CONVERT)}."
             )
     midnight = pl.col("day").replace_strict(midnights, default=None, return_dtype=pl.Float64)
     seconds = parts.select(midnight + _time_of_day()).to_series()

@@ -64,8 +64,11 @@ def checked(log: Log) -> Log:
 
 def read_file(name: str, file: Any, time: str, columns: Sequence[str], sd: str | None) -> Log:
     """These columns of an open table."""
+    from covary.data.streaming import read_numbers
+
     try:
-        times, numbers = file.times(time), file.numbers([*columns, sd] if sd else columns).matrix()
+        times = file.times(time)
+        numbers, notes = read_numbers(file, [*columns, sd] if sd else columns)
     except CovaryError as error:
         raise CovaryError(f"Sensor {name!r}, {error}") from None
     return Log(
@@ -74,7 +77,7 @@ def read_file(name: str, file: Any, time: str, columns: Sequence[str], sd: str |
         numbers[:, -1] if sd else None,
         times.dated,
         lambda row: f"Sensor {name!r}, {file.where(row)}",
-        [f"Sensor {name!r}: {note}" for note in file.notes],
+        [f"Sensor {name!r}: {note}" for note in notes],
     )
 
 

@@ -14,9 +14,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from covary import CovaryError
-from covary.data.files import delimited, layout, numbers
+from covary.cli.printing import flag
+from covary.data.choosing import Request
+from covary.data.files import delimited, layout, spool
 from covary.data.files.options import Reading
 from covary.data.files.table import open_table
+from covary.data.streaming import open_stream
+from covary.errors import options_spelled
 
 CLEAN = """\
 kind,length,mass,tilt
@@ -31,12 +35,22 @@ HEADER, BODY = CLEAN.split("\n", 1)
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
+def rows(table, columns=None):
+    with options_spelled(flag):
+        return open_stream(table, Request(columns))
+
+
+def matrix(table, columns=None):
+    return rows(table, columns).read().values
+
+
 @pytest.fixture
 def save(tmp_path):
     def write(content, name="t.csv", **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return open_table(path, Reading(**options))
+        with options_spelled(flag):
+            return open_table(path, Reading(**options))
 
     return write
 
@@ -75,9 +89,9 @@ SAME = {
 
 @pytest.mark.parametrize("content", SAME.values(), ids=SAME)
 def test_variants_read_as_the_clean_file(save, content):
-    found = save(content).numbers()
+    found = rows(save(content))
     assert found.names == ("length", "mass", "tilt")
-    np.testing.assert_array_equal(found.matrix(), EXPECTED)
+    np.testing.assert_array_equal(found.read().values, EXPECTED)
 
 
 SETTLED = {
@@ -105,48 +119,48 @@ def test_the_refusal_names_the_option_that_settles_it(save, content, place, opti
     if place:
         flag = next(iter(option)).replace("_", "-")
         with pytest.raises(CovaryError, match=rf"t\.csv.*{place}.*--{flag}"):
-            save(content).numbers()
-    np.testing.assert_array_equal(save(content, **option).numbers().matrix(), EXPECTED)
+            rows(save(content))
+    np.testing.assert_array_equal(matrix(save(content, **option)), EXPECTED)
 
 
 @pytest.mark.parametrize("mark", ",.")
 def test_a_mark_that_no_number_explains_is_refused(save, mark):
     with pytest.raises(CovaryError, match="two ways"):
-        save(f"x;y\n1;3{mark}750\n2;980\n").numbers()
+        rows(save(f"x;y\n1;3{mark}750\n2;980\n"))
 
 
 @pytest.mark.parametrize("cell", ["007", "9999999999999999"])
 def test_one_cell_does_not_make_a_column_of_identifiers(save, cell):
-    assert save(f"x\n12\n{cell}\n1345\n8\n").numbers().names == ("x",)
+    assert rows(save(f"x\n12\n{cell}\n1345\n8\n")).names == ("x",)
 
 
 def test_a_total_in_any_language_is_refused(save):
-    rows = "".join(f"r{i},{i * i}.5\n" for i in range(12))
+    lines = "".join(f"r{i},{i * i}.5\n" for i in range(12))
     with pytest.raises(CovaryError, match="line 14: this is a total"):
-        save(f"name,x\n{rows}Gesamt,512\n").numbers()
-    assert save(f"name,x\n{rows}Gesamt,500\n").numbers().count == 13
+        rows(save(f"name,x\n{lines}Gesamt,512\n"))
+    assert rows(save(f"name,x\n{lines}Gesamt,500\n")).count == 13
 
 
 def test_a_total_is_found_on_top_and_above_a_remark(save):
-    rows = "".join(f"r{i},{i * i}.5\n" for i in range(12))
-    for body, line in [(f"Country,512\n{rows}", 2), (f"{rows}Total,512\nSee the notes,\n", 14)]:
+    lines = "".join(f"r{i},{i * i}.5\n" for i in range(12))
+    for body, line in [(f"Country,512\n{lines}", 2), (f"{lines}Total,512\nSee the notes,\n", 14)]:
         with pytest.raises(CovaryError, match=f"line {line}: this is a total"):
-            save(f"name,x\n{body}").numbers()
+            rows(save(f"name,x\n{body}"))
 
 
 def test_every_subtotal_is_named_at_once(save):
     text = "kind,x,y\na,1,5\na,2,6\na Total,3,11\nb,4,7\nb,8,9\nb Total,12,16\nGrand Total,15,27\n"
     with pytest.raises(CovaryError, match="--skip-line 4 --skip-line 7 --skip-line 8"):
-        save(text).numbers(["x"])
+        rows(save(text), ["x"])
 
 
 @pytest.mark.parametrize("body", ["a,1\nb,2\nTotal,4\nc,5\n", "m,1\nf,2\nTotal,3\n" * 2])
 def test_a_name_or_a_category_called_total_is_a_row(save, body):
-    assert save(f"kind,x\n{body}").numbers().count == body.count("\n")
+    assert rows(save(f"kind,x\n{body}")).count == body.count("\n")
 
 
 def test_thousands_that_one_column_shows_hold_for_all(save):
-    assert save('x,y\n"1,707.4","2,798"\n').numbers().matrix().tolist() == [[1707.4, 2798]]
+    assert matrix(save('x,y\n"1,707.4","2,798"\n')).tolist() == [[1707.4, 2798]]
 
 
 def test_a_tab_can_be_typed():
@@ -174,14 +188,14 @@ def test_a_tab_can_be_typed():
 )
 def test_damage_is_named(save, content, cause):
     with pytest.raises(CovaryError, match=cause):
-        save(content).numbers()
+        rows(save(content))
 
 
 def test_identifiers_dates_and_words_are_not_quantities(save):
-    rows = (f"00{i},{10**17 + i},2024-01-0{i},31.01.202{i},{i}th,P{i},{i}.5" for i in range(4, 9))
-    table = save("\n".join(["id,long,day,tag,place,code,x", *rows]))
-    assert table.numbers().names == ("x",)
-    assert table.numbers(["ID"]).matrix()[0] == 4
+    lines = (f"00{i},{10**17 + i},2024-01-0{i},31.01.202{i},{i}th,P{i},{i}.5" for i in range(4, 9))
+    table = save("\n".join(["id,long,day,tag,place,code,x", *lines]))
+    assert rows(table).names == ("x",)
+    assert matrix(table, ["ID"])[0] == 4
 
 
 def test_years_and_positions_may_be_names(save):
@@ -190,38 +204,38 @@ def test_years_and_positions_may_be_names(save):
 
 
 def test_a_row_of_holes_among_numbers_is_kept(save):
-    assert save("a,b\n1,2\n,\n\n3,5\n,\n").numbers().count == 4
+    assert rows(save("a,b\n1,2\n,\n\n3,5\n,\n")).count == 4
 
 
 class TestManyBatches:
     @pytest.fixture(autouse=True)
     def small_batches(self, monkeypatch):
         monkeypatch.setattr(delimited, "BLOCK", 200)
-        monkeypatch.setattr(numbers, "IN_MEMORY", 500)
+        monkeypatch.setattr(spool, "IN_MEMORY", 500)
 
     def test_a_bad_cell_on_the_last_line(self, save):
-        rows = "".join(f'"two\nlines",{i}.5\n\n' if i % 40 else f"a,{i}\n" for i in range(100))
-        text = f"Title\nname,x\n{rows}b,about 30\n"
+        lines = "".join(f'"two\nlines",{i}.5\n\n' if i % 40 else f"a,{i}\n" for i in range(100))
+        text = f"Title\nname,x\n{lines}b,about 30\n"
         with pytest.raises(CovaryError, match=f"line {text.count(chr(10))}: column 'x'.*about 30"):
-            save(text).numbers()
+            rows(save(text))
 
     def test_a_column_is_judged_whole(self, save):
         late = "".join(f"{i},{'' if i < 90 else i},{i if i < 30 else 'no'}\n" for i in range(100))
-        found = save("x,late,words\n" + late).numbers()
+        found = rows(save("x,late,words\n" + late))
         assert found.names == ("x", "late")
-        np.testing.assert_array_equal(found.matrix()[88:92, 1], [np.nan, np.nan, 90, 91])
+        np.testing.assert_array_equal(found.read().values[88:92, 1], [np.nan, np.nan, 90, 91])
         early = "".join(f"{i},{'pending' if i < 40 else i}\n" for i in range(100))
         with pytest.raises(CovaryError, match=r"line 2: column 'y' holds numbers.*39 more"):
-            save("x,y\n" + early).numbers()
+            rows(save("x,y\n" + early))
 
     def test_any_text_survives(self, save):
         @given(st.lists(st.text('ab ,;"\n\r\té', max_size=6), min_size=30, max_size=60))
         def check(texts):
-            rows = [[str(i), "x" + text] for i, text in enumerate(texts)]
+            lines = [[str(i), "x" + text] for i, text in enumerate(texts)]
             buffer = io.StringIO()
-            csv.writer(buffer).writerows([["n", "text"], *rows])
+            csv.writer(buffer).writerows([["n", "text"], *lines])
             batches = save(buffer.getvalue()).batches()
-            assert [list(row) for batch in batches for row in batch.cells.rows()] == rows
+            assert [list(row) for batch in batches for row in batch.cells.rows()] == lines
 
         check()
 
@@ -239,10 +253,10 @@ def test_damaged_files_get_an_answer_or_a_refusal(save):
             at = int(share * len(content))
             content = content[:at] + scrap + content[at + 1 :]
         try:
-            found = save(content).numbers()
+            found = rows(save(content))
         except CovaryError:
             return
-        assert not np.isinf(found.matrix()).any()
+        assert not np.isinf(found.read().values).any()
 
     check()
 
@@ -258,7 +272,7 @@ def test_limits(save, monkeypatch):
 
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(SAME["gzip"])))
-    np.testing.assert_array_equal(open_table("-").numbers().matrix(), EXPECTED)
+    np.testing.assert_array_equal(matrix(open_table("-")), EXPECTED)
 
 
 def test_a_folder_of_parquet_files(tmp_path):
@@ -267,7 +281,7 @@ def test_a_folder_of_parquet_files(tmp_path):
     for number, values in {10: [3.5, None], 2: [1, 2]}.items():
         pl.DataFrame({"x": values}).write_parquet(folder / f"part.{number}.parquet")
     (folder / "_SUCCESS").touch()
-    np.testing.assert_array_equal(open_table(folder).numbers().matrix().T, [[1, 2, 3.5, np.nan]])
+    np.testing.assert_array_equal(matrix(open_table(folder)).T, [[1, 2, 3.5, np.nan]])
 
 
 def test_a_workbook(tmp_path):
@@ -279,12 +293,10 @@ def test_a_workbook(tmp_path):
             sheet.write_row(i, 1, row)
         sheet.write_formula("C5", "=1/0", value="#DIV/0!")
         other.write_column("A1", ["y", 1, "about 2", 3])
-    np.testing.assert_array_equal(
-        open_table(path).numbers().matrix(), [[1.2345678901234e-12], [np.nan]]
-    )
+    np.testing.assert_array_equal(matrix(open_table(path)), [[1.2345678901234e-12], [np.nan]])
     assert "#DIV/0!" in open_table(path).notes[-1]
     with pytest.raises(CovaryError, match=r"book.xlsx, row 3: column 'y'.*'about 2'"):
-        open_table(path, Reading(sheet="other")).numbers()
+        rows(open_table(path, Reading(sheet="other")))
     with pytest.raises(CovaryError, match=r"no sheet 'z'.*'Data'"):
         open_table(path, Reading(sheet="z"))
 
@@ -295,7 +307,7 @@ def test_a_time_of_day_in_a_workbook_gets_no_date(tmp_path):
         sheet.write_row("A1", ["x", "at"])
         sheet.write("A2", 1)
         sheet.write("B2", 0.375, book.add_format({"num_format": "hh:mm"}))
-    assert open_table(path).text("at").to_list() == ["09:00:00"]
+    assert open_table(path).first.cells["at"].to_list() == ["09:00:00"]
 
 
 def test_a_stray_far_cell_in_a_workbook_is_refused_at_once(tmp_path):
@@ -336,7 +348,7 @@ def test_spellings_of_a_date(save, moment):
 
 def test_day_or_month_first(save):
     text = "t,x\n01/02/2024,1\n02/02/2024,2\n"
-    with pytest.raises(CovaryError, match=r"line 2.*'01/02/2024'.*--date-format"):
+    with pytest.raises(CovaryError, match=r"line 2.*'01/02/2024'.*%d/%m/%Y and %m/%d/%Y"):
         save(text).times("t")
     assert np.diff(save(text, date_format="%d/%m/%Y").times("t").seconds) == 86400
     assert np.diff(save(text, date_format="%m/%d/%Y").times("t").seconds) == 31 * 86400

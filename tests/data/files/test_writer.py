@@ -11,6 +11,7 @@ from covary.data.files import atomic
 from covary.data.files.atomic import whole_file
 from covary.data.files.table import open_table
 from covary.data.files.writer import as_text, write_table
+from covary.data.streaming import read_numbers
 
 FRAME = pl.DataFrame({"id": ["007", "=1+1", None], "x": [0.1, None, 1e-300]})
 NAMES = ["t.csv", "t.tsv", "t.csv.gz", "t.parquet", "t.xlsx"]
@@ -20,15 +21,15 @@ NAMES = ["t.csv", "t.tsv", "t.csv.gz", "t.parquet", "t.xlsx"]
 def test_batches_come_back_as_one_table(tmp_path, name):
     write_table([FRAME[:2], FRAME[2:]], tmp_path / name)
     table = open_table(tmp_path / name)
-    assert table.text("id").to_list() == FRAME["id"].to_list()
-    assert pl.Series(table.numbers(["x"]).matrix()[:, 0], nan_to_null=True).equals(FRAME["x"])
+    assert table.first.cells["id"].to_list() == FRAME["id"].to_list()
+    assert pl.Series(read_numbers(table, ["x"])[0][:, 0], nan_to_null=True).equals(FRAME["x"])
 
 
 def test_a_workbook_holds_dates_as_dates_and_long_integers_as_text(tmp_path):
     frame = pl.DataFrame({"day": ["2024-01-31", None], "long": [2**60 + 1, 1], "x": [1e20, 1.5]})
     write_table([frame], tmp_path / "t.xlsx")
     assert pl.read_excel(tmp_path / "t.xlsx").row(0) == (date(2024, 1, 31), str(2**60 + 1), 1e20)
-    assert open_table(tmp_path / "t.xlsx").text("day").to_list() == ["2024-01-31", None]
+    assert open_table(tmp_path / "t.xlsx").first.cells["day"].to_list() == ["2024-01-31", None]
 
 
 def test_the_suffix_chooses_the_separator(tmp_path):

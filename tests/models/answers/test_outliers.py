@@ -5,10 +5,10 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from covary.data.memory import InMemory
 from scipy import stats
 
 import covary as cv
+from covary.data.memory import InMemory
 from covary.models.answers import outliers
 
 

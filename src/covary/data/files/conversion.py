@@ -21,7 +21,9 @@ class Conversion:
 
     def __init__(self, table: Table, choice: Choice, patch: Patch) -> None:
         self._table, self._decoders = table, choice.decoders
-        self._filled = {n for n, d in choice.decoders.items() if d.holes and patch.value is not None}
+        self._filled = {
+            n for n, d in choice.decoders.items() if d.holes and patch.value is not None
+        }
         whole = {choice.schema.names[position] for position in patch.whole}
         self._kinds: dict[str, Any] = {} if table.typed else self._find_kinds(whole)
 
@@ -38,7 +40,9 @@ class Conversion:
         kinds: dict[str, Any] = {}
         for name, notation in self._table.notations.items():
             spellings = self._decoders[name].spellings if name in self._filled else ()
-            if not (notation.unit or notation.identifier) and all(map(str.isdecimal, map(str, spellings))):
+            if not (notation.unit or notation.identifier) and all(
+                map(str.isdecimal, map(str, spellings))
+            ):
                 fractions = name in self._filled and name not in whole and not spellings
                 kinds[name] = pl.Float64 if fractions else pl.Int64
         settled = {name for name in kinds if kinds[name] == pl.Float64}
@@ -72,5 +76,7 @@ class Conversion:
         if len(parsed.odd) or (parsed.bounds and name not in self._filled):
             return True
         holes = [] if self._is_measured(name) else cells.filter(np.isnan(parsed.values)).unique()
-        labels = (cell for cell in holes if cell and not notation.is_missing(cell.strip(), NO_LABEL))
+        labels = (
+            cell for cell in holes if cell and not notation.is_missing(cell.strip(), NO_LABEL)
+        )
         return any(labels) or bool(cells.str.contains(_CODE).any())

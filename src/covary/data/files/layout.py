@@ -39,7 +39,9 @@ def find_layout(name: str, head: Sequence[Row], header_line: int | None) -> Head
     elif header_line in (lines := [row.line for row in rows]):
         at = lines.index(header_line)
     else:
-        raise CovaryError(f"{name} has no names on line {header_line}. Correct {option('header_line')}.")
+        raise CovaryError(
+            f"{name} has no names on line {header_line}. Correct {option('header_line')}."
+        )
     line, cells = rows[at]
     start = next((row.line for row in head if row.line > line), line + 1)
     return Header(cells, start, [f"Skipped what is above the header on line {line}."] * (at > 0))

@@ -95,7 +95,15 @@ def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
     if np.count_nonzero(~np.isnan(row)) < needed:
         return False
     with np.errstate(over="ignore", invalid="ignore"):
-        return _adds_up(row, sum(np.nansum(numbers.read([i], names).values, axis=0) for i in range(len(numbers.heights))) - row, needed)
+        return _adds_up(
+            row,
+            sum(
+                np.nansum(numbers.read([i], names).values, axis=0)
+                for i in range(len(numbers.heights))
+            )
+            - row,
+            needed,
+        )
 
 
 def _called_total(cells: pl.Series) -> list[int]:

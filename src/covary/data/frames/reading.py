@@ -62,9 +62,9 @@ class Columns:
     """
 
     def __init__(
-        self, table: Any, names: Names, decoded: Mapping[Any, np.ndarray] | np.ndarray = {}
+        self, table: Any, names: Names, decoded: Mapping[Any, np.ndarray] | np.ndarray | None = None
     ) -> None:
-        self.table, self.count, self._decoded = table, len(table), decoded
+        self.table, self.count, self._decoded = table, len(table), dict[Any, np.ndarray]()
         self.names = names if is_frame(table) else match(table, names)
         self._whole: Reader | None = None  # reads all the columns at once, if the library can
         if is_frame(table):
@@ -73,7 +73,9 @@ class Columns:
             if isinstance(decoded, np.ndarray):
                 self._whole = partial(_slice, decoded)
                 self._decoded = dict(zip(names, decoded.T, strict=True))
-            elif not decoded:
+            elif decoded:
+                self._decoded = dict(decoded)
+            else:
                 self._whole = _block_reader(self._frame, names, self.kinds)
         elif len(names) == table.shape[1] and is_unnamed(self.names):
             self._whole = partial(_slice, table)
