@@ -28,7 +28,7 @@ class Margin(Protocol):
 
 
 @dataclass(frozen=True)
-class Log:
+class LogMargin:
     """The margin of a positive, skewed column."""
 
     def to_latent(self, cells: np.ndarray, name: Hashable) -> np.ndarray:
@@ -55,7 +55,7 @@ class Log:
 class Margins:
     """The margins of a table's columns, by position. A column without one is its own latent value.
 
-    >>> margins = Margins(("a", "b"), {1: Log()})
+    >>> margins = Margins(("a", "b"), {1: LogMargin()})
     >>> print(margins.to_latent(np.array([[5.0, 1.0]])))
     [[5. 0.]]
     """
@@ -66,12 +66,14 @@ class Margins:
     @classmethod
     def with_logs(cls, names: tuple[Hashable, ...], log: Any) -> "Margins":
         """With the columns that ``log`` names on the log scale."""
-        return cls(names, dict.fromkeys(locate_once(names, () if log is None else log), Log()))
+        return cls(
+            names, dict.fromkeys(locate_once(names, () if log is None else log), LogMargin())
+        )
 
     @property
     def log(self) -> tuple[Hashable, ...]:
         """The columns on the log scale."""
-        return tuple(self.names[i] for i in sorted(self.of) if isinstance(self.of[i], Log))
+        return tuple(self.names[i] for i in sorted(self.of) if isinstance(self.of[i], LogMargin))
 
     def take(self, positions: list[int]) -> "Margins":
         """The margins of some of the columns."""

@@ -202,3 +202,9 @@ def test_a_fill_value_is_blamed_and_predicted(sentinel):
     scores = model.outliers(x)[0]
     assert (scores.outlier, scores.column) == (True, 1)
     assert scores.expected == pytest.approx(model.gaussian.given({0: x[0, 0], 2: x[0, 2]}).mean[0])
+
+
+def test_blame_in_a_frame_is_the_frames_own_name():
+    x = correlated(100, 2)
+    x[0, 1] = 20
+    assert cv.fit(x[1:]).outliers(pd.DataFrame(x, columns=["a", "b"])).column[0] == "b"

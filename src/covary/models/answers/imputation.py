@@ -53,7 +53,7 @@ def _fill(
 ) -> Patch:
     row, column, values, contradicted = filler(margins.latent_block(block))
     estimate, *ends = (margins.to_cells(each, column) for each in values)
-    warnings = []
+    warnings: list[str] = []
     if signs:
         negative = np.bincount(column[is_well_below_zero(*ends) if ends else estimate < 0])
         what = "some intervals reach well" if ends else "some filled values are"

@@ -38,7 +38,7 @@ class OutlierScorer:
     """Adds the columns of ``ADDED`` to a block, with false discoveries controlled over a table."""
 
     latent: LatentModel
-    margins: Margins
+    margins: Margins  # under the names that the table has
     scorer: Callable[[Block], RowScores]
     rate: float
     fitted: bool | None  # whether the model was fitted to the table; None until that is known
@@ -57,6 +57,7 @@ class OutlierScorer:
     ) -> "OutlierScorer":
         """A scorer that flags nothing until ``calibrated`` or ``table`` has seen the rows."""
         rate = check_level(false_discovery_rate, "false_discovery_rate")
+        margins = replace(margins, names=rows.names)
         return cls(latent, margins, latent.scorer(margins.latent_rows(rows)), rate, fitted)
 
     @property
@@ -117,7 +118,7 @@ class OutlierScorer:
         distance, cells, column, expected = self.scorer(self.margins.latent_block(block))
         refuse_infinite(block.values[np.flatnonzero(distance == np.inf)], self.margins.names)
         scores = RowScores(distance, cells, column, self.margins.to_cells(expected, column))
-        return scores, Signature.of(distance, cells, np.count_nonzero(column >= 0))
+        return scores, Signature.of(distance, cells, int(np.count_nonzero(column >= 0)))
 
     def _test(self, distance: np.ndarray, cells: np.ndarray, column: np.ndarray) -> np.ndarray:
         """The p-values. Squared distances become distances in place, and an empty row's NaN."""

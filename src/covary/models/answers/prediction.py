@@ -108,7 +108,7 @@ class Prediction:
         if margins.log:
             medians = listing(margins.log)
             notes.append(f"Estimates of {medians} are medians, from a fit on the log scale.")
-        below = is_well_below_zero(low, high).any(axis=tuple(range(low.ndim - 1)))
+        below = np.ravel(is_well_below_zero(low, high).any(axis=tuple(range(low.ndim - 1))))
         notes += below_zero(self._signs, compress(self.names, below), "its interval reaches well")
         with np.errstate(over="ignore", invalid="ignore"):
             sd = sd * np.exp(margins.log_slopes(median))
