@@ -10,7 +10,7 @@ from covary.data.rows import Block, Rows, refuse_infinite
 from covary.distributions.gaussian import Gaussian, belief_of
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 from covary.models.gaussian.predictive import too_few_rows
 from covary.models.latent import Fills
 
@@ -19,7 +19,7 @@ _MOST_DESIGNS = 200  # columns for which that is looked at, since it takes their
 
 
 def fill_at_random(
-    posterior: Posterior,
+    posterior: FitPosterior,
     plug_in: Solver | None,
     solver: Solver,
     seed: int,
@@ -49,7 +49,7 @@ class ParameterSampler:
     show where they lie, if there are enough of them to be the fitted table.
     """
 
-    def __init__(self, gaussian: Gaussian, posterior: Posterior, n: float, rows: Rows) -> None:
+    def __init__(self, gaussian: Gaussian, posterior: FitPosterior, n: float, rows: Rows) -> None:
         self._belief, self._posterior = belief_of(gaussian), posterior
         self._by_count = np.argsort(-posterior.counts, kind="stable")
         self._triangle = triangulate(self._belief.factor[self._by_count], self._belief.eps)

@@ -23,7 +23,7 @@ from covary.models.estimation.table_stats import (
 )
 from covary.models.gaussian import shrinkage
 from covary.models.gaussian.fitted import GaussianFit
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 from covary.models.margins import Margins
 
 
@@ -68,7 +68,7 @@ def _fit(rows: Rows, margins: Margins, ddof: float, shrink: Any) -> GaussianFit:
     estimate = _plain_estimate(rows, stats) if shrink == "auto" else None
     if estimate is not None or shrink == 0:
         estimate, shrink = estimate or likelihood.maximize(rows, stats), 0
-        posterior = Posterior.of(stats, estimate.informed)
+        posterior = FitPosterior.of(stats, estimate.informed)
     else:
         estimate, shrink, posterior = shrinkage.shrunk_estimate(rows, stats, shrink, notes)
     if margins.of:
@@ -127,7 +127,7 @@ def _plain_from_moments(stats: TableStats) -> GaussianEstimate | None:
 def _assemble(
     estimate: GaussianEstimate,
     stats: TableStats,
-    posterior: Posterior,
+    posterior: FitPosterior,
     margins: Margins,
     ddof: float,
     shrink: float,

@@ -17,7 +17,7 @@ from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError, option
 from covary.models.gaussian.draws import ParameterSampler, fill_at_random
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 from covary.models.gaussian.predictive import StudentPredictive, too_few_rows
 from covary.models.gaussian.significance import NullLaw
 from covary.models.latent import Fills, RowScores, Signature
@@ -30,7 +30,7 @@ class GaussianFit:
     """The fields are those of the model file, and ``Model`` explains the public ones."""
 
     gaussian: Gaussian
-    posterior: Posterior
+    posterior: FitPosterior
     n: float
     loglik: float
     shrink: float

@@ -20,7 +20,7 @@ from covary.models.gaussian.predictive import t_quantile
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class FitPosterior:
     """How well the mean and covariance of a fit are known."""
 
     counts: np.ndarray  # (d,): rows in which a column was seen
@@ -33,7 +33,7 @@ class Posterior:
     _known: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, stats: TableStats, informed: Any) -> "Posterior":
+    def of(cls, stats: TableStats, informed: Any) -> "FitPosterior":
         """Without shrinkage. The variances of slopes add up, so ``shared`` is a harmonic mean."""
         counts = np.maximum(stats.counts, 1)
         if not stats.has_holes or len(counts) == 1:

@@ -8,7 +8,7 @@ import numpy as np
 from covary.algebra.belief import Belief
 from covary.distributions.gaussian import belief_of, from_belief
 from covary.models.gaussian.fitted import GaussianFit
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 from covary.models.records import read_list, read_numbers, require
 
 
@@ -66,12 +66,12 @@ def _factor(rows: list[Any], size: int) -> np.ndarray:
     return factor
 
 
-def _posterior(record: Any, size: int) -> Posterior:
+def _posterior(record: Any, size: int) -> FitPosterior:
     require(isinstance(record, dict), "'uncertainty' must be an object")
     curve, tiny = (max(len(read_list(record, "knots")), 1),), 1e-100
     knots = read_numbers(record, "knots", curve, 0, size)
     require(bool((np.diff(knots) > 0).all()), "'knots' must ascend")
-    return Posterior(
+    return FitPosterior(
         read_numbers(record, "counts", (size,), 1, 1 / tiny),
         read_numbers(record, "shared", (size,), tiny, 1 / tiny),
         read_numbers(record, "bias", (), tiny, 1),

@@ -16,7 +16,7 @@ from covary.distributions.holes import Solver
 from covary.models.estimation import likelihood
 from covary.models.estimation.coordinates import GaussianEstimate
 from covary.models.estimation.table_stats import TableStats, summarize_block
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 from covary.models.gaussian.predictive import t_quantile
 
 FOLDS = 5
@@ -33,7 +33,7 @@ def rows_suffice(stats: TableStats, rank: int) -> bool:
 
 def shrunk_estimate(
     rows: Rows, stats: TableStats, shrink: Any, notes: list[str]
-) -> tuple[GaussianEstimate, float, Posterior]:
+) -> tuple[GaussianEstimate, float, FitPosterior]:
     """The estimate, the shrinkage that it used, and its posterior. "auto" adds to the ``notes``."""
     trials = Trials(rows, stats)
     if shrink == "auto":
@@ -50,15 +50,15 @@ def shrunk_estimate(
     return estimate, shrink, trials.calibrate(posterior_of(stats, estimate, shrink), trial)
 
 
-def posterior_of(stats: TableStats, estimate: GaussianEstimate, shrink: float) -> Posterior:
+def posterior_of(stats: TableStats, estimate: GaussianEstimate, shrink: float) -> FitPosterior:
     """How well an estimate is known, before any calibration."""
     if not shrink:
-        return Posterior.of(stats, estimate.informed)
+        return FitPosterior.of(stats, estimate.informed)
     # The share of the precision that is owed to the rows, and not to the target.
     target = likelihood.target_distance(estimate.triangle, stats.variances)
     earned = 1 - shrink * target / max(stats.varying, 1)
     return replace(
-        Posterior.of(stats, estimate.informed),
+        FitPosterior.of(stats, estimate.informed),
         leverage=1 - shrink,
         cost=float(max(earned, 0) ** 2),
     )
@@ -124,7 +124,7 @@ class Trials:
             return Trial(amount, [], -np.inf)
         return Trial(amount, fits, sum(map(_score, self._folds, fits)))
 
-    def calibrate(self, posterior: Posterior, trial: Trial) -> Posterior:
+    def calibrate(self, posterior: FitPosterior, trial: Trial) -> FitPosterior:
         """Stretch the intervals until they hold as many held-out cells as they claim to."""
         rng, pairs = np.random.default_rng(0), zip(self._folds, trial.fits, strict=False)
         parts = [_misses(fold, fit, trial.amount, posterior, rng) for fold, fit in pairs]
@@ -176,7 +176,7 @@ def fraction(amount: float, rows: float) -> float:
 
 
 def _misses(
-    fold: _Fold, fit: GaussianEstimate, amount: float, whole: Posterior, rng: np.random.Generator
+    fold: _Fold, fit: GaussianEstimate, amount: float, whole: FitPosterior, rng: np.random.Generator
 ) -> np.ndarray:
     """How many cells each held-out cell was predicted from, and its error over its half-interval.
 
@@ -201,7 +201,7 @@ def _misses(
     given, column, squares, distance = np.concatenate(found, axis=1)
     column = column.astype(int)
 
-    def reach(posterior: Posterior) -> np.ndarray:
+    def reach(posterior: FitPosterior) -> np.ndarray:
         base, slope = posterior.terms(given, column)
         return np.asarray(
             np.sqrt(base + slope * distance) * t_quantile(_LEVEL, posterior.freedom(given, column))

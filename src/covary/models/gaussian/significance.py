@@ -16,7 +16,7 @@ import numpy as np
 
 from covary.algebra import arrays
 from covary.distributions.gaussian import Gaussian
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 
 _KNOTS = 512
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0, 1, 2]))  # from four values to the cubic through them
@@ -35,7 +35,7 @@ class DistanceLaw(NamedTuple):
     b: np.ndarray
 
     @classmethod
-    def of_new_rows(cls, posterior: Posterior) -> "DistanceLaw":
+    def of_new_rows(cls, posterior: FitPosterior) -> "DistanceLaw":
         """Each cell, given those before it, is Student's t and adds to ``log(1 + u)``."""
         from scipy.special import digamma
 
@@ -129,12 +129,12 @@ class NullLaw(NamedTuple):
     )
 
     @classmethod
-    def of_new_rows(cls, posterior: Posterior) -> "NullLaw":
+    def of_new_rows(cls, posterior: FitPosterior) -> "NullLaw":
         return cls(DistanceLaw.of_new_rows(posterior))
 
     @classmethod
     def of_fitted_rows(
-        cls, gaussian: Gaussian, posterior: Posterior, n: float, robust: dict[str, float]
+        cls, gaussian: Gaussian, posterior: FitPosterior, n: float, robust: dict[str, float]
     ) -> "NullLaw":
         new, shares = DistanceLaw.of_new_rows(posterior), np.ones(len(gaussian.names))
         if posterior.leverage < 0.01:  # such a fit hardly depends on any one row

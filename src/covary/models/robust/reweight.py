@@ -12,7 +12,7 @@ from covary.distributions.holes import Solver
 from covary.errors import CovaryError
 from covary.models.estimation import likelihood, moments
 from covary.models.estimation.coordinates import GaussianEstimate
-from covary.models.gaussian.posterior import Posterior
+from covary.models.gaussian.posterior import FitPosterior
 from covary.models.gaussian.significance import DistanceLaw
 from covary.models.robust.mcd import best_subset
 
@@ -125,7 +125,7 @@ class _Sample:
             kept = kept | admitted
         return kept
 
-    def _settle(self, kept: np.ndarray, fewest: int) -> tuple[Solver, float, Posterior]:
+    def _settle(self, kept: np.ndarray, fewest: int) -> tuple[Solver, float, FitPosterior]:
         """Reweight, until the rows kept are those that the fit to the others finds plausible."""
         size, volume = self.rows.shape[1], np.inf
         for _ in range(_MOST_STEPS):
@@ -158,9 +158,9 @@ class _Sample:
             self.filled[solved.row, solved.column] = solved.mean + draw[solved.row, solved.column]
         return solver, factor
 
-    def _posterior(self, kept: np.ndarray, lost: float = 0) -> Posterior:
+    def _posterior(self, kept: np.ndarray, lost: float = 0) -> FitPosterior:
         counts = np.full(self.rows.shape[1], kept.sum() * self.seen.mean() - lost)
-        return Posterior(counts, counts * self.seen.mean())
+        return FitPosterior(counts, counts * self.seen.mean())
 
 
 def _estimate(rows: np.ndarray) -> GaussianEstimate:
