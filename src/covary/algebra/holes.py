@@ -110,6 +110,10 @@ class Solved(NamedTuple):
     culprit: np.ndarray  # the basis cell furthest from what the rest of the basis predicts, or -1
     expected: np.ndarray  # and that prediction
 
+    def pick(self, index: int) -> "Solved":
+        """One Gaussian's answers, where all but ``row`` and ``column`` have an axis of several."""
+        return Solved._make([*self[:2], *(part[index] for part in self[2:])])
+
 
 class Extras(NamedTuple):
     """Which of the optional parts of ``Solved`` to work out."""
@@ -120,21 +124,23 @@ class Extras(NamedTuple):
     culprit: bool = False
 
 
-def blank(plan: RowPlan, count: int, holes: int, extras: Extras) -> Solved:
-    """Room for the answers about ``count`` rows."""
+def blank(
+    plan: RowPlan, count: int, holes: int, extras: Extras, batch: tuple[int, ...] = ()
+) -> Solved:
+    """Memory for the answers about ``count`` rows, under one plan or a batch of them."""
     holes *= extras.holes
     return Solved(
         np.empty(holes, np.intp),
         np.empty(holes, np.intp),
-        np.empty(holes),
-        np.empty(holes),
-        np.empty(count, np.intp),
-        np.empty(count),
-        np.empty((count, len(plan.dependents)), np.int8),
-        np.empty(count * extras.log_volume),
-        np.zeros((len(plan.mean) * extras.spread,) * 2),
-        np.empty(count * extras.culprit, np.intp),
-        np.empty(count * extras.culprit),
+        np.empty((*batch, holes)),
+        np.empty((*batch, holes)),
+        np.empty((*batch, count), np.intp),
+        np.empty((*batch, count)),
+        np.empty((*batch, count, len(plan.dependents)), np.int8),
+        np.empty((*batch, count * extras.log_volume)),
+        np.zeros((*batch, *[len(plan.mean) * extras.spread] * 2)),
+        np.empty((*batch, count * extras.culprit), np.intp),
+        np.empty((*batch, count * extras.culprit)),
     )
 
 
@@ -203,7 +209,7 @@ def _fill_basis(
 ) -> _State:
     """The holes ``h`` have covariance ``P[h, h]⁻¹`` and mean ``-P[h, h]⁻¹ P[h, :] u``."""
     across = np.ascontiguousarray(slots.T)
-    inverse = _inverse_cholesky(plan.matrix.take(across[:, None] * len(plan.mean) + across))
+    inverse = inverse_cholesky(plan.matrix.take(across[:, None] * len(plan.mean) + across))
     z = _apply(inverse, pull)
     out.distance[rows] -= np.einsum("ij,ij->i", z, z)
     out.rank[rows] = len(plan.mean) - len(plan.dependents) - slots.shape[1]
@@ -213,7 +219,7 @@ def _fill_basis(
     return _State(slots, -_apply(inverse.mT, z), inverse.mT)
 
 
-def _inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
+def inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
     """``lower⁻¹``, as ``(n, k, k)``, of matrices ``(k, k, n)``, which are overwritten."""
     size, _, count = blocks.shape
     if count == 1 and size:

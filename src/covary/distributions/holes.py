@@ -38,19 +38,26 @@ class Solver:
         if self.compiled:
             from covary.kernels import holes as kernel
 
-            if (solved := kernel.solve(self.plan, block, Extras(**wanted), weights)) is not None:
-                return solved
+            each = None if weights is None else weights[None]
+            if solved := kernel.solve(self._stacked, block, Extras(**wanted), each):
+                return solved.pick(0)
         return holes.solve(self.plan, block, Extras(**wanted), weights)
+
+    @cached_property
+    def _stacked(self) -> tuple[np.ndarray, ...]:
+        from covary.kernels import holes as kernel
+
+        return kernel.stack([self.plan])
 
     def distance(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's squared distance over its seen cells, and the degrees of freedom of that."""
         solved = self.solve(block, holes=False)
-        return _distance(solved), solved.rank
+        return distances(solved), solved.rank
 
     def score(self, block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's squared distance, and the log density at the mean of its seen cells."""
         solved = self.solve(block, holes=False, log_volume=True)
-        return _distance(solved), self.log_normalizer(block, solved)
+        return distances(solved), self.log_normalizer(block, solved)
 
     def log_normalizer(self, block: np.ndarray, solved: Solved) -> np.ndarray:
         """The log density at the mean of each row's seen cells, taken on their support."""
@@ -98,7 +105,7 @@ class Solver:
     def blame(self, block: np.ndarray) -> Blame:
         """The cell of each row whose removal would shorten its distance most."""
         solved = self.solve(block, holes=False, culprit=True)
-        found = Blame(_distance(solved), solved.rank, solved.culprit, solved.expected)
+        found = Blame(distances(solved), solved.rank, solved.culprit, solved.expected)
         # Where a dependent was used, the basis alone does not give the answer.
         others = np.flatnonzero(solved.status.size and (solved.status >= USED).any(axis=1))
         for start in range(0, len(others), step := max(2**18 // block.shape[1] ** 2, 1)):
@@ -138,8 +145,9 @@ class Solver:
         return column, trials[np.arange(count) * size + column, column]
 
 
-def _distance(solved: Solved) -> np.ndarray:
-    distance = np.fmin(solved.distance, np.inf)  # NaN, from an infinite cell, becomes infinity
+def distances(solved: Solved) -> np.ndarray:
+    """Each row's squared distance: infinite off the support, and for an infinite cell."""
+    distance = np.fmin(solved.distance, np.inf)
     if solved.status.size:
         distance[np.nonzero(solved.status == VIOLATED)[0]] = np.inf
     return distance  # type: ignore[no-any-return]
@@ -159,22 +167,19 @@ def _distinct(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def suspects(solved: Solved) -> np.ndarray:
     """The rows that break an exact relation, or that may hold an infinity."""
-    return np.flatnonzero(np.isinf(_distance(solved)))
+    return np.flatnonzero(np.isinf(distances(solved)))
 
 
-def fill(
-    solver: Solver, columns: Columns, examine: Callable[[int, np.ndarray, np.ndarray], None]
-) -> tuple[Sheet, Sheet]:
+def fill(columns: Columns, solve: Callable[[int, np.ndarray], Solved]) -> tuple[Sheet, Sheet]:
     """The columns with each hole at its conditional mean, and the conditional sds.
 
-    ``examine(start, block, suspects)`` may refuse a block.
+    ``solve(start, block)`` gives those for a block of rows, or refuses it.
     """
     filled = Sheet(columns)
     sd = filled.another(zeros=True)
 
     def work(start: int, block: np.ndarray) -> None:
-        solved = solver.solve(block)
-        examine(start, block, suspects(solved))
+        solved = solve(start, block)
         places = filled.places(start, solved.row, solved.column)
         filled.write(start, block, places, solved.mean)
         sd.write(start, block, places, solved.sd)

@@ -66,10 +66,12 @@ def weigh(
     inverse: np.ndarray,
     masses: np.ndarray,
     logs: np.ndarray,
+    draws: np.ndarray,
 ) -> None:
     """The integrand at each column of ``u``, as ``masses * exp(logs)``.
 
-    The mass is NaN where an interval is too far out or too thin for the tables.
+    The mass is NaN where an interval is too far out or too thin for the tables. ``draws`` gets
+    each point, unless it has no rows.
     """
     z, floor, ceiling = np.empty((len(tilts), TILE)), np.empty(TILE), np.empty(TILE)
     masses[:], logs[:] = 1.0, 0.0
@@ -80,13 +82,15 @@ def weigh(
             own, drawn = slice(ends[k], ends[k + 1]), z[k]
             _bound(slopes[own], low[own], high[own], z, k, floor, ceiling)
             _measure(cdf, floor, ceiling, ends[k + 1] > ends[k] + 1, u[k, tile], drawn, mass)
-            if k == len(tilts) - 1:  # the last stage has no tilt, and nothing depends on its draw
+            if k == len(tilts) - 1 and not len(draws):  # the last stage has no tilt
                 break
             for i in range(TILE):
                 drawn[i] = _inverse_cdf(inverse, drawn[i])
             for i in range(TILE):
                 log[i] -= tilt * (drawn[i] + tilt / 2)
                 drawn[i] += tilt
+            for i in range(TILE if len(draws) else 0):
+                draws[k, start + i] = drawn[i]
             if k % 12 == 11:  # before the product can underflow
                 for i in range(TILE):
                     if mass[i] < 1e-30:

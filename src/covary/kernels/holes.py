@@ -1,5 +1,9 @@
-"""The fast body of ``algebra.holes.solve``: rows sorted by their holes, a panel at a time."""
+"""The fast body of ``algebra.holes.solve``: rows sorted by their holes, a panel at a time.
 
+It takes several Gaussians at once, such as a mixture's, which share the sorting and the reading.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,36 +11,49 @@ import numpy as np
 from covary.algebra.holes import USED, Extras, RowPlan, Solved, blank
 from covary.kernels import panels
 from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel
-from covary.kernels.simd.compiler import ANY_ROWS, kernel, kernel_for, step
-from covary.kernels.simd.vectors import PANEL, load, sqrt, store, where
-from covary.kernels.tiles import aligned, multiply
+from covary.kernels.simd.compiler import ANY_ROWS, inlined, kernel, kernel_for, step
+from covary.kernels.simd.vectors import PANEL, load, log, sqrt, store, where
+from covary.kernels.tiles import multiply
 
 MOST_HOLES = 96  # in a row. Beyond this, a panel leaves the cache and LAPACK is faster.
 _WINDOW = 32 * PANEL  # rows that are sorted together, and so read in any order
 
-_PLAN = (
-    "Tuple((f8[::1], f8[::1], b1[::1], f8[:, ::1], intp[::1], f8[:, ::1], f8[::1], f8[::1], f8))"
-)
+_F2, _F3, _I2 = "f8[:, ::1]", "f8[:, :, ::1]", "intp[:, ::1]"
+_PLANS = f"Tuple(({_F2}, {_F2}, b1[:, ::1], {_F3}, {_I2}, {_F3}, {_F2}, {_F2}, f8[::1]))"
 _SOLVED = (
-    "Tuple((intp[::1], intp[::1], f8[::1], f8[::1], intp[::1], f8[::1], i1[:, ::1], "
-    "f8[::1], f8[:, ::1], intp[::1], f8[::1]))"
+    f"Tuple((intp[::1], intp[::1], {_F2}, {_F2}, {_I2}, {_F2}, i1[:, :, ::1], "
+    f"{_F2}, {_F3}, {_I2}, {_F2}))"
 )
+
+
+def stack(plans: Sequence[RowPlan]) -> tuple[Any, ...]:
+    """The fields of plans that have the same dependents, each with a first axis over the plans."""
+    stacked = RowPlan._make(np.array(field, order="C") for field in zip(*plans, strict=True))
+    size = stacked.mean.shape[1]
+    matrix = np.zeros((len(plans), size + 1, size + 1))  # with the spare variable
+    matrix[:, :size, :size] = stacked.matrix
+    return tuple(stacked._replace(matrix=matrix))
 
 
 def solve(
-    plan: RowPlan, x: np.ndarray, extras: Extras, weights: np.ndarray | None
+    plans: tuple[Any, ...], x: np.ndarray, extras: Extras, weights: np.ndarray | None
 ) -> Solved | None:
-    """Like ``algebra.holes.solve``, or None if these rows are too much for a panel."""
-    size, counts = len(plan.mean), np.zeros(len(x), np.intp)
-    holes, most = _count(x, plan.in_basis, counts), int(counts.max(initial=0))
-    if (most + len(plan.dependents)) * (most + plan.noise.shape[1]) > MOST_HOLES**2:
+    """Like ``algebra.holes.solve`` for a ``stack``, or None if the rows are too much for a panel.
+
+    ``weights`` and the results have a first axis over the plans, except ``row`` and ``column``.
+    """
+    first, counts = RowPlan._make(field[0] for field in plans), np.zeros(len(x), np.intp)
+    holes, most = _count(x, first.in_basis, counts), int(counts.max(initial=0))
+    if (most + len(first.dependents)) * (most + first.noise.shape[1]) > MOST_HOLES**2:
         return None
-    out = blank(plan, len(x), holes + 1, extras)  # a spare slot is written, and then written over
-    matrix = np.zeros((size + 1, size + 1))
-    matrix[:size, :size] = plan.matrix
-    weights = np.empty(0) if weights is None else np.array(weights)
-    _solve(x, counts, most, weights, tuple(plan._replace(matrix=matrix)), tuple(out))
-    return Solved._make([*(part[:holes] for part in out[:4]), *out[4:]])
+    # A spare slot is written, and then written over.
+    out = blank(first, len(x), holes + 1, extras, (len(plans[0]),))
+    weights = np.empty((len(plans[0]), 0)) if weights is None else np.array(weights, order="C")
+    halves = np.zeros((len(plans[0]), *[(x.shape[1] + 1) * extras.spread] * 2))
+    log_units = np.log(RowPlan(*plans).unit)
+    _solve(x, counts, most, weights, log_units, plans, tuple(out._replace(spread=halves)))
+    np.add(halves[:, :-1, :-1], halves.mT[:, :-1, :-1], out=out.spread)
+    return Solved._make([*(part[..., :holes] for part in out[:4]), *out[4:]])
 
 
 @kernel_for(ANY_ROWS, "b1[::1], intp[::1]")
@@ -84,7 +101,11 @@ def _gather(plan: RowPlan, panel: Panel, k: int, x: np.ndarray, rows: np.ndarray
             count += np.uintp(np.isnan(cell) & plan.in_basis[j])
         for a in range(count, k):
             panel.slots[a, lane] = size
-    for j in range(size):
+
+
+@step
+def _standardize(plan: RowPlan, panel: Panel) -> None:
+    for j in range(len(plan.mean)):
         value = load(panel.raw, j)
         store(panel.u, j, where(value == value, (value - plan.mean[j]) * (1 / plan.unit[j]), 0))
 
@@ -106,16 +127,18 @@ def _report_rows(
 
 @step
 def _report_volumes(
-    plan: RowPlan, panel: Panel, k: int, rows: np.ndarray, log_units: np.ndarray, out: Solved
+    plan: RowPlan, panel: Panel, rows: np.ndarray, log_units: np.ndarray, out: Solved
 ) -> None:
+    volume = plan.log_volume + log(load(panel.totals, VOLUME))
+    for j in range(len(plan.mean)):
+        value = load(panel.raw, j)
+        volume -= where(value == value, 0, log_units[j] * plan.in_basis[j])
+    for i in range(len(plan.dependents)):
+        own = log(load(panel.variance, i)) * 0.5 + log_units[plan.dependents[i]]
+        volume += where(load(panel.status, i) == USED, own, 0)
+    store(panel.totals, VOLUME, volume)
     for lane in range(len(rows)):
-        volume = plan.log_volume + np.log(panel.totals[VOLUME, lane])
-        for a in range(k):
-            volume -= log_units[panel.slots[a, lane]]
-        for i in range(len(plan.dependents)):
-            if panel.status[i, lane] == USED:
-                volume += np.log(panel.variance[i, lane]) / 2 + log_units[plan.dependents[i]]
-        out.log_volume[rows[lane]] = volume
+        out.log_volume[rows[lane]] = panel.totals[VOLUME, lane]
 
 
 @step
@@ -175,36 +198,63 @@ def _add_spread(
                 to[slots[a, lane], slots[b, lane]] += totals[SECOND, lane]
 
 
-@kernel_for(ANY_ROWS, "intp[::1], intp, f8[::1]", _PLAN, _SOLVED)
-def _solve(
-    x: np.ndarray, counts: np.ndarray, most: int, weights: np.ndarray, shared: Any, room: Any
+@inlined
+def _pick(plans: Any, results: Any, c: int) -> tuple[RowPlan, Solved]:
+    """One Gaussian's plan, and its part of the results."""
+    p, r = plans, results
+    plan = RowPlan(p[0][c], p[1][c], p[2][c], p[3][c], p[4][c], p[5][c], p[6][c], p[7][c], p[8][c])
+    own = r[2][c], r[3][c], r[4][c], r[5][c], r[6][c], r[7][c], r[8][c], r[9][c], r[10][c]
+    return plan, Solved(r[0], r[1], *own)
+
+
+@step
+def _solve_panels(
+    x: np.ndarray,
+    order: np.ndarray,
+    counts: np.ndarray,
+    weights: np.ndarray,
+    log_units: np.ndarray,
+    plans: Any,
+    panel: Panel,
+    results: Any,
 ) -> None:
-    plan, out, done = RowPlan(*shared), Solved(*room), np.uintp(0)
-    order, panel = _sort(counts, most), panels.allocate(plan, most)
-    halves, log_units = aligned(len(out.spread) + 1, len(out.spread) + 1), np.empty(x.shape[1] + 1)
-    for j in range(len(log_units)):
-        log_units[j] = np.log(plan.unit[j]) if j < x.shape[1] else 0.0
+    done = np.uintp(0)
     for start in range(0, len(x), PANEL):
-        rows = order[start : start + PANEL]
+        rows, first_hole = order[start : start + PANEL], done
         k = counts[rows[len(rows) - 1]]
-        width = k + plan.noise.shape[1]
-        _gather(plan, panel, k, x, rows)
-        multiply(panel.pull[: x.shape[1]], plan.matrix, panel.u, False)
-        panels.fill_basis(plan, panel, k, width)
-        if len(out.culprit):
-            panels.blame(plan, panel, k, width)
-            _report_culprits(plan, panel, rows, out)
-        if len(plan.dependents):
-            panels.add_dependents(plan, panel, k, width)
-        for i in range(len(plan.dependents)):
-            panels.read_dependent(plan, panel, k, width, i)
-        _report_rows(plan, panel, rows, counts, out)
-        if len(out.row):
-            done = _report_holes(plan, panel, k, width, rows, out, done)
-        if len(out.log_volume):
-            _report_volumes(plan, panel, k, rows, log_units, out)
-        if len(out.spread):
-            _add_spread(plan, panel, k, width, rows, weights, halves)
-    for i in range(len(out.spread)):
-        for j in range(len(out.spread)):
-            out.spread[i, j] = halves[i, j] + halves[j, i]
+        for c in range(len(weights)):
+            plan, out = _pick(plans, results, c)
+            width = k + plan.noise.shape[1]
+            if c == 0:
+                _gather(plan, panel, k, x, rows)
+            _standardize(plan, panel)
+            multiply(panel.pull[: x.shape[1]], plan.matrix, panel.u, False)
+            panels.fill_basis(plan, panel, k, width)
+            if len(out.culprit):
+                panels.blame(plan, panel, k, width)
+                _report_culprits(plan, panel, rows, out)
+            if len(plan.dependents):
+                panels.add_dependents(plan, panel, k, width)
+            for i in range(len(plan.dependents)):
+                panels.read_dependent(plan, panel, k, width, i)
+            _report_rows(plan, panel, rows, counts, out)
+            if len(out.row):
+                done = _report_holes(plan, panel, k, width, rows, out, first_hole)
+            if len(out.log_volume):
+                _report_volumes(plan, panel, rows, log_units[c], out)
+            if len(out.spread):
+                _add_spread(plan, panel, k, width, rows, weights[c], out.spread)
+
+
+@kernel_for(ANY_ROWS, "intp[::1], intp", _F2, _F2, _PLANS, _SOLVED)
+def _solve(
+    x: np.ndarray,
+    counts: np.ndarray,
+    most: int,
+    weights: np.ndarray,
+    log_units: np.ndarray,
+    plans: Any,
+    results: Any,
+) -> None:
+    panel = panels.allocate(x.shape[1], RowPlan(*plans).noise.shape[1:], most)
+    _solve_panels(x, _sort(counts, most), counts, weights, log_units, plans, panel, results)

@@ -4,14 +4,14 @@ A row with fewer than the panel's ``k`` holes is padded with a spare variable, n
 is independent of the rest. Entry ``[a, c]`` of a small matrix is at ``a * width + c``.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.algebra.holes import REDUNDANT, UNSEEN, USED, VIOLATED, RowPlan
-from covary.kernels.simd.compiler import kernel, step
+from covary.kernels.simd.compiler import inlined, kernel, step
 from covary.kernels.simd.vectors import PANEL, every, load, magnitude, sqrt, store, where
-from covary.kernels.tiles import aligned
+from covary.kernels.tiles import Floats, aligned
 
 DISTANCE, VOLUME, FIRST, SECOND = range(4)  # the rows of `Panel.totals`; the last two are scratch
 
@@ -34,9 +34,9 @@ class Panel(NamedTuple):
 
 
 @kernel
-def allocate(plan: RowPlan, most: int) -> Panel:
-    size, extra = len(plan.mean), len(plan.dependents)
-    tall, wide = most + extra, most + plan.noise.shape[1]
+def allocate(size: int, noise_shape: tuple[int, int], most: int) -> Panel:
+    extra, sources = noise_shape
+    tall, wide = most + extra, most + sources
     return Panel(
         aligned(size, PANEL),
         aligned(size, PANEL),
@@ -61,9 +61,48 @@ def _pick(plan: RowPlan, panel: Panel, k: int, row: int) -> None:
             panel.scratch[a, lane] = plan.matrix[np.uintp(row), panel.slots[a, lane]]
 
 
+@inlined
+def factor_holes(
+    lower: Floats, factor: Floats, mean: Floats, k: int, width: int, zero: Any
+) -> tuple[Any, Any]:
+    """Solve for the holes, given their precision in ``lower`` and their ``pull`` in ``mean``.
+
+    ``lower`` becomes its Cholesky factor, and ``factor`` the upper triangle ``lower⁻ᵀ``. Returns
+    what the holes take off the squared distance, and the determinant of ``lower``.
+    """
+    explained, volume = zero, zero + 1
+    for a in range(k):
+        pivot, z = load(lower, a * k + a, 0, zero), load(mean, a, 0, zero)
+        for b in range(a):
+            entry = load(lower, a * k + b, 0, zero)
+            for c in range(b):
+                entry -= load(lower, a * k + c, 0, zero) * load(lower, b * k + c, 0, zero)
+            entry *= load(factor, b * width + b, 0, zero)
+            store(lower, a * k + b, entry)
+            pivot -= entry * entry
+            z -= entry * load(mean, b, 0, zero)
+        inverse = 1 / sqrt(pivot)
+        store(factor, a * width + a, inverse)
+        for b in range(a):
+            entry = zero
+            for c in range(b, a):
+                entry -= load(lower, a * k + c, 0, zero) * load(factor, b * width + c, 0, zero)
+            store(factor, b * width + a, entry * inverse)
+        z *= inverse
+        store(mean, a, z)
+        explained += z * z
+        volume *= pivot * inverse
+    for a in range(k):
+        entry = zero
+        for c in range(a, k):
+            entry -= load(factor, a * width + c, 0, zero) * load(mean, c, 0, zero)
+        store(mean, a, entry)
+    return explained, volume
+
+
 @step
 def fill_basis(plan: RowPlan, panel: Panel, k: int, width: int) -> None:
-    """The holes' ``factor``, which is ``lower⁻ᵀ``, and their ``mean``."""
+    """The ``mean`` and ``factor`` of the holes in the basis."""
     slots, mean, factor, lower = panel.slots, panel.mean, panel.factor, panel.lower
     for a in range(k):
         for b in range(a + 1):
@@ -72,36 +111,11 @@ def fill_basis(plan: RowPlan, panel: Panel, k: int, width: int) -> None:
         for lane in range(PANEL):
             lower[a * k + a, lane] += slots[a, lane] == len(plan.mean)
             mean[a, lane] = panel.pull[slots[a, lane], lane]
-    distance, volume = every(0), every(1)
+    distance = every(0)
     for j in range(len(plan.mean)):
         distance += load(panel.u, j) * load(panel.pull, j) * plan.in_basis[j]
-    for a in range(k):
-        pivot, z = load(lower, a * k + a), load(mean, a)
-        for b in range(a):
-            entry = load(lower, a * k + b)
-            for c in range(b):
-                entry -= load(lower, a * k + c) * load(lower, b * k + c)
-            entry *= load(factor, b * width + b)
-            store(lower, a * k + b, entry)
-            pivot -= entry * entry
-            z -= entry * load(mean, b)
-        inverse = 1 / sqrt(pivot)
-        store(factor, a * width + a, inverse)
-        for b in range(a):
-            entry = every(0)
-            for c in range(b, a):
-                entry -= load(lower, a * k + c) * load(factor, b * width + c)
-            store(factor, b * width + a, entry * inverse)
-        z *= inverse
-        store(mean, a, z)
-        distance -= z * z
-        volume *= pivot * inverse
-    for a in range(k):
-        entry = every(0)
-        for c in range(a, k):
-            entry -= load(factor, a * width + c) * load(mean, c)
-        store(mean, a, entry)
-    store(panel.totals, DISTANCE, distance)
+    explained, volume = factor_holes(lower, factor, mean, k, width, every(0))
+    store(panel.totals, DISTANCE, distance - explained)
     store(panel.totals, VOLUME, volume)
 
 

@@ -164,8 +164,8 @@ def test_the_kernel_equals_the_algebra(shift, rank):
     with np.errstate(all="ignore"):
         stages = plan(unit, Interval(low, high, high - low), 1e-12)
         plain, compiled = (
-            integrate.log_weights(stages, u),
-            integrate.log_weights_compiled(stages, u),
+            integrate.log_weights(stages, u, False)[0],
+            integrate.log_weights_compiled(stages, u, False)[0],
         )
     assert np.isfinite(plain).any()
     np.testing.assert_allclose(compiled, plain, rtol=0, atol=1e-7)

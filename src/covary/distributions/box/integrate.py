@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -19,20 +19,38 @@ BUDGET = 2**29  # points times variables, which take some seconds
 COMPILED = 5  # from this many stages on, even the first block is work for the kernel
 BITS = 31
 
+Integrand = Callable[[IntegrationPlan, np.ndarray, bool], tuple[np.ndarray, np.ndarray]]
+
 
 def estimates(plan: IntegrationPlan) -> Iterator[tuple[float, float]]:
     """The log probability and its relative error, from twice the points each time."""
-    sums, size = np.full(COPIES, -np.inf), len(plan.tilts)
-    for done, digits in enumerate(_blocks(size), 1):
-        work = done * BLOCK * COPIES * len(plan.slopes)
-        compiled = kernels.ENABLED and (size >= COMPILED or work > 4 * kernels.LARGE)
-        weights = _weigh_copies(plan, digits, compiled)
+    sums = np.full(COPIES, -np.inf)
+    for weights, _, count in weighted_points(plan, keep=False):
         if (top := weights.max()) > -np.inf:
             sums = np.logaddexp(sums, top + np.log(np.exp(weights - top).sum(axis=1)))
-        if done.bit_count() == 1:  # Sobol points are evenly spread only in powers of two
-            yield _estimate(sums, done * BLOCK)
-            if 2 * work > BUDGET:
-                return
+        if count.bit_count() == 1:
+            yield _estimate(sums, count)
+
+
+def weighted_points(
+    plan: IntegrationPlan, *, keep: bool
+) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
+    """Blocks of log weights ``(COPIES, BLOCK)``, their ``z`` if ``keep``, and the points so far.
+
+    Sobol points are evenly spread only when their number is a power of two.
+    """
+    size = len(plan.tilts)
+    for done, digits in enumerate(_blocks(size), 1):
+        work = done * BLOCK * COPIES * len(plan.slopes)
+        yield *_weigh_copies(plan, digits, integrand(plan, work), keep), done * BLOCK
+        if done.bit_count() == 1 and 2 * work > BUDGET:
+            return
+
+
+def integrand(plan: IntegrationPlan, work: int) -> Integrand:
+    """The body of ``log_weights`` for a job of this many points times variables."""
+    compiled = kernels.ENABLED and (len(plan.tilts) >= COMPILED or work > 4 * kernels.LARGE)
+    return log_weights_compiled if compiled else log_weights
 
 
 def _estimate(sums: np.ndarray, count: int) -> tuple[float, float]:
@@ -44,21 +62,29 @@ def _estimate(sums: np.ndarray, count: int) -> tuple[float, float]:
     return top + math.log(mean / count), CONFIDENCE * standard_error
 
 
-def _weigh_copies(plan: IntegrationPlan, digits: np.ndarray, compiled: bool) -> np.ndarray:
-    shifts, weights = _sobol(len(digits))[2], np.empty((COPIES, BLOCK))
-    weigh = log_weights_compiled if compiled else log_weights
+def _weigh_copies(
+    plan: IntegrationPlan, digits: np.ndarray, weigh: Integrand, keep: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    size, shifts = len(digits), _sobol(len(digits))[2]
+    weights, z = np.empty((COPIES, BLOCK)), np.empty((COPIES * keep, size, BLOCK))
 
     def work(start: int, stop: int) -> None:
-        u = (digits[:, None] ^ shifts[:, start:stop]).reshape(len(digits), -1) * 0.5**BITS
+        u = (digits[:, None] ^ shifts[:, start:stop]).reshape(size, -1) * 0.5**BITS
         with np.errstate(all="ignore"):
-            weights[start:stop] = weigh(plan, u).reshape(-1, BLOCK)
+            logs, drawn = weigh(plan, u, keep)
+        weights[start:stop] = logs.reshape(-1, BLOCK)
+        if keep:
+            z[start:stop] = drawn.reshape(size, -1, BLOCK).swapaxes(0, 1)
 
-    map_chunks(work, COPIES, COPIES if len(digits) < 10 else COPIES // 4)
-    return weights
+    map_chunks(work, COPIES, COPIES if size < 10 else COPIES // 4)
+    return weights, z
 
 
-def log_weights(plan: IntegrationPlan, u: np.ndarray) -> np.ndarray:
-    """The log of the integrand at each column of ``u``, which has a row for each stage."""
+def log_weights(plan: IntegrationPlan, u: np.ndarray, keep: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The log of the integrand at each column of ``u``, and the ``z`` that was drawn there.
+
+    ``u`` has a row for each stage. Only with ``keep`` does ``z`` have to be worked out.
+    """
     z, weights = np.empty_like(u), np.zeros(u.shape[1])
     for k, tilt in enumerate(plan.tilts):
         own = slice(plan.ends[k], plan.ends[k + 1])
@@ -67,19 +93,22 @@ def log_weights(plan: IntegrationPlan, u: np.ndarray) -> np.ndarray:
         step, log_mass = within.draw(u[k], plan.bounds.low[own].max() > -np.inf)
         z[k] = tilt + step
         weights += log_mass - tilt * (step + tilt / 2)
-    return weights
+    return weights, z
 
 
-def log_weights_compiled(plan: IntegrationPlan, u: np.ndarray) -> np.ndarray:
+def log_weights_compiled(
+    plan: IntegrationPlan, u: np.ndarray, keep: bool
+) -> tuple[np.ndarray, np.ndarray]:
     from covary.kernels import boxes
 
-    masses, weights = np.empty((2, u.shape[1]))
-    slopes, (low, high, _), ends, tilts = plan
-    boxes.weigh(slopes, low, high, ends, tilts, u, *boxes.tables(), masses, weights)
+    (masses, weights), z = np.empty((2, u.shape[1])), np.empty((len(u) * keep, u.shape[1]))
+    slopes, (low, high, _), ends, tilts, _ = plan
+    boxes.weigh(slopes, low, high, ends, tilts, u, *boxes.tables(), masses, weights, z)
     weights += np.log(masses)
     if (beyond := np.isnan(weights)).any():
-        weights[beyond] = log_weights(plan, u[:, beyond])
-    return np.asarray(weights)
+        weights[beyond], drawn = log_weights(plan, u[:, beyond], keep)
+        z[:, beyond] = drawn[: len(z)]
+    return weights, z
 
 
 def _blocks(size: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """A standard normal variable between two bounds, however far out or close together they are."""
 
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 from covary.algebra.triangle import LOG_2PI
 
 THIN = 0.02  # where the density changes by less, a series replaces the difference of two CDFs
+_DECAY = 42  # a log density this far below the peak adds nothing in float64
 
 
 class Interval(NamedTuple):
@@ -48,6 +50,31 @@ class Interval(NamedTuple):
             mass = np.where(thin, np.log(self.width) - (m2 + LOG_2PI) / 2 + np.log1p(series), mass)
         return np.where((self.width > 0) & (top > -np.inf), mass, -np.inf)
 
+    def moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and sd within each interval, to about 12 digits."""
+        (low, high), log_mass = np.clip(self[:2], -40, 40), self.log_mass()
+        at_low, at_high = (np.exp(-(end * end + LOG_2PI) / 2 - log_mass) for end in (low, high))
+        mean = np.asarray(at_low - at_high)
+        variance = 1 + (low - mean) * at_low - (high - mean) * at_high
+        sd = np.asarray(np.sqrt(variance))
+        if (cancelled := ~(variance > 0.02) | (low > 8) | (high < -8)).any():  # far out, or thin
+            hard = Interval(*np.broadcast_arrays(*self)).pick(cancelled)
+            mean[cancelled], sd[cancelled] = hard._moments_by_quadrature()
+        return mean, sd
+
+    def _moments_by_quadrature(self) -> tuple[np.ndarray, np.ndarray]:
+        """Gauss-Legendre, in distances from the densest point."""
+        peak = np.clip(0, self.low, self.high)
+        reach = 2 * _DECAY / (np.sqrt(peak * peak + 2 * _DECAY) + abs(peak))
+        first = np.maximum(np.where(peak == self.high, -self.width, self.low - peak), -reach)
+        last = np.minimum(np.where(peak == self.low, self.width, self.high - peak), reach)
+        nodes, weights = _quadrature()
+        t = ((first + last) / 2)[..., None] + ((last - first) / 2)[..., None] * nodes
+        weights = weights * np.exp(-t * (peak[..., None] + t / 2))
+        weights /= weights.sum(axis=-1, keepdims=True)
+        shift = np.vecdot(weights, t)
+        return peak + shift, np.sqrt(np.vecdot(weights, (t - shift[..., None]) ** 2))
+
     def quantile(self, u: np.ndarray, log_mass: np.ndarray) -> np.ndarray:
         """The point that has a share ``u`` of the interval's mass below it: zero if it has none."""
         upper = self.low > -self.high
@@ -65,6 +92,11 @@ class Interval(NamedTuple):
             return ndtri(bottom + u * mass if bounded_below else u * mass), np.log(mass)
         log_mass = self.log_mass()
         return self.quantile(u, log_mass), log_mass
+
+
+@cache
+def _quadrature() -> tuple[np.ndarray, np.ndarray]:
+    return np.polynomial.legendre.leggauss(48)
 
 
 def rough_moments(low: float, high: float, width: float) -> tuple[float, float, float]:

@@ -29,20 +29,21 @@ class IntegrationPlan(NamedTuple):
     bounds: Interval  # (variables,)
     ends: np.ndarray  # (stages + 1,)
     tilts: np.ndarray  # (stages,)
+    factor: np.ndarray  # gives the variables, in their own order, from z
 
 
 def plan(rows: np.ndarray, box: Interval, floor: float) -> IntegrationPlan:
     """The plan for ``rows @ z`` in the box. Rows have length one; less than ``floor`` is zero."""
-    factor, groups, expected = _order(rows, box, floor)
+    whole, groups, expected = _order(rows, box, floor)
     order, counts = [i for group in groups for i in group], [len(group) for group in groups]
     stage = np.repeat(range(len(groups)), counts)
-    pivots = factor[order, stage]
-    factor, box = factor[order] / pivots[:, None], box.pick(order).over(pivots)
+    pivots = whole[order, stage]
+    factor, box = whole[order] / pivots[:, None], box.pick(order).over(pivots)
     tilts = _tilt(factor, box, stage, expected, SOFTENING / abs(pivots))
     if len(stage) > len(tilts):
         factor, box, stage = _add_implied(factor, box, stage, floor)
     ends = np.searchsorted(stage, np.arange(len(tilts) + 1))
-    return IntegrationPlan(np.ascontiguousarray(factor), box.less(tilts[stage]), ends, tilts)
+    return IntegrationPlan(np.ascontiguousarray(factor), box.less(tilts[stage]), ends, tilts, whole)
 
 
 def _order(

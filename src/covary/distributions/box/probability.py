@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,12 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief, marginal
-from covary.algebra.covariance import Diagonal
 from covary.data import frames, labelled
 from covary.distributions.box import rectangle
 from covary.distributions.box.integrate import estimates
 from covary.distributions.box.interval import Interval
 from covary.distributions.box.plan import plan
+from covary.distributions.box.standard import is_bounded, linked, standardize
 from covary.distributions.distribution import Distribution
 from covary.distributions.flat import proper
 from covary.distributions.summary import check_level
@@ -25,7 +25,6 @@ from covary.names import Names, is_unnamed
 
 MOST_LINKED = 500  # bounded variables that are correlated with each other
 BOXES, RECTANGLES = 2**14, 2**9  # at a time, which bounds the memory
-FAR = 1e100  # sds: a bound further out would overflow when squared, and is as good as infinite
 
 Estimate = tuple[np.ndarray, np.ndarray]  # log probabilities, and their relative errors
 
@@ -107,7 +106,7 @@ def of_box(
     """The probability of a box that ``read_box`` has checked."""
     check_level(rtol, "rtol")
     lower, upper = np.broadcast_arrays(lower, upper)
-    bounded = np.flatnonzero(_in_any((lower > -np.inf) | (upper < np.inf))).tolist()
+    bounded = np.flatnonzero(is_bounded(lower, upper)).tolist()
     shape = np.broadcast_shapes(belief.batch_shape, lower.shape[:-1])
     if not bounded or not math.prod(shape):
         return Probability(np.zeros(shape)[()], np.zeros(shape)[()])
@@ -123,7 +122,7 @@ def of_box(
     with np.errstate(all="ignore"):  # infinite bounds and logs of zero are ordinary here
         for own in chunks:
             ends = lower[own][..., bounded], upper[own][..., bounded]
-            found = _product(*_standardize(belief, *ends, log[own].shape), rtol, belief.eps)
+            found = _product(*standardize(belief, *ends, log[own].shape), rtol, belief.eps)
             log[own], error[own] = (part.reshape(log[own].shape) for part in found)
     if (error > rtol).any():
         warnings.warn(
@@ -136,37 +135,10 @@ def of_box(
     return Probability(np.minimum(log, 0)[()], error[()])
 
 
-def _in_any(mask: np.ndarray) -> np.ndarray:
-    """The variables for which a mask holds somewhere in the batch."""
-    return np.asarray(mask.any(axis=tuple(range(mask.ndim - 1))))
-
-
-def _standardize(
-    belief: Belief, lower: np.ndarray, upper: np.ndarray, shape: tuple[int, ...]
-) -> tuple[np.ndarray | None, Interval]:
-    """Unit rows ``(n or 1, d, k)``, or None if independent, and the bounds in sds, ``(n, d)``."""
-    sd, size = belief.sd(), belief.size
-    ends = np.empty((3, *shape, size))
-    ends[0], ends[1], ends[2] = lower - belief.mean, upper - belief.mean, upper - lower
-    # A constant is within its bounds or it is not, and round-off in its value must not decide.
-    slack = np.where(sd == 0, belief.round_off() + np.finfo(float).tiny, 0)
-    ends[0] -= slack
-    ends[1] += slack
-    ends /= sd
-    ends = np.where(abs(ends) > FAR, ends * np.inf, ends).reshape(3, -1, size)
-    ends[2] = np.where(np.isinf(ends[:2]).any(axis=0), np.fmax(ends[1] - ends[0], 0), ends[2])
-    if isinstance(belief.covariance, Diagonal):
-        return None, Interval(*ends)
-    rows = belief.factor / arrays.nonzero(sd)[..., None]
-    if rows.ndim > 2:
-        rows = np.broadcast_to(rows, (*shape, *rows.shape[-2:]))
-    return rows.reshape(math.prod(rows.shape[:-2]), *rows.shape[-2:]), Interval(*ends)
-
-
 def _product(rows: np.ndarray | None, box: Interval, rtol: float, eps: float) -> Estimate:
     """The product over groups of variables that are independent of each other."""
     count, size = box.low.shape
-    groups = [] if rows is None else list(_linked(rows, box))
+    groups = [] if rows is None else list(linked(rows, is_bounded(box.low, box.high)))
     log, error, alone = np.zeros(count), np.zeros(count), np.ones(size, dtype=bool)
     share = rtol / max(sum(len(group) > 2 for group in groups), 1)
     for group in groups:
@@ -178,19 +150,6 @@ def _product(rows: np.ndarray | None, box: Interval, rtol: float, eps: float) ->
         log = log + box.pick((slice(None), alone)).log_mass().sum(axis=1)
         error = error + tolerances.cancellation(arrays.DOUBLE)
     return log, error
-
-
-def _linked(rows: np.ndarray, box: Interval) -> Iterator[np.ndarray]:
-    """The groups of two or more bounded variables that correlations connect."""
-    bounded = _in_any((box.low > -np.inf) | (box.high < np.inf))
-    links = (abs(rows @ rows.mT) > tolerances.rounding(arrays.DOUBLE)).any(axis=0) & bounded
-    waiting = bounded & (links.sum(axis=1) > 1)
-    while waiting.any():
-        group = links[waiting.argmax()]
-        while (wider := links[group].any(axis=0)).sum() > group.sum():
-            group = wider
-        waiting &= ~group
-        yield np.flatnonzero(group)
 
 
 def _pairs(rows: np.ndarray, box: Interval, rtol: float, eps: float) -> Estimate:

@@ -88,15 +88,19 @@ class Evaluator:
     def fill_columns(self, belief: Belief, columns: Columns) -> tuple[Sheet, Sheet]:
         """``fill`` by the solver."""
 
-        def examine(start: int, block: np.ndarray, suspects: np.ndarray) -> None:
-            for row in suspects.tolist():
+        solver = self.solver(belief, columns.size)
+
+        def solve(start: int, block: np.ndarray) -> holes.Solved:
+            solved = solver.solve(block)
+            for row in many.suspects(solved).tolist():
                 try:
                     self._fill(belief, block[row])
                 except CovaryError as refusal:
                     where = f"In row {start + row}: " if columns.count > 1 else ""
                     raise CovaryError(f"{where}{refusal}") from None
+            return solved
 
-        return many.fill(self.solver(belief, columns.size), columns, examine)
+        return many.fill(columns, solve)
 
     def sample(self, belief: Belief, n: int | tuple[int, ...] | None, rng: Any) -> Array:
         """``n`` draws, of shape ``(n, ..., d)``."""

@@ -32,11 +32,11 @@ def kernel(function: Function, *, allocates: bool = True) -> Function:
     return cast(Function, compiled)
 
 
-def kernel_for(*arguments: str) -> Callable[[Function], Function]:
+def kernel_for(*arguments: str, allocates: bool = True) -> Callable[[Function], Function]:
     """Like ``kernel``, but compiled on import, for these Numba types and what converts to them."""
 
     def decorate(function: Function) -> Function:
-        compiled: Any = kernel(function)
+        compiled: Any = kernel(function, allocates=allocates)
         compiled.compile(f"({', '.join(arguments)},)")
         compiled.disable_compile()
         return cast(Function, compiled)

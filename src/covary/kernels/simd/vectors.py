@@ -8,6 +8,7 @@ has a lane for each of ``PANEL`` rows, and code that is written with such vector
 code. LLVM lowers any width for whatever processor it finds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -151,6 +152,31 @@ def prefetch(typing: Any, place: Any) -> Any:
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
 
     return types.void(types.intp), generate
+
+
+@instruction
+def log(typing: Any, vector: Any) -> Any:
+    """The logarithm of positive, normal numbers. LLVM's own would call libm for each lane."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        def constant(number: float) -> Any:
+            return x.type([number] * vector.width)
+
+        # x = 2^e m with m near one, and log m = 2 artanh((m - 1) / (m + 1)), whose series is short.
+        words = ir.VectorType(ir.IntType(64), vector.width)
+        bits, digits = builder.bitcast(x, words), words([52] * vector.width)
+        lowest = builder.bitcast(constant(0.5**0.5), words)
+        exponent = builder.ashr(builder.sub(bits, lowest), digits)
+        m = builder.bitcast(builder.sub(bits, builder.shl(exponent, digits)), x.type)
+        s = builder.fdiv(builder.fsub(m, constant(1.0)), builder.fadd(m, constant(1.0)))
+        square, series = builder.fmul(s, s), constant(0.0)
+        for power in range(21, 0, -2):
+            series = builder.fmul(series, square, flags=_FUSED)
+            series = builder.fadd(series, constant(2 / power), flags=_FUSED)
+        whole = builder.fmul(builder.sitofp(exponent, x.type), constant(math.log(2)))
+        return builder.fadd(whole, builder.fmul(series, s))
+
+    return vector(vector), _lanewise(emit)
 
 
 def _unary(name: str) -> Any:

@@ -1,0 +1,234 @@
+"""Rows with holes under many regular Gaussians at once: the E step of several small mixtures.
+
+Each row's ``k`` holes need only that ``k x k`` block of each precision, as in ``algebra.holes``.
+The variables should be standardised. Arrays have the components on their last axis.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from covary import kernels
+from covary.algebra.holes import inverse_cholesky
+from covary.algebra.triangle import LOG_2PI
+from covary.kernels.threads import map_chunks
+
+if TYPE_CHECKING:
+    from covary.distributions.box.propagation import Approximation
+
+CUT = -6.0  # a component whose log joint is this far below its mixture's best gets no share
+_BLOCK = 2**17  # numbers in a working array
+_THREADED = 20_000  # rows times components
+
+# The lowest and highest value of each cell: infinite, except at some of the holes.
+CellBounds = tuple[np.ndarray, np.ndarray]
+
+
+class Conditioned(NamedTuple):
+    """The holes, in row-major order, under each component. A bounded one ignores its own bound."""
+
+    row: np.ndarray  # (h,)
+    column: np.ndarray  # (h,)
+    mean: np.ndarray  # (h, K)
+    sd: np.ndarray  # (h, K)
+    log_joint: np.ndarray  # (n, K): of the component, the seen cells and the bounds
+    distance: np.ndarray  # (n, K): squared, over the seen cells
+
+
+class Expected(NamedTuple):
+    """The sufficient statistics of each component."""
+
+    sums: np.ndarray  # (K, d + 1, d + 1): of the responsibilities times E[(x, 1) (x, 1)ᵀ]
+    responsibilities: np.ndarray  # (n, K): within a mixture they add up to the row's weight
+
+
+class LeftOut(NamedTuple):
+    """Each seen cell under each component, given the other seen cells of its row."""
+
+    mean: np.ndarray  # (n, d, K): anything at a hole
+    sd: np.ndarray  # (n, d, K)
+    log_joint: np.ndarray  # (n, K)
+
+
+class _Group(NamedTuple):
+    """``n`` rows that have ``k`` holes each."""
+
+    rows: np.ndarray  # (n,)
+    slots: np.ndarray  # (k, n): the columns of the holes
+    pull: np.ndarray  # (n, d, K): the precision times the offsets, which are zero at holes
+    shift: np.ndarray  # (k, n, K): of the holes' means
+    root: np.ndarray  # (k, k, n, K): their covariance is rootᵀ root
+    log_joint: np.ndarray
+    distance: np.ndarray
+
+
+class Components:
+    """``K`` Gaussians, of which those from ``starts[m]`` to ``starts[m + 1]`` are mixture ``m``."""
+
+    def __init__(
+        self,
+        log_weights: np.ndarray,
+        means: np.ndarray,
+        covs: np.ndarray,
+        starts: np.ndarray,
+        compiled: bool,
+    ) -> None:
+        parts = (np.require(part, np.float64, ["C", "W"]) for part in (log_weights, means, covs))
+        self.log_weights, self.means, self.covs = parts
+        self.starts, self.compiled = np.asarray(starts), compiled and kernels.ENABLED
+
+    def condition(self, x: np.ndarray, bounds: CellBounds | None = None) -> Conditioned:
+        """Each row's holes, given its seen cells and its other bounds."""
+        (row, column), count = np.nonzero(np.isnan(x)), len(self.means)
+        firsts = np.searchsorted(row, np.arange(len(x)))
+        mean, sd = np.empty((2, len(row), count))
+        log_joint, distance = np.empty((2, len(x), count))
+        fast, slow = self._split(x, bounds)
+        self._run_kernel(x, fast, firsts=firsts, out=(log_joint, distance, mean, sd))
+        for group in self._groups(x, slow):
+            center, log_mass = self._means[group.slots] + group.shift, np.zeros(1)
+            if bounds is None:
+                variance = np.einsum("ab...,ab...->b...", group.root, group.root)
+            else:
+                _, _, log_mass, center, variance = _truncate(group, center, bounds)
+            holes = firsts[group.rows] + np.arange(len(group.slots))[:, None]
+            mean[holes], sd[holes] = center, np.sqrt(variance)
+            log_joint[group.rows], distance[group.rows] = group.log_joint + log_mass, group.distance
+        return Conditioned(row, column, mean, sd, log_joint, distance)
+
+    def expect(
+        self, x: np.ndarray, weights: np.ndarray, bounds: CellBounds | None = None
+    ) -> Expected:
+        """The E step, where ``weights`` ``(n, M)`` say how much each row counts in each mixture."""
+        count, size = len(self.means), x.shape[1] + 1
+        sums, shares = np.zeros((count, size, size)), np.zeros((len(x), count))
+        fast, slow = self._split(x, bounds)
+        self._run_kernel(x, fast, weights=weights, out=(shares, sums))
+        for group in self._groups(x, slow):
+            center, log_mass, cov = self._means[group.slots] + group.shift, np.zeros(1), None
+            if bounds is not None:
+                center, cov, log_mass, _, _ = _truncate(group, center, bounds)
+            own = shares[group.rows] = self._shares(group.log_joint + log_mass, weights[group.rows])
+            filled = np.ones((count, len(own), size))
+            filled[..., :-1] = x[group.rows]
+            filled[:, np.arange(len(own)), group.slots] = np.moveaxis(center, -1, 0)
+            sums += (filled * own.T[..., None]).mT @ filled
+            row, c = np.nonzero(own)
+            if cov is None:
+                root = group.root[:, :, row, c]
+                terms = np.einsum("abn,acn->bcn", root, root)
+            else:
+                terms = cov[:, :, row, c]
+            cells = (c * size + group.slots[:, None, row]) * size + group.slots[:, row]
+            np.add.at(sums.reshape(-1), cells.ravel(), (terms * own[row, c]).ravel())
+        return Expected(sums, shares)
+
+    def each_cell(self, x: np.ndarray) -> LeftOut:
+        """A cell's precision given the other seen cells is its own, less what the holes lose."""
+        mean, sd = np.empty((2, *x.shape, len(self.means)))
+        log_joint, precision = np.empty((len(x), len(self.means))), self._inverse[0]
+        for group in self._groups(x, np.arange(len(x)), wide=True):
+            coupling = precision[group.slots]
+            pull = group.pull + np.einsum("anjk,ank->njk", coupling, group.shift)
+            left = np.einsum("jjk->jk", precision) + np.isnan(x[group.rows, :, None]) * 1e300
+            for a, root in enumerate(group.root, 1):
+                left = left - np.einsum("bnk,bnjk->njk", root[:a], coupling[:a]) ** 2
+            mean[group.rows], sd[group.rows] = (
+                x[group.rows, :, None] - pull / left,
+                1 / np.sqrt(left),
+            )
+            log_joint[group.rows] = group.log_joint
+        return LeftOut(mean, sd, log_joint)
+
+    def _split(self, x: np.ndarray, bounds: CellBounds | None) -> tuple[np.ndarray, np.ndarray]:
+        """The rows for the kernel, and those for NumPy."""
+        slow = np.full(len(x), not self.compiled)
+        if bounds is not None:
+            slow |= ((bounds[0] > -np.inf) | (bounds[1] < np.inf)).any(axis=1)
+        return np.flatnonzero(~slow), np.flatnonzero(slow)
+
+    def _run_kernel(
+        self,
+        x: np.ndarray,
+        rows: np.ndarray,
+        out: tuple[np.ndarray, ...],
+        firsts: np.ndarray | None = None,
+        weights: np.ndarray | None = None,
+    ) -> None:
+        if not len(rows):
+            return
+        from covary.kernels import components
+
+        # Rows with equally many holes go together, so that the processor foresees each loop's end.
+        order = rows[np.argsort(np.isnan(x).sum(axis=1, dtype=np.int16)[rows], kind="stable")]
+        ends, none = list(pairwise(self.starts.tolist())), np.empty((0, 0))
+        largest_first = np.argsort(-np.diff(self.starts), kind="stable").tolist()
+
+        def work(start: int, stop: int) -> None:
+            for m in largest_first[start:stop]:
+                own = slice(*ends[m])
+                mixture = self.log_weights[own], self.means[own], self.covs[own]
+                if firsts is not None:
+                    parts = *(part[:, own] for part in out), none, none[None][:0]
+                    components.run(mixture, (x, np.empty(0), order, firsts), CUT, parts)
+                elif weights is not None:
+                    parts = none, none, none, none, out[0][:, own], out[1][own]
+                    taken = order[weights[order, m] != 0]
+                    components.run(mixture, (x, weights[:, m], taken, taken), CUT, parts)
+
+        map_chunks(work, len(ends), 1 if len(rows) * len(self.means) > _THREADED else len(ends))
+
+    def _groups(self, x: np.ndarray, rows: np.ndarray, *, wide: bool = False) -> Iterator[_Group]:
+        """These rows, a few at a time. ``wide`` work has a number for each hole and variable."""
+        (count, size), holes = self.means.shape, np.isnan(x[rows]).sum(axis=1)
+        for k in np.unique(holes).tolist():
+            same, step = rows[holes == k], _BLOCK // (count * max(size, k * (size if wide else k)))
+            for start in range(0, len(same), step + 1):
+                yield self._solve(x, same[start : start + step + 1], k)
+
+    def _solve(self, x: np.ndarray, rows: np.ndarray, k: int) -> _Group:
+        (precision, products, peak), (size, count), n = self._inverse, self._means.shape, len(rows)
+        seen = ~np.isnan(x[rows])
+        cells, slots = np.where(seen, x[rows], 0), np.nonzero(~seen)[1].reshape(n, k).T
+        pull = (np.hstack([cells, seen]) @ products).reshape(n, size, count)
+        distance = np.einsum("nj,njk->nk", cells, pull)
+        distance -= np.einsum("nj,jk,njk->nk", seen, self._means, pull)
+        root = inverse_cholesky(precision[slots[:, None], slots].reshape(k, k, n * count))
+        root = root.transpose(1, 2, 0).reshape(k, k, n, count)
+        z = np.einsum("ab...,b...->a...", root, pull[np.arange(n), slots])
+        distance = np.maximum(distance - np.einsum("a...,a...->...", z, z), 0)
+        log_volume = np.log(np.einsum("aa...->a...", root)).sum(axis=0)
+        log_joint = peak + log_volume - (distance + (size - k) * LOG_2PI) / 2
+        shift = -np.einsum("ab...,a...->b...", root, z)
+        return _Group(rows, slots, pull, shift, root, log_joint, distance)
+
+    def _shares(self, log_joint: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        firsts, sizes = self.starts[:-1], np.diff(self.starts)
+        logs = log_joint - np.maximum.reduceat(log_joint, firsts, axis=1).repeat(sizes, axis=1)
+        shares = np.exp(np.maximum(logs, CUT)) * (logs > CUT)
+        return np.asarray(
+            shares * (weights / np.add.reduceat(shares, firsts, axis=1)).repeat(sizes, axis=1)
+        )
+
+    @cached_property
+    def _means(self) -> np.ndarray:
+        return np.ascontiguousarray(self.means.T)
+
+    @cached_property
+    def _inverse(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The precisions; the map from a row's cells and mask to ``pull``; and each peak's log."""
+        root = np.ascontiguousarray(inverse_cholesky(self.covs.transpose(1, 2, 0).copy()))
+        precision = np.ascontiguousarray((root.mT @ root).transpose(1, 2, 0))
+        products = np.concatenate([precision, -precision * self._means[:, None]])
+        peak = self.log_weights + np.log(root.diagonal(0, 1, 2)).sum(axis=1)
+        return precision, products.reshape(len(products), -1), peak
+
+
+def _truncate(group: _Group, mean: np.ndarray, bounds: CellBounds) -> "Approximation":
+    from covary.distributions.box.propagation import propagate
+
+    cov = np.einsum("ab...,ac...->bc...", group.root, group.root)
+    return propagate(mean, cov, *(side[group.rows, group.slots] for side in bounds))

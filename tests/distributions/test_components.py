@@ -1,0 +1,87 @@
+"""The E step of several mixtures: both of its bodies against one Gaussian at a time."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from scipy.special import softmax
+
+import covary as cv
+from covary.distributions.components import CUT, Components
+
+STARTS = np.array([0, 3, 14, 15])
+bodies = pytest.mark.parametrize("compiled", [False, True], ids=["numpy", "kernel"])
+
+
+def case(size, compiled, count=12):
+    rng = np.random.default_rng(size)
+    factors = rng.normal(size=(STARTS[-1], size, size + 2)) / size**0.5
+    means, logs = rng.normal(size=(STARTS[-1], size)) / 2, np.log(rng.random(STARTS[-1]))
+    x = np.where(rng.random((count, size)) < 0.3, np.nan, rng.normal(size=(count, size)))
+    x[0], x[1], x[2, 0] = np.nan, 1, 1e6
+    weights = rng.integers(0, 3, (count, len(STARTS) - 1)) / 2
+    gaussians = cv.Gaussian(means, factor=factors)
+    return Components(logs, means, gaussians.cov, STARTS, compiled), gaussians, x, weights
+
+
+@bodies
+@pytest.mark.parametrize("size", [1, 7, 8, 37])
+def test_it_equals_conditioning_each_component(size, compiled):
+    components, gaussians, x, weights = case(size, compiled)
+    after = gaussians.observe(x[:, None], sd=0)
+    log_joint, found = components.log_weights + after.log_evidence, components.condition(x)
+    assert_array_equal([found.row, found.column], np.nonzero(np.isnan(x)))
+    assert_allclose(found.log_joint, log_joint, rtol=1e-9, atol=1e-9)
+    assert_allclose(found.distance, after.surprise**2, rtol=1e-9, atol=1e-9)
+    assert_allclose(found.mean, after.mean[found.row, :, found.column], rtol=1e-8, atol=1e-9)
+    assert_allclose(found.sd, after.sd[found.row, :, found.column], rtol=1e-9)
+
+    parts = np.split(log_joint, STARTS[1:-1], axis=1)
+    parts = [np.where(p - p.max(axis=1, keepdims=True) > CUT, p, -np.inf) for p in parts]
+    shares = np.hstack(
+        [softmax(p, axis=1) * w[:, None] for p, w in zip(parts, weights.T, strict=True)]
+    )
+    filled = np.dstack([after.mean, np.ones(shares.shape)])
+    products = filled[..., None] * filled[..., None, :]
+    products[..., :-1, :-1] += after.cov
+    expected = components.expect(x, weights)
+    assert_allclose(expected.responsibilities, shares, atol=1e-9)
+    assert_allclose(
+        expected.sums, np.einsum("nk,nkij->kij", shares, products), rtol=1e-7, atol=1e-8
+    )
+
+
+def test_each_cell_is_that_cell_left_out():
+    components, gaussians, x, _ = case(5, False)
+    found = components.each_cell(x)
+    filled, sd = gaussians.impute(np.where(np.eye(5), np.nan, x[:, None])[:, :, None])
+    seen = ~np.isnan(x)
+    assert_allclose(found.mean[seen], filled.diagonal(0, 1, 3).mT[seen], rtol=1e-7, atol=1e-7)
+    assert_allclose(found.sd[seen], sd.diagonal(0, 1, 3).mT[seen], rtol=1e-9)
+
+
+@bodies
+@pytest.mark.parametrize("limit", [0.5, -30, -1e6])
+def test_one_bound_is_exact(compiled, limit):
+    components, _, x, weights = case(4, compiled)
+    x[3], weights[:], weights[3] = [np.nan, 0.3, np.nan, 1], 0, 1
+    low, high = np.full(x.shape, -np.inf), np.full(x.shape, np.inf)
+    high[3, 2] = limit
+    free, bounded = components.condition(x), components.condition(x, (low, high))
+    (hole,) = np.flatnonzero((free.row == 3) & (free.column == 2))
+    assert_allclose([bounded.mean[hole], bounded.sd[hole]], [free.mean[hole], free.sd[hole]])
+    z = (limit - free.mean[hole]) / free.sd[hole]
+    assert_allclose(bounded.log_joint[3], free.log_joint[3] + stats.norm.logcdf(z))
+    assert_allclose(bounded.log_joint[4:], free.log_joint[4:])
+    sums = components.expect(x, weights, (low, high)).sums[-1]
+    within = stats.truncnorm.mean(-np.inf, z[-1]) if limit > -100 else z[-1] + 1 / z[-1]
+    assert sums[2, -1] == pytest.approx(free.mean[hole, -1] + free.sd[hole, -1] * within, rel=1e-9)
+
+
+def test_the_sums_do_not_depend_on_the_number_of_threads(monkeypatch):
+    components, _, x, weights = case(6, True, count=3000)
+    answers = []
+    for threads in "13":
+        monkeypatch.setenv("COVARY_THREADS", threads)
+        answers.append(components.expect(x, weights).sums)
+    assert_array_equal(*answers)
