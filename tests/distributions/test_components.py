@@ -51,15 +51,6 @@ def test_it_equals_conditioning_each_component(size, compiled):
     )
 
 
-def test_each_cell_is_that_cell_left_out():
-    components, gaussians, x, _ = case(5, False)
-    found = components.each_cell(x)
-    filled, sd = gaussians.impute(np.where(np.eye(5), np.nan, x[:, None])[:, :, None])
-    seen = ~np.isnan(x)
-    assert_allclose(found.mean[seen], filled.diagonal(0, 1, 3).mT[seen], rtol=1e-7, atol=1e-7)
-    assert_allclose(found.sd[seen], sd.diagonal(0, 1, 3).mT[seen], rtol=1e-9)
-
-
 @bodies
 @pytest.mark.parametrize("limit", [0.5, -30, -1e6])
 def test_one_bound_is_exact(compiled, limit):

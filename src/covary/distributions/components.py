@@ -45,20 +45,11 @@ class Expected(NamedTuple):
     responsibilities: np.ndarray  # (n, K): within a mixture they add up to the row's weight
 
 
-class LeftOut(NamedTuple):
-    """Each seen cell under each component, given the other seen cells of its row."""
-
-    mean: np.ndarray  # (n, d, K): anything at a hole
-    sd: np.ndarray  # (n, d, K)
-    log_joint: np.ndarray  # (n, K)
-
-
-class _Group(NamedTuple):
+class _EqualHoles(NamedTuple):
     """``n`` rows that have ``k`` holes each."""
 
     rows: np.ndarray  # (n,)
     slots: np.ndarray  # (k, n): the columns of the holes
-    pull: np.ndarray  # (n, d, K): the precision times the offsets, which are zero at holes
     shift: np.ndarray  # (k, n, K): of the holes' means
     root: np.ndarray  # (k, k, n, K): their covariance is rootᵀ root
     log_joint: np.ndarray
@@ -126,23 +117,6 @@ class Components:
             np.add.at(sums.reshape(-1), cells.ravel(), (terms * own[row, c]).ravel())
         return Expected(sums, shares)
 
-    def each_cell(self, x: np.ndarray) -> LeftOut:
-        """A cell's precision given the other seen cells is its own, less what the holes lose."""
-        mean, sd = np.empty((2, *x.shape, len(self.means)))
-        log_joint, precision = np.empty((len(x), len(self.means))), self._inverse[0]
-        for group in self._groups(x, np.arange(len(x)), wide=True):
-            coupling = precision[group.slots]
-            pull = group.pull + np.einsum("anjk,ank->njk", coupling, group.shift)
-            left = np.einsum("jjk->jk", precision) + np.isnan(x[group.rows, :, None]) * 1e300
-            for a, root in enumerate(group.root, 1):
-                left = left - np.einsum("bnk,bnjk->njk", root[:a], coupling[:a]) ** 2
-            mean[group.rows], sd[group.rows] = (
-                x[group.rows, :, None] - pull / left,
-                1 / np.sqrt(left),
-            )
-            log_joint[group.rows] = group.log_joint
-        return LeftOut(mean, sd, log_joint)
-
     def _split(self, x: np.ndarray, bounds: CellBounds | None) -> tuple[np.ndarray, np.ndarray]:
         """The rows for the kernel, and those for NumPy."""
         slow = np.full(len(x), not self.compiled)
@@ -181,15 +155,15 @@ class Components:
 
         map_chunks(work, len(ends), 1 if len(rows) * len(self.means) > _THREADED else len(ends))
 
-    def _groups(self, x: np.ndarray, rows: np.ndarray, *, wide: bool = False) -> Iterator[_Group]:
-        """These rows, a few at a time. ``wide`` work has a number for each hole and variable."""
+    def _groups(self, x: np.ndarray, rows: np.ndarray) -> Iterator[_EqualHoles]:
+        """These rows, a few at a time."""
         (count, size), holes = self.means.shape, np.isnan(x[rows]).sum(axis=1)
         for k in np.unique(holes).tolist():
-            same, step = rows[holes == k], _BLOCK // (count * max(size, k * (size if wide else k)))
+            same, step = rows[holes == k], _BLOCK // (count * max(size, k * k))
             for start in range(0, len(same), step + 1):
                 yield self._solve(x, same[start : start + step + 1], k)
 
-    def _solve(self, x: np.ndarray, rows: np.ndarray, k: int) -> _Group:
+    def _solve(self, x: np.ndarray, rows: np.ndarray, k: int) -> _EqualHoles:
         (precision, products, peak), (size, count), n = self._inverse, self._means.shape, len(rows)
         seen = ~np.isnan(x[rows])
         cells, slots = np.where(seen, x[rows], 0), np.nonzero(~seen)[1].reshape(n, k).T
@@ -203,7 +177,7 @@ class Components:
         log_volume = np.log(np.einsum("aa...->a...", root)).sum(axis=0)
         log_joint = peak + log_volume - (distance + (size - k) * LOG_2PI) / 2
         shift = -np.einsum("ab...,a...->b...", root, z)
-        return _Group(rows, slots, pull, shift, root, log_joint, distance)
+        return _EqualHoles(rows, slots, shift, root, log_joint, distance)
 
     def _shares(self, log_joint: np.ndarray, weights: np.ndarray) -> np.ndarray:
         firsts, sizes = self.starts[:-1], np.diff(self.starts)
@@ -227,7 +201,7 @@ class Components:
         return precision, products.reshape(len(products), -1), peak
 
 
-def _truncate(group: _Group, mean: np.ndarray, bounds: CellBounds) -> "Approximation":
+def _truncate(group: _EqualHoles, mean: np.ndarray, bounds: CellBounds) -> "Approximation":
     from covary.distributions.box.propagation import propagate
 
     cov = np.einsum("ab...,ac...->bc...", group.root, group.root)

@@ -13,3 +13,19 @@ ENABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 # From this many numbers on, row-wise work goes to a kernel. The choice depends on size alone, so
 # that a call gives the same bits whatever ran before it.
 LARGE = 100_000 if ENABLED else sys.maxsize
+
+
+class Patience:
+    """Leaves small jobs uncompiled, until in this process they add up to ``limit``."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self._done = limit, 0.0
+
+    def exceeded(self, work: float) -> bool:
+        """Whether to compile a job of this size, after all those before it."""
+        self._done += work
+        return self.exceeded_by(self._done)
+
+    def exceeded_by(self, work: float) -> bool:
+        """Whether to compile a job of this size, whatever ran before it."""
+        return ENABLED and work >= self.limit

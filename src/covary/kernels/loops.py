@@ -4,32 +4,29 @@ Loading them compiled takes half a second, and far longer the first time on a ma
 run as plain Python, until they add up to a large one. The answers agree to within round-off.
 """
 
-from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 
-from covary import kernels
+from covary.kernels import Patience
 from covary.kernels.kalman import series
 from covary.kernels.tracker import loop
 
 
-@dataclass
-class Loops:
+class Loops(Patience):
     """A module of loops, and the same names in the ``compiled`` module beside it."""
 
-    plain: ModuleType
-    patience: float  # the work that is worth compiling for
-    done: float = 0  # in this process
+    def __init__(self, plain: ModuleType, limit: float) -> None:
+        super().__init__(limit)
+        self.plain = plain
 
     def choose(self, work: float) -> ModuleType:
         """The loops for a job of this size, after all those before it."""
-        self.done += work
-        return self.worth(self.done)
+        return self._compiled if self.exceeded(work) else self.plain
 
     def worth(self, work: float) -> ModuleType:
         """The loops for a job of this size, whatever ran before it."""
-        return self._compiled if work >= self.patience and kernels.ENABLED else self.plain
+        return self._compiled if self.exceeded_by(work) else self.plain
 
     @cached_property
     def _compiled(self) -> ModuleType:

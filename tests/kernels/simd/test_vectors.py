@@ -18,7 +18,7 @@ x = g.sample(70, rng=0)
 model = cv.StateSpace(g, transition=0.9, process_cov=1, observation=1, noise_cov=1)
 answers = []
 for kernels.LARGE in (10**9, 1):
-    LINEAR.patience = kernels.LARGE
+    LINEAR.limit = kernels.LARGE
     answers.append([g.logpdf(x), model.filter(x).states.mean])
 for plain, compiled in zip(*answers):
     assert_allclose(compiled, plain, rtol=1e-9)
