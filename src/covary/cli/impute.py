@@ -49,7 +49,7 @@ def impute(
         works = [filling(*models, level)] if draws is None else drawing(*models, draws, seed)
         deliver(study, works, output, as_json)
     decoders = study.stream.choice.decoders
-    holes = {name: decoders[name].holes for name in study.names if decoders[name].holes}
+    holes = {name: each.holes for name, each in decoders.items() if each.holes and name != study.by}
     if as_json and output is not None:
         show_json({"variable": name, "filled": holes.get(name, 0)} for name in study.names)
     filled = f"Filled {count(sum(holes.values()), 'cell')} in {count(len(holes), 'column')}"

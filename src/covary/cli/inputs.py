@@ -138,9 +138,11 @@ def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
     """Saved models, each with its rows of this table."""
     from covary.data.choosing import Request
     from covary.data.schema import Column, merged
+    from covary.data.selection import present_columns
     from covary.models.groups import Group
 
     schema = merged([group.model.schema for group in saved.groups])
+    schema = present_columns(schema, lambda name: table.find(str(name)))
     by = None if saved.by is None else table.column(saved.by)
     request = Request(schema.names, None, schema.bounds, by=by, known=schema.columns)
     stream, split = _open(table, request, on_cluster)
@@ -153,7 +155,8 @@ def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
                 f"{table.name} has rows where {by} is {repr(label) if label else 'missing'}, for "
                 "which there is no model. Correct them, or fit a table that has such rows."
             )
-        groups.append(Group(label, model.renamed(list(map(table.column, model.names))), rows))
+        names = [table.find(str(name)) or name for name in model.names]
+        groups.append(Group(label, model.renamed(names), rows))
     return Study(by, groups, stream, on_cluster)
 
 

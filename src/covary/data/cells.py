@@ -46,8 +46,11 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Any]]:
             codes, distinct = native.map(str, na_action="ignore").factorize()
         return codes, distinct.tolist()
     if cells.implementation.is_polars():
-        if native.null_count() == len(native):
-            return np.full(len(native), -1), []
+        native = native.fill_nan(None) if native.dtype.is_float() else native
+        if len(native) < 2000 or native.null_count() == len(native):  # quicker than a query
+            index: dict[Any, int] = {None: -1}
+            found = [index.setdefault(value, len(index) - 1) for value in native.to_list()]
+            return np.array(found, np.intp), list(index)[1:]
         native = native.cast(str) if storage_of(cells.dtype) == "category" else native
         distinct = native.drop_nulls().unique(maintain_order=True)
         codes = native.replace_strict(distinct, np.arange(len(distinct)), default=-1)

@@ -14,7 +14,7 @@ from covary.data.levels import as_category, count_levels, is_hole, is_range
 from covary.data.notation import Notation
 from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
 from covary.data.refusals import Places, refuse_odd_cells
-from covary.data.schema import Column, Schema
+from covary.data.schema import Column, Schema, as_label
 from covary.data.times import is_date
 from covary.errors import CovaryError, option
 from covary.names import Names, listing
@@ -98,7 +98,9 @@ class Request:
         """An empty profile for a column that starts with these cells."""
         storage, order = storage_of(cells.dtype), declared_order(cells)
         head = 100_000 if header is not None and may_count(header) else 1000
-        return Profile(name, header, storage, notation, order, self.is_category(name), head)
+        settled = self.is_category(name)
+        wanted = settled or self.categories
+        return Profile(name, header, storage, notation, order, settled, wanted, head)
 
     @cached_property
     def _known(self) -> dict[Hashable, Column]:
@@ -204,7 +206,7 @@ def _judge(profile: Profile, request: Request, notes: list[str]) -> Column | str
         return _category(profile, kind == "ordered")
     if _is_date(profile):
         return "as dates or times"
-    if profile.labels is not None and all(type(v) is bool for v in count_levels(profile)):
+    if storage == "boolean" or as_label(profile.odd.cell) in ("true", "false"):
         return "as true or false"
     return "as identifiers or free text" if request.categories else "as text"
 

@@ -50,7 +50,7 @@ def write_folder(
     with whole_folder(path) as draft:
         assert isinstance(table.contents, Columnar)
         write = partial(_write_part, rows.choice, works, draft, table.contents.keys)
-        jobs = [partial(write, part, number) for number, part in enumerate(table.parts())]
+        jobs = [partial(write, part) for part in table.parts()]
         if on_cluster:
             from covary.data.partitions import run_all
 
@@ -67,13 +67,12 @@ def _write_part(
     folder: Path,
     keys: Sequence[str],
     part: Part,
-    number: int,
 ) -> list[str]:
     rows, path = Streamed(part.open(), choice, 0), folder / part.file
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(record=True) as caught:  # a worker's own would go unseen
         warnings.simplefilter("always", CovaryWarning)
-        batches = (done for work in works for done in rows.patched(work, True, number << 40))
+        batches = (done for work in works for done in rows.patched(work, True, part.first_row))
         write_table((done.frame.drop(keys) for done in batches), path)
     return [str(doubt.message) for doubt in caught if doubt.category is CovaryWarning]
 

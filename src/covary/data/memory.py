@@ -48,9 +48,9 @@ class InMemory(Rows):
         choice: Choice | None = None,
         decoded: Mapping[Hashable, Parsed] | Block | None = None,
     ) -> None:
-        self._given, self._table = table, as_table(table)
-        self._choice = choice or Choice(Schema.of_numbers(frames.column_names(self._table)), {})
-        self.schema, self.count = self._choice.schema, len(self._table)
+        self._given, self.table = table, as_table(table)
+        self._choice = choice or Choice(Schema.of_numbers(frames.column_names(self.table)), {})
+        self.schema, self.count = self._choice.schema, len(self.table)
         self._whole, self._bounds = None, {}
         if isinstance(decoded, Block):
             self._whole, values = decoded, decoded.values
@@ -59,8 +59,8 @@ class InMemory(Rows):
             values = {name: parsed[name].values for name in parsed}  # type: ignore[assignment]
             bounds = (parsed[name].bounds if name in parsed else None for name in self.names)
             self._bounds = {position: pair for position, pair in enumerate(bounds) if pair}
-        self._columns = frames.Columns(self._table, self.names, values)
-        self._weights = None if weights is None else _weight_column(self._table, weights)
+        self._columns = frames.Columns(self.table, self.names, values)
+        self._weights = None if weights is None else _weight_column(self.table, weights)
 
     @property
     def eps(self) -> float:  # type: ignore[override]
@@ -130,7 +130,7 @@ class InMemory(Rows):
         decoders = [self._choice.decoders.get(name) for name in self.names if name not in done]
         if not (needed := [d for d in decoders if d and d.needs_decoding]):
             return dict(done)
-        frame = frames.wrap(self._table)
+        frame = frames.wrap(self.table)
         return {**done, **{d.column.name: d.read(frame.get_column(d.column.name)) for d in needed}}
 
 

@@ -194,10 +194,10 @@ def _sample(cells: Any, size: int) -> list[re.Match[str]]:
     if storage not in ("text", "integer"):
         return []
     size = size if storage == "text" else 20  # of integers only the length matters
-    first = cells.head(size).to_list()
-    if None in first or any(cell != cell for cell in first if isinstance(cell, float)):
-        first = cells.head(100_000).drop_nulls().head(size).to_list()
-    texts = [str(cell).strip() for cell in first]
+    first = cells.head(size).drop_nulls()
+    if len(first) < min(size, len(cells)) / 2:
+        first = cells.head(100_000).drop_nulls().head(size)
+    texts = list(map(str.strip, map(str, first.to_list())))
     cut = {text: _WITH_UNIT.fullmatch(text) for text in set(texts) if len(text) < 64}
     return [found for text in texts if (found := cut.get(text))]
 

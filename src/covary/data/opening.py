@@ -1,7 +1,7 @@
 """The one way in: any kind of table as ``Rows``."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +11,9 @@ from covary.data.choosing import Choice, Request, check_width
 from covary.data.memory import InMemory, as_table, open_frame
 from covary.data.rows import Rows
 from covary.data.schema import Schema
-from covary.data.selection import select, with_categories
+from covary.data.selection import present_columns, select, with_categories
 from covary.errors import CovaryError
-from covary.names import Names, as_list, as_names, is_label, locate, unknown
+from covary.names import Names, as_list, as_names, is_label, is_unnamed, locate, unknown
 
 
 def open_rows(
@@ -23,12 +23,13 @@ def open_rows(
     *,
     categories: bool = False,
     kinds: Mapping[Any, str] | None = None,
+    ignore: Collection[Hashable] = (),
 ) -> Rows:
     """These ``columns`` of a table, or else all that hold measurements.
 
     With ``categories``, text, categoricals and booleans take part too, and a cell such as ``<0.5``
     is read as a range. ``kinds`` says which columns are a "category" or "ordered", or are a
-    "number" or "whole", whatever they look like.
+    "number" or "whole", whatever they look like. Those to ``ignore`` are left out with no note.
 
     >>> rows = open_rows({"arm": ["b", "a", "b", None]}, categories=True)
     >>> rows.schema.columns[0].levels, rows.sample(4).values[:, 0]
@@ -37,29 +38,59 @@ def open_rows(
     if isinstance(table, Rows):
         return table
     named = None if columns is None else as_list(columns)
-    return _open(table, Request(named, None, categories, {} if kinds is None else kinds), weights)
+    request = Request(named, None, categories, {} if kinds is None else kinds, ignore)
+    return _open(table, request, weights)
 
 
 def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
-    """A table in the columns and levels of a fitted model, under the table's own names."""
+    """A table in the columns and levels of a fitted model, under the table's own names.
+
+    A category that the table lacks is all holes.
+    """
     if isinstance(table, Rows):
         return select(table, schema)
-    return _open(table, Request(schema.names, None, schema.bounds, known=schema.columns), weights)
+    present = schema
+    if any(column.is_category for column in schema.columns):
+        table, has = _with_finder(table, schema)
+        present = present_columns(schema, has)
+    rows = _open(table, Request(present.names, None, schema.bounds, known=present.columns), weights)
+    if present is schema:
+        return rows
+    own = dict(zip(present.names, rows.names, strict=True))
+    columns = (replace(column, name=own.get(column.name, column.name)) for column in schema.columns)
+    return select(rows, Schema(tuple(columns)))
+
+
+def _with_finder(table: Any, schema: Schema) -> tuple[Any, Callable[[Any], Any]]:
+    """The table, opened so far as to tell whether it has a column."""
+    if is_file(table):
+        from covary.data.files.table import open_table
+
+        return (file := open_table(table)), lambda name: file.find(str(name))
+    opened = table if is_lazy(table) or frames.is_frame(table) else as_table(table)
+    labels = frames.column_names(opened)
+    by_position = is_unnamed(labels) and len(labels) == len(schema.names)
+    return table, lambda name: by_position or (frames.is_frame(opened) and name in labels)
 
 
 def is_lazy(table: Any) -> bool:
     """Whether this is a path, a Polars LazyFrame or a Dask collection."""
-    if isinstance(table, str | os.PathLike):
-        return True
-    return hasattr(type(table), "__dask_graph__") or hasattr(type(table), "sink_parquet")
+    return is_file(table) or hasattr(type(table), "__dask_graph__")
+
+
+def is_file(table: Any) -> bool:
+    """Whether this is read as a file is: a path, a LazyFrame, or either of them opened."""
+    kind = type(table)
+    is_path = isinstance(table, str | os.PathLike)
+    return is_path or hasattr(kind, "sink_parquet") or hasattr(kind, "whole_column")
 
 
 def _open(table: Any, request: Request, weights: Any) -> Rows:
     is_dask, in_column = hasattr(type(table), "__dask_graph__"), is_label(weights)
     request = replace(request, weights=weights) if in_column and weights is not None else request
-    if is_lazy(table) and not in_column and (frames.is_frame(table) or not is_dask):
+    if not in_column and (is_file(table) or (is_dask and frames.is_frame(table))):
         raise CovaryError("For a table that is read in batches, weights must name a column.")
-    if is_lazy(table) and not is_dask:
+    if is_file(table):
         from covary.data.files.table import open_table
         from covary.data.streaming import open_stream
 
@@ -77,7 +108,8 @@ def _open(table: Any, request: Request, weights: Any) -> Rows:
             if is_dask
             else open_frame(table, request, weights)
         )
-    names = request.columns or [i for i in range(table.shape[1]) if i != request.weights]
+    left_out = {request.weights, *request.ignore}
+    names = request.columns or [i for i in range(table.shape[1]) if i not in left_out]
     choice = Choice(Schema.of_numbers(names), {})
     rows = (
         partitions.open_array(table, choice, weights)
@@ -94,11 +126,12 @@ def _in_own_labels(table: Any, request: Request) -> Request:
     elif columns is not None:
         columns = _named(table, labels, list(columns))
     # Names that were given to the columns of a matrix serve for the other arguments too.
-    named = not frames.is_frame(table) and columns and isinstance(columns[0], str)
-    find = partial(_find, columns if named else labels)
+    named = columns if columns and isinstance(columns[0], str) else None
+    find = partial(_find, labels if frames.is_frame(table) else named or labels)
     weights = None if request.weights is None else _find(labels, request.weights)
     kinds = {find(name): kind for name, kind in request.kinds.items()}
-    return replace(request, columns=columns, weights=weights, kinds=kinds)
+    ignore = {name for name in request.ignore if name in labels}  # one may be the index
+    return replace(request, columns=columns, weights=weights, kinds=kinds, ignore=ignore)
 
 
 def _find(labels: Names, key: Hashable) -> Hashable:

@@ -35,20 +35,20 @@ CONNECT_SECONDS = 10
 
 
 class Partitions(Rows):
-    """Rows whose blocks are Dask tasks, each made from one of the ``parts`` of a ``collection``."""
+    """Rows whose blocks are Dask tasks, each made from one of the ``parts`` of a ``table``."""
 
     def __init__(
         self,
-        collection: Any,
+        table: Any,
         parts: Sequence[Any],
         heights: Sequence[int],
         choice: Choice,
         weights: Sequence[Any],
     ) -> None:
-        self._collection, self._parts, self._weights = collection, parts, weights
+        self.table, self._parts, self._weights = table, parts, weights
         self._starts = np.cumsum([0, *heights]).tolist()
         self.choice, self.schema, self.count = choice, choice.schema, self._starts[-1]
-        if collection is not None:
+        if not isinstance(table, Table):
             self.eps = self._empty().eps
 
     def reduce(self, work: Callable[[Block], Total]) -> Total:
@@ -73,7 +73,7 @@ class Partitions(Rows):
         if frames.is_frame(example):
             from dask.dataframe import from_delayed
 
-            divisions = self._collection.divisions
+            divisions = self.table.divisions
             return from_delayed(results, example, divisions, verify_meta=False)
 
         def assemble(parts: list[Any], like: np.ndarray) -> Any:
@@ -86,7 +86,7 @@ class Partitions(Rows):
         return assemble(results, example)
 
     def _empty(self) -> InMemory:
-        table = self._collection
+        table = self.table
         empty = (
             table._meta if frames.is_frame(table) else np.empty((0, table.shape[1]), table.dtype)
         )
@@ -144,11 +144,11 @@ def open_files(table: Table, request: Request) -> Partitions:
     parts, request = [_share(part) for part in table.parts()], request.spelled(table.column)
     if len(parts) == 1:
         rows = streaming.open_stream(table, request, keep=False)
-        return Partitions(None, parts, [rows.count], rows.choice, [request.weights])
+        return Partitions(table, parts, [rows.count], rows.choice, [request.weights])
     profiles = streaming.start_profiles(table, request)
     heights = _fill_profiles(profiles, parts)
     choice = choose(table.columns, profiles, request, table.place)
-    return Partitions(None, parts, heights, choice, [request.weights] * len(parts))
+    return Partitions(table, parts, heights, choice, [request.weights] * len(parts))
 
 
 def run_all(jobs: Sequence[Callable[[], Total]]) -> list[Total]:

@@ -1,7 +1,7 @@
 """What a column holds, counted a batch at a time, so that it is judged on all of its cells."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,7 @@ from covary.data.notation import Notation, Parsed
 
 MOST_LEVELS = 10_000  # of a column that is asked for as a category
 FEW_LEVELS = 20  # of a category whose labels are mostly numbers
-_LOOK = 200  # cells that show whether a long batch is all words
+_LOOK = 200  # cells that show whether a batch is all words
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Finding:
     place: int = 0  # its line or row
     cell: Any = None
 
-    def add(self, rows: np.ndarray, cells: Any, places: Sequence[int]) -> None:
+    def add(self, rows: np.ndarray, cells: Any, places: Any) -> None:
         if len(rows):
             first = int(rows[0])
             self.merge(
@@ -46,6 +46,7 @@ class Profile:
     notation: Notation
     order: list[Any] | None = None  # the levels of an ordered categorical
     is_category: bool = False  # whether that is settled, whatever the cells are
+    wants_labels: bool = False  # whether it may become one
     head_size: int = 1000
     count: int = 0
     numbers: int = 0
@@ -66,16 +67,27 @@ class Profile:
     def needs_decoding(self) -> bool:
         return self.is_category or self.storage not in ("float", "integer")
 
-    def add(self, cells: Any, places: Sequence[int]) -> Parsed | None:
+    def add(self, cells: Any, places: Any) -> Parsed | None:
         """Count a batch in, and give its numbers if it has any."""
         self.count += len(cells)
-        parsed = None if self.is_category or self._add_words(cells, places) else self._parse(cells)
-        if parsed is not None:
-            self.odd.add(parsed.odd, cells, places)
-            if parsed.bounds:
-                self.limits.add(np.flatnonzero(np.isfinite(parsed.bounds).any(0)), cells, places)
-        if self.is_category or self.storage in ("text", "category", "boolean"):
-            self._add_labels(cells)
+        has_labels = self.storage in ("text", "category", "boolean")
+        if self.is_category or (has_labels and self._add_words(cells, places)):
+            self._add_labels(cells, MOST_LEVELS if self.wants_labels else 0)
+            return None
+        parsed = self.notation.parse(cells)
+        self.numbers += int(np.count_nonzero(np.isfinite(parsed.values)))
+        self.words += parsed.words
+        self.odd.add(parsed.odd, cells, places)
+        if parsed.bounds:
+            self.limits.add(np.flatnonzero(np.isfinite(parsed.bounds).any(0)), cells, places)
+        if not len(self.head):
+            self.head = parsed.values[: self.head_size].copy()
+        if self.storage == "integer":
+            self.largest = np.fmax.reduce(abs(parsed.values), initial=self.largest)
+        if has_labels:
+            numeric = self.mostly_numbers and self.storage == "text"
+            few = numeric and not self.notation.identifier
+            self._add_labels(cells, 2 * FEW_LEVELS if few else MOST_LEVELS)  # some spell "missing"
         return parsed
 
     def merge(self, later: "Profile") -> None:
@@ -89,36 +101,24 @@ class Profile:
         both = self.labels is not None and later.labels is not None
         self.labels = self.labels + later.labels if both else None  # type: ignore[operator]
 
-    def _parse(self, cells: Any) -> Parsed:
-        parsed = self.notation.parse(cells)
-        self.numbers += int(np.count_nonzero(np.isfinite(parsed.values)))
-        self.words += parsed.words
-        if not len(self.head):
-            self.head = parsed.values[: self.head_size].copy()
-        if self.storage == "integer":
-            self.largest = np.fmax.reduce(abs(parsed.values), initial=self.largest)
-        return parsed
-
-    def _add_words(self, cells: Any, places: Sequence[int]) -> bool:
-        """Free text and identifiers are not worth reading cell by cell."""
-        if self.storage not in ("text", "category") or len(cells) < 10 * _LOOK or self.numbers:
+    def _add_words(self, cells: Any, places: Any) -> bool:
+        """A batch in which a sample shows only words is not worth reading cell by cell."""
+        if self.numbers or self.storage == "boolean":
             return False
-        step = len(cells) // _LOOK
+        step = len(cells) // _LOOK + 1
         codes, distinct = factorize(cells.gather_every(step))
-        words = np.array([*map(self.notation.is_word, distinct), False])
-        if words[codes].sum() < 0.9 * np.count_nonzero(codes >= 0) or not words.any():
+        words = np.array([*map(self.notation.is_word, distinct), False])[codes]
+        if words.sum() <= 0.9 * np.count_nonzero(codes >= 0):
             return False
-        present = len(cells) - cells.null_count()
-        first = words[codes].argmax()
+        present, first = len(cells) - cells.null_count(), words.argmax()
         self.odd.merge(Finding(present, int(places[first * step]), distinct[codes[first]]))
         self.words += present
         return True
 
-    def _add_labels(self, cells: Any) -> None:
-        if self.labels is None:
+    def _add_labels(self, cells: Any, most: int) -> None:
+        if self.labels is None or not most:
+            self.labels = None
             return
-        numeric = self.mostly_numbers and self.storage == "text" and not self.notation.identifier
-        most = 2 * FEW_LEVELS if numeric else MOST_LEVELS  # with room for spellings of "missing"
         # The top of a long batch mostly shows, at less cost, that there are too many.
         codes, distinct = factorize(cells.head(2 * most))
         if len(distinct) <= most < len(cells) / 2:

@@ -45,7 +45,7 @@ class Block(NamedTuple):
 
 
 class Labels(NamedTuple):
-    """A new column of labels."""
+    """A column of labels. In a patch they name the columns of the block."""
 
     codes: np.ndarray  # (n,) indices into the levels, and -1 for none
     levels: Sequence[Hashable]  # the same in every block
@@ -72,6 +72,7 @@ class Rows(ABC):
 
     schema: Schema
     count: int
+    table: Any = None  # that they were read from, unless they are only some of its rows
     eps: float = DOUBLE  # the precision of the coarsest column
 
     @property
@@ -108,6 +109,7 @@ class Mapped(Rows):
     ) -> None:
         self._rows, self._change = rows, change
         self.schema, self.count, self.eps = schema or rows.schema, rows.count, rows.eps
+        self.table = rows.table
 
     def reduce(self, work: Callable[[Block], Total]) -> Total:
         return self._rows.reduce(partial(_after, self._change, work))

@@ -1,6 +1,6 @@
 """Rows as a model sees them: some of their columns, with the model's own levels."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.data import frames
 from covary.data.profile import MOST_LEVELS
-from covary.data.rows import Block, Mapped, Patch, Rows, Work
+from covary.data.rows import Block, Labels, Mapped, Patch, Rows, Work
 from covary.data.schema import Column, Schema
 from covary.errors import CovaryError
 from covary.names import locate
@@ -19,47 +19,61 @@ class Selection:
     """Takes blocks from the schema that they were read in to another, and patches back."""
 
     def __init__(self, source: Schema, target: Schema) -> None:
-        labels = frames.match_labels(source.names, target.names)
-        self._positions = np.array(locate(source.names, labels, "column"), np.intp)
-        pairs = list(zip((source.columns[i] for i in self._positions), target.columns, strict=True))
-        columns = tuple(replace(wanted, name=own.name) for own, wanted in pairs)
-        self.schema = replace(source, columns=columns)
-        self._recoded = {
-            i: pair for i, pair in enumerate(pairs) if pair[0].levels != pair[1].levels
-        }
-        self.changes = bool(self._recoded) or tuple(labels) != source.names
-        for own, wanted in self._recoded.values():
-            if not wanted.is_category:
+        """A category that the source lacks is all holes."""
+        present = present_columns(target, source.names.__contains__)
+        labels = frames.match_labels(source.names, present.names)
+        found = dict(zip(present.names, locate(source.names, labels, "column"), strict=True))
+        self._names = source.names
+        self._positions = np.array([found.get(name, -1) for name in target.names], np.intp)
+        self._recoded: dict[int, tuple[Column, Column]] = {}
+        columns = list(target.columns)
+        for i in np.flatnonzero(self._positions >= 0).tolist():
+            own = source.columns[self._positions[i]]
+            if own.is_category and not columns[i].is_category:
                 raise CovaryError(f"Column {own.name!r} must hold numbers, but has labels.")
+            columns[i] = replace(columns[i], name=own.name)
+            if own.levels != columns[i].levels:
+                self._recoded[i] = own, columns[i]
+        self.schema = replace(source, columns=tuple(columns))
+        self.changes = bool(self._recoded) or self.schema.names != source.names
 
     def block(self, block: Block) -> Block:
         if not self.changes:
             return block
-        values = block.values[:, self._positions]
+        values = self._take(block.values, np.nan)
         for i, (own, wanted) in self._recoded.items():
             values[:, i] = _recode(values[:, i], own, wanted)
-        bounds = block.bounds and tuple(ends[:, self._positions] for ends in block.bounds)
-        return Block(values, block.weights, bounds)  # type: ignore[arg-type]
+        ends = block.bounds
+        bounds = ends and (self._take(ends[0], -np.inf), self._take(ends[1], np.inf))
+        return Block(values, block.weights, bounds)
 
     def patch(self, work: Work, block: Block, first_row: int) -> Patch:
         """``work`` on the selected columns, as a patch for all."""
-        patch = work(self.block(block), first_row)
+        patch, added = work(self.block(block), first_row), dict[str, Any]()
+        for name, new in patch.added.items():
+            if isinstance(new, Labels):
+                new = Labels(
+                    np.append(self._positions, -1).astype(np.int32)[new.codes], self._names
+                )
+            added[name] = new
         if not self.changes or patch.value is None:
-            return patch
+            return patch._replace(added=added)
         column = self._positions[patch.column]
-        holes = np.isnan(block.values[patch.row, column])  # and not a level that the model lacks
+        # A level that the model lacks was shown to it as a hole, but is none.
+        holes = (column >= 0) & np.isnan(block.values[patch.row, column])
         fills = np.array([patch.value, *patch.beside.values()])
         for i, (own, wanted) in self._recoded.items():
             cells = patch.column == i
             fills[:, cells] = _recode(fills[:, cells], wanted, own)
-        value, *beside = fills[:, holes]
-        return patch._replace(
-            row=patch.row[holes],
-            column=column[holes],
-            value=value,
-            beside=dict(zip(patch.beside, beside, strict=True)),
-            whole=self._positions[list(patch.whole)].tolist(),
-        )
+        value, *ends = fills[:, holes]
+        beside = dict(zip(patch.beside, ends, strict=True))
+        whole = set(self._positions[list(patch.whole)].tolist()) - {-1}
+        return Patch(patch.row[holes], column[holes], value, beside, added, whole, patch.warnings)
+
+    def _take(self, matrix: np.ndarray, absent: float) -> np.ndarray:
+        taken = matrix[:, self._positions]
+        taken[:, self._positions < 0] = absent
+        return taken
 
 
 class _Selected(Mapped):
@@ -74,6 +88,12 @@ class _Selected(Mapped):
 def select(rows: Rows, schema: Schema) -> Rows:
     selection = Selection(rows.schema, schema)
     return _Selected(rows, selection) if selection.changes else rows
+
+
+def present_columns(schema: Schema, has: Callable[[Any], Any]) -> Schema:
+    """The numbers, which a table must have, and those categories that it ``has``."""
+    kept = tuple(c for c in schema.columns if not c.is_category or has(c.name))
+    return schema if len(kept) == len(schema.columns) else replace(schema, columns=kept)
 
 
 def with_categories(rows: Rows, names: Collection[Any]) -> Rows:

@@ -83,7 +83,8 @@ class Streamed(Rows):
         weights: Hashable | None = None,
         spool: Spool | None = None,
     ) -> None:
-        self.table, self.choice, self.schema, self.count = table, choice, choice.schema, count
+        self.table: Table = table
+        self.choice, self.schema, self.count = choice, choice.schema, count
         self._weights, self._spool = weights, spool
         single = any(table.first.cells.schema[str(name)] == pl.Float32 for name in self.names)
         self.eps = float(np.finfo(np.float32).eps) if single else DOUBLE

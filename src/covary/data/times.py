@@ -22,6 +22,7 @@ _DAYS = [
     *(day + year for day in ("%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-") for year in ("%Y", "%y")),
     *("%d.%m.%Y", "%d.%m.%y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
+    *("%Y-%m", "%b %Y", "%B %Y"),
     "",  # a time of day alone
 ]
 _CONVERT = "convert the column to dates"
@@ -72,10 +73,10 @@ def parse_times(
     return Times(seconds.reshape(array.shape), dated=False)
 
 
-def is_date(cell: Any) -> bool:
+def is_date(cell: Any, needs_day: bool = False) -> bool:
     """Whether this cell is a date or a time of day, in any spelling."""
     found = re.match(_MOMENT, text := str(cell).strip())
-    if not (found and re.search(r"\d", text)):
+    if not (found and re.search(r"\d", found["day"] if needs_day else text)):
         return False
     return any(_midnights([found["day"]], spelling) for spelling in _DAYS)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -57,12 +58,11 @@ def _combined(
     labelled = zip((group.label for group in groups), selected, strict=True)
     empty = Block(np.empty((0, len(schema.names))))
     whole = set.intersection(*(set(work(empty, 0).whole) for work in selected))
-    return partial(_by_group, by, schema, whole, dict(zip(codes, labelled, strict=True)))
+    return partial(_by_group, by, whole, dict(zip(codes, labelled, strict=True)))
 
 
 def _by_group(
     by: str,
-    schema: Schema,
     whole: set[int],
     works: Mapping[int | None, tuple[str | None, Work]],
     block: Block,
@@ -76,7 +76,7 @@ def _by_group(
         patches.append(patch._replace(row=own[patch.row]))
         rows.append(own)
     first, order = patches[0], np.argsort(np.concatenate(rows))
-    added = {key: _joined([p.added[key] for p in patches], order, schema) for key in first.added}
+    added = {key: _joined([p.added[key] for p in patches], order) for key in first.added}
     return Patch(
         np.concatenate([patch.row for patch in patches]),
         np.concatenate([patch.column for patch in patches]),
@@ -88,14 +88,10 @@ def _by_group(
     )
 
 
-def _joined(
-    parts: Sequence[np.ndarray | Labels], order: np.ndarray, schema: Schema
-) -> np.ndarray | Labels:
-    """Labels are names of columns, of which the groups' models may each have some."""
-    if not isinstance(parts[0], Labels):
-        return np.concatenate(parts)[order]
-    codes = [np.array([*map(schema.names.index, levels), -1])[own] for own, levels in parts]
-    return Labels(np.concatenate(codes)[order], schema.names)
+def _joined(parts: Sequence[Any], order: np.ndarray) -> Any:
+    if isinstance(parts[0], Labels):
+        return parts[0]._replace(codes=_joined([part.codes for part in parts], order))
+    return np.concatenate(parts)[order]
 
 
 def _numbered(number: int, work: Work, block: Block, first_row: int) -> Patch:

@@ -75,7 +75,9 @@ class Conversion:
         name, notation = cells.name, self._table.notations[cells.name]
         if len(parsed.odd) or (parsed.bounds and name not in self._filled):
             return True
-        holes = [] if self._is_measured(name) else cells.filter(np.isnan(parsed.values)).unique()
+        holes: Any = (
+            [] if self._is_measured(name) else cells.filter(np.isnan(parsed.values)).unique()
+        )
         labels = (
             cell for cell in holes if cell and not notation.is_missing(cell.strip(), NO_LABEL)
         )

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from covary.errors import CovaryError
 
 
 def open_table(
-    source: str | os.PathLike[str] | Origin | pl.LazyFrame,
+    source: "str | os.PathLike[str] | Origin | pl.LazyFrame | Table",
     reading: Reading = Reading(),  # noqa: B008
 ) -> "Table":
     """The table in a file, whose format is told by its content. "-" is standard input.
@@ -34,6 +35,8 @@ def open_table(
     'body_mass_g'
     """
     refuse_after_fork(os.getpid())
+    if isinstance(source, Table):
+        return source
     if isinstance(source, pl.LazyFrame):
         return Table("The table", Columnar("the table", [source]), reading)
     origin = source if isinstance(source, Origin) else Origin(source)
@@ -46,6 +49,7 @@ class Part(NamedTuple):
     table: Path
     file: Path  # relative to the table, and so "." unless that is a folder
     reading: Reading
+    first_row: int = 0
 
     def open(self) -> "Table":
         origin = Origin(self.table)
@@ -120,11 +124,14 @@ class Table:
         """One column of a batch, as Narwhals sees it."""
         return nw.from_native(batch.cells.get_column(name), series_only=True)
 
+    def whole_column(self, name: str) -> pl.Series:
+        name = self.column(name)
+        return pl.concat(batch.cells[name] for batch in self.batches())
+
     def times(self, name: str) -> Times:
         """A column of numbers as it is, or one of dates or times of day in seconds."""
-        name = self.column(name)
-        notation, parts = self.notations[name], [batch.cells[name] for batch in self.batches()]
-        column = nw.from_native(pl.concat(parts), series_only=True)
+        notation = self.notations[self.column(name)]
+        column = nw.from_native(self.whole_column(name), series_only=True)
         if not column.dtype.is_temporal() and not notation.parse(column.head(SAMPLE)).words:
             seconds, odd, *_ = notation.parse(column)
             if not len(odd):
@@ -134,12 +141,13 @@ class Table:
     def parts(self) -> list[Part]:
         """The files that hold rows."""
         assert self.origin is not None
-        files = [Path()]
+        files = {Path(): 0}
         if isinstance(self.contents, Columnar):
-            files = [within(self.origin, f) for f, rows in self.contents.heights.items() if rows]
+            files = {within(self.origin, f): n for f, n in self.contents.heights.items() if n}
         # Only the plain fields travel, so that a worker need not import the command line.
         reading = Reading(**vars(self.reading))
-        return [Part(self.origin.path.absolute(), file, reading) for file in files]
+        starts = zip(files, accumulate(files.values(), initial=0), strict=False)
+        return [Part(self.origin.path.absolute(), file, reading, row) for file, row in starts]
 
     def where(self, row: int) -> str:
         """The place in the file of a row, which is counted from 0."""

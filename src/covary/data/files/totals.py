@@ -2,7 +2,7 @@
 
 import re
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -34,7 +34,7 @@ class Totals:
         self._subtotals: list[int] = []
         self._ends: list[_End] = []
 
-    def watch(self, batch: Batch, block: int, values: dict[str, np.ndarray]) -> None:
+    def watch(self, batch: Batch, block: int, values: dict[Any, np.ndarray]) -> None:
         """``values`` are the batch's numbers by column, of which there is at least one."""
         holes = {name: np.isnan(column) for name, column in values.items()}
         rows = np.flatnonzero(~reduce(np.logical_and, holes.values()))

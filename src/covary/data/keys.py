@@ -1,0 +1,129 @@
+"""Columns that say which row is which, read whole from any table or ``Rows``: times and units."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.data import frames
+from covary.data.cells import factorize
+from covary.data.levels import is_hole
+from covary.data.memory import as_table
+from covary.data.notation import Notation
+from covary.data.opening import is_file, is_lazy
+from covary.data.refusals import Places
+from covary.data.rows import Labels, Rows
+from covary.data.times import is_date, parse_times
+from covary.names import locate
+
+_LOOK = 20  # cells that show whether text is dates
+_INDEX = "time"  # the name of an index that has none
+
+
+class TimeColumn(NamedTuple):
+    """A time for each row."""
+
+    values: np.ndarray  # datetime64[us] in UTC with NaT, or else float64 with NaN
+    zone: str | None = None  # that the table has them in
+
+
+def date_columns(table: Any) -> list[Hashable]:
+    """The columns that hold dates, typed or as text, and a pandas index of them."""
+    import narwhals as nw
+
+    top = _top(table)
+    if not frames.is_frame(top):
+        return []
+    found = [] if _time_index(top) is None else [top.index.name or _INDEX]
+    frame = frames.wrap(top)
+    for name, kind in frame.schema.items():
+        is_text = not (kind.is_numeric() or kind.is_temporal() or kind.is_nested())
+        cells = frame.get_column(name).head(1000).drop_nulls().head(_LOOK) if is_text else ()
+        texts = [cell for cell in cells if not is_hole(cell, Notation())]
+        if kind in (nw.Date, nw.Datetime) or (texts and all(is_date(t, True) for t in texts)):
+            found.append(name)
+    return found
+
+
+def read_times(table: Any, name: Hashable) -> TimeColumn:
+    """A column of dates or numbers, or the index of that name."""
+    cells, where, file = _column(table, name)
+    seconds, dated = parse_times(cells, where) if file is None else file.times(name)
+    if not dated:
+        return TimeColumn(seconds)
+    kind = getattr(cells, "type", None) or cells.dtype
+    zone = getattr(kind, "tz", None) or getattr(kind, "time_zone", None)
+    return TimeColumn(np.rint(seconds * 1e6).astype("datetime64[us]"), zone and str(zone))
+
+
+def read_labels(table: Any, name: Hashable) -> Labels:
+    """A column of any number of labels, in the order in which they first come."""
+    import narwhals as nw
+
+    cells = _column(table, name)[0]
+    if isinstance(cells, np.ndarray):
+        cells = frames.from_cells({"cells": cells})["cells"]
+    codes, distinct = factorize(nw.from_native(cells, series_only=True))
+    levels: dict[Hashable, int] = {}
+    merged = [
+        -1 if is_hole(cell, Notation()) else levels.setdefault(_unpadded(cell), len(levels))
+        for cell in distinct
+    ]
+    return Labels(np.array([*merged, -1])[codes], list(levels))
+
+
+def new_table(like: Any, columns: Mapping[Any, Any]) -> Any:
+    """A frame of these columns: in the library of ``like``, or else in Polars."""
+    import narwhals as nw
+
+    top = _top(like)
+    library: Any = frames.wrap(top).implementation if frames.is_frame(top) else "polars"
+    return nw.from_dict(dict(columns), backend=library).to_native()
+
+
+def _unpadded(cell: Any) -> Any:
+    return cell.strip() if isinstance(cell, str) else cell
+
+
+def _open(table: Any) -> Any:
+    """A file or a LazyFrame as a ``Table``, and otherwise None."""
+    if not is_file(table):
+        return None
+    from covary.data.files.table import open_table
+
+    return open_table(table)
+
+
+def _source(table: Any) -> Any:
+    source = table.table if isinstance(table, Rows) else table
+    return np.empty((0, 0)) if source is None else source
+
+
+def _top(table: Any) -> Any:
+    if (file := _open(table := _source(table))) is not None:
+        return file.first.cells
+    if not is_lazy(table):
+        return as_table(table)
+    return table.head(1000, npartitions=1) if frames.is_frame(table) else table[:0].compute()
+
+
+def _time_index(frame: Any) -> Any:
+    index: Any = getattr(frame, "index", None)
+    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index  # of periods
+    return index if index is not None and index.dtype.kind == "M" else None
+
+
+def _column(table: Any, name: Hashable) -> tuple[Any, Callable[[int], str], Any]:
+    """The cells, a way to name a row, and the file if there is one."""
+    if (file := _open(table := _source(table))) is not None:
+        return file.whole_column(name), file.where, file
+    table = table if is_lazy(table) else as_table(table)
+    labels, index = frames.column_names(table), getattr(table, "index", None)
+    if index is not None and name not in labels and name == (index.name or _INDEX):
+        cells = index.to_series()
+    else:
+        label = labels[locate(labels, [name], "column")[0]]
+        cells = table[label] if frames.is_frame(table) else table[:, label]
+    cells = cells.compute() if is_lazy(table) else cells
+    periods = str(getattr(cells, "dtype", "")).startswith("period")
+    return cells.dt.to_timestamp() if periods else cells, lambda row: Places()(row), None

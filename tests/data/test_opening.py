@@ -1,0 +1,249 @@
+"""Every kind of source gives the same columns, values, notes, fit and fills."""
+
+import multiprocessing
+import sys
+import warnings
+from datetime import date, timedelta
+from decimal import Decimal
+
+import dask.dataframe as dd
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import covary as cv
+from covary.data.files import delimited
+from covary.data.opening import open_rows, read_rows
+from covary.data.rows import Patch
+from covary.data.schema import Column, Schema
+
+COUNT = 60
+
+
+def dirty_table(seed, limits=False):
+    """Two plain columns, and a random half of the awkward ones."""
+    rng = np.random.default_rng(seed)
+    shared = rng.normal(size=COUNT)
+
+    def cells(spell, hole=None):
+        values = (50 + 10 * (shared + rng.normal(size=COUNT))).round(2).tolist()
+        return [hole if rng.random() < 0.1 else spell(value) for value in values]
+
+    def labels(*levels, hole=None):
+        return cells(lambda value: levels[int(value) % len(levels)], hole)
+
+    awkward = {
+        "whole": cells(int),
+        "typed": cells(str, "NA"),
+        "padded": cells(" {} ".format, "n/a"),
+        "weight": cells("{} kg".format),
+        "price": cells(lambda value: f"${100 * value:,.2f}", "?"),
+        "change": cells(lambda value: f"({50 - value:.2f})" if value < 50 else f"{value - 50:.2f}"),
+        "id": rng.permutation(COUNT).tolist(),
+        "step": list(range(COUNT)),
+        "account": cells(lambda value: 10**18 + int(100 * value)),
+        "zip": labels("01234", "00501", "90210"),
+        "kind": labels("b", "a 10", "a 9", "None", hole="NA"),
+        "band": labels(">50", "<=20", "20-50"),
+        "status": labels("1. Never Married", "2. Married"),
+        "ok": labels(True, False),
+        "day": [date(2024, 1, 1) + timedelta(i) for i in range(COUNT)],
+        "remark": [f"note {i}" for i in range(COUNT)],
+    }
+    chosen = {name: column for name, column in awkward.items() if rng.random() < 0.5}
+    if limits:
+        chosen["tce"] = cells(lambda value: "<45" if value < 45 else str(value))
+    return pl.DataFrame({"x": cells(float), **chosen, "y": cells(float)})
+
+
+def sources(frame, folder):
+    frame.write_csv(folder / "t.csv")
+    frame.write_parquet(folder / "t.parquet")
+    arrow = frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    pandas = arrow.to_pandas(types_mapper=nullable.get, date_as_object=False)
+    return {
+        "polars": frame,
+        "lazy": frame.lazy(),
+        "pandas": pandas,
+        "arrow": arrow,
+        "dask": dd.from_pandas(pandas, npartitions=2),
+        "csv": folder / "t.csv",
+        "parquet": folder / "t.parquet",
+    }
+
+
+def collected(table):
+    if isinstance(table, dd.DataFrame):
+        return table.compute()
+    return table.collect() if isinstance(table, pl.LazyFrame) else table
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_source_gives_the_same_fit_fills_and_notes(seed, tmp_path):
+    frame = dirty_table(seed)
+    expected = cv.fit(frame)
+    fills = read_rows(expected.impute(frame), expected.schema).sample(COUNT).values
+    assert not np.isnan(fills).any()
+    for name, table in sources(frame, tmp_path).items():
+        model = cv.fit(table)
+        assert (model.names, model.notes) == (expected.names, expected.notes), name
+        assert_allclose(model.gaussian.cov, expected.gaussian.cov, rtol=1e-6, err_msg=name)
+        filled = read_rows(collected(expected.impute(table)), expected.schema)
+        assert_allclose(filled.sample(COUNT).values, fills, err_msg=name)
+
+
+def fill_with_ones(block, first_row):
+    row, column = np.nonzero(np.isnan(block.values))
+    added = {"number": first_row + np.arange(len(block.values))}
+    whole = range(block.values.shape[1])
+    return Patch(row, column, np.ones(len(row)), added=added, whole=whole)
+
+
+@pytest.mark.parametrize("seed", range(4, 8))
+def test_every_source_gives_the_same_levels_and_bounds(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 2000)
+    frame = dirty_table(seed, limits=True)
+    expected = open_rows(frame, categories=True)
+    values, _, bounds = expected.sample(COUNT)
+    for name, table in sources(frame, tmp_path).items():
+        rows = open_rows(table, categories=True)
+        assert rows.schema == expected.schema, name
+        block = rows.sample(COUNT)
+        assert_array_equal([block.values, *block.bounds], [values, *bounds], name)
+        filled = collected(read_rows(table, rows.schema).map(fill_with_ones))
+        assert nw.from_native(filled)["number"].to_list() == list(range(COUNT)), name
+        again = read_rows(filled, rows.schema).sample(COUNT)
+        assert_array_equal(again.values, np.nan_to_num(values, nan=1), name)
+
+
+def test_what_each_column_is_taken_for():
+    frame = pl.DataFrame(
+        {k: v for seed in range(8) for k, v in dirty_table(seed, True).to_dict().items()}
+    )
+    schema = (rows := open_rows(frame, categories=True)).schema
+    assert {c.name: (c.levels, c.ordered) for c in schema.columns if c.is_category} == {
+        "zip": (("00501", "01234", "90210"), False),
+        "kind": (("None", "a 9", "a 10", "b"), False),
+        "band": (("<=20", "20-50", ">50"), True),
+        "status": (("1. Never Married", "2. Married"), False),
+        "ok": ((False, True), False),
+    }
+    assert set(frame.columns) - set(schema.names) == {"id", "account", "day", "remark"}
+    assert "Skipped as dates or times: 'day'." in schema.notes
+    high = rows.sample(COUNT).bounds[1][:, schema.names.index("tce")]
+    assert_array_equal(high, np.where(frame["tce"].fill_null("") == "<45", 45, np.inf))
+
+
+LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_new_level_is_unobserved_and_stays(library):
+    schema = Schema((Column("kind", ("a", "b")), Column("x")))
+    rows = read_rows(library({"kind": ["c", None, "a"], "x": [1.0, 2.0, 3.0]}), schema)
+    assert_array_equal(rows.sample(3).values[:, 0], [np.nan, np.nan, 0])
+    assert "'c'" in rows.schema.notes[0]
+    assert nw.from_native(rows.map(fill_with_ones))["kind"].to_list() == ["c", "b", "a"]
+
+
+TYPED = {
+    "categorical": (pd.Series(["a", None], dtype="category"), ("a", "b")),
+    "ordered": (pd.Series(pd.Categorical(["lo", None], ["lo", "hi"], ordered=True)), ("lo", "hi")),
+    "boolean": (pd.Series([False, None], dtype="boolean"), (False, True)),
+    "codes": (pd.Series([7, None], dtype="Int8"), (7, 9)),
+    "float codes": (pd.Series([7, None], dtype="float32"), (7, 9)),
+    "integers": (pd.Series([2**60 + 1, None], dtype="Int64"), None),
+    "small integers": (pd.Series([5, None], dtype="UInt8"), None),
+    "decimals": (
+        pd.Series([Decimal("2.50"), None], dtype=pd.ArrowDtype(pa.decimal128(5, 2))),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("convert", [lambda frame: frame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize(("cells", "levels"), TYPED.values(), ids=TYPED)
+def test_fills_are_in_the_columns_own_type(convert, cells, levels):
+    table = convert(pd.DataFrame({"c": cells}))
+    filled = read_rows(table, Schema((Column("c", levels),))).map(fill_with_ones)
+    before, after = (nw.from_native(frame)["c"] for frame in (table, filled))
+    assert after.to_list() == [before.to_list()[0], levels[1] if levels else 1]
+    assert after.dtype == before.dtype
+    assert before.null_count() == 1
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+@pytest.mark.parametrize("hole", [None, np.nan])
+@pytest.mark.parametrize("levels", [("a", "b"), (False, True)])
+def test_a_category_with_no_cell_is_filled(library, hole, levels):
+    rows = read_rows(library({"c": [hole, hole]}), Schema((Column("c", levels),)))
+    assert nw.from_native(rows.map(fill_with_ones))["c"].to_list() == [levels[1]] * 2
+
+
+def test_kinds_force_a_column_of_a_frame_or_a_matrix():
+    matrix = np.array([[30, 1.5], [10, 2.5], [np.nan, 3.5], [20, 4.5]])
+    for table in matrix, pd.DataFrame(matrix):
+        rows = open_rows(table, categories=True, kinds={0: "category"})
+        assert rows.schema.columns[0].levels == (10, 20, 30)
+        filled = read_rows(table, rows.schema).map(lambda *a: fill_with_ones(*a)._replace(added={}))
+        assert_array_equal(np.asarray(filled)[:, 0], [30, 10, 20, 20])
+    assert open_rows({"id": [1, 2, 3]}, kinds={"id": "number"}).names == ("id",)
+    with pytest.raises(cv.CovaryError, match="Choose from 'number'"):
+        open_rows(matrix, kinds={0: "text"})
+
+
+def test_na_is_a_level_among_two_letter_codes():
+    rows = open_rows({"continent": ["EU", "NA", "AS"] * 2}, categories=True)
+    assert rows.schema.columns[0].levels == ("AS", "EU", "NA")
+
+
+def test_a_limit_is_refused_where_it_cannot_be_used():
+    with pytest.raises(cv.CovaryError, match=r"row 1: column 'c' has limits, such as '<2'"):
+        open_rows({"c": ["3", "<2", "5"]})
+
+
+def test_another_unit_is_refused():
+    schema = open_rows({"w": ["70 kg", "80 kg"]}).schema
+    with pytest.raises(cv.CovaryError, match="is in 'lb', but was fitted in 'kg'"):
+        read_rows({"w": ["150 lb"]}, schema)
+
+
+def test_a_file_with_units_is_filled_and_scored_by_its_own_model(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,w\n1,70 kg\n2,72 kg\n3,\n4,76 kg\n5,78 kg\n")
+    model = cv.fit(path)
+    filled = model.impute(path).collect()["w"]
+    assert float(filled[2].removesuffix(" kg")) == pytest.approx(74)
+    assert model.outliers(path).collect()["w"].to_list() == [*filled[:2], None, *filled[3:]]
+
+
+def fit_or_refusal(path):
+    try:
+        return cv.fit(path).n
+    except cv.CovaryError as error:
+        return str(error)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_a_forked_child_does_not_hang(penguins_csv):
+    cv.fit(penguins_csv)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        multiprocessing.get_context("fork").Pool(1) as pool,
+    ):
+        assert "spawn" in pool.apply_async(fit_or_refusal, [penguins_csv]).get(20)
+
+
+def test_a_category_that_the_table_lacks_is_all_holes(tmp_path):
+    schema = Schema((Column("kind", ("a", "b")), Column("x"), Column("y")))
+    frame = pl.DataFrame({"x": [None, 2.0], "y": [3.0, 4.0]})
+    frame.write_csv(tmp_path / "t.csv")
+    for table in frame, frame.to_numpy(), tmp_path / "t.csv":
+        rows = read_rows(table, schema)
+        assert_array_equal(rows.sample(2).values, [[np.nan, np.nan, 3], [np.nan, 2, 4]])
+        filled = collected(rows.map(lambda *block: fill_with_ones(*block)._replace(added={})))
+        assert_array_equal(np.asarray(filled), [[1, 3], [2, 4]])
