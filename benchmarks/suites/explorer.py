@@ -46,8 +46,8 @@ def measure(arguments, drags):
     command = [sys.executable, "-m", "covary", "explore", "--no-browser", *arguments]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
-            origin = server.stdout.readline().strip("/\n")
-            with connect(f"{origin.replace('http', 'ws')}/events", origin=origin) as page:
+            origin, query = server.stdout.readline().strip().split("/?")
+            with connect(f"{origin.replace('http', 'ws')}/events?{query}", origin=origin) as page:
                 for work, (setup, drag) in drags.items():
                     for event in setup:
                         round_trip(page, *event)

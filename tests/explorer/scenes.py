@@ -1,8 +1,10 @@
 """Plays events, and reads the scenes that they give."""
 
-import ast
 import json
 import re
+from code import InteractiveConsole
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
 
 import numpy as np
 
@@ -33,24 +35,25 @@ def handle(scene, id):
     return next(each["at"] for each in scene["chart"]["handles"] if each["id"] == id)
 
 
-def floats_in(result):
-    if isinstance(result, tuple):
-        return [number for each in result for number in floats_in(each)]
-    if hasattr(result, "estimate"):
-        return floats_in((result.estimate, result.sd, result.low, result.high))
-    return np.ravel(getattr(result, "probabilities", result)).astype(float).tolist()
+def assert_printed(shown, output):
+    """Each of these texts that is a number is in the output, to the digits that it has."""
+    printed = np.array(re.findall(r"-?\d+\.?\d*(?:e[-+]?\d+)?", output), float)
+    matches = [found for text in shown if (found := re.fullmatch(r"(-?\d+\.?(\d*))%?", text))]
+    assert matches
+    for found in matches:
+        assert abs(printed - float(found[1])).min() <= 0.5001 * 10.0 ** -len(found[2]), found[0]
 
 
-def assert_reproduced(scene, **names):
-    computed = []
-    for node in ast.parse("\n".join(scene["code"])).body:
-        if isinstance(node, ast.Expr):
-            computed += floats_in(eval(ast.unparse(node), names))
-        else:
-            exec(ast.unparse(node), names)
-    cells = (cell for table in scene["numbers"] for row in table["rows"] for cell in row[1:])
-    shown = [found for cell in cells if (found := re.fullmatch(r"(-?\d+\.?(\d*))(%?)", cell))]
-    assert shown
-    for found in shown:
-        errors = np.multiply(computed, 100 if found[3] else 1) - float(found[1])
-        assert abs(errors).min() <= 0.5001 * 10.0 ** -len(found[2]), found[0]
+def run(code):
+    """What the code prints when it is pasted at Python's prompt."""
+    console = InteractiveConsole({})
+    with redirect_stdout(StringIO()) as output, redirect_stderr(StringIO()) as errors:
+        for line in code:
+            console.push(line)
+    assert "Error" not in errors.getvalue(), errors.getvalue()
+    return output.getvalue()
+
+
+def assert_reproduced(scene):
+    cells = [cell for table in scene["numbers"] for row in table["rows"] for cell in row[1:]]
+    assert_printed(cells, run(scene["code"]))

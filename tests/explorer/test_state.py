@@ -13,8 +13,11 @@ from tests.explorer.scenes import ALL_ON, play, values
         ([("g.corr", "1.5")], "from -1 to 1"),
         ([("g.sd.0", "-1")], "cannot be negative"),
         ([("g.mean.0", "")], "not a number"),
+        ([("g.mean.0", "1,500")], "could be 1500 or 1.500"),
+        ([("g.mean.0", "1,500.5")], "not a number"),
+        ([("view", "fusion"), ("position.sd.0", 0), ("gps.sd.0", 0)], "exact, and disagree"),
         ([("g.mean.0", "nan")], "out of range"),
-        ([("slice", True), ("g.sd.1", "0")], "contradict"),
+        ([("slice", True), ("g.sd.1", "0")], "height is always 170"),
         ([("view", "joint"), ("cell.0.0", "-1")], "cannot be negative"),
         ([("view", "joint"), ("cell.3.0", "1")], "no such control"),
         ([("view", "joint"), *[(f"cell.0.{j}", 0) for j in range(3)], ("given.0.0", True)], "zero"),
@@ -26,6 +29,35 @@ def test_an_impossible_setting_gets_a_message_and_keeps_the_picture(events, text
     assert message["id"] == events[-1][0]
     assert text in message["text"]
     assert scene == play(*events[:-1])
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [
+            *ALL_ON,
+            ("g.center", [0.9, 0.8]),
+            ("slice.given", 0),
+            ("probe.0", 99),
+            ("samples", False),
+        ],
+        [("view", "fusion"), ("lidar", True), ("lidar.sd.0", 4), ("gps", False)],
+        [("view", "fusion"), ("play",), ("gps", False), *[("tick",)] * 12, ("play",)],
+        [("view", "joint"), ("cell.0.1", 2), ("score.0.2", 5), ("scored", 0), ("given.1.0", True)],
+        [("view", "data"), ("axis.0", 2), ("slide.2", 0.3), ("pin.1", "71,5")],
+    ],
+)
+def test_a_views_settings_restore_its_scene(events):
+    scene = play(*events)
+    assert "message" not in scene
+    assert play(("restore", [[("view", scene["view"]), *scene["settings"]]])) == scene
+
+
+def test_work_that_cannot_be_restored_loses_no_other():
+    work = [[("view", "joint"), ("cell.9.9", 1)], [3], [("g.corr", 0.1)]]
+    scene = play(("restore", work))
+    assert "Not all was restored" in scene.pop("message")["text"]
+    assert scene == play(("g.corr", 0.1))
 
 
 TYPED = st.sampled_from([0, 1, -1, 2, 1e-50, 1e50, -1e50, 1e17, 1e-9, "x", None]) | st.floats(0, 1)

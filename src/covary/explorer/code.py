@@ -40,6 +40,16 @@ def keywords(values: Mapping[Any, Any]) -> str:
     return literal(values)
 
 
+def call(function: str, first: str, **options: Any) -> str:
+    """A call whose ``first`` argument is source already, and whose options are values."""
+    return f"{function}({', '.join(filter(None, [first, keywords(options)]))})"
+
+
+def printed(label: str, source: str) -> str:
+    """A statement that prints a label, and the value of some source."""
+    return f"print({literal(label)}, {source})"
+
+
 def _is_identifier(name: Any) -> bool:
     # Python normalises other letters in a keyword, which would make it another name.
     usable = isinstance(name, str) and name.isascii() and name.isidentifier()

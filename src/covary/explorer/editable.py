@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from covary.plot import geometry
 
 Pair = tuple[float, float]
 _SHORTEST = 0.01  # of an arm, as a share of the picture, so that it keeps a direction
+_SLACK = 1.5  # how many times wider than a fresh frame the current one may be
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,8 @@ class EditableGaussian:
     mean: Pair
     sd: Pair
     corr: float
-    # The handles as the last drag left them. A circle's own axes would jump under the pointer.
-    dragged: np.ndarray | None = None
+    # The frame and arms of the last drag. A circle's own axes would jump under the pointer.
+    dragged: tuple[Frame, np.ndarray] | None = None
 
     @cached_property
     def gaussian(self) -> Gaussian:
@@ -37,7 +38,7 @@ class EditableGaussian:
         if part == "center":
             return replace(self, mean=frame.point(event.point()))
         if part == "arm":
-            return self._with_arm_at(rest.position(self.names), event.point(), frame)
+            return self._with_arm_at(rest.position(self.names), event.point(beyond=2), frame)
         if part == "mean":
             return replace(self, mean=with_typed_item(self.mean, rest), dragged=None)
         if part == "sd":
@@ -59,6 +60,9 @@ class EditableGaussian:
         ]
         return [*pairs, scene.field("number", f"{id}.corr", "correlation", self.corr, step=0.05)]
 
+    def settings(self, id: str) -> list[Event]:
+        return [Event(field["id"], field["value"]) for field in self.fields(id)]
+
     def handles(self, id: str, title: str, role: str, frame: Frame) -> list[Part]:
         tips = self.mean + self._arms(frame) * frame.widths
         handles = [
@@ -72,8 +76,8 @@ class EditableGaussian:
         return f"cv.Gaussian({mean}, sd={sd}, corr={literal(self.corr)})"
 
     def _arms(self, frame: Frame) -> np.ndarray:
-        if self.dragged is not None:
-            return self.dragged
+        if self.dragged and self.dragged[0] is frame:
+            return self.dragged[1]
         return geometry.arms((self.gaussian / frame.widths).ellipse())
 
     def _with_arm_at(self, arm: int, to: np.ndarray, frame: Frame) -> Self:
@@ -88,7 +92,7 @@ class EditableGaussian:
         drawn = Gaussian([0, 0], factor=(arms * frame.widths).T / radius)
         first, second = (float(f"{sd:.3g}") for sd in drawn.sd)
         corr = round(float(drawn.corr[0, 1]), 2 if abs(drawn.corr[0, 1]) < 0.95 else 4)
-        return replace(self, sd=(first, second), corr=corr + 0.0, dragged=arms)
+        return replace(self, sd=(first, second), corr=corr + 0.0, dragged=(frame, arms))
 
 
 def with_typed_item(pair: Pair, event: Event) -> Pair:
@@ -96,12 +100,16 @@ def with_typed_item(pair: Pair, event: Event) -> Pair:
     return (pair[0], event.number()) if event.position(pair) else (event.number(), pair[1])
 
 
-def frame_for(gaussians: list[Gaussian], current: Frame | None = None) -> Frame:
+def frame_for(gaussians: list[Gaussian], current: Frame | None = None, points: Any = ()) -> Frame:
     """A frame with room to drag these. The ``current`` one stays while it shows them well."""
-    ends = geometry.extent(*gaussians, reach=2)
-    if current and current.holds(ends.T) and (np.ptp(ends, axis=1) > current.widths / 12).any():
-        return current
-    return Frame(geometry.squared_up(geometry.extent(*gaussians, reach=3.75)))
+    points = np.reshape(points, (-1, 2))
+    inner, outer = (geometry.extent(*gaussians, reach=reach).T for reach in (2, 3.75))
+    fresh = Frame(geometry.squared_up(outer.T))
+    if not fresh.holds(points):
+        fresh = Frame(geometry.squared_up(geometry.bounds(np.vstack([outer, points]))))
+    if current is None or (current.widths > _SLACK * fresh.widths).any():
+        return fresh
+    return current if current.holds(np.vstack([inner, points])) else fresh
 
 
 def is_typed(event: Event) -> bool:

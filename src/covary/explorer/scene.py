@@ -19,6 +19,14 @@ class Frame:
 
     ranges: np.ndarray  # (2, 2)
 
+    @classmethod
+    def read(cls, saved: Any) -> "Frame":
+        """The frame whose ``ranges`` a page saved."""
+        frame = cls(np.array(saved, float).reshape(2, 2))
+        if not (frame.widths > 0).all():
+            raise ValueError("The frame is empty.")
+        return frame
+
     @property
     def widths(self) -> np.ndarray:
         return np.asarray(self.ranges[:, 1] - self.ranges[:, 0])
@@ -46,8 +54,8 @@ class Frame:
         )
 
     def handle(self, id: str, label: str, role: str, point: Any) -> Part:
-        at = np.clip(self.shares(point), 0, 1).round(4).tolist()
-        return {"id": id, "label": label, "role": role, "at": at}
+        """Something to drag. The page draws one that is outside the frame at the edge."""
+        return {"id": id, "label": label, "role": role, "at": self.shares(point).round(4).tolist()}
 
     def axes(
         self, names: Sequence[Hashable], logged: Iterable[bool] = (False, False)

@@ -21,18 +21,18 @@ def test_a_pin_tightens_the_intervals():
     assert play(("view", "data"), ("pin.3", "180"), ("pin.3", "")) == before
 
 
-def test_drawing_a_pinned_column_releases_it():
+def test_a_drawn_column_keeps_its_pin():
     scene = play(("view", "data"), ("slide.2", 0.7), ("axis.0", 2), ("axis.1", 2))
-    assert [axis["label"] for axis in scene["chart"]["axes"]] == ["weight", "waist"]
-    assert values(scene)["pin.2"] is None
+    assert [axis["label"] for axis in scene["chart"]["axes"]] == ["arm_span", "waist"]
+    assert values(scene)["pin.2"] > 84
 
 
 @pytest.mark.parametrize("column", range(2, 6))
 def test_the_code_gives_the_numbers(table, column):
     events = ("axis.0", 0), ("axis.1", 1), (f"slide.{column}", 0.3)
-    assert_reproduced(play(*events, state=opened_on(table, None)), table=table)
+    assert_reproduced(play(*events, state=opened_on(table, None)))
     model = cv.fit(table, log=AWKWARD[1:4])
-    assert_reproduced(play(*events, state=opened_on(model, table)), model=model)
+    assert_reproduced(play(*events, state=opened_on(model, table)))
 
 
 def test_the_example_reproduces_itself():

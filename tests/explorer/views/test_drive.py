@@ -1,3 +1,7 @@
+import math
+
+import pytest
+
 from covary.explorer.events import Event
 from covary.explorer.state import start, step
 from tests.explorer.scenes import assert_reproduced, numbers, play
@@ -5,14 +9,28 @@ from tests.explorer.scenes import assert_reproduced, numbers, play
 PLAY = ("view", "fusion"), ("play",), *[("tick",)] * 20
 
 
-def sd_after(*off):
-    scene = play(*PLAY, *[(sensor, False) for sensor in off], *[("tick",)] * 30)
-    return float(numbers(scene, "Estimate at 5.0 s")["x"][1])
+def at(seconds):
+    """The state that far into the drive, with every sensor on."""
+    place = {"step": 10 * seconds, "gaps": {"gps": [], "imu": [], "lidar": []}, "playing": True}
+    events = [("view", "fusion"), ("play", None), ("seek", place)]
+    return step(start(), Event("restore", [events]))[0]
 
 
-def test_each_sensor_that_is_off_widens_the_estimate():
-    sds = [sd_after(*["lidar", "gps", "imu"][:count]) for count in range(4)]
-    assert sds == sorted(set(sds))
+def spread_after(state, *events):
+    estimate = numbers(play(*events, *[("tick",)] * 40, state=state), "Estimate")
+    return math.hypot(float(estimate["x"][1]), float(estimate["y"][1]))
+
+
+@pytest.mark.parametrize(("sensor", "seconds"), [("gps", 8), ("lidar", 36), ("imu", 48)])
+def test_each_sensor_has_a_stretch_where_it_matters(sensor, seconds):
+    state = at(seconds)
+    assert spread_after(state, (sensor, False)) > 1.5 * spread_after(state)
+
+
+def test_the_drive_loops_with_its_switches_as_they_are():
+    scene = play(("imu", False), ("tick",), ("tick",), state=at(70))
+    assert numbers(scene, "Estimate at 0.1 s")
+    assert [group["switch"]["value"] for group in scene["controls"]] == [True, False, True]
 
 
 def test_a_state_can_be_stepped_twice():

@@ -24,3 +24,13 @@ def test_the_code_gives_the_numbers():
     table = cv.JointTable.from_counts([[1, 2], [3, 5]], {"a b": AWKWARD[1:3], "if": [0, 1.5]})
     events = ("cell.1.0", "0.4"), ("given.0.1", True)
     assert_reproduced(play(*events, state=opened_on(table, None)))
+
+
+def test_expectations_are_those_of_the_lesson():
+    expected = numbers(play(("view", "joint")), "Expected score of mood")
+    assert list(expected.values()) == ["0.110", "0.556", "0.000", "-0.700"]
+
+
+def test_an_outcome_that_cannot_happen_has_no_expectation():
+    scene = play(("view", "joint"), *[(f"cell.0.{j}", 0) for j in range(3)])
+    assert numbers(scene, "Expected")["given weather = sunny"] == "?"

@@ -8,7 +8,7 @@ const WIDEST = 600;
 export const classesOf = (role) => role.replace(/\S+/g, "cv-$&");
 
 export function chart({ axes, marks, handles = [], sides }, ui) {
-  const width = Math.min(ui.width ?? WIDEST, WIDEST);
+  const width = Math.min(ui.widths.picture || WIDEST, WIDEST);
   const digits = Math.max(3, ...axes[1].ticks.map(([, text]) => text.length));
   const left = (width < 420 ? 30 : 38) + 7 * digits;
   const margin = sides ? Math.round(width * 0.1) : 0;
@@ -39,10 +39,17 @@ export function chart({ axes, marks, handles = [], sides }, ui) {
     h(
       "g",
       { transform: `translate(${left} ${top})` },
+      handles.filter((each) => "rail" in each).map((each) => rail(each, size, ui)),
       handles.map((each) => handle(each, size, ui)),
     ),
   );
 }
+
+// A long name is set smaller, so that all of it shows.
+const axisName = (label, size) => ({
+  class: "cv-name",
+  style: `font-size:${Math.min(13, (1.7 * size) / label.length)}px`,
+});
 
 function across({ label, ticks }, size) {
   const crowded = Math.max(...ticks.map(([, text]) => text.length)) * ticks.length * 8 > size;
@@ -50,7 +57,7 @@ function across({ label, ticks }, size) {
     h("line", { x1: share * size, x2: share * size, y2: size }),
     !(crowded && i % 2) && h("text", { x: share * size, y: size + 17 }, text),
   ];
-  const name = h("text", { class: "cv-name", x: size / 2, y: size + 38 }, label);
+  const name = h("text", { ...axisName(label, size), x: size / 2, y: size + 38 }, label);
   return h("g", { class: "cv-axis" }, name, ticks.map(tick));
 }
 
@@ -63,7 +70,7 @@ function up({ label, ticks }, size, left) {
   return h(
     "g",
     { class: "cv-axis" },
-    h("text", { class: "cv-name", transform }, label),
+    h("text", { ...axisName(label, size), transform }, label),
     ticks.map(tick),
   );
 }
@@ -78,17 +85,27 @@ function path({ kind, role, points }, { width, height }) {
   return h("path", { class: classesOf(`${kind} ${role}`), d });
 }
 
+// A handle outside the picture is drawn at its edge. A drag moves it from where it really is.
+function placeOf({ at }, size) {
+  const [x, y] = at.map((share) => Math.min(Math.max(share, 0), 1));
+  return [x * size, (1 - y) * size];
+}
+
+// A line across the picture that drags its handle. It lies under every handle.
+function rail(spec, size, { emit }) {
+  const [x, y] = placeOf(spec, size);
+  const ends = spec.rail ? { x2: size, y1: y, y2: y } : { x1: x, x2: x, y2: size };
+  return h("line", { key: spec.id, class: "cv-rail", ...ends, ...draggable(spec, size, emit) });
+}
+
 function handle(spec, size, ui) {
-  const [x, y] = [spec.at[0] * size, (1 - spec.at[1]) * size];
-  const rails = [
-    { y1: -y, y2: size - y },
-    { x1: -x, x2: size - x },
-  ];
+  const [x, y] = placeOf(spec, size);
+  const outside = spec.at.some((share) => share < 0 || share > 1) ? " outside" : "";
   return h(
     "g",
     {
       key: spec.id,
-      class: classesOf(`handle ${spec.role}`),
+      class: classesOf(`handle ${spec.role}${outside}`),
       transform: `translate(${x} ${y})`,
       tabindex: 0,
       role: "application",
@@ -96,8 +113,7 @@ function handle(spec, size, ui) {
       "aria-label": `${spec.label}. Arrow keys move it.`,
       ...draggable(spec, size, ui.emit),
     },
-    "rail" in spec && h("line", { class: "cv-rail", ...rails[spec.rail] }),
-    h("circle", { class: "cv-halo", r: 17 }),
+    h("circle", { class: "cv-halo", r: "rail" in spec ? 11 : 17 }),
     h("circle", { class: "cv-knob", r: spec.role.includes("arm") ? 5 : 7.5 }),
   );
 }

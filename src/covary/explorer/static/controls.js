@@ -1,15 +1,12 @@
-// Draws the controls. A refusal appears under the group that it is about.
+// Draws the controls. A refusal appears under the pin, or the group, that it is about.
 import { h } from "./dom.js";
 import { classesOf } from "./chart.js";
 
 export const refusal = ({ text }) =>
   h("p", { key: "refusal", class: "cv-refusal", role: "alert" }, text);
 
-export function owns(group, id) {
-  return [group.switch, ...group.fields].some(
-    (field) => field && [field.id, field.slider].includes(id),
-  );
-}
+const isOf = (field, id) => field && id && [field.id, field.slider].includes(id);
+export const owns = (group, id) => [group.switch, ...group.fields].some((field) => isOf(field, id));
 
 export function controlGroup(group, ui) {
   const title = h("h3", {}, group.title);
@@ -22,18 +19,32 @@ export function controlGroup(group, ui) {
       { class: "cv-fields" },
       group.fields.map((field) => KINDS[field.kind](field, ui)),
     ),
-    ui.message && owns(group, ui.message.id) && refusal(ui.message),
+    group.fields[0]?.kind !== "pin" && owns(group, ui.message?.id) && refusal(ui.message),
   );
 }
 
-export function numberBox({ id, value, step = "any" }, ui, more = {}) {
+// A box of text, since a browser's own box for numbers drops a decimal comma without a word.
+export function numberBox({ id, value, step }, ui, more = {}) {
+  const onkeydown = (event) => {
+    const direction = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+    const next = +(
+      +(event.target.value || event.target.placeholder) +
+      direction * step
+    ).toPrecision(14);
+    if (Number.isNaN(next)) return;
+    event.preventDefault();
+    ui.emit(id, (event.target.value = next));
+  };
   return h("input", {
-    type: "number",
-    step,
+    class: "cv-box",
+    role: "spinbutton",
+    autocomplete: "off",
+    spellcheck: "false",
     value,
     "data-id": id,
     "aria-invalid": ui.message?.id === id ? "true" : undefined,
-    onchange: ({ target }) => ui.emit(id, target.validity.badInput ? "?" : target.value),
+    onchange: ({ target }) => ui.emit(id, target.value),
+    onkeydown,
     ...more,
   });
 }
@@ -73,26 +84,26 @@ function pin(field, ui) {
     title: "Release",
     onclick: () => ui.emit(id, ""),
   };
-  const disabled = slider ? undefined : "";
+  const style = `--length:${String(value ?? guess).length}`;
   return h(
     "div",
     { key: id, class: value === null ? "cv-pin" : "cv-pin cv-pinned" },
-    h("span", { title: label }, label),
+    h("span", {}, label),
     value !== null && h("button", release, "×"),
-    numberBox(field, ui, { key: "box", placeholder: guess, "aria-label": label, disabled }),
+    numberBox(field, ui, { key: "box", placeholder: guess, "aria-label": label, style }),
     h(
       "div",
       { key: "track", class: "cv-track" },
       span("cv-whole", wholeLow, wholeHigh),
       span("cv-now", low, high),
-      slider &&
-        h("input", {
-          ...range,
-          "data-id": slider,
-          "aria-label": `Pin ${label}`,
-          "aria-valuetext": value ?? "not pinned",
-        }),
+      h("input", {
+        ...range,
+        "data-id": slider,
+        "aria-label": `Pin ${label}`,
+        "aria-valuetext": value ?? "not pinned",
+      }),
     ),
+    isOf(field, ui.message?.id) && refusal(ui.message),
   );
 }
 

@@ -9,6 +9,7 @@ export function draggable({ id, at }, size, emit) {
     ontouchstart: (event) => event.preventDefault(),
     onpointerdown({ currentTarget: node, pointerId, clientX, clientY }) {
       node.setPointerCapture(pointerId);
+      document.activeElement?.closest("input")?.blur(); // a touch would leave a box half edited
       grips.set(node, { at, clientX, clientY });
     },
     onpointermove({ currentTarget: node, pointerId, clientX, clientY }) {

@@ -2,6 +2,7 @@
 import { h } from "./dom.js";
 import { chart } from "./chart.js";
 import { controlGroup, owns, refusal } from "./controls.js";
+import { FILE_EVENTS, fileCard } from "./files.js";
 import { grid } from "./grid.js";
 import { listing, numberTable } from "./readout.js";
 
@@ -29,13 +30,21 @@ function header({ tabs, view }, { emit }) {
 
 function body(scene, ui) {
   const actions = [...(scene.actions ?? []), { id: "reset", label: "Reset" }];
+  // The second click of a double click would land on whatever button has taken the first's place.
   const action = ({ id, label }) =>
-    h("button", { key: id, "data-id": id, onclick: () => ui.emit(id) }, label);
-  const unplaced = ui.message && !scene.controls.some((group) => owns(group, ui.message.id));
+    h(
+      "button",
+      { key: id, "data-id": id, onclick: ({ detail }) => detail < 2 && ui.emit(id) },
+      label,
+    );
+  const isPlaced = ({ id }) =>
+    scene.controls.some((group) => owns(group, id)) || (scene.file && FILE_EVENTS.includes(id));
+  const unplaced = ui.message && !isPlaced(ui.message);
   const picture = scene.chart ? chart(scene.chart, ui) : grid(scene.grid, ui);
   return h(
     "div",
     { key: scene.view, class: `cv-body cv-${scene.view}`, inert: ui.stopped && "" },
+    scene.file && fileCard(scene.file, scene.uploads, ui),
     h(
       "section",
       { class: "cv-stage" },
@@ -48,7 +57,11 @@ function body(scene, ui) {
       { class: "cv-controls" },
       scene.controls.map((group) => controlGroup(group, ui)),
     ),
-    h("div", { class: "cv-numbers" }, scene.numbers.map(numberTable)),
+    h(
+      "div",
+      { class: "cv-numbers" },
+      scene.numbers.map((table) => numberTable(table, ui)),
+    ),
     listing(scene.code),
   );
 }

@@ -6,28 +6,31 @@ const TOKENS =
   /("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|(#.*)|\b(import|from|as|for|in|if|not|and)\b|\b(\d[\d.]*(?:e[-+]?\d+)?)/;
 const TOKEN_CLASSES = [undefined, "cv-green", "cv-comment", "cv-pink", "cv-orange"];
 
-export function numberTable({ title, role, header, rows, bars, notes = [] }) {
+export function numberTable({ title, role, header, rows, bars, notes = [] }, { widths }) {
   const bar = (share) => h("td", { class: "cv-share" }, h("i", { style: `--share:${share}` }));
   const row = ([name, ...cells], i) =>
     h(
       "tr",
       {},
-      h("th", { scope: "row", title: name }, name),
+      h("th", { scope: "row" }, name),
       bars && bar(bars[i]),
       cells.map((text) => h("td", {}, text)),
     );
+  const longest = (column) => Math.max(...[header, ...rows].map((cells) => cells[column].length));
+  const crowded =
+    header.length === 4 && header.reduce((sum, _, i) => sum + 7 * longest(i), 45) > widths.numbers;
   const head =
     header.length > 0 &&
     h(
       "tr",
       { class: "cv-head" },
-      header.map((text) => h("th", { title: text }, text)),
+      header.map((text) => h("th", {}, text)),
     );
   return h(
     "section",
     { class: classesOf(`group ${role}`) },
     h("h3", {}, title),
-    h("table", {}, head, rows.map(row)),
+    h("table", { class: crowded ? "cv-crowded" : undefined }, head, rows.map(row)),
     notes.map((note) => h("p", { class: "cv-note" }, note)),
   );
 }

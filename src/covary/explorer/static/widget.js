@@ -7,13 +7,13 @@ const SILENT = "The kernel is busy or has stopped. If it was restarted, run this
 export default {
   render({ model, el }) {
     let timer;
-    const explorer = mount(el, (text) => {
+    const explorer = mount(el, (event) => {
       timer = setTimeout(() => explorer.stop(SILENT), PATIENCE_MS);
-      model.send(text);
+      model.send(JSON.stringify(event));
     });
     const receive = () => {
       clearTimeout(timer);
-      explorer.receive(model.get("scene"));
+      explorer.receive(JSON.parse(model.get("scene")));
     };
     // Arrows and Enter belong to the controls here, and not to the notebook's cells.
     el.dataset.lmSuppressShortcuts = "true";

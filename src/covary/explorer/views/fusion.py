@@ -6,8 +6,9 @@ from functools import reduce
 from typing import Self
 
 from covary.distributions.gaussian import Gaussian
+from covary.errors import CovaryError
 from covary.explorer import scene
-from covary.explorer.code import IMPORT
+from covary.explorer.code import IMPORT, printed
 from covary.explorer.editable import EditableGaussian, frame_for, is_typed
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part, figure
@@ -39,6 +40,8 @@ class FusionView:
         part, rest = event.split()
         if event.id == "play":
             return DriveView.begin(self)
+        if event.id == "frame":
+            return replace(self, frame=Frame.read(event.value))
         if part not in _PARTS or event.id == "position":
             raise event.unknown()
         if rest.id:
@@ -51,10 +54,21 @@ class FusionView:
         frame = frame_for([each.gaussian for each in view._active().values()], self.frame)
         return replace(view, frame=frame)
 
+    def settings(self) -> list[Event]:
+        shapes = (event for id, each in self.editables.items() for event in each.settings(id))
+        switches = (Event(id, id in self.on) for id in list(_PARTS)[1:])
+        return [*shapes, *switches, Event("frame", self.frame.ranges.tolist())]
+
     def scene(self) -> Part:
         active, frame = self._active(), self.frame
         position, *readings = (editable.gaussian for editable in active.values())
-        fused = reduce(Gaussian.fuse, readings, position)
+        try:
+            fused = reduce(Gaussian.fuse, readings, position)
+        except CovaryError:
+            raise CovaryError(
+                "Two of these would be exact, and disagree. Keep one's sds above 0, and its "
+                "correlation between -1 and 1."
+            ) from None
         drawn = [(f"{_PARTS[id][1]} pale", editable.gaussian) for id, editable in active.items()]
         marks = [
             frame.mark("area", role, geometry.outline(gaussian.ellipse()))
@@ -100,8 +114,8 @@ class FusionView:
             IMPORT,
             *(f"{id} = {editable.source()}" for id, editable in active.items()),
             "fused = position" + "".join(f".fuse({id})" for id in sensors),
-            "fused.mean, fused.sd, fused.corr",
-            *(f"position.fuse({id}).surprise" for id in sensors),
+            printed("mean", 'fused.mean, "sd", fused.sd, "correlation", fused.corr[0, 1]'),
+            *(printed(f"{id} surprise", f"position.fuse({id}).surprise") for id in sensors),
         ]
 
 

@@ -2,13 +2,14 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from covary.distributions.gaussian import Gaussian
+from covary.errors import CovaryError
 from covary.explorer import scene
-from covary.explorer.code import IMPORT, keywords, literal
+from covary.explorer.code import IMPORT, keywords, literal, printed
 from covary.explorer.editable import EditableGaussian, Pair, frame_for, is_typed, with_typed_item
 from covary.explorer.events import Event
 from covary.explorer.scene import Frame, Part, figure
@@ -16,6 +17,8 @@ from covary.plot import geometry
 
 SWITCHES = {"samples": "Samples", "axes": "Principal axes", "marginals": "Marginals"}
 _DRAWS = 400
+_UNPLACED = (math.nan, math.nan)  # until it is first switched on
+_PROBE_AT, _CUT_AT = (0.76, 0.44), (0.61, 0.61)  # where it then is, in shares of the frame
 
 
 class Layer(NamedTuple):
@@ -31,8 +34,8 @@ class Layer(NamedTuple):
 class ShapeView:
     editable: EditableGaussian
     frame: Frame
-    probe: Pair
-    cut: Pair  # where the slice is, for each variable that may be the given one
+    probe: Pair = _UNPLACED
+    cut: Pair = _UNPLACED  # where the slice is, for each variable that may be the given one
     given: int = 1
     on: frozenset[str] = frozenset({"samples", "marginals"})
 
@@ -46,27 +49,22 @@ class ShapeView:
         x, y, sd_x, sd_y, corr = (
             float(f"{value:.14g}") for value in (*gaussian.mean, *gaussian.sd, gaussian.corr[0, 1])
         )
-        frame = frame_for([gaussian])
-        probe, cut = (frame.point(np.array(shares)) for shares in [(0.76, 0.44), (0.61, 0.61)])
-        return cls(EditableGaussian(gaussian.names, (x, y), (sd_x, sd_y), corr), frame, probe, cut)
+        editable = EditableGaussian(gaussian.names, (x, y), (sd_x, sd_y), corr)
+        return cls(editable, frame_for([gaussian]))
 
     def after(self, event: Event) -> Self:
-        part, rest = event.split()
-        if event.id in {*SWITCHES, "probe", "slice"}:
-            return replace(self, on=self.on | {part} if event.value else self.on - {part})
-        if part == "g":
-            edited = replace(self, editable=self.editable.after(rest, self.frame))
-            return edited._reframed() if is_typed(event) else edited
-        if event.id == "probe.point":
-            return replace(self, probe=self.frame.point(event.point()))
-        if part == "probe":
-            return replace(self, probe=with_typed_item(self.probe, rest))
-        if event.id == "slice.given":
-            return replace(self, given=event.choice(self.cut))
-        if event.id in ("slice.value", "slice.point"):
-            value = event.value if is_typed(event) else self.frame.point(event.point())[self.given]
-            return replace(self, cut=with_typed_item(self.cut, Event(str(self.given), value)))
-        raise event.unknown()
+        if event.id == "frame":
+            return replace(self, frame=Frame.read(event.value))
+        edited = self._edited(event)._placed()
+        return edited._reframed() if is_typed(event) and event.id not in SWITCHES else edited
+
+    def settings(self) -> list[Event]:
+        events = self.editable.settings("g")
+        events += [Event(f"probe.{i}", x) for i, x in enumerate(self.probe) if not math.isnan(x)]
+        if not math.isnan(self.cut[self.given]):
+            events += [Event("slice.given", self.given), Event("slice.value", self.cut[self.given])]
+        events += [Event(id, id in self.on) for id in (*SWITCHES, "probe", "slice")]
+        return [*events, Event("frame", self.frame.ranges.tolist())]
 
     def scene(self) -> Part:
         makers = {
@@ -80,7 +78,6 @@ class ShapeView:
         marks, handles, numbers, code = (
             [each for layer in parts for each in layer] for parts in zip(*layers, strict=True)
         )
-        handles.sort(key=lambda handle: "rail" not in handle)  # the slice lies under the others
         axes = self.frame.axes(self.editable.names)
         return {
             "hint": "Drag the mean or the 95% ellipse's handles. Try the slice.",
@@ -90,13 +87,38 @@ class ShapeView:
             "code": code,
         }
 
+    def _edited(self, event: Event) -> Self:
+        part, rest = event.split()
+        if event.id in {*SWITCHES, "probe", "slice"}:
+            return replace(self, on=self.on | {part} if event.value else self.on - {part})
+        if part == "g":
+            return replace(self, editable=self.editable.after(rest, self.frame))
+        if event.id == "probe.point":
+            return replace(self, probe=self.frame.point(event.point()))
+        if part == "probe":
+            return replace(self, probe=with_typed_item(self.probe, rest))
+        if event.id == "slice.given":
+            return replace(self, given=event.choice(self.cut))
+        if event.id in ("slice.value", "slice.point"):
+            value = event.value if is_typed(event) else self.frame.point(event.point())[self.given]
+            return replace(self, cut=with_typed_item(self.cut, Event(str(self.given), value)))
+        raise event.unknown()
+
+    def _placed(self) -> Self:
+        """With a place in the picture for a probe or a slice that is on for the first time."""
+        view = self
+        if "probe" in self.on and np.isnan(self.probe).any():
+            view = replace(view, probe=self.frame.point(np.array(_PROBE_AT)))
+        if "slice" in self.on and math.isnan(self.cut[self.given]):
+            view = view._edited(Event("slice.point", list(_CUT_AT)))
+        return view
+
     def _reframed(self) -> Self:
-        if frame_for([self.editable.gaussian], self.frame) is self.frame:
-            return self
-        fresh = self.of(self.editable.gaussian)
-        probe = self.probe if fresh.frame.holds(self.probe) else fresh.probe
-        cut = self.cut if fresh.frame.holds(self.cut) else fresh.cut
-        return replace(self, frame=fresh.frame, probe=probe, cut=cut)
+        points: list[Any] = [self.probe] * ("probe" in self.on)
+        if "slice" in self.on:
+            mean = self._conditional().mean[0]
+            points.append(geometry.along(self.given, self.cut[self.given], mean))
+        return replace(self, frame=frame_for([self.editable.gaussian], self.frame, points))
 
     def _controls(self) -> list[Part]:
         def switch(id: str, label: str) -> Part:
@@ -131,7 +153,8 @@ class ShapeView:
         rows = [[name, *map(figure, row)] for name, row in zip(g.names, g.cov, strict=True)]
         numbers = scene.table("Covariance", "blue", rows, ["", *map(str, g.names)])
         handles = tuple(self.editable.handles("g", "Gaussian", "blue", frame))
-        return Layer(marks, handles, (numbers,), (IMPORT, f"g = {self.editable.source()}", "g.cov"))
+        code = IMPORT, f"g = {self.editable.source()}", "print(g.cov)"
+        return Layer(marks, handles, (numbers,), code)
 
     def _samples(self) -> Layer:
         draws = self.frame.mark("dots", "blue", self.editable.gaussian.sample(_DRAWS, rng=0))
@@ -150,7 +173,13 @@ class ShapeView:
         return self.frame.side(axis, role, bells[0].x, geometry.heights(bells)[0])
 
     def _conditional(self) -> Gaussian:
-        return self.editable.gaussian.given({self.editable.names[self.given]: self.cut[self.given]})
+        g, axis = self.editable, self.given
+        if g.sd[axis] == 0 and self.cut[axis] != g.mean[axis]:
+            raise CovaryError(
+                f"With sd 0, {g.names[axis]} is always {literal(g.mean[axis])}, so there is no "
+                f"slice at {literal(self.cut[axis])}. Keep that sd above 0, or the slice off."
+            )
+        return g.gaussian.given({g.names[axis]: self.cut[axis]})
 
     def _slice(self) -> Layer:
         g, frame, axis, value = self.editable.gaussian, self.frame, self.given, self.cut[self.given]
@@ -172,8 +201,8 @@ class ShapeView:
         ]
         title = f"{asked} given {known} = {literal(value)}"
         code = (
-            f"g.given({keywords({known: value})}).summary()",
-            f"g.regression({literal(asked)}, on={literal(known)}).slopes",
+            f"print(g.given({keywords({known: value})}).summary())",
+            printed("slope", f"g.regression({literal(asked)}, on={literal(known)}).slopes"),
         )
         return Layer(marks, (handle,), (scene.table(title, "orange", rows),), code)
 
@@ -191,7 +220,8 @@ class ShapeView:
             (scene.table("Distance to the probe", "pink", rows),),
             (
                 f"probe = {literal(probe)}",
-                "g.mahalanobis(probe), sum((probe - g.mean) ** 2) ** 0.5",
+                printed("Mahalanobis", "g.mahalanobis(probe)"),
+                printed("Euclidean", "sum((probe - g.mean) ** 2) ** 0.5"),
             ),
         )
 
@@ -205,5 +235,8 @@ class ShapeView:
             strict=True,
         )
         numbers = scene.table("Principal axes", "green", rows, ["", "variance", "share"])
-        code = "axes = g.principal_axes()", "axes.variances, axes.explained"
+        code = (
+            "axes = g.principal_axes()",
+            printed("variance", 'axes.variances, "share, %", 100 * axes.explained'),
+        )
         return Layer(marks, (), (numbers,), code)
