@@ -40,12 +40,14 @@ def locate(names: Names, keys: Any, noun: str = "variable") -> list[int]:
     if isinstance(keys, slice):
         return list(range(len(names))[keys])
     keys = keys if type(keys) is tuple else as_list(keys)
-    lookup = {name: i for i, name in enumerate(names)} if len(keys) > 8 else None
+    many = len(keys) > 8 and type(names) is not range
+    lookup = {name: i for i, name in enumerate(names)} if many else None
     positions = []
     for key in keys:
         try:
             if isinstance(key, (bool, np.bool_)):
                 raise ValueError(key)
+            key = int(key) if isinstance(key, np.integer) else key  # a range finds an int at once
             positions.append(names.index(key) if lookup is None else lookup[key])
         except (ValueError, KeyError, TypeError):
             positional = type(key) is not bool and isinstance(key, int | np.integer)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from covary.algebra.covariance import Dense, Diagonal, Explicit
+from covary.algebra.covariance import Dense, Diagonal, Explicit, LowRank, add
 
 rng = np.random.default_rng(0)
 F, SD = rng.normal(size=(5, 7)), np.array([1, 2, 3, 0.5, 4])
@@ -14,6 +14,11 @@ FORMS = {
     "explicit": (Explicit(F @ F.T), F @ F.T),
     "diagonal": (Diagonal(SD), np.diag(SD**2)),
     "diagonal with a constant": (Diagonal(SD * (SD != 2)), np.diag(SD**2 * (SD != 2))),
+    "low rank": (LowRank(F[:, :2], SD), F[:, :2] @ F[:, :2].T + np.diag(SD**2)),
+    "low rank, singular": (
+        LowRank(F[:, :1], SD * (SD > 2)),
+        F[:, :1] * F[:, 0] + np.diag(SD**2 * (SD > 2)),
+    ),
 }
 every_form = pytest.mark.parametrize(("form", "cov"), FORMS.values(), ids=FORMS)
 
@@ -38,7 +43,7 @@ def test_it_follows_the_matrix(form, cov):
 @every_form
 def test_any_two_forms_add(form, cov):
     for other, other_cov in FORMS.values():
-        assert_holds(form.add(other), cov + other_cov)
+        assert_holds(add(form, other, 5, 2e-16), cov + other_cov)
 
 
 @every_form

@@ -5,8 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary as cv
-from covary.algebra.arrays import apply, constant, gram, widen
+from covary.algebra.arrays import apply, constant, epsilon, gram, widen
 from covary.algebra.backend import namespace, to_numpy
+from covary.algebra.belief import Belief
+from covary.algebra.covariance import LowRank
+from covary.distributions.gaussian import from_belief
 
 rng = np.random.default_rng(0)
 MEAN, H, Z = rng.normal(size=4), rng.normal(size=(2, 4)), rng.normal(size=4)
@@ -59,6 +62,18 @@ def diagonal(mean, factor):
     return [g.kl(h), g.logpdf(2 * mean), *numbers(g.fuse(h)), *g.natural]
 
 
+def low_rank(mean, factor):
+    """Built from its parts, since four variables would otherwise be held dense."""
+    found = []
+    for exact in ([1, 1, 1, 1], [0, 1, 0, 0]):
+        noise = (1 + mean**2) * constant(exact, mean)
+        form = LowRank(factor[:, :2], noise)
+        g = from_belief(Belief(mean, form, eps=epsilon(mean)))
+        x = mean + factor[:, 0]
+        found += [g.logpdf(x), g.kl(2 * g - mean), *numbers(g.given({0: x[0], 1: 2}))]
+    return found
+
+
 def regression(mean, factor):
     xp = namespace(mean)
     rows, y = (
@@ -93,6 +108,7 @@ def flattened(job):
 
 ALGEBRA = [density, conditioning, flat_and_sums, measures, diagonal]
 CASES = [(job, kind) for job in ALGEBRA for kind in FACTORS] + [
+    (low_rank, "full"),
     (regression, "full"),
     (process, "full"),
 ]
@@ -143,14 +159,14 @@ def test_pytorch_values_and_gradients(job, factor, torch):
     assert_allclose(to_numpy(single), job(MEAN, factor), atol=2e-3, rtol=2e-3)
 
 
-@pytest.mark.parametrize("job", [*ALGEBRA, regression, process])
+@pytest.mark.parametrize("job", [*ALGEBRA, low_rank, regression, process])
 def test_nothing_is_made_on_the_default_device(job, torch):
     """The meta device has no values, so it also takes every branch that compiled code takes."""
     inputs = [torch.tensor(part, device="meta") for part in (MEAN, FACTORS["full"])]
     assert flattened(job)(*inputs).device.type == "meta"
 
 
-@pytest.mark.parametrize("job", [*ALGEBRA, regression, process])
+@pytest.mark.parametrize("job", [*ALGEBRA, low_rank, regression, process])
 def test_jax_compiled_values_and_gradients(job, jax):
     kinds, job = [kind for other, kind in CASES if other is job], flattened(job)
     rng = np.random.default_rng(1)
@@ -216,6 +232,19 @@ def test_gradients_pass_through_zeros_under_a_flat_prior(design, torch):
         return *numbers(cv.Gaussian.flat(2, like=H).observe(y, H, sd=1)), fit.weights.cov
 
     assert torch.autograd.gradcheck(answers, H)
+
+
+def test_the_second_derivative_of_wasserstein(torch):
+    def distance(r):
+        cov = torch.eye(2, dtype=r.dtype) + r * (1 - torch.eye(2, dtype=r.dtype))
+        other = cv.Gaussian([0, 0], cov=torch.diag(torch.tensor([4, 1], dtype=r.dtype)))
+        return cv.Gaussian([0, 0], cov=cov).wasserstein(other)
+
+    def closed_form(r):
+        return (7 - 2 * (5 + 4 * (1 - r * r).sqrt()).sqrt()).sqrt()
+
+    r, hessian = torch.tensor(0.5, dtype=torch.float64), torch.autograd.functional.hessian
+    assert_allclose(to_numpy(hessian(distance, r)), to_numpy(hessian(closed_form, r)))
 
 
 def test_mixed_libraries_and_devices_are_refused(torch):

@@ -18,6 +18,7 @@ from covary.algebra.backend import (
 )
 from covary.errors import CovaryError
 
+MOST_DENSE = 20_000  # variables in one matrix that covary forms, which then takes 3.2 GB
 DOUBLE = float(np.finfo(np.float64).eps)
 _FLOAT64 = np.dtype(np.float64)
 _NUMBERS = {float, int, np.float64, np.ndarray}  # which hide no mask
@@ -150,7 +151,18 @@ def zeros(shape: tuple[int, ...], like: Array) -> Array:
     return namespace(like).zeros(shape, dtype=like.dtype, **placement(like))
 
 
+def check_matrix(rows: int, columns: int) -> None:
+    """Refuse a matrix over too many variables, before it is allocated."""
+    if rows * columns > MOST_DENSE**2 and min(rows, columns) > MOST_DENSE // 10:
+        raise CovaryError(
+            f"This needs a {rows:,} x {columns:,} matrix ({8e-9 * rows * columns:,.1f} GB), and "
+            f"the limit is {MOST_DENSE:,} x {MOST_DENSE:,}. Select fewer variables first, as in "
+            "g[names], or use sd."
+        )
+
+
 def eye(size: int, like: Array) -> Array:
+    check_matrix(size, size)
     return namespace(like).eye(size, dtype=like.dtype, **placement(like))
 
 
@@ -215,6 +227,7 @@ def matmul(left: Array, right: Array) -> Array:
 
 def gram(rows: Array) -> Array:
     """``rows @ rows.mT``: the inner product of each two rows."""
+    check_matrix(rows.shape[-2], rows.shape[-2])
     return matmul(rows, rows.mT)
 
 
@@ -246,15 +259,40 @@ def nan_where(mask: Array, array: Array) -> Array:
 
 def take(array: Array, index: Any, axis: int) -> Array:
     """Entries along the last axis (-1) or the one before (-2), the same for the whole batch."""
+    if type(index) is range and index.step == 1:
+        return array[(..., slice(index.start, index.stop), *[slice(None)] * (-1 - axis))]
     if type(array) is np.ndarray:
         return array.take(index, axis)
     xp = namespace(array)
-    index = xp.asarray(np.asarray(index, dtype=np.int32).tolist(), **placement(array))
+    index = xp.asarray(np.asarray(index, dtype=np.int32), **placement(array))
     return xp.take(array, xp.astype(index, arange(0, array).dtype), axis=array.ndim + axis)
+
+
+def submatrix(matrix: Array, rows: Sequence[int], columns: Sequence[int]) -> Array:
+    """These rows and columns. Consecutive positions give a view."""
+    return take(take(matrix, _as_range(rows), -2), _as_range(columns), -1)
+
+
+def _as_range(index: Sequence[int]) -> Sequence[int]:
+    span = range(index[0], index[0] + len(index)) if len(index) else range(0)
+    return span if list(index) == list(span) else index
+
+
+def selection(index: Sequence[int], size: int, like: Array) -> Array:
+    """The matrix that picks these of ``size`` variables."""
+    check_matrix(len(index), size)
+    positions = arange(size, like)
+    return cast(take(positions, index, -1)[:, None] == positions, like)
 
 
 def scatter(values: Array, index: Sequence[int], size: int, filler: float) -> Array:
     """Vectors of length ``size`` with ``values`` at ``index``, and ``filler`` elsewhere."""
+    if type(index) is range and index == range(size):
+        return values
+    if type(values) is np.ndarray:
+        whole = np.full((*values.shape[:-1], size), filler, values.dtype)
+        whole[..., list(index)] = values
+        return whole
     source = np.full(size, len(index))
     source[list(index)] = range(len(index))
     return take(join([values, zeros((1,), values) + filler], -1, core=1), source, -1)
@@ -316,6 +354,7 @@ def row_blocks(matrix: Array, step: int) -> Iterator[Array]:
 def widen(matrix: Array, width: int) -> Array:
     """The matrix with columns of zeros added, if it has fewer than ``width``."""
     missing = width - matrix.shape[-1]
-    return (
-        matrix if missing <= 0 else join([matrix, zeros((matrix.shape[-2], missing), matrix)], -1)
-    )
+    if missing <= 0:
+        return matrix
+    check_matrix(matrix.shape[-2], missing)
+    return join([matrix, zeros((matrix.shape[-2], missing), matrix)], -1)

@@ -175,15 +175,16 @@ def choose(test: Array, usual: Callable[[], Value], general: Callable[[], Value]
     return general()
 
 
-def map_rows(work: Callable[[Array], Array], rows: Array) -> Array:
-    """``work(rows)``, a few at a time, for work that takes a matrix of memory for each row."""
+def map_rows(work: Callable[[Array], Array], rows: Array, numbers: int) -> Array:
+    """``work(rows)``, a few at a time, for work that holds this many numbers for each row."""
     if library(rows) == "jax" and is_hidden(rows):
         import jax
 
         return jax.lax.map(jax.checkpoint(work), rows)
-    count, step = rows.shape[0], max(2**20 // rows.shape[1] ** 2, 1)
-    blocks = (rows[start : min(start + step, count), :] for start in range(0, count, step))
-    return namespace(rows).concat([work(block) for block in blocks])
+    xp, count, step = namespace(rows), rows.shape[0], 2**20 // numbers
+    if step < 2:
+        return xp.stack([work(rows[i, :]) for i in range(count)])
+    return xp.concat([work(rows[i : min(i + step, count), :]) for i in range(0, count, step)])
 
 
 def is_hidden(array: Array) -> bool:

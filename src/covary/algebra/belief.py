@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays, tolerances
+from covary.algebra import covariance as covariances
 from covary.algebra.backend import Array, cached, detach, namespace, possibly
-from covary.algebra.covariance import ArrayMap, Covariance, Dense, Diagonal
-from covary.algebra.triangle import Scales, Triangle
+from covary.algebra.covariance import ArrayMap, Covariance, Dense, Diagonal, Whitener
+from covary.algebra.triangle import Triangle
 
 
 class Belief:
@@ -67,7 +68,7 @@ class Belief:
         return (shapes.pop() if shapes else ()) if len(shapes) < 2 else np.broadcast_shapes(*shapes)
 
     @cached
-    def triangle(self) -> Triangle | Scales:
+    def triangle(self) -> Whitener:
         """The factorization of the covariance, leaving out the flat part."""
         return self.covariance.triangulate(self.eps)
 
@@ -139,6 +140,8 @@ def flat_or_none(flat: Array) -> Array | None:
 
 def marginal(belief: Belief, index: Sequence[int]) -> Belief:
     """The belief about some of the variables."""
+    if type(index) is range and index == range(belief.size):
+        return belief
     flat, error = belief.flat, belief.mean_error
     return Belief(
         arrays.take(belief.mean, index, -1),
@@ -216,9 +219,8 @@ def add(first: Belief, second: Belief) -> Belief:
     error = tolerances.rounding(eps) * (abs(detach(first.mean)) + abs(detach(second.mean)))
     error = sum((part.mean_error for part in (first, second) if part.mean_error is not None), error)
     flat = arrays.join(flats, -1) if flats else None
-    return Belief(
-        first.mean + second.mean, first.covariance.add(second.covariance), flat, eps, error
-    )
+    summed = covariances.add(first.covariance, second.covariance, first.size, eps)
+    return Belief(first.mean + second.mean, summed, flat, eps, error)
 
 
 def stack(first: Belief, second: Belief) -> Belief:

@@ -1,18 +1,21 @@
 """Conditioning on facts and on readings.
 
-A problem that is far from singular takes one triangular factorization of the readings and the
-variables together (``_regular``). Only the others reach the general step, ``step.absorb``.
+Each problem takes the first method that suits it:
+
+1. ``independent_noise``, if the covariance is diagonal or low rank and single variables are read;
+2. ``covariance_form``, if it is large and well conditioned;
+3. ``_regular``, one triangular factorization, if it is far from singular;
+4. the general step, ``step.absorb``.
 """
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from covary.algebra import arrays, density, tolerances
+from covary.algebra import arrays, covariance_form, density, independent_noise, tolerances
 from covary.algebra.backend import (
     Array,
     detach,
     is_differentiable,
+    is_hidden,
     known_all,
     known_finite,
     namespace,
@@ -20,26 +23,28 @@ from covary.algebra.backend import (
 )
 from covary.algebra.belief import Belief, marginal, move_flat, only, stack
 from covary.algebra.conditional import Conditional
-from covary.algebra.covariance import Dense, Diagonal
-from covary.algebra.rotate import cholesky_of, narrow, rotate
-from covary.algebra.step import Contradiction, Exactness, Innovation, Update, absorb
+from covary.algebra.covariance import LARGE, Dense, Diagonal, LowRank, from_parts, is_low_rank
+from covary.algebra.rotate import cholesky_of, narrow, rotate, triangulate
+from covary.algebra.step import Exactness, Innovation, Update, absorb
 from covary.algebra.triangle import LOG_2PI, Scales, Triangle
-
-__all__ = ["condition", "observe", "only", "reduce_readings"]
+from covary.algebra.woodbury import Woodbury
 
 
 def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]) -> Update:
     """The variables ``rest``, given that those at ``index`` have these values, or are NaN."""
-    if isinstance(belief.covariance, Diagonal):
-        exact = Belief(values, Diagonal(arrays.zeros((len(index),), values)))
+    if not isinstance(belief.covariance, Dense) and belief.flat is None:
+        exact = Belief(values, Diagonal(arrays.zeros((len(index),), values)), eps=belief.eps)
         whole = observe(belief, index, exact)
         return whole._replace(belief=marginal(whole.belief, rest))
+    if belief.size > LARGE and (update := covariance_form.condition(belief, index, values, rest)):
+        return update
     holed, order = not known_finite(values), [*index, *rest]
     if not holed and belief.flat is None and len(index):
         mean, factor = arrays.take(belief.mean, order, -1), arrays.take(belief.factor, order, -2)
         count = len(index)
         if update := _regular(factor, values - mean[..., :count], mean[..., count:], belief.eps):
             return update
+    belief = belief.replace(covariance=belief.factor)  # so that its marginals share one z
     known = marginal(belief, index)
     if holed:
         seen = values == values
@@ -56,11 +61,15 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
 
     ``through`` is a matrix, or the positions of variables. A NaN in the mean was not read.
     """
+    form, listed = belief.covariance, isinstance(through, Sequence)
+    if listed and _has_independent_noise(belief, through, reading):
+        return independent_noise.observe(belief, through, reading)
+    if not isinstance(form, Dense) and (update := _observe_few(belief, through, reading)):
+        return update
+    if belief.size > LARGE and (update := covariance_form.observe(belief, through, reading)):
+        return update
     if isinstance(through, Sequence):
-        diagonal = all(isinstance(each.covariance, Diagonal) for each in (belief, reading))
-        if diagonal and len(set(through)) == len(through):
-            return _observe_each(belief, through, reading)
-        through = _selection(through, belief)
+        through = arrays.selection(through, belief.size, belief.mean)
     belief = belief if belief.eps >= reading.eps else belief.replace(eps=reading.eps)
     if holed := not known_all(seen := reading.mean == reading.mean):
         reading, through = only(reading, seen), arrays.keep(seen[..., None], through)
@@ -71,6 +80,8 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
 
     # Whitening splits the readings into ones with unit noise (live) and exact ones (dead).
     noise = reading.triangle
+    if isinstance(noise, Woodbury):
+        noise = triangulate(reading.factor, reading.eps)
     update = Update(belief, -noise.log_determinant(), arrays.total(reading.mean * 0))
     if noise.live is not None and possibly(exact := ~noise.live & noise.sort(seen)):
         # Exact ones go first: after a very sharp reading, they would look redundant.
@@ -179,21 +190,28 @@ def _observe_with_flat_noise(belief: Belief, through: Array, reading: Belief) ->
     return update._replace(belief=marginal(update.belief, range(size)))
 
 
-def _observe_each(belief: Belief, index: Sequence[int], reading: Belief) -> Update:
-    """Independent variables and independent readings: ``d`` problems of size one, in O(d)."""
-    mean = arrays.scatter(reading.mean, index, belief.size, np.nan)
-    sd = arrays.scatter(reading.sd(), index, belief.size, 0.0)
-    readings = Belief(mean[..., None], Diagonal(sd[..., None]), eps=reading.eps)
-    each = belief.map(lambda array, _: array[..., None])
-    try:
-        each, log_evidence, distance = observe(each, arrays.eye(1, mean), readings)
-    except Contradiction as clash:
-        weights = clash.weights * (np.asarray(index) == clash.where[-1])
-        raise Contradiction(clash.where[:-1], weights, clash.gap) from None
-    posterior = each.replace(covariance=Diagonal(each.sd())).map(lambda array, _: array[..., 0])
-    return Update(posterior, arrays.total(log_evidence), arrays.total(distance))
+def _has_independent_noise(belief: Belief, index: Sequence[int], reading: Belief) -> bool:
+    if isinstance(belief.covariance, Dense) or belief.flat is not None or reading.flat is not None:
+        return False
+    width = belief.covariance.width() + reading.covariance.width()
+    few = isinstance(reading.covariance, Diagonal) or is_low_rank(belief.size, width)
+    return few and (type(index) is range or len(set(index)) == len(index))
 
 
-def _selection(index: Sequence[int], belief: Belief) -> Array:
-    positions = arrays.arange(belief.size, belief.mean)
-    return arrays.cast(arrays.take(positions, index, -1)[:, None] == positions, belief.mean)
+def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update | None:
+    """A reading that involves few variables keeps low rank: their noise joins the factors."""
+    size, form = belief.size, LowRank(*belief.covariance.parts())
+    if size <= LARGE or is_hidden(form.noise):
+        return None
+    if isinstance(through, Sequence):
+        involved = arrays.scatter(arrays.take(form.noise, through, -1), through, size, 0.0) != 0
+    elif is_hidden(through):
+        return None
+    else:
+        involved = namespace(through).any(through != 0, axis=-2) & (form.noise != 0)
+    if 4 * (form.width() + len(arrays.true_columns(involved))) > size:
+        return None
+    loadings, noise = form.with_noise_as_factors(involved)
+    update = observe(belief.replace(covariance=loadings), through, reading)
+    after = update.belief.replace(covariance=from_parts(update.belief.factor, noise))
+    return update._replace(belief=after)

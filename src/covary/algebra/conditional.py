@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array
 from covary.algebra.covariance import Covariance, Dense, Explicit
-from covary.algebra.rotate import cholesky_of, rotate
+from covary.algebra.rotate import cholesky_of, separate
 from covary.algebra.triangle import Triangle
 
 
@@ -36,19 +38,21 @@ class Conditional(NamedTuple):
     @classmethod
     def by_rotation(cls, known: Array, others: Array, unit: Array, floor: float) -> "Conditional":
         """Like ``of``. An ``x`` with less than ``floor`` of its ``unit`` left is redundant."""
-        count = known.shape[-2]
-        triangle, turned = rotate(known, others, unit, floor)
-        cross, left = triangle.only_live(turned[..., :count], columns=True), turned[..., count:]
-        if triangle.live is not None:
-            left = arrays.join([turned[..., :count] - cross, left], -1)
+        triangle, cross, left = separate(known, others, unit, floor)
         return cls(triangle, cross, Dense(left))
 
     @classmethod
     def from_matrix(cls, cov: Array, count: int) -> "Conditional":
         """Like ``split``, from the covariance. It is NaN unless the first block is regular."""
-        known = Triangle(backend.cholesky(cov[..., :count, :count]))
-        cross = known.solve_columns(cov[..., :count, count:]).mT
-        return cls(known, cross, Explicit(cov[..., count:, count:] - arrays.gram(cross)))
+        return cls.from_blocks(cov[:count, :count], cov[:count, count:], cov[count:, count:])
+
+    @classmethod
+    def from_blocks(cls, known: Array, between: Array, others: Array) -> "Conditional":
+        """From the NumPy covariances of ``x``, of ``x`` with ``y``, and of ``y``."""
+        triangle = Triangle(backend.cholesky(known))
+        cross = triangle.solve_columns(between).T
+        rest = arrays.gram(cross)
+        return cls(triangle, cross, Explicit(np.subtract(others, rest, out=rest)))
 
     @property
     def slopes(self) -> Array:

@@ -1,16 +1,23 @@
 """A covariance, held in the form that suits its structure."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 
-from covary.algebra import arrays
+import numpy as np
+
+from covary.algebra import arrays, backend, tolerances, woodbury
 from covary.algebra.backend import Array, cached, known_all, namespace
 from covary.algebra.factorize import factorize
 from covary.algebra.rotate import compress, triangulate
 from covary.algebra.triangle import Scales, Triangle
+from covary.algebra.woodbury import Woodbury
 
 # Called with an array, and the number of its last axes that are not batch axes.
 ArrayMap = Callable[[Array, int], Array]
+Whitener = Triangle | Scales | Woodbury
+
+LARGE = 256  # variables: beyond this, O(d³) is worth avoiding
 
 
 class Covariance:  # not an ABC, whose isinstance would slow every small call
@@ -24,6 +31,15 @@ class Covariance:  # not an ABC, whose isinstance would slow every small call
         """The covariance itself, of shape ``(..., d, d)``."""
         return arrays.gram(self.factor)
 
+    @cached
+    def inflation(self) -> float:
+        """The sum of the variance inflation factors, for one NumPy covariance.
+
+        That is the trace of the inverse correlation matrix. It bounds how much the round-off in
+        ``matrix`` is magnified, and is infinite if the covariance is singular.
+        """
+        return math.inf
+
     @property
     @abstractmethod
     def batch_shape(self) -> tuple[int, ...]: ...
@@ -34,15 +50,19 @@ class Covariance:  # not an ABC, whose isinstance would slow every small call
 
     @abstractmethod
     def take(self, index: Sequence[int]) -> "Covariance":
-        """The covariance of the variables at these positions."""
+        """The covariance of the variables at these positions. Its ``z`` may be another."""
 
     @abstractmethod
     def scale(self, by: Array) -> "Covariance":
         """The covariance of each variable times its entry of ``by``, of shape ``(..., d)``."""
 
     @abstractmethod
-    def triangulate(self, eps: float) -> Triangle | Scales:
+    def triangulate(self, eps: float) -> Whitener:
         """The factorization that whitens, and that gives the rank and the log determinant."""
+
+    def parts(self) -> tuple[Array, Array]:
+        """The loadings and the noise sds of this covariance as low rank plus diagonal."""
+        return self.factor, arrays.zeros(self.factor.shape[-2:-1], self.factor)
 
     def color(self, z: Array) -> Array:
         """``factor @ z``, for each vector ``z``."""
@@ -57,9 +77,9 @@ class Covariance:  # not an ABC, whose isinstance would slow every small call
         *_, size, width = self.factor.shape
         return width >= size and known_all(namespace(self.factor).any(self.factor != 0, axis=-2))
 
-    def add(self, other: "Covariance") -> "Covariance":
-        """The covariance of the sum of two independent vectors."""
-        return Dense(compress(arrays.join([self.factor, other.factor], -1)))
+    def width(self) -> int:
+        """The number of loadings in ``parts``."""
+        return int(self.factor.shape[-1])
 
 
 class Dense(Covariance):
@@ -71,6 +91,16 @@ class Dense(Covariance):
     @cached
     def sd(self) -> Array:
         return arrays.norms(self.factor)
+
+    @cached
+    def inflation(self) -> float:
+        if self.width() < len(self.sd):
+            return math.inf
+        found = _estimate_inflation(backend.cholesky(self.matrix), self.sd)
+        # A factor has twice the digits of its matrix, and must not give many of them up.
+        return (
+            found if found * tolerances.comfortable_pivot(arrays.epsilon(self.sd)) < 1 else math.inf
+        )
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -90,24 +120,47 @@ class Dense(Covariance):
 
 
 class Explicit(Dense):
-    """A dense covariance that came as a matrix. It is factorized only if that is needed."""
+    """A dense covariance as its symmetric matrix, which is factorized only if that is needed."""
 
-    def __init__(self, matrix: Array, triangle: Triangle | None = None) -> None:
-        self._matrix, self._triangle = matrix, triangle
-        if triangle is not None:
-            self.factor = triangle.factor()
-
-    @cached
-    def matrix(self) -> Array:
-        return (self._matrix + self._matrix.mT) / 2
+    def __init__(
+        self, matrix: Array, triangle: Triangle | None = None, inflation: float | None = None
+    ) -> None:
+        self.matrix, self._stated = matrix, triangle
+        if inflation is not None:
+            self.inflation = inflation
 
     @cached
     def factor(self) -> Array:
-        return factorize(self._matrix).factor()
+        return self._cholesky.factor()
+
+    @cached
+    def sd(self) -> Array:
+        return arrays.root(arrays.diagonal(self.matrix))
+
+    @cached
+    def inflation(self) -> float:
+        return (
+            _estimate_inflation(self.factor, self.sd) if self._cholesky.order is None else math.inf
+        )
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
-        return tuple(self._matrix.shape)[:-2]
+        return tuple(self.matrix.shape)[:-2]
+
+    def take(self, index: Sequence[int]) -> Dense:
+        if self._stated is not None and len(index) <= LARGE:
+            return Dense(arrays.take(self._stated.lower, index, -2))
+        return Explicit(arrays.submatrix(self.matrix, index, index))
+
+    def triangulate(self, eps: float) -> Triangle:
+        return self._cholesky
+
+    def width(self) -> int:
+        return int(self.matrix.shape[-1])
+
+    @cached
+    def _cholesky(self) -> Triangle:
+        return factorize(self.matrix) if self._stated is None else self._stated
 
 
 class Diagonal(Covariance):
@@ -119,6 +172,14 @@ class Diagonal(Covariance):
     @cached
     def factor(self) -> Array:
         return arrays.diagonal_matrix(self.sd)
+
+    @cached
+    def matrix(self) -> Array:
+        return arrays.diagonal_matrix(self.sd**2)
+
+    @cached
+    def inflation(self) -> float:
+        return len(self.sd) if self.sd.all() else math.inf
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -136,6 +197,9 @@ class Diagonal(Covariance):
     def triangulate(self, eps: float) -> Scales:
         return Scales.of(self.sd) if self._triangle is None else self._triangle
 
+    def parts(self) -> tuple[Array, Array]:
+        return arrays.zeros((self.sd.shape[-1], 0), self.sd), self.sd
+
     def color(self, z: Array) -> Array:
         return self.sd * z
 
@@ -145,7 +209,137 @@ class Diagonal(Covariance):
     def has_all_columns(self) -> bool:
         return True
 
-    def add(self, other: Covariance) -> Covariance:
-        if isinstance(other, Diagonal):
-            return Diagonal(arrays.root(self.sd**2 + other.sd**2))
-        return super().add(other)
+    def width(self) -> int:
+        return 0
+
+
+class LowRank(Covariance):
+    """``loadings @ loadings.mT + diag(noise²)``: a few factors plus independent noise."""
+
+    def __init__(self, loadings: Array, noise: Array) -> None:
+        self.loadings, self.noise = loadings, noise
+
+    @cached
+    def factor(self) -> Array:
+        return self.with_noise_as_factors(self.noise != 0)[0]
+
+    @cached
+    def matrix(self) -> Array:
+        return arrays.gram(self.loadings) + arrays.diagonal_matrix(self.noise**2)
+
+    @cached
+    def sd(self) -> Array:
+        return arrays.root(arrays.squares(self.loadings) + self.noise**2)
+
+    @cached
+    def inflation(self) -> float:
+        return float(arrays.squares(self.sd / self.noise)) if self.noise.all() else math.inf
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        return np.broadcast_shapes(self.loadings.shape[:-2], self.noise.shape[:-1])
+
+    def map(self, function: ArrayMap) -> "LowRank":
+        return LowRank(function(self.loadings, 2), function(self.noise, 1))
+
+    def take(self, index: Sequence[int]) -> Covariance:
+        return from_parts(arrays.take(self.loadings, index, -2), arrays.take(self.noise, index, -1))
+
+    def scale(self, by: Array) -> "LowRank":
+        return LowRank(self.loadings * by[..., None], self.noise * abs(by))
+
+    def triangulate(self, eps: float) -> Woodbury:
+        return woodbury.whitener(self.loadings, self.noise, eps)
+
+    def parts(self) -> tuple[Array, Array]:
+        return self.loadings, self.noise
+
+    def color(self, z: Array) -> Array:
+        """For ``z`` of length ``k + d``: the factors, and then the noise."""
+        width = self.width()
+        return arrays.apply(self.loadings, z[..., :width]) + self.noise * z[..., width:]
+
+    def transformed_factor(self, matrix: Array) -> Array:
+        parts = arrays.matmul(matrix, self.loadings), matrix * self.noise[..., None, :]
+        return arrays.join(list(parts), -1)
+
+    def has_all_columns(self) -> bool:
+        return known_all(self.noise != 0)
+
+    def width(self) -> int:
+        return int(self.loadings.shape[-1])
+
+    def with_noise_as_factors(self, chosen: Array) -> tuple[Array, Array]:
+        """The same ``parts``, with a factor in place of the noise of each chosen variable."""
+        size = self.noise.shape[-1]
+        # Under jit and vmap the shapes must not depend on the values.
+        index = (
+            range(size)
+            if backend.is_hidden(self.noise) or backend.is_hidden(chosen)
+            else arrays.true_columns(chosen)
+        )
+        columns = arrays.selection(index, size, self.noise).mT * self.noise[..., None]
+        moved = arrays.scatter(arrays.zeros((len(index),), self.noise), index, size, 1.0)
+        return arrays.join([self.loadings, columns], -1), self.noise * moved
+
+
+def is_low_rank(size: int, width: int) -> bool:
+    """Whether this many factors are few enough, among this many variables, to be kept apart."""
+    return size > LARGE and 0 < 4 * width <= size
+
+
+def from_parts(loadings: Array, noise: Array) -> Covariance:
+    """Low rank plus diagonal, in the form that is quickest at its size."""
+    size, width = loadings.shape[-2:]
+    if not width:
+        return Diagonal(noise)
+    low_rank = LowRank(loadings, noise)
+    return low_rank if is_low_rank(size, width) else Dense(compress(low_rank.factor))
+
+
+def add(first: Covariance, second: Covariance, size: int, eps: float) -> Covariance:
+    """The covariance of the sum of two independent vectors."""
+    if isinstance(first, Diagonal) and isinstance(second, Diagonal):
+        return Diagonal(arrays.root(first.sd**2 + second.sd**2))
+    if is_low_rank(size, first.width() + second.width()):
+        loadings, noises = zip(first.parts(), second.parts(), strict=True)
+        present = [part for part in loadings if part.shape[-1]]
+        joined = present[0] if len(present) == 1 else arrays.join(present, -1)
+        return LowRank(joined, arrays.root(noises[0] ** 2 + noises[1] ** 2))
+    if size > LARGE and is_on_host(first) and is_on_host(second):
+        variance = first.sd**2 + second.sd**2
+        for each in (first, second):  # the sum is at least as far from singular as either
+            if each.inflation < math.inf:
+                inflation = each.inflation * float((variance / each.sd**2).max())
+                if keeps_digits(inflation, eps):
+                    return Explicit(plus(first, second), inflation=inflation)
+    return Dense(compress(arrays.join([first.factor, second.factor], -1)))
+
+
+def plus(first: Covariance, second: Covariance) -> np.ndarray:
+    """The sum of two NumPy covariances, as a new matrix."""
+    if isinstance(first, Diagonal):
+        first, second = second, first
+    if not isinstance(second, Diagonal):
+        return np.asarray(first.matrix + second.matrix)
+    total = first.matrix.copy()
+    total[np.diag_indices_from(total)] += second.sd**2
+    return np.asarray(total)
+
+
+def is_on_host(covariance: Covariance) -> bool:
+    """Whether this is one NumPy covariance, and not a batch."""
+    return not covariance.batch_shape and type(covariance.sd) is np.ndarray
+
+
+def keeps_digits(inflation: float, eps: float) -> bool:
+    """Whether a matrix with this ``inflation`` keeps half its digits in every direction."""
+    return inflation * tolerances.subtractable(eps) < 1
+
+
+def _estimate_inflation(lower: np.ndarray, sd: np.ndarray) -> float:
+    """Hutchinson's estimate of the trace, from four fixed probes. A failed Cholesky has NaN."""
+    probes = np.random.default_rng(0).standard_normal((len(sd), 4)) * sd[:, None]
+    with np.errstate(over="ignore"):
+        found = float(arrays.squares(backend.solve_lower(lower, probes).ravel())) / 4
+    return found if found < math.inf else math.inf

@@ -13,7 +13,12 @@ Labels = Sequence[Hashable] | None
 
 
 def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 0) -> Triangle:
-    """Check that ``cov`` is symmetric and positive semi-definite, and find its triangle.
+    """The triangle of a matrix, which must be symmetric and positive semi-definite."""
+    return validate(cov, what, names, eps)[1]
+
+
+def validate(cov: Array, what: str, names: Labels, eps: float) -> tuple[Array, Triangle]:
+    """The matrix made exactly symmetric, and its triangle. One that is no covariance is refused.
 
     Every decision is made on the correlation matrix, so units do not matter. ``what`` and
     ``names`` are for messages; ``eps`` is the precision of ``cov``, if coarser than its type's.
@@ -23,7 +28,7 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     lower = backend.cholesky(cov)
     comfortable = is_comfortable(lower, variance, eps)
     if comfortable and known_all(cov == cov.mT):
-        return Triangle(lower)
+        return cov, Triangle(lower)
 
     check_finite(cov, what)
     _refuse(cov, what, names, arrays.diagonal_matrix(variance) < 0, "a variance cannot be negative")
@@ -35,16 +40,23 @@ def factorize(cov: Array, what: str = "cov", names: Labels = None, eps: float = 
     _refuse(cov, what, names, asymmetric, "the two must be equal", mirrored=True)
     constant = (sd[..., None] == 0) | (sd[..., None, :] == 0)
     _refuse(cov, what, names, constant & (cov != 0), "a variable with no variance cannot covary")
-    _refuse(cov, what, names, abs(corr) > 1 + allowed, "that is a correlation beyond ±1")
+    negative = tolerances.indefiniteness(eps, size := cov.shape[-1])
+    _refuse(cov, what, names, abs(corr) > 1 + negative, "that is a correlation beyond ±1")
+    cov, corr = (cov + cov.mT) / 2, (corr + corr.mT) / 2
     if comfortable:
-        return Triangle(lower)
+        return cov, Triangle(lower)
 
-    found, unexplained = pivot((corr + corr.mT) / 2, unit, eps)
-    invalid = ~(unexplained <= max(allowed, 2 * tolerances.rank_pivot(eps, cov.shape[-1])))
+    found, unexplained = pivot(corr, unit, eps)
+    invalid = ~(unexplained <= max(allowed, 2 * tolerances.rank_pivot(eps, size)))
     if known_any(invalid):
-        raise _indefinite(what, names, invalid, found.order)
+        # Pivots that are only noise magnify it, so the eigenvalues have the last word.
+        values, vectors = xp.linalg.eigh(backend.detach(corr))
+        if known_any(indefinite := values[..., :1, None] < -negative):
+            raise _indefinite(what, names, invalid & indefinite, found.order)
+        lacking = vectors * arrays.root(arrays.keep(values < 0, -values))[..., None, :]
+        return cov, pivot(arrays.keep(~constant, corr + arrays.gram(lacking)), unit, eps)[0]
     invalid = xp.any(invalid | asymmetric, axis=(-2, -1), keepdims=True)
-    return found._replace(lower=arrays.nan_where(invalid, found.lower))
+    return cov, found._replace(lower=arrays.nan_where(invalid, found.lower))
 
 
 def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
@@ -162,5 +174,6 @@ def _indefinite(what: str, names: Labels, unexplained: Array, order: Array) -> C
     return CovaryError(
         f"{what}{batch or ''} is not positive semi-definite: the correlations of variable "
         f"{names[position] if names else position!r} cannot hold together with the others. "
-        "Rounded entries or pairwise estimates cause this; fit the table with covary.fit instead."
+        "Rounded entries or pairwise estimates cause this. State the matrix with more digits or "
+        "as factor=, or if it comes from a table, use covary.fit."
     )

@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from covary.algebra import arrays, backend, density, tolerances
+from covary.algebra import arrays, density, tolerances
 from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
-from covary.algebra.covariance import Diagonal
+from covary.algebra.covariance import Diagonal, LowRank
 from covary.algebra.flat import eliminate
-from covary.algebra.rotate import rotate, triangulate
+from covary.algebra.rotate import nearest_rotation, rotate, triangulate
+from covary.algebra.woodbury import Woodbury, whitener
 
 
 def precision_root(belief: Belief) -> tuple[Array, Array]:
@@ -19,10 +20,10 @@ def precision_root(belief: Belief) -> tuple[Array, Array]:
         cut = tolerances.cancellation(belief.eps)
         proper = proper - eliminate(belief.flat, belief.size, belief.sd(), cut)[1]
     triangle = triangulate(arrays.matmul(proper, belief.factor), belief.eps)
-    whitener = triangle.solve_columns(proper)
+    root = triangle.solve_columns(proper)
     if triangle.live is None:
-        return whitener, xp.zeros_like(belief.mean, dtype=xp.bool)
-    return whitener, xp.any(~triangle.live[..., None] & (whitener != 0), axis=-1)
+        return root, xp.zeros_like(belief.mean, dtype=xp.bool)
+    return root, xp.any(~triangle.live[..., None] & (root != 0), axis=-1)
 
 
 def corr(factor: Array, sign: int = 1) -> Array:
@@ -50,6 +51,9 @@ def kl(first: Belief, second: Belief) -> Array:
 
     It is a sum of non-negative terms: the trace formula has no correct digit for close Gaussians.
     """
+    forms = {type(first.covariance), type(second.covariance)}
+    if LowRank in forms and forms <= {LowRank, Diagonal}:
+        return _kl_low_rank(first, second)
     xp, triangle = namespace(first.mean), second.triangle
     live = triangle.live
     z, outside = density.standardize(second, triangle, first.mean)
@@ -95,12 +99,32 @@ def wasserstein(first: Belief, second: Belief) -> Array:
     ours, theirs = first.factor, second.factor
     width = max(ours.shape[-1], theirs.shape[-1], 1)
     ours, theirs = arrays.widen(ours, width), arrays.widen(theirs, width)
-    # At the best rotation the distance is stationary, so the rotation needs no gradient.
-    left, _, right = namespace(ours).linalg.svd(backend.detach(arrays.matmul(theirs.mT, ours)))
-    return arrays.root(
-        shift
-        + arrays.total(arrays.squares(ours - arrays.matmul(arrays.matmul(theirs, left), right)))
-    )
+    nearest = arrays.matmul(theirs, nearest_rotation(arrays.matmul(theirs.mT, ours), first.eps))
+    return arrays.root(shift + arrays.total(arrays.squares(ours - nearest)))
+
+
+def _kl_low_rank(first: Belief, second: Belief) -> Array:
+    """The trace formula, with each variable's terms cancelled before they are summed."""
+    ours, theirs = _woodbury(first), _woodbury(second)
+    xp, (z, outside) = namespace(first.mean), density.standardize(second, theirs, first.mean)
+    loadings, noise = theirs.without_pivot_noise(*first.covariance.parts())
+    white = arrays.squares(theirs.solve_columns(loadings))
+    trace = theirs.only_live(white + noise**2 * theirs.precisions() - 1)
+    terms = (trace + z * z) / 2 + xp.log(theirs.scales.divisor / ours.scales.divisor)
+    core = (theirs.log_core + theirs.log_tilt) - (ours.log_core + ours.log_tilt)
+    value = arrays.total(terms) + core
+    differ = xp.asarray(ours.rank() != theirs.rank())
+    if theirs.live is not None:
+        slack = tolerances.support(max(first.eps, second.eps)) * first.sd()
+        differ = differ | outside | xp.any(~theirs.live & (white + noise**2 > slack**2), axis=-1)
+    return xp.where(differ, np.inf, arrays.zero_keep_gradient(value < 0, value))
+
+
+def _woodbury(belief: Belief) -> Woodbury:
+    if isinstance(triangle := belief.triangle, Woodbury):
+        return triangle
+    loadings, noise = belief.covariance.parts()
+    return whitener(arrays.widen(loadings, 1), noise, belief.eps)
 
 
 def _both_diagonal(first: Belief, second: Belief) -> bool:

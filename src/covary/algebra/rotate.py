@@ -41,6 +41,38 @@ def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tupl
     return Triangle(lower * arrays.permute(unit, order, -1)[..., None], order), others
 
 
+def separate(
+    known: Array, others: Array, unit: Array, floor: float
+) -> tuple[Triangle, Array, Array]:
+    """``rotate``, with ``others`` split into the columns that ``known`` fixes, and the rest."""
+    count = known.shape[-2]
+    triangle, turned = rotate(known, others, unit, floor)
+    cross, left = triangle.only_live(turned[..., :count], columns=True), turned[..., count:]
+    if triangle.live is not None:
+        left = arrays.join([turned[..., :count] - cross, left], -1)
+    return triangle, cross, left
+
+
+def log_volume(rows: Array) -> Array:
+    """The log of the volume that the rows span, leaving out rows of zeros."""
+    return rotate(rows, None, namespace(rows).ones_like(rows[..., 0]), 0)[0].log_determinant()
+
+
+def nearest_rotation(square: Array, eps: float) -> Array:
+    """The orthogonal factor of the polar decomposition, with first derivatives that are finite."""
+    fixed = backend.detach(square)
+    left, sizes, right = namespace(square).linalg.svd(arrays.keep(fixed == fixed, fixed))
+    if backend.is_differentiable(square):  # the SVD's own gradient is NaN at equal singular values
+        moved = arrays.matmul(arrays.matmul(left.mT, square - fixed), right.mT)
+        sums = sizes[..., None] + sizes[..., None, :]
+        turn = arrays.keep(
+            sums > eps * sums[..., :1, :1], (moved - moved.mT) / arrays.nonzero(sums)
+        )
+        # The exponential to second order, so that a function stationary here has its true Hessian.
+        left = left + arrays.matmul(left, turn + arrays.matmul(turn, turn) / 2)
+    return arrays.matmul(left, right)
+
+
 def triangulate(factor: Array, eps: float) -> Triangle:
     """The triangle of ``factor @ factor.mT``: its Cholesky factor, unless it is near singular."""
     if (lower := cholesky_of(factor, eps)) is not None:

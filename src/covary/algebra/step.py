@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, density, tolerances
+from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace, possibly, to_numpy
 from covary.algebra.belief import Belief, flat_or_none, stack, zero_cancelled
 from covary.algebra.conditional import Conditional
 from covary.algebra.flat import eliminate
-from covary.algebra.rotate import compress
+from covary.algebra.rotate import compress, log_volume
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.errors import CovaryError
 
@@ -94,7 +94,7 @@ def absorb(state: Belief, readings: Innovation) -> Update:
             distance = xp.where(impossible, np.inf, distance) if possibly(impossible) else distance
             # The density is on the support of the readings, which these relations tilt.
             relations = inverse if exact.weights is None else arrays.matmul(inverse, exact.weights)
-            log_evidence = log_evidence - density.log_volume(
+            log_evidence = log_evidence - log_volume(
                 arrays.keep(~triangle.live[..., None], relations)
             )
     posterior = state.replace(mean=state.mean + shift, covariance=compress(factor))

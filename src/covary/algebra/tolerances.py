@@ -27,8 +27,14 @@ def subtractable(eps: float) -> float:
 
 
 def validity(eps: float) -> float:
-    """The asymmetry or indefiniteness allowed in a correlation matrix: 1e-10 in float64."""
+    """The error allowed in an entry of a correlation matrix: 1e-10 in float64."""
     return float(max(eps**0.64, 1024 * eps))
+
+
+def indefiniteness(eps: float, size: int) -> float:
+    """The most negative eigenvalue allowed in a correlation matrix: 4e-10 to 6e-6 in float64."""
+    # A large covariance is often a difference, like a Gaussian process's, and has lost digits.
+    return min(validity(eps) * size**2, comfortable_pivot(eps))
 
 
 def kernel_error(eps: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays, spectrum
 from covary.algebra.backend import Array, namespace, to_numpy
 from covary.algebra.belief import Belief
 from covary.data import labelled
@@ -26,47 +26,46 @@ class PrincipalAxes:
 
     names: tuple[Hashable, ...]
     center: Array  # (..., d)
-    variances: Array  # (..., d)
-    directions: Array  # (..., d, d)
+    variances: Array  # (..., axes)
+    directions: Array  # (..., axes, d)
+    total_variance: Array  # (...,): along all d axes, whether or not all were found
 
     @classmethod
-    def of(cls, belief: Belief, names: tuple[Hashable, ...]) -> "PrincipalAxes":
-        rank = belief.triangle.rank() + arrays.zeros(belief.batch_shape, belief.mean)
-        belief = belief.broadcast()
-        xp, factor = namespace(belief.mean), arrays.widen(belief.factor, belief.size)
-        # With the largest variables first, the SVD keeps the digits of the smallest axes.
-        order = xp.argsort(-arrays.squares(factor), axis=-1, stable=True)
-        _, sds, directions = xp.linalg.svd(
-            arrays.permute(factor, order, -2).mT, full_matrices=False
+    def of(cls, belief: Belief, names: tuple[Hashable, ...], count: int | None) -> "PrincipalAxes":
+        _check_count(count, 1, belief.size)
+        variances, directions = spectrum.eigenpairs(belief, count)
+        parts = (
+            (belief.mean + 0, 1),
+            (variances, 1),
+            (directions, 2),
+            (arrays.squares(belief.sd()), 0),
         )
-        directions = arrays.permute_columns(directions, xp.argsort(order, axis=-1))
-        # Among entries that tie, as in every 2 x 2 correlation, the first decides the sign.
-        index = arrays.cast(arrays.arange(belief.size, sds), sds)
-        bias = 1 - tolerances.support(belief.eps) * index / belief.size
-        largest = xp.argmax(abs(directions) * bias, axis=-1, keepdims=True)
-        directions = directions * xp.sign(xp.take_along_axis(directions, largest, axis=-1)) + 0.0
-        live = index < rank[..., None]
-        return cls(names, belief.mean + 0, arrays.keep(live, sds * sds), directions)
+        if batch := belief.batch_shape:
+            return cls(names, *(arrays.over_batch(part, core, batch) + 0 for part, core in parts))
+        return cls(names, *(part for part, _ in parts))
 
     @property
     def explained(self) -> Array:
         """Each axis's share of the total variance."""
-        return self.variances / arrays.nonzero(arrays.total(self.variances))[..., None]
+        return self.variances / arrays.nonzero(self.total_variance[..., None])
 
     def project(self, x: Any, count: int | None = None) -> Array:
         """Each point's coordinates along the first ``count`` axes: its principal components."""
-        size = len(self.names)
-        if count is not None and not (isinstance(count, int | np.integer) and 0 <= count <= size):
-            raise CovaryError(f"count is {count!r}, but there are {size} axes to keep.")
+        _check_count(count, 0, self.variances.shape[-1])
         offsets = labelled.points(x, self.names, self.center) - self.center
         return arrays.apply(self.directions[..., :count, :], offsets)
 
     def reconstruct(self, scores: Any) -> Array:
         """The points with these coordinates along the first axes, and zero along the rest."""
         scores = arrays.as_floats(scores, "scores", self.center)
-        if not scores.ndim or scores.shape[-1] > len(self.names):
-            labelled.check_shape(scores, (len(self.names),), "scores")
+        if not scores.ndim or scores.shape[-1] > self.variances.shape[-1]:
+            labelled.check_shape(scores, self.variances.shape[-1:], "scores")
         return self.center + arrays.apply(self.directions[..., : scores.shape[-1], :].mT, scores)
+
+
+def _check_count(count: int | None, least: int, most: int) -> None:
+    if count is not None and not (isinstance(count, int | np.integer) and least <= count <= most):
+        raise CovaryError(f"count is {count!r}, but there are {most} axes to keep.")
 
 
 class Elliptical(Protocol):
@@ -78,7 +77,7 @@ class Elliptical(Protocol):
     def rank(self) -> Any: ...
     @property
     def names(self) -> tuple[Hashable, ...]: ...
-    def principal_axes(self) -> PrincipalAxes: ...
+    def principal_axes(self, count: int | None = ...) -> PrincipalAxes: ...
     def mahalanobis(self, x: Any) -> Array: ...
     def _points(self, x: Any, what: str = ...) -> Array: ...
 
@@ -110,7 +109,7 @@ class Ellipsoid:
 
     @cached_property
     def _axes(self) -> PrincipalAxes:
-        return self._gaussian.principal_axes()
+        return self._gaussian.principal_axes(len(self.names))
 
     @property
     def names(self) -> tuple[Hashable, ...]:

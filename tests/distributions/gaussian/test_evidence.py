@@ -187,6 +187,11 @@ def test_readings_and_fusion_go_by_name():
     assert_same(
         g.observe([1, 2], through=pd.DataFrame({"a": [0, 1], "c": [1, 0]}), sd=[3, 4]), expected
     )
+    views = {"first": {"c": 1}, "second": {"a": 1}}
+    assert_same(g.observe({"second": 2, "first": 1}, views, sd={"second": 4, "first": 3}), expected)
+    assert_same(g.observe([1, 2], views, sd=[3, 4]), expected)
+    gap = {"a": 1, "b": -1}
+    assert_same(g.observe(1, {"view": gap}, sd=2), g.observe(1, gap, sd=2))
     assert_same(g.fuse(cv.Gaussian({"c": 1, "a": 2}, sd=[3, 4])), expected)
     assert_same(cv.Gaussian({"c": 1, "a": 2}, sd=[3, 4]).fuse(g), expected)
     assert_same(g.fuse(g[list("edcba")]), g.fuse(g))

@@ -72,6 +72,24 @@ def test_bad_parameters_are_named(mean, spread, message):
         cv.Gaussian(mean, **spread)
 
 
+@pytest.mark.parametrize("noise", [1e-4, 1e-6])
+def test_a_gaussian_process_posterior_is_a_covariance(noise):
+    """It is a difference of larger numbers, so its smallest eigenvalues are slightly negative."""
+    x, t = np.linspace(0, 1, 15), np.linspace(0, 1, 40)
+    own, between, prior = (
+        np.exp(-(np.subtract.outer(*p) ** 2) / 0.18) for p in [(x, x), (x, t), (t, t)]
+    )
+    explained = np.linalg.solve(np.linalg.cholesky(own + noise * np.eye(15)), between)
+    cov, unit = prior - explained.T @ explained, np.logspace(-9, 9, 40)
+    assert np.linalg.eigvalsh(cov)[0] < 0
+    for scale in (1, unit):
+        g = cv.Gaussian(np.zeros(40), cov=cov * np.outer(scale, scale))
+        assert_allclose((g / scale).cov, cov, atol=1e-13, rtol=0)
+        assert np.isfinite(g.logpdf(g.sample(3, rng=0))).all()
+    with pytest.raises(cv.CovaryError, match="not positive semi-definite"):
+        cv.Gaussian(np.zeros(40), cov=cov - 1e-6 * np.diag(cov.diagonal()))
+
+
 def test_it_is_immutable():
     mean, cov = np.array([1.0, 2]), COV.copy()
     g = cv.Gaussian(mean, cov=cov)

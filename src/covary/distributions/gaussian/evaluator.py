@@ -10,9 +10,10 @@ from covary import kernels
 from covary.algebra import arrays, backend, density, holes
 from covary.algebra.backend import Array, cached, known_any, namespace
 from covary.algebra.belief import Belief
-from covary.algebra.covariance import Covariance, Dense, Diagonal
+from covary.algebra.covariance import LARGE, Covariance, Dense, Diagonal, LowRank
 from covary.algebra.step import Contradiction
 from covary.algebra.triangle import Triangle
+from covary.algebra.woodbury import Woodbury
 from covary.data.frames import Columns, Sheet
 from covary.distributions import holes as many
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
@@ -41,11 +42,11 @@ class Evaluator:
 
     @property
     def has_solver(self) -> bool:
-        """Whether rows with holes can share a solver. A long diagonal is better off without one."""
+        """Whether rows with holes can share a solver. Only a dense one is worth its d x d."""
         belief = self.belief
         if type(belief.mean) is not np.ndarray or belief.flat is not None or belief.batch_shape:
             return False
-        return belief.size > 0 and (isinstance(belief.covariance, Dense) or belief.size <= 256)
+        return belief.size > 0 and (isinstance(belief.covariance, Dense) or belief.size <= LARGE)
 
     def solver(self, belief: Belief, numbers: int) -> many.Solver:
         """The solver for rows with holes, in a job of this many numbers."""
@@ -57,7 +58,7 @@ class Evaluator:
 
     def score(self, belief: Belief, x: Array, log_density: bool) -> Array:
         """The log density of each point, or else its Mahalanobis distance."""
-        if not self.is_large(x.shape):
+        if x.ndim == 1 or not self.is_large(x.shape):
             return arrays.plain(self._score(belief, x, log_density))
         columns = Columns(x.reshape(-1, belief.size), range(belief.size))
         return self.score_columns(belief, columns, log_density).reshape(x.shape[:-1])
@@ -69,7 +70,9 @@ class Evaluator:
 
         def work(start: int, block: np.ndarray) -> None:
             own = scores[start : start + len(block)]
-            if scorer.score(block, own, peak, belief.eps):
+            if scorer is None:
+                own[:] = self._score(belief, block, log_density)
+            elif scorer.score(block, own, peak, belief.eps):
                 holed = np.isnan(own)
                 # Picking out most of a block takes longer than scoring all of it.
                 again = slice(None) if holed.mean() > 0.75 else np.flatnonzero(holed)
@@ -81,6 +84,9 @@ class Evaluator:
     def fill(self, belief: Belief, x: Array) -> list[Array]:
         """The rows with each hole at its conditional mean, and the conditional sds."""
         if not self.has_solver:
+            shared = type(x) is np.ndarray and x.size and not belief.batch_shape
+            if shared and x.ndim > 1 and isinstance(belief.covariance, LowRank):
+                return self._fill_in_blocks(belief, x)
             return list(self._fill(belief, x))
         columns = Columns(x.reshape(-1, belief.size), range(belief.size))
         return [sheet.table().reshape(x.shape) for sheet in self.fill_columns(belief, columns)]
@@ -93,11 +99,7 @@ class Evaluator:
         def solve(start: int, block: np.ndarray) -> holes.Solved:
             solved = solver.solve(block)
             for row in many.suspects(solved).tolist():
-                try:
-                    self._fill(belief, block[row])
-                except CovaryError as refusal:
-                    where = f"In row {start + row}: " if columns.count > 1 else ""
-                    raise CovaryError(f"{where}{refusal}") from None
+                self._check_row(belief, block[row], start + row if columns.count > 1 else None)
             return solved
 
         return many.fill(columns, solve)
@@ -107,26 +109,32 @@ class Evaluator:
         counts = () if n is None else n if isinstance(n, tuple) else (n,)
         if not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
             raise CovaryError(f"The number of draws must be a whole number, not {n!r}.")
-        shape = (*counts, *belief.batch_shape, belief.size)
-        large, root = self.is_large(shape), self._root
+        shape, root = (*counts, *belief.batch_shape, belief.size), self._root
+        large, extra = self.is_large(shape), root.width() if isinstance(root, LowRank) else 0
         try:
-            draw = np.random.default_rng if large else None
-            source = draw(rng) if draw else backend.standard_normal(shape, rng, belief.mean)
+            if not large:
+                z = backend.standard_normal((*shape[:-1], shape[-1] + extra), rng, belief.mean)
+            else:
+                generator = np.random.default_rng(rng)
         except (TypeError, ValueError) as cause:
             kind = backend.library(belief.mean)
             raise CovaryError(
                 f"rng must be a seed, or {kind}'s generator or key: {cause}"
             ) from None
         if not large:
-            return belief.mean + root.color(source)
+            return belief.mean + root.color(z)
         from covary.kernels import sampling
 
+        if isinstance(root, LowRank):
+            return _draw_low_rank(belief.mean, root, math.prod(counts), generator).reshape(shape)
         factor = root.sd if isinstance(root, Diagonal) else root.factor
-        return sampling.draw(belief.mean, factor, math.prod(counts), source).reshape(shape)
+        return sampling.draw(belief.mean, factor, math.prod(counts), generator).reshape(shape)
 
     def colorize(self, belief: Belief, z: Array) -> Array:
         """The point with each of these standard normal coordinates."""
-        return self._in_blocks(lambda z: belief.mean + self._root.color(z), z)
+        triangle = belief.triangle
+        root = triangle if isinstance(triangle, Woodbury) else self._root
+        return self._in_blocks(lambda z: belief.mean + root.color(z), z)
 
     def whiten(self, belief: Belief, x: Array) -> Array:
         """The inverse of ``colorize``."""
@@ -153,9 +161,8 @@ class Evaluator:
                 solver = self.solver(belief, whole or rows.size)
                 found = finish(*(solver.score if log_density else solver.distance)(rows))
                 return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
-            dense = isinstance(belief.covariance, Dense)
-            if x.ndim == 2 and x.shape[0] and dense and not belief.batch_shape:
-                return backend.map_rows(by_marginals, x)
+            if x.ndim == 2 and x.shape[0] and self._numbers_per_row and not belief.batch_shape:
+                return backend.map_rows(by_marginals, x, self._numbers_per_row)
             return by_marginals(x)
 
         def by_marginals(x: Array) -> Array:
@@ -171,6 +178,29 @@ class Evaluator:
             return holes.fill(belief, arrays.cast(x, belief.mean))
         except Contradiction as clash:
             raise explain(clash, self.names, x) from None
+
+    def _fill_in_blocks(self, belief: Belief, x: np.ndarray) -> list[Array]:
+        """``_fill``, a few rows at a time, since each row takes a copy of the loadings."""
+        rows, step = x.reshape(-1, belief.size), max(2**20 // self._numbers_per_row, 1)
+        results = np.empty((2, *rows.shape), belief.mean.dtype)
+        for start in range(0, len(rows), step):
+            own = slice(start, start + step) if step > 1 else start
+            try:
+                results[:, own] = self._fill(belief, rows[own])
+            except CovaryError:
+                for row in range(start, len(rows)):
+                    self._check_row(belief, rows[row], row)
+                raise
+        return list(results.reshape(2, *x.shape))
+
+    def _check_row(self, belief: Belief, row: np.ndarray, number: int | None) -> None:
+        """Refuse a row that cannot be filled, and say which it is."""
+        try:
+            self._fill(belief, row)
+        except CovaryError as refusal:
+            raise (
+                refusal if number is None else CovaryError(f"In row {number}: {refusal}")
+            ) from None
 
     def _whiten(self, belief: Belief, x: Array) -> Array:
         if known_any(~namespace(x).isfinite(x)):
@@ -192,10 +222,16 @@ class Evaluator:
             return work(points)
         result = np.empty(points.shape, np.result_type(points, self.belief.mean))
         rows, out = (part.reshape(-1, points.shape[-1]) for part in (points, result))
-        step = max(2**18 // rows.shape[1], 256)
+        step = max(2**18 // rows.shape[1], min(256, 2**22 // rows.shape[1]), 1)
         for start in range(0, len(rows), step):
             out[start : start + step] = work(rows[start : start + step])
         return result
+
+    @property
+    def _numbers_per_row(self) -> int:
+        """The memory that a row with holes takes in the algebra, beyond O(d)."""
+        form, size = self.belief.covariance, self.belief.size
+        return size * size if isinstance(form, Dense) else 4 * size * form.width()
 
     @cached
     def _rotation(self) -> Array | None:
@@ -207,7 +243,7 @@ class Evaluator:
 
     @property
     def _root(self) -> Covariance:
-        """The covariance with the square factor that ``colorize`` uses."""
+        """The covariance whose factor gives draws: for a dense one, a square factor."""
         covariance = self.belief.covariance
         return Dense(self._square_factor) if isinstance(covariance, Dense) else covariance
 
@@ -222,7 +258,24 @@ class Evaluator:
         return density.log_normalizer(self.belief.triangle)
 
     @cached
-    def _scorer(self) -> "Scorer":
+    def _scorer(self) -> "Scorer | None":
+        """The kernel's layout. Low rank has none, since its work is already in BLAS."""
+        if isinstance(triangle := self.belief.triangle, Woodbury):
+            return None
         from covary.kernels.scoring import Scorer
 
-        return Scorer.of(self.belief, self.belief.triangle)
+        return Scorer.of(self.belief, triangle)
+
+
+def _draw_low_rank(mean: np.ndarray, form: LowRank, count: int, rng: np.random.Generator) -> Array:
+    """Many draws: the kernel makes the noise, and BLAS adds the factors in place."""
+    from covary.kernels import sampling
+
+    size, unit = len(mean), np.ones(8, mean.dtype)
+    noise = sampling.draw(0 * unit, unit, -(-count * size // len(unit)), rng)
+    draws = noise.ravel()[: count * size].reshape(count, size)
+    draws *= form.noise
+    draws += mean
+    factors = rng.standard_normal((count, form.width()))
+    gemm = backend.lapack("gemm", mean.dtype.char)
+    return gemm(1, form.loadings.T, factors.T, 1, draws.T, trans_a=1, overwrite_c=1).T

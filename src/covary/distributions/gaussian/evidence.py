@@ -64,18 +64,20 @@ def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, list[int]]:
         raise explain(clash, [names[i] for i in index], values) from None
 
 
-def observe(belief: Belief, names: Names, through: Array | list[int], reading: Belief) -> Update:
+def observe(
+    belief: Belief, names: Names, through: Array | Sequence[int], reading: Belief
+) -> Update:
     """The belief after a reading of ``through``: a matrix, or the positions of variables."""
     belief = belief.promote(reading.mean)
     shapes = {"the Gaussian": belief.batch_shape, "the reading": reading.batch_shape}
-    if not isinstance(through, list):
+    if not isinstance(through, list | range):
         belief = belief.promote(through)
         through, shapes["through"] = arrays.cast(through, belief.mean), through.shape[:-2]
     labelled.batch_shape(shapes)
     try:
         return condition.observe(belief, through, reading.promote(belief.mean))
     except Contradiction as clash:
-        if isinstance(through, list):
+        if isinstance(through, list | range):
             raise explain(clash, [names[i] for i in through], reading.mean) from None
         used = abs(clash.weights) @ abs(arrays.member(through, clash.where, 2))
         about = [names[i] for i in arrays.true_columns(used != 0)]
@@ -85,7 +87,7 @@ def observe(belief: Belief, names: Names, through: Array | list[int], reading: B
 
 def read_observation(
     names: Names, scalar: bool, y: Any, through: Any, like: Array
-) -> tuple[Array, Array | list[int], Names]:
+) -> tuple[Array, Array | Sequence[int], Names]:
     """What ``observe`` was told: ``y``, ``through``, and the labels of their rows."""
     rows: Names | None
     if len(names) == 1 and isinstance(through, (int, float)) and through not in names:
@@ -99,14 +101,18 @@ def read_observation(
         positional = labels is None or (
             is_unnamed(labels) and len(labels) == len(names) and not is_unnamed(names)
         )
-        index = list(range(len(names))) if positional else locate(names, labels)
-        through, rows = index, [names[i] for i in index]
+        through = range(len(names)) if positional else locate(names, labels)
+        rows = names if positional else [names[i] for i in through]
         labels = None
     elif isinstance(through, int) or _are_names(through):
         through = locate(names, through)
         rows = [names[i] for i in through]
     else:
         rows = labelled.row_labels(through) if frames.is_frame(through) else None
+        if isinstance(through, Mapping) and any(
+            isinstance(row, Mapping) for row in through.values()
+        ):
+            rows, through = tuple(through), list(through.values())
         through = read_coefficients(names, through, "through", like)
         through = through[None, :] if through.ndim == 1 else through
         rows = rows or labels or range(through.shape[-2])

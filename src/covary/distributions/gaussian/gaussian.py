@@ -1,6 +1,6 @@
 """The Gaussian's public verbs. Each reads its arguments, and leaves the work to another module."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -206,8 +206,9 @@ class Gaussian(Distribution):
     ) -> "Posterior":
         """All the variables, after a reading ``y = through @ x + noise``.
 
-        ``through`` is a matrix, names, or a mapping of weights. Without it, ``y`` is a mapping by
-        name or reads every variable. The noise has ``cov`` or ``sd``, and ``sd=0`` is exact.
+        ``through`` is a matrix, names, a mapping of weights, or a mapping from the name of each
+        reading to its weights. Without it, ``y`` is a mapping by name or reads every variable.
+        The noise has ``cov`` or ``sd``, and ``sd=0`` is exact.
 
         >>> g = Gaussian({"a": 0, "b": 0}, sd=1)
         >>> print(g.observe(3, through={"a": 1, "b": 1}, sd=1).mean)
@@ -234,9 +235,10 @@ class Gaussian(Distribution):
         ours, theirs = self._promote(other, "product of densities")
         if theirs.size > ours.size and not is_unnamed(self._names):
             return other.fuse(self)
+        index: Sequence[int]
         if theirs.size == ours.size or is_unnamed(other._names):
             ours, theirs = self._pair(other, "product of densities", proper=False)
-            names, index = self._names_with(other), list(range(ours.size))
+            names, index = self._names_with(other), range(ours.size)
         else:
             names, index = self._names, locate(self._names, other._names)
         return Posterior._after(evidence.observe(ours, names, index, theirs), names, self._scalar)
@@ -260,6 +262,8 @@ class Gaussian(Distribution):
 
     def add_independent(self, other: "Gaussian") -> "Gaussian":
         """The sum of this vector and an independent one: means add, and so do covariances.
+
+        A few factors plus independent noise stay in that form, at O(d k) memory.
 
         >>> print(Gaussian(1, sd=3).add_independent(Gaussian(2, sd=4)).sd)
         5.0
@@ -368,8 +372,8 @@ class Gaussian(Distribution):
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
         """``n`` draws, of shape ``(n, ..., d)``; without ``n``, one draw of shape ``(..., d)``.
 
-        ``rng`` is a seed, or a generator or key of the array library. A draw is ``colorize(z)``
-        for standard normal ``z``, so gradients pass through it.
+        ``rng`` is a seed, or a generator or key of the array library. A draw is a linear
+        function of standard normal numbers, so gradients pass through it.
 
         >>> Gaussian([70, 170], sd=[12, 10], corr=0.6).sample(3, rng=0).shape
         (3, 2)
@@ -380,6 +384,7 @@ class Gaussian(Distribution):
         """``mean + L z``, a draw if ``z`` is standard normal. ``L`` is the Cholesky factor.
 
         Near a singular covariance, where that factor jumps about, ``L`` is a steadier square root.
+        For low rank plus diagonal it is a square root of that same form.
 
         >>> print(Gaussian([70, 170], sd=[12, 10], corr=0.6).colorize([1, 1]))
         [ 82. 184.]
@@ -413,16 +418,18 @@ class Gaussian(Distribution):
 
         return of_box(self._belief, self._names, *read_box(self, lower, upper), rtol)
 
-    def principal_axes(self) -> ellipsoids.PrincipalAxes:
+    def principal_axes(self, count: int | None = None) -> ellipsoids.PrincipalAxes:
         """The directions in which the variables vary independently, largest variance first.
 
-        Of a fitted Gaussian this is PCA. It depends on units: ``g / g.sd`` removes them.
+        Of a fitted Gaussian this is PCA. It depends on units: ``g / g.sd`` removes them. ``count``
+        keeps the first axes only. For low rank plus diagonal over more than 2,000 variables, it
+        defaults to the number of factors.
 
         >>> axes = Gaussian([0, 0], cov=[[5, -2], [-2, 2]]).principal_axes()
         >>> print(axes.variances.round(3), axes.directions[0].round(3))
         [6. 1.] [ 0.894 -0.447]
         """
-        return ellipsoids.PrincipalAxes.of(self._proper("principal axis"), self.names)
+        return ellipsoids.PrincipalAxes.of(self._proper("principal axis"), self.names, count)
 
     def ellipsoid(
         self, mass: float | None = None, *, radius: float | None = None

@@ -9,8 +9,8 @@ import numpy as np
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief, from_precision, unknown
-from covary.algebra.covariance import Dense, Diagonal, Explicit
-from covary.algebra.factorize import check_finite, check_size, factorize
+from covary.algebra.covariance import Dense, Diagonal, Explicit, LowRank, is_low_rank
+from covary.algebra.factorize import check_finite, check_size, factorize, validate
 from covary.algebra.rotate import compress
 from covary.algebra.triangle import Scales
 from covary.data import labelled
@@ -131,8 +131,11 @@ def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Belief:
     mean, matrix, eps = _widest(mean, matrix)
     if what == "factor":
         check_finite(matrix, what)
-        return Belief(mean, compress(backend.copy(matrix)), eps=eps)
-    triangle = factorize(matrix, what, names, own_eps)
+        factor, (size, width) = backend.copy(matrix), matrix.shape[-2:]
+        if is_low_rank(size, width):
+            return Belief(mean, LowRank(factor, arrays.zeros((size,), factor)), eps=eps)
+        return Belief(mean, compress(factor), eps=eps)
+    matrix, triangle = validate(matrix, what, names, own_eps)
     if what == "precision":
         return from_precision(mean, triangle, eps)
     if triangle.order is None:
