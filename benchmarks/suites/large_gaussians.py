@@ -103,7 +103,11 @@ def low_rank(size, width, count):
         "Build and score": (lambda: build(*parts).logpdf(x), lambda: peer().log_prob(point), close),
         "`logpdf`": (lambda: g.logpdf(x), lambda: theirs.log_prob(point), close),
         "`sample`": (lambda: g.sample(count), lambda: theirs.sample((count,)), same_distances),
-        "`kl`": (lambda: g.kl(shifted), lambda: torch.distributions.kl_divergence(theirs, other), close),
+        "`kl`": (
+            lambda: g.kl(shifted),
+            lambda: torch.distributions.kl_divergence(theirs, other),
+            close,
+        ),
     }
     for verb, (ours, job, agree) in jobs.items():
         points = "" if verb == "`kl`" else f" {count} point{'s' * (count > 1)}"

@@ -1,6 +1,6 @@
 """Small operations on batches of vectors and matrices, in any array library."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -269,13 +269,17 @@ def take(array: Array, index: Any, axis: int) -> Array:
 
 
 def submatrix(matrix: Array, rows: Sequence[int], columns: Sequence[int]) -> Array:
-    """These rows and columns. Consecutive positions give a view."""
-    return take(take(matrix, _as_range(rows), -2), _as_range(columns), -1)
+    """These rows and columns. Ranges give a view."""
+    return take(take(matrix, rows, -2), columns, -1)
 
 
-def _as_range(index: Sequence[int]) -> Sequence[int]:
-    span = range(index[0], index[0] + len(index)) if len(index) else range(0)
-    return span if list(index) == list(span) else index
+def others(index: Collection[int], size: int) -> Sequence[int]:
+    """The positions below ``size`` that are not among these: a range, if they are consecutive."""
+    if size <= 16:
+        return [i for i in range(size) if i not in index]
+    rest = np.delete(np.arange(size), list(index))
+    consecutive = len(rest) and rest[-1] - rest[0] == len(rest) - 1
+    return range(rest[0], rest[-1] + 1) if consecutive else rest.tolist()
 
 
 def selection(index: Sequence[int], size: int, like: Array) -> Array:

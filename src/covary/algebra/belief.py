@@ -1,6 +1,5 @@
 """The representation of a Gaussian, and the operations on it that learn nothing."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -138,10 +137,11 @@ def flat_or_none(flat: Array) -> Array | None:
     return flat if possibly(flat != 0) else None
 
 
-def marginal(belief: Belief, index: Sequence[int]) -> Belief:
-    """The belief about some of the variables."""
+def marginal(belief: Belief, index: Any) -> Belief:
+    """The belief about the variables at these positions."""
     if type(index) is range and index == range(belief.size):
         return belief
+    index = index if type(index) is range or len(index) < 1000 else np.array(index)  # just once
     flat, error = belief.flat, belief.mean_error
     return Belief(
         arrays.take(belief.mean, index, -1),

@@ -51,7 +51,8 @@ class Conditional(NamedTuple):
         """From the NumPy covariances of ``x``, of ``x`` with ``y``, and of ``y``."""
         triangle = Triangle(backend.cholesky(known))
         cross = triangle.solve_columns(between).T
-        rest = arrays.gram(cross)
+        # NumPy mirrors a product with its own transpose, which for few columns takes the longest.
+        rest = cross @ (cross.T if len(known) > 32 else cross.T.copy(order="K"))
         return cls(triangle, cross, Explicit(np.subtract(others, rest, out=rest)))
 
     @property

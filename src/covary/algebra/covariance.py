@@ -307,12 +307,12 @@ def add(first: Covariance, second: Covariance, size: int, eps: float) -> Covaria
         joined = present[0] if len(present) == 1 else arrays.join(present, -1)
         return LowRank(joined, arrays.root(noises[0] ** 2 + noises[1] ** 2))
     if size > LARGE and is_on_host(first) and is_on_host(second):
-        variance = first.sd**2 + second.sd**2
-        for each in (first, second):  # the sum is at least as far from singular as either
-            if each.inflation < math.inf:
-                inflation = each.inflation * float((variance / each.sd**2).max())
-                if keeps_digits(inflation, eps):
-                    return Explicit(plus(first, second), inflation=inflation)
+        inflation = max(first.inflation, second.inflation)  # a sum is no worse than its terms
+        best = min(first, second, key=lambda each: each.inflation)
+        if not keeps_digits(inflation, eps) and best.inflation < math.inf:
+            inflation = best.inflation * float(((first.sd**2 + second.sd**2) / best.sd**2).max())
+        if keeps_digits(inflation, eps):
+            return Explicit(plus(first, second), inflation=inflation)
     return Dense(compress(arrays.join([first.factor, second.factor], -1)))
 
 

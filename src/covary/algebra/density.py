@@ -40,6 +40,10 @@ def off_support(belief: Belief, triangle: Whitener, x: Array, z: Array) -> Array
 
 def squared_distance(belief: Belief, triangle: Whitener, x: Array) -> Array:
     """The squared Mahalanobis distance of each finite point: infinite off the support."""
+    if isinstance(triangle, Woodbury):
+        quick = triangle.quick_distance(x - belief.mean)
+        if quick is not None:
+            return quick
     z, outside = standardize(belief, triangle, x)
     distance = arrays.squares(z)
     return distance if outside is None else namespace(z).where(outside, float("inf"), distance)

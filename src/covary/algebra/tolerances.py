@@ -1,6 +1,6 @@
 """Every tolerance in covary. Each is relative, and follows from the input's precision ``eps``."""
 
-# A covariance is formed from data only if that magnifies round-off by less than this, on average.
+# A sum of squares stands in for its terms only if that magnifies round-off by less than this.
 GRAM_CONDITION = 100
 # EM stops this many standard deviations from the maximum.
 CONVERGED = 1e-8

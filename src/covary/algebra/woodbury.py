@@ -60,9 +60,18 @@ class Woodbury:
         return scaled - self._spread(self._shifted_inverse.mT, self._white_factors(scaled))
 
     def solve_columns(self, matrix: Array) -> Array:
-        xp = namespace(matrix)
-        matrix = matrix + arrays.zeros((*self.lower.shape[:-2], 1, 1), matrix)
-        return xp.moveaxis(self.solve(xp.moveaxis(matrix, -1, 0)), 0, -1)
+        weights, scaled = self.weights[..., None], self.scales.solve_columns(matrix)
+        white = arrays.matmul(self._inverse, arrays.matmul(self.loadings.mT, scaled * weights))
+        factors = arrays.matmul(self._shifted_inverse.mT, white)
+        return scaled - weights * arrays.matmul(self.loadings, factors)
+
+    def quick_distance(self, offsets: Array) -> Array | None:
+        """``squares(solve(offsets))`` in half the work, unless its subtraction loses digits."""
+        if self.live is not None:
+            return None
+        whole = arrays.squares(scaled := offsets * self.weights)
+        distance = whole - arrays.squares(self._white_factors(scaled))
+        return distance if known_all(whole <= tolerances.GRAM_CONDITION * distance) else None
 
     def color(self, z: Array) -> Array:
         """The inverse of ``solve``."""
@@ -160,6 +169,10 @@ class PivotedWoodbury(Woodbury):
 
     def solve(self, offsets: Array) -> Array:
         return super().solve(self._given_pivots(offsets))
+
+    def solve_columns(self, matrix: Array) -> Array:
+        through_pivots = arrays.matmul(self._mix, arrays.matmul(self._pick, matrix))
+        return super().solve_columns(self._others[..., None] * matrix + through_pivots)
 
     def color(self, z: Array) -> Array:
         known, left = self._known, super().color(self.only_live(z))

@@ -129,6 +129,8 @@ class Distribution(ABC):
         return self.mean, ()
 
     def _labels(self, index: Iterable[int]) -> Names:
+        if type(index) is range and index.step == 1:
+            return tuple(self._names[index.start : index.stop])
         return tuple([self._names[i] for i in index])
 
     def _read_points(self, x: Any, like: Array, what: str = "x") -> Array:

@@ -58,7 +58,7 @@ class Evaluator:
 
     def score(self, belief: Belief, x: Array, log_density: bool) -> Array:
         """The log density of each point, or else its Mahalanobis distance."""
-        if x.ndim == 1 or not self.is_large(x.shape):
+        if math.prod(x.shape[:-1]) == 1 or not self.is_large(x.shape):
             return arrays.plain(self._score(belief, x, log_density))
         columns = Columns(x.reshape(-1, belief.size), range(belief.size))
         return self.score_columns(belief, columns, log_density).reshape(x.shape[:-1])

@@ -47,7 +47,7 @@ def read_facts(
     return labelled.locate_once(names, labels), values
 
 
-def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, list[int]]:
+def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, Sequence[int]]:
     """The belief about the variables that these facts leave open, and their positions."""
     index, values = read_facts(names, facts, {}, belief.mean)
     belief, known = belief.promote(values), set(index)
@@ -57,7 +57,7 @@ def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, list[int]]:
         refuse_infinite(values, [names[i] for i in index])
         if known_any(unseen := values != values):
             known -= {index[i] for i in arrays.true_columns(unseen)}
-    rest = [i for i in range(belief.size) if i not in known]
+    rest = arrays.others(known, belief.size)
     try:
         return condition.condition(belief, index, arrays.cast(values, belief.mean), rest), rest
     except Contradiction as clash:
