@@ -227,7 +227,10 @@ def matmul(left: Array, right: Array) -> Array:
 
 def gram(rows: Array) -> Array:
     """``rows @ rows.mT``: the inner product of each two rows."""
-    check_matrix(rows.shape[-2], rows.shape[-2])
+    if (count := rows.shape[-2]) > MOST_DENSE:
+        check_matrix(count, count)
+    if type(rows) is np.ndarray and rows.ndim == 2:
+        return rows.dot(rows.T)
     return matmul(rows, rows.mT)
 
 

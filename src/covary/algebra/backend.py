@@ -92,7 +92,7 @@ def known_all(mask: Array) -> bool:
 def known_finite(array: Array, above: float = -math.inf) -> bool:
     """Whether every entry is known to be finite and above this, in as few passes as can be."""
     if type(array) is np.ndarray and array.size <= 16 and above == -math.inf:
-        return all(map(math.isfinite, array.ravel().tolist()))
+        return all(map(math.isfinite, (array if array.ndim == 1 else array.ravel()).tolist()))
     if library(array) == "torch" and array.numel():
         try:
             least, most = array.detach().aminmax()
@@ -116,7 +116,7 @@ class cached(cached_property[Value]):
             return self  # type: ignore[return-value]
         value = self.func(instance)
         array = value[0] if isinstance(value, tuple) and value else value
-        if type(array) is np.ndarray or not is_differentiable(array):
+        if _library_of(array.__class__) not in ("torch", "jax"):
             instance.__dict__[self.attrname] = value
         return value
 

@@ -7,7 +7,7 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra import covariance as covariances
 from covary.algebra.backend import Array, cached, detach, namespace, possibly
-from covary.algebra.covariance import ArrayMap, Covariance, Dense, Diagonal, Whitener
+from covary.algebra.covariance import ArrayMap, Covariance, Dense, Whitener
 from covary.algebra.triangle import Triangle
 
 
@@ -49,7 +49,7 @@ class Belief:
 
     @property
     def size(self) -> int:
-        return int(self.mean.shape[-1])
+        return self.mean.shape[-1]  # type: ignore[no-any-return]
 
     @property
     def factor(self) -> Array:
@@ -58,9 +58,10 @@ class Belief:
 
     @cached
     def batch_shape(self) -> tuple[int, ...]:
-        shapes = {tuple(self.mean.shape)[:-1], self.covariance.batch_shape}
-        if self.flat is None and len(shapes) == 1:
-            return shapes.pop()
+        own, spread = tuple(self.mean.shape)[:-1], self.covariance.batch_shape
+        if own == spread and self.flat is None:
+            return own
+        shapes = {own, spread}
         if self.flat is not None:
             shapes.add(tuple(self.flat.shape)[:-2])
         shapes.discard(())
@@ -99,18 +100,12 @@ class Belief:
             return self.replace(eps=max(eps, self.eps))
         return self.map(lambda own, _: arrays.cast(own, array))
 
-    # Old forms, until their callers have moved.
     def dense(self) -> "Belief":
-        return self.replace(covariance=self.factor) if self.diagonal else self
-
-    def _replace(self, **changes: Any) -> "Belief":
-        return self.replace(**{{"factor": "covariance"}.get(k, k): v for k, v in changes.items()})
+        """Old form, until the tracker has moved."""
+        return self
 
     def __iter__(self) -> Any:
         return iter((self.mean, self.factor, self.flat))
-
-    diagonal = property(lambda self: isinstance(self.covariance, Diagonal))
-    margin = property(lambda self: self.mean_error)
 
 
 def unknown(mean: Array) -> Belief:

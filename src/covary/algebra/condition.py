@@ -10,6 +10,8 @@ Each problem takes the first method that suits it:
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from covary.algebra import arrays, covariance_form, density, independent_noise, tolerances
 from covary.algebra.backend import (
     Array,
@@ -38,8 +40,9 @@ def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequenc
         return whole._replace(belief=marginal(whole.belief, rest))
     if belief.size > LARGE and (update := covariance_form.condition(belief, index, values, rest)):
         return update
-    holed, order = not known_finite(values), [*index, *rest]
+    holed = not known_finite(values)
     if not holed and belief.flat is None and len(index):
+        order = np.array([*index, *rest])
         mean, factor = arrays.take(belief.mean, order, -1), arrays.take(belief.factor, order, -2)
         count = len(index)
         if update := _regular(factor, values - mean[..., :count], mean[..., count:], belief.eps):

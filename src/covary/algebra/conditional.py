@@ -52,7 +52,7 @@ class Conditional(NamedTuple):
         triangle = Triangle(backend.cholesky(known))
         cross = triangle.solve_columns(between).T
         # NumPy mirrors a product with its own transpose, which for few columns takes the longest.
-        rest = cross @ (cross.T if len(known) > 32 else cross.T.copy(order="K"))
+        rest = cross @ (cross.T if len(known) >= 8 else cross.T.copy(order="K"))
         return cls(triangle, cross, Explicit(np.subtract(others, rest, out=rest)))
 
     @property

@@ -125,7 +125,9 @@ class Explicit(Dense):
     def __init__(
         self, matrix: Array, triangle: Triangle | None = None, inflation: float | None = None
     ) -> None:
-        self.matrix, self._stated = matrix, triangle
+        self.matrix, self._triangle = matrix, triangle
+        if triangle is not None:
+            self.factor, self._cholesky = triangle.lower, triangle
         if inflation is not None:
             self.inflation = inflation
 
@@ -148,8 +150,8 @@ class Explicit(Dense):
         return tuple(self.matrix.shape)[:-2]
 
     def take(self, index: Sequence[int]) -> Dense:
-        if self._stated is not None and len(index) <= LARGE:
-            return Dense(arrays.take(self._stated.lower, index, -2))
+        if self._triangle is not None and len(index) <= LARGE:
+            return Dense(arrays.take(self.factor, index, -2))
         return Explicit(arrays.submatrix(self.matrix, index, index))
 
     def triangulate(self, eps: float) -> Triangle:
@@ -160,7 +162,7 @@ class Explicit(Dense):
 
     @cached
     def _cholesky(self) -> Triangle:
-        return factorize(self.matrix) if self._stated is None else self._stated
+        return factorize(self.matrix)
 
 
 class Diagonal(Covariance):

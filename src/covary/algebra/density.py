@@ -5,16 +5,19 @@ from covary.algebra.backend import Array, detach, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import Whitener
 from covary.algebra.rotate import log_volume, nearest_rotation
-from covary.algebra.triangle import LOG_2PI, Triangle
+from covary.algebra.triangle import LOG_2PI, Scales, Triangle
 from covary.algebra.woodbury import Woodbury
 
 
 def log_normalizer(triangle: Whitener) -> Array:
     """The log density at the mean, with the rank and the pseudo-determinant."""
-    if isinstance(triangle, Triangle) and triangle.live is not None:
-        return -LOG_2PI / 2 * triangle.rank() - log_volume(triangle.factor().mT)
-    peak = -LOG_2PI / 2 * triangle.rank() - triangle.log_determinant()
-    return peak - triangle.log_tilt if isinstance(triangle, Woodbury) else peak
+    if triangle.live is None or isinstance(triangle, Scales):
+        volume = triangle.log_determinant()
+    elif isinstance(triangle, Triangle):
+        volume = log_volume(triangle.factor().mT)
+    else:
+        volume = triangle.log_determinant() + triangle.log_tilt
+    return -LOG_2PI / 2 * triangle.rank() - volume
 
 
 def allowance(belief: Belief, triangle: Whitener) -> Array:

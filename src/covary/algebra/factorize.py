@@ -73,10 +73,10 @@ def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
 
 def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
     """Whether a triangle found without pivoting is known to be far from singular."""
-    pivots, least = arrays.diagonal(lower), tolerances.comfortable_pivot(eps)
+    least = tolerances.comfortable_pivot(eps)
     if not backend.is_single(lower):
-        return known_all(pivots * pivots > least * variance)
-    for size, whole in zip(pivots.tolist(), variance.tolist(), strict=False):
+        return known_all(arrays.diagonal(lower) ** 2 > least * variance)
+    for size, whole in zip(lower.diagonal().tolist(), variance.tolist(), strict=False):
         if not size * size > least * whole:
             return False
     return True

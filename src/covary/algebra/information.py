@@ -26,10 +26,10 @@ def precision_root(belief: Belief) -> tuple[Array, Array]:
     return root, xp.any(~triangle.live[..., None] & (root != 0), axis=-1)
 
 
-def corr(factor: Array, sign: int = 1) -> Array:
-    """The correlations of the variables with this factor, times ``sign`` off the diagonal."""
-    xp, unit = namespace(factor), factor / arrays.nonzero(arrays.norms(factor))[..., None]
-    found = xp.clip(sign * (arrays.gram(unit)), -1, 1)
+def corr(cov: Array, sign: int = 1) -> Array:
+    """The correlations in a covariance matrix, times ``sign`` off the diagonal."""
+    xp, unit = namespace(cov), 1 / arrays.nonzero(arrays.root(arrays.diagonal(cov)))
+    found = xp.clip(cov * (sign * unit[..., None] * unit[..., None, :]), -1, 1)
     return xp.where(arrays.eye(found.shape[-1], found) > 0, 1.0, found)
 
 

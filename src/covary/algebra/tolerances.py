@@ -1,5 +1,7 @@
 """Every tolerance in covary. Each is relative, and follows from the input's precision ``eps``."""
 
+from functools import cache
+
 # A sum of squares stands in for its terms only if that magnifies round-off by less than this.
 GRAM_CONDITION = 100
 # EM stops this many standard deviations from the maximum.
@@ -16,6 +18,7 @@ def rank_pivot(eps: float, size: int) -> float:
     return float(eps * (32 * size if eps < 1e-10 else 8 * size**0.5))
 
 
+@cache
 def comfortable_pivot(eps: float) -> float:
     """With every Cholesky pivot of a correlation matrix above this, pivoting is not needed."""
     return float(eps ** (1 / 3))

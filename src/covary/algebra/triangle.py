@@ -73,9 +73,9 @@ class Triangle(NamedTuple):
 
     def log_determinant(self) -> Array:
         """The log of the volume to which the live variables stretch a unit cube of ``z``."""
-        pivots = arrays.diagonal(self.lower)
-        if is_single(self.lower):  # for a few numbers, three NumPy calls take longer
-            return pivots.dtype.type(sum(map(math.log, map(abs, pivots.tolist()))))
+        if is_single(lower := self.lower):  # for a few numbers, three NumPy calls take longer
+            return lower.dtype.type(sum(map(math.log, map(abs, lower.diagonal().tolist()))))
+        pivots = arrays.diagonal(lower)
         return arrays.total(namespace(pivots).log(abs(pivots)))
 
 

@@ -88,7 +88,7 @@ class Woodbury:
 
     def relation(self, where: tuple[int, ...], dead: int) -> np.ndarray:
         """The weights on the variables that give a dead entry of ``z``, for one member."""
-        return np.eye(1, self.weights.shape[-1], dead)[0]
+        return np.eye(1, self.weights.shape[-1], dead).ravel()
 
     def without_pivot_noise(self, loadings: Array, noise: Array) -> tuple[Array, Array]:
         """Another covariance, restated so that the pivots of this one have no noise."""

@@ -58,10 +58,14 @@ class Evaluator:
 
     def score(self, belief: Belief, x: Array, log_density: bool) -> Array:
         """The log density of each point, or else its Mahalanobis distance."""
-        if math.prod(x.shape[:-1]) == 1 or not self.is_large(x.shape):
+        if not self.is_large(x.shape):
             return arrays.plain(self._score(belief, x, log_density))
-        columns = Columns(x.reshape(-1, belief.size), range(belief.size))
-        return self.score_columns(belief, columns, log_density).reshape(x.shape[:-1])
+        rows, size = x.reshape(-1, belief.size), belief.size
+        if size < kernels.LARGE:
+            scores = self.score_columns(belief, Columns(rows, range(size)), log_density)
+        else:  # one row is a block
+            scores = np.array([self._score(belief, row, log_density) for row in rows])
+        return arrays.plain(scores.reshape(x.shape[:-1]))
 
     def score_columns(self, belief: Belief, columns: Columns, log_density: bool) -> np.ndarray:
         """``score`` by the kernel, which leaves the rows with holes for a second pass."""
@@ -142,34 +146,36 @@ class Evaluator:
 
     def _score(self, belief: Belief, x: Array, log_density: bool, whole: int = 0) -> Array:
         """Scores of some points, which may be part of a job of ``whole`` numbers."""
+        if backend.known_finite(x):
+            return self._score_complete(belief, x, log_density)
+        return backend.choose(
+            namespace(x).isfinite(x),
+            lambda: self._score_complete(belief, x, log_density),
+            lambda: self._score_with_holes(belief, x, log_density, whole),
+        )
+
+    def _score_complete(self, belief: Belief, x: Array, log_density: bool) -> Array:
+        distance = density.squared_distance(belief, self.belief.triangle, x)
+        return self._log_normalizer - distance / 2 if log_density else arrays.root(distance)
+
+    def _score_with_holes(self, belief: Belief, x: Array, log_density: bool, whole: int) -> Array:
         xp = namespace(x)
 
         def finish(distance: Array, peak: Array) -> Array:
             return peak - distance / 2 if log_density else arrays.root(distance)
 
-        def complete() -> Array:
-            triangle = self.belief.triangle
-            distance = density.squared_distance(belief, triangle, x)
-            return finish(distance, self._log_normalizer if log_density else None)
-
-        if backend.known_finite(x):
-            return complete()
-
-        def with_holes() -> Array:
-            if self.has_solver:
-                rows = x.reshape(-1, belief.size).astype(np.float64, copy=False)
-                solver = self.solver(belief, whole or rows.size)
-                found = finish(*(solver.score if log_density else solver.distance)(rows))
-                return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
-            if x.ndim == 2 and x.shape[0] and self._numbers_per_row and not belief.batch_shape:
-                return backend.map_rows(by_marginals, x, self._numbers_per_row)
-            return by_marginals(x)
-
         def by_marginals(x: Array) -> Array:
             distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
             return finish(xp.where(xp.any(infinite, axis=-1), np.inf, distance), peak)
 
-        return backend.choose(xp.isfinite(x), complete, with_holes)
+        if self.has_solver:
+            rows = x.reshape(-1, belief.size).astype(np.float64, copy=False)
+            solver = self.solver(belief, whole or rows.size)
+            found = finish(*(solver.score if log_density else solver.distance)(rows))
+            return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
+        if x.ndim == 2 and x.shape[0] and self._numbers_per_row and not belief.batch_shape:
+            return backend.map_rows(by_marginals, x, self._numbers_per_row)
+        return by_marginals(x)
 
     def _fill(self, belief: Belief, x: Array) -> tuple[Array, Array]:
         """``fill`` by the algebra, which can also say what is wrong with ``x``."""

@@ -26,7 +26,6 @@ from covary.distributions import ellipsoids, flat, notebook
 from covary.distributions.distribution import Distribution, normal_scores
 from covary.distributions.gaussian import affine, evidence, parameters, peers, pytree
 from covary.distributions.gaussian.evaluator import Evaluator
-from covary.distributions.holes import Solver
 from covary.distributions.summary import rounded, text_table
 from covary.errors import CovaryError
 from covary.names import Names, align, is_label, is_unnamed, listing, locate
@@ -153,7 +152,8 @@ class Gaussian(Distribution):
     def corr(self) -> Array:
         """The correlations, of shape ``(..., d, d)``. A constant is correlated with nothing."""
         belief = self._readable()
-        return self._result(flat.where_either_flat(belief, 1.0, information.corr(belief.factor)), 2)
+        corr = information.corr(belief.covariance.matrix)
+        return self._result(flat.where_either_flat(belief, 1.0, corr), 2)
 
     @cached
     def precision(self) -> Array:
@@ -165,7 +165,7 @@ class Gaussian(Distribution):
     def partial_corr(self) -> Array:
         """The correlation of each two variables, given all the others."""
         root = self._precision_root("partial correlations")
-        return self._result(information.corr(root.mT, sign=-1), 2)
+        return self._result(information.corr(arrays.gram(root.mT), sign=-1), 2)
 
     @cached
     def rank(self) -> Any:
@@ -621,7 +621,7 @@ class Gaussian(Distribution):
         return arrays.ahead_of(normal_scores(levels), mean)
 
     def _score(self, x: Any, *, log_density: bool) -> Array:
-        table = not library(x) and frames.is_frame(x) and hasattr(x, "__len__")
+        table = type(x) is not np.ndarray and frames.is_frame(x) and hasattr(x, "__len__")
         if table and self._evaluator.is_large((len(x), len(self._names))):
             columns = frames.Columns(x, frames.match(x, self._names))
             belief = self._proper("density")
@@ -630,9 +630,6 @@ class Gaussian(Distribution):
             return self._evaluator.score_columns(belief, columns, log_density)
         points = self._points(x)
         return self._evaluator.score(self._proper("density").promote(points), points, log_density)
-
-    def _solver(self, belief: Belief, numbers: int) -> Solver:
-        return self._evaluator.solver(belief, numbers)
 
     def _precision_root(self, task: str) -> Array:
         root, singular = information.precision_root(self._belief)
