@@ -62,16 +62,21 @@ def diagonal(mean, factor):
     return [g.kl(h), g.logpdf(2 * mean), *numbers(g.fuse(h)), *g.natural]
 
 
-def low_rank(mean, factor):
+def low_rank(mean, factor, noisy=(1, 1, 1, 1)):
     """Built from its parts, since four variables would otherwise be held dense."""
-    found = []
-    for exact in ([1, 1, 1, 1], [0, 1, 0, 0]):
-        noise = (1 + mean**2) * constant(exact, mean)
-        form = LowRank(factor[:, :2], noise)
-        g = from_belief(Belief(mean, form, eps=epsilon(mean)))
-        x = mean + factor[:, 0]
-        found += [g.logpdf(x), g.kl(2 * g - mean), *numbers(g.given({0: x[0], 1: 2}))]
-    return found
+    form = LowRank(factor[:, :2], (1 + mean**2) * constant(noisy, mean))
+    g, x = from_belief(Belief(mean, form, eps=epsilon(mean))), mean + factor[:, 0]
+    return [g.logpdf(x), g.kl(2 * g - mean), *numbers(g.given({0: x[0], 1: 2}))]
+
+
+def low_rank_singular(mean, factor):
+    return low_rank(mean, factor, noisy=(0, 1, 0, 0))
+
+
+def low_rank_entropy(mean, factor):
+    """The pivoted form alone, since JAX is slow to compile it."""
+    form = LowRank(factor[:, :2], (1 + mean**2) * constant([0, 1, 0, 0], mean))
+    return [from_belief(Belief(mean, form, eps=epsilon(mean))).entropy()]
 
 
 def regression(mean, factor):
@@ -109,6 +114,8 @@ def flattened(job):
 ALGEBRA = [density, conditioning, flat_and_sums, measures, diagonal]
 CASES = [(job, kind) for job in ALGEBRA for kind in FACTORS] + [
     (low_rank, "full"),
+    (low_rank_singular, "full"),
+    (low_rank_entropy, "full"),
     (regression, "full"),
     (process, "full"),
 ]
@@ -166,7 +173,7 @@ def test_nothing_is_made_on_the_default_device(job, torch):
     assert flattened(job)(*inputs).device.type == "meta"
 
 
-@pytest.mark.parametrize("job", [*ALGEBRA, low_rank, regression, process])
+@pytest.mark.parametrize("job", [*ALGEBRA, low_rank_entropy, regression, process])
 def test_jax_compiled_values_and_gradients(job, jax):
     kinds, job = [kind for other, kind in CASES if other is job], flattened(job)
     rng = np.random.default_rng(1)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import mpmath
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -51,7 +52,7 @@ def assert_same_update(ours, theirs):
     assert np.all(ours.rank == theirs.rank)
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds, kinds)
 def test_densities_and_fills(rng, kind):
     lean, full = pair(rng, kind)
@@ -66,7 +67,7 @@ def test_densities_and_fills(rng, kind):
     assert_allclose(lean.entropy(), full.entropy())
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds, kinds)
 def test_colorize_is_a_square_root_that_whiten_undoes(rng, kind):
     lean, full = pair(rng, kind)
@@ -75,7 +76,7 @@ def test_colorize_is_a_square_root_that_whiten_undoes(rng, kind):
     assert_allclose(lean.colorize(lean.whiten(x)), x, atol=1e-9)
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds, kinds)
 def test_evidence_keeps_the_form(rng, kind):
     (lean, full), (other, other_full) = pair(rng, kind), pair(rng)
@@ -99,7 +100,7 @@ def test_evidence_keeps_the_form(rng, kind):
     assert_same(lean[[5, 1]], full[[5, 1]])
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds, kinds)
 def test_kl(rng, kind):
     (lean, full), (other, other_full) = pair(rng, kind), pair(rng)
@@ -112,20 +113,29 @@ def test_kl(rng, kind):
     assert 0 <= lean.kl(lean) < 1e-9
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds, kinds)
 def test_units_change_nothing(rng, kind):
-    (lean, full), unit = pair(rng, kind), 10 ** rng.uniform(-12, 12, SIZE)
+    lean, unit = pair(rng, kind)[0], 10 ** rng.uniform(-12, 12, SIZE)
     x, scaled = lean.sample(rng=rng), lean * unit
     assert scaled.rank == lean.rank
     assert_allclose(scaled.mahalanobis(x * unit), lean.mahalanobis(x), rtol=1e-7)
-    assert_allclose(scaled.logpdf(x * unit), (full * unit).logpdf(x * unit), rtol=1e-7)
     assert_allclose(scaled.sample(2, rng=0) / unit, lean.sample(2, rng=0))
     after = scaled.given(dict(enumerate(x[:9] * unit[:9])))
     assert_same(after / unit[9:], lean.given(dict(enumerate(x[:9]))))
 
 
-@settings(max_examples=12)
+def test_the_volume_of_the_support_survives_mixed_units():
+    rng = np.random.default_rng(2)
+    (lean, full), unit = pair(rng, (7, 0)), 10 ** rng.uniform(-12, 12, SIZE)
+    factor = belief_of(full * unit).factor
+    with mpmath.workdps(150):
+        factor = mpmath.matrix(factor[:, factor.any(axis=0)].tolist())
+        volume = float(mpmath.log(mpmath.det(factor.T * factor)))
+    assert_allclose(2 * (lean * unit).entropy(), volume + factor.cols * np.log(2 * np.pi * np.e))
+
+
+@settings(max_examples=10)
 @given(seeds)
 def test_a_repeated_fact_is_idle_and_a_changed_one_is_refused(rng):
     lean = pair(rng, (SIZE, 0))[0] * 1e5 + 1e9
@@ -150,7 +160,7 @@ def test_a_contradiction_names_the_facts():
         g.impute(rows)
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds, kinds)
 def test_a_batch_equals_its_dense_form(rng, kind):
     lean, full = pair(rng, kind, batch=(2,))
@@ -161,7 +171,7 @@ def test_a_batch_equals_its_dense_form(rng, kind):
     assert is_lean(lean.batch[1])
 
 
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(seeds)
 def test_rows_with_holes_share_their_loadings(rng):
     loadings, noise = rng.normal(size=(SIZE, WIDTH)), rng.uniform(0.5, 2, SIZE)

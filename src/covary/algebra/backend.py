@@ -115,10 +115,15 @@ class cached(cached_property[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         value = self.func(instance)
-        array = value[0] if isinstance(value, tuple) and value else value
-        if _library_of(array.__class__) not in ("torch", "jax"):
+        if type(value) is np.ndarray or not _holds_gradients(value):
             instance.__dict__[self.attrname] = value
         return value
+
+
+def _holds_gradients(value: Any) -> bool:
+    """Whether this is a differentiable array, or a tuple or object whose first field is one."""
+    fields = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
+    return is_differentiable(value) or is_differentiable(next(iter(fields), None))
 
 
 def detach(array: Array) -> Array:

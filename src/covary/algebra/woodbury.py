@@ -241,7 +241,6 @@ def _pivots(loadings: Array, noise: Array, length: Array, cut: float) -> Array:
 
 def _log_tilt(slopes: Array) -> Array:
     """``log det(I + Sᵀ S) / 2``, for the slopes ``S`` of the dead variables on the live ones."""
-    rows = arrays.join([slopes, arrays.eye(slopes.shape[-1], slopes)], -2)
-    # Largest first, or with mixed units the round-off of a large row would hide the small ones.
-    order = namespace(rows).argsort(-arrays.squares(detach(rows)), axis=-1)
-    return log_volume(narrow(arrays.permute(rows, order, -2).mT))
+    rows = arrays.join([slopes.mT, arrays.eye(slopes.shape[-1], slopes)], -1)
+    # With gradients, the rotation would be a square matrix over all the variables.
+    return log_volume(narrow(rows) if backend.is_differentiable(rows) else rows)

@@ -99,10 +99,7 @@ class Distribution(ABC):
         >>> print(Gaussian({"weight": 70, "height": 170}, sd=[12, 10]).quantile(0.05).round(1))
         [ 50.3 153.6]
         """
-        levels = to_numpy(arrays.as_floats(q, "q")).astype(np.float64)
-        for level in levels[~((levels > 0) & (levels < 1))].tolist():
-            check_level(level, "q")
-        return self._quantile(levels)
+        return self._quantile(read_levels(q))
 
     @property
     def median(self) -> Array:
@@ -193,6 +190,14 @@ class BatchIndexer(Generic[Kind]):
         except (IndexError, TypeError):
             shape = self._owner.batch_shape
             raise CovaryError(f"Index {index!r} does not fit a batch of shape {shape}.") from None
+
+
+def read_levels(q: Any) -> np.ndarray:
+    """The levels of quantiles, each of which must be between 0 and 1."""
+    levels = to_numpy(arrays.as_floats(q, "q")).astype(np.float64)
+    for level in levels[~((levels > 0) & (levels < 1))].tolist():
+        check_level(level, "q")
+    return levels
 
 
 def normal_scores(levels: np.ndarray) -> np.ndarray:

@@ -112,3 +112,13 @@ def test_a_large_table_prints_briefly():
 def test_refusals(attempt, message):
     with pytest.raises(cv.CovaryError, match=message):
         attempt()
+
+
+def test_quantiles_of_numeric_outcomes():
+    dice = cv.JointTable.from_counts(np.ones((10, 6)), {"a": range(10, 0, -1), "b": range(1, 7)})
+    levels = np.array([0.01, 0.3, 0.5, 0.8, 0.81, 0.999])
+    expected = [np.quantile(range(1, n + 1), levels, method="inverted_cdf") for n in (10, 6)]
+    assert dice.quantile(levels).T.tolist() == np.array(expected).tolist()
+    assert dice["b"].quantile(0.5) == 3
+    with pytest.raises(cv.CovaryError, match="must be a finite number"):
+        cv.JointTable([0.5, 0.5], {"sky": ["clear", "grey"]}).quantile(0.5)

@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.data.labelled import locate_once
+from covary.distributions.distribution import read_levels
 from covary.distributions.gaussian.evidence import merge_facts
 from covary.distributions.joint_table import outcomes as stating
 from covary.distributions.joint_table import printing, quantities
@@ -118,6 +119,22 @@ class JointTable:
         index = np.unravel_index(np.ravel(drawn), self._cells.shape)
         rows = np.stack([column[i] for column, i in zip(columns, index, strict=True)], axis=-1)
         return rows.reshape(np.shape(drawn) + (() if self._scalar else (len(columns),)))[()]
+
+    def quantile(self, q: Any) -> Any:
+        """For each variable, the least outcome that it is at or below with probability ``q``.
+
+        The outcomes must be numbers. The shape is ``(*q.shape, d)``.
+
+        >>> print(JointTable([0.5, 0.3, 0.2], {"loss": [0, 10, 50]}).quantile([0.8, 0.95])[:, 0])
+        [10. 50.]
+        """
+        levels, columns = read_levels(q), []
+        for axis, name in enumerate(self.names):
+            values, masses = self._quantity(name).ravel(), self._sum_to([axis]).ravel()
+            order = np.argsort(values)
+            below = masses[order].cumsum() * (1 + tolerances.cancellation(arrays.DOUBLE))
+            columns.append(values[order][np.searchsorted(below, levels)])
+        return columns[0] if self._scalar else np.stack(columns, axis=-1)
 
     def entropy(self) -> float:
         """``-Σ p log p``, in nats."""
