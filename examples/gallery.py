@@ -30,6 +30,16 @@ def surfaces():
     return cv.plot.surface_and_contours(shapes)
 
 
+def mixture():
+    calm = cv.Gaussian({"market": 0.4, "fund": 0.5}, sd=[1, 1.2], corr=0.3)
+    crisis = cv.Gaussian({"market": -2.5, "fund": -3}, sd=[1.5, 2], corr=0.85)
+    returns = cv.Mixture([calm, crisis], [0.7, 0.3])
+    left, right = pyplot.figure(figsize=(10, 4.4), layout="constrained").subplots(1, 2)
+    cv.plot.marginals(returns, ax=left)
+    fallen = returns.given(market=cv.below(-1))
+    return cv.plot.curves({"any day": returns["fund"], "market < -1": fallen["fund"]}, ax=right)
+
+
 def pairs():
     tables = {name: rows for (name,), rows in PENGUINS.group_by("species", maintain_order=True)}
     return cv.plot.pairs({name: cv.fit(rows, MEASURES) for name, rows in tables.items()}, tables)
@@ -88,6 +98,7 @@ FIGURES = {
     "moving-slice": lambda: cv.plot.animate_slices(BODY, "height", frames=28),
     "moving-cut": lambda: cv.plot.animate_cut(BODY, "height", frames=20),
     "product": lambda: cv.plot.product(centered(1, 0.7), centered(1, -0.5)),
+    "mixture": mixture,
     "heatmap": lambda: cv.plot.heatmap(WEATHER),
     "change": lambda: cv.plot.change_of_variables(cv.Transformed(cv.Gaussian(0, sd=0.5), "exp")),
     "pairs": pairs,

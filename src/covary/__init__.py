@@ -7,6 +7,8 @@ from covary.errors import CovaryError, CovaryWarning
 
 if TYPE_CHECKING:
     from covary import plot
+    from covary.distributions.composite.mixture import Mixture
+    from covary.distributions.composite.ranges import above, below, between
     from covary.distributions.gaussian import Gaussian, Posterior
     from covary.distributions.joint_table import JointTable
     from covary.distributions.transformed import Transformed, maps
@@ -26,12 +28,16 @@ __all__ = [
     "Gaussian",
     "GaussianProcess",
     "JointTable",
+    "Mixture",
     "Model",
     "Moments",
     "Posterior",
     "StateSpace",
     "Tracker",
     "Transformed",
+    "above",
+    "below",
+    "between",
     "explore",
     "fit",
     "load",
@@ -47,12 +53,16 @@ _HOMES = {
     "Gaussian": "distributions.gaussian",
     "GaussianProcess": "regression.process",
     "JointTable": "distributions.joint_table",
+    "Mixture": "distributions.composite.mixture",
     "Model": "models.model",
     "Moments": "models.estimation.moments",
     "Posterior": "distributions.gaussian",
     "StateSpace": "statespace",
     "Tracker": "tracking.tracker",
     "Transformed": "distributions.transformed",
+    "above": "distributions.composite.ranges",
+    "below": "distributions.composite.ranges",
+    "between": "distributions.composite.ranges",
     "explore": "explorer",
     "fit": "models.fitting",
     "load": "models.model",

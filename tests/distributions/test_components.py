@@ -69,6 +69,22 @@ def test_one_bound_is_exact(compiled, limit):
     assert sums[2, -1] == pytest.approx(free.mean[hole, -1] + free.sd[hole, -1] * within, rel=1e-9)
 
 
+@pytest.mark.parametrize("far", [0, 1e6])
+def test_several_bounds_are_close_to_the_truncated_gaussian(far):
+    g = cv.Gaussian([0, 0, 0, 0], sd=[1, 2, 1, 0.5], corr=0.5)
+    components = Components(np.zeros(1), g.mean[None], g.cov[None], np.array([0, 1]), False)
+    bounds = np.array([[1 + far, -np.inf, 0, -np.inf]]), np.array([[np.inf, -1, 0.5, np.inf]])
+    x = np.full((1, 4), np.nan)
+    sums = components.expect(x, np.ones((1, 1)), bounds).sums[0]
+    exact = g.given({j: cv.between(bounds[0][0, j], bounds[1][0, j]) for j in range(3)})
+    assert_allclose(sums[-1, :-1], exact.mean, atol=0.005)
+    assert_allclose(components.condition(x, bounds).log_joint[0, 0], exact.log_evidence, rtol=2e-3)
+    if not far:
+        assert_allclose(
+            sums[:-1, :-1] - np.outer(sums[-1, :-1], sums[-1, :-1]), exact.cov, atol=0.005
+        )
+
+
 def test_the_sums_do_not_depend_on_the_number_of_threads(monkeypatch):
     components, _, x, weights = case(6, True, count=3000)
     answers = []

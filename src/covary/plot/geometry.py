@@ -6,10 +6,13 @@ import numpy as np
 
 from covary.algebra.backend import to_numpy
 from covary.algebra.belief import Belief
+from covary.distributions.composite.base import Composite
+from covary.distributions.distribution import Distribution
 from covary.distributions.ellipsoids import Ellipsoid
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.errors import CovaryError
 from covary.names import listing
+from covary.plot import densities
 
 REACH = 3.5  # sds from the mean to the edge of a picture
 _COMPARABLE = 4  # two axes whose ranges are within this ratio get one scale
@@ -28,27 +31,45 @@ def drawable(subject: Any, size: int | None = None, *, batched: bool = False) ->
     gaussian = subject if getattr(subject, "log", ()) else getattr(subject, "distribution", subject)
     if not isinstance(gaussian, Gaussian):
         advice = " Pass its .gaussian." * hasattr(subject, "gaussian")
+        advice += " Use plot.contours or plot.curves." * isinstance(subject, Composite)
         raise CovaryError(f"This figure needs a Gaussian, not {type(subject).__name__}.{advice}")
-    if size is not None and len(gaussian.names) != size:
-        count, names = len(gaussian.names), listing(gaussian.names)
-        found = f"are {count}: {names}. Select with g[[...]]."
-        if count == 1:
-            found = f"is only {names}. Draw one variable with plot.curves."
-        raise CovaryError(f"This figure shows {size} variable{'s' * (size > 1)}, but there {found}")
-    if gaussian.batch_shape and not batched:
-        raise CovaryError(
-            f"This figure shows one Gaussian, not a batch of shape {gaussian.batch_shape}. "
-            "Pick one with g.batch[i]."
-        )
+    _check_shape(gaussian, size, batched)
     belief = gaussian._proper("picture")
     mean, factor = (to_numpy(part).astype(float) for part in (belief.mean, belief.factor))
     return from_belief(Belief(mean, factor, eps=belief_of(gaussian).eps), gaussian.names)
 
 
-def extent(*gaussians: Gaussian, reach: float = REACH) -> np.ndarray:
+def density(subject: Any, size: int | None = None, *, batched: bool = False) -> Any:
+    """Like ``drawable``, for a figure that can also show a mixture or a truncated Gaussian."""
+    if not isinstance(subject, Composite):
+        return drawable(subject, size, batched=batched)
+    _check_shape(subject, size, batched)
+    return subject._on_host()._with(scalar=False)
+
+
+def _check_shape(subject: Distribution, size: int | None, batched: bool) -> None:
+    if size is not None and len(subject.names) != size:
+        count, names = len(subject.names), listing(subject.names)
+        found = f"are {count}: {names}. Select with g[[...]]."
+        if count == 1:
+            found = f"is only {names}. Draw one variable with plot.curves."
+        raise CovaryError(f"This figure shows {size} variable{'s' * (size > 1)}, but there {found}")
+    if subject.batch_shape and not batched:
+        raise CovaryError(
+            f"This figure shows one distribution, not a batch of shape {subject.batch_shape}. "
+            "Pick one with g.batch[i]."
+        )
+
+
+def extent(*gaussians: Gaussian | Composite, reach: float = REACH) -> np.ndarray:
     """The ``(d, 2)`` ranges that hold each variable of these Gaussians to ``reach`` sds."""
-    ends = [g.mean + side * reach * g.sd for g in gaussians for side in (-1, 1)]
-    return bounds(np.reshape(ends, (len(ends), -1)), margin=0)
+    ends = [
+        densities.extent(g)
+        if isinstance(g, Composite)
+        else [g.mean - reach * g.sd, g.mean + reach * g.sd]
+        for g in gaussians
+    ]
+    return bounds(np.reshape(ends, (2 * len(ends), -1)), margin=0)
 
 
 def bounds(points: np.ndarray, margin: float = 0.04) -> np.ndarray:
@@ -93,12 +114,15 @@ def diameters(ellipse: Ellipsoid) -> np.ndarray:
     return np.asarray(ellipse.center + arms(ellipse)[:, None] * np.array([[-1], [1]]))
 
 
-def bell(gaussian: Gaussian, count: int = 141, reach: float = REACH) -> Bell:
-    """The density of a Gaussian of one variable, from end to end."""
+def bell(gaussian: Gaussian | Composite, count: int = 141, reach: float = REACH) -> Bell:
+    """The density of one variable, from end to end."""
     alone = gaussian[gaussian.names[0]]
     if alone.sd == 0:
         return Bell(np.full(3, alone.mean), np.array([0.0, 1.0, 0.0]), exact=True)
-    x = alone.mean + alone.sd * np.linspace(-reach, reach, count)
+    if isinstance(alone, Composite):
+        x = densities.positions(alone[list(alone.names)], 0, count)
+    else:
+        x = alone.mean + alone.sd * np.linspace(-reach, reach, count)
     return Bell(x, alone.pdf(x), exact=False)
 
 

@@ -19,7 +19,7 @@ _BANDS = 8  # of equal probability
 
 
 def curves(*densities: Any, ax: MaybeAxes = None) -> Axes:
-    """Densities of one variable: Gaussian or Transformed, or batches. A mapping labels them.
+    """Densities of one variable, of any kind, or batches of them. A mapping labels them.
 
     >>> curves(Gaussian(0, sd=1), Gaussian(0, sd=2), Gaussian(-2, sd=0.5))
     <Axes: ylabel='density'>
@@ -78,7 +78,7 @@ def _members(label: Hashable, density: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(density := getattr(density, "distribution", density), Transformed):
         geometry.drawable(density.gaussian, 1, batched=True)
     else:
-        density = geometry.drawable(density, 1, batched=True)
+        density = geometry.density(density, 1, batched=True)
     if (count := np.prod(density.batch_shape, dtype=int)) > MOST_CURVES:
         raise CovaryError(
             f"The batch has {count:,} densities, but at most {MOST_CURVES} can be drawn. "
@@ -96,7 +96,7 @@ def _describe(density: Gaussian | Transformed) -> str:
 
 
 def _curve(density: Gaussian | Transformed, count: int = 201) -> Bell:
-    if isinstance(density, Gaussian):
+    if not isinstance(density, Transformed):
         return geometry.bell(density, count)
     before = geometry.bell(geometry.drawable(density.gaussian, 1), count)
     # A Gaussian with a scalar mean takes points without their last axis.

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from covary.distributions.composite.base import Composite
+from covary.distributions.composite.mixture import Mixture
 from covary.distributions.gaussian import Gaussian
+from covary.distributions.summary import check_level
 from covary.names import align
-from covary.plot import canvas, geometry
+from covary.plot import canvas, densities, geometry
 from covary.plot.canvas import BLUE, GREEN, ORANGE, Axes, MaybeAxes
 from covary.plot.line import curves
 
@@ -15,21 +18,25 @@ MASSES = (0.25, 0.5, 0.75, 0.95)
 
 
 def ellipse(*gaussians: Any, mass: float = 0.95, ax: MaybeAxes = None) -> Axes:
-    """The ellipse that holds ``mass`` of each Gaussian. A mapping gives them labels.
+    """The ellipse that holds ``mass`` of each Gaussian or component. A mapping gives labels.
 
     >>> prior = Gaussian({"x": 0, "y": 0}, sd=[3, 2], corr=0.5)
     >>> ellipse({"prior": prior, "posterior": prior.observe({"x": 2}, sd=1)})
     <Axes: xlabel='x', ylabel='y'>
     """
-    labels, subjects = zip(*canvas.labelled(gaussians), strict=True)
+    pairs = (each for pair in canvas.labelled(gaussians) for each in _components(*pair))
+    labels, subjects = zip(*pairs, strict=True)
     aligned = _aligned(subjects)
     paths = [geometry.outline(each.ellipse(mass)) for each in aligned]
     ax = canvas.axes(ax)
     marks = [canvas.region(ax, path, canvas.color(i)) for i, path in enumerate(paths)]
     for i, each in enumerate(aligned):
         _center(ax, each, canvas.color(i))
-    if labels[0] is not None:
-        canvas.legend(ax, zip(marks, map(canvas.plain, labels), strict=True))
+    pairs_with_marks = zip(marks, labels, strict=True)
+    if entries := [
+        (mark, canvas.plain(label)) for mark, label in pairs_with_marks if label is not None
+    ]:
+        canvas.legend(ax, entries)
     frame(ax, *aligned)
     return ax
 
@@ -40,8 +47,8 @@ def contours(gaussian: Any, masses: Sequence[float] = MASSES, *, ax: MaybeAxes =
     >>> contours(Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6))
     <Axes: xlabel='weight', ylabel='height'>
     """
-    gaussian = geometry.drawable(gaussian, 2)
-    inside = ", ".join(canvas.percent(gaussian.ellipse(mass).mass) for mass in np.ravel(masses))
+    gaussian = geometry.density(gaussian, 2)
+    inside = ", ".join(canvas.percent(check_level(mass, "mass")) for mass in np.ravel(masses))
     ax = canvas.axes(ax)
     canvas.legend(ax, [(shade(ax, gaussian, BLUE, masses), inside)], loc="upper left")
     frame(ax, gaussian)
@@ -49,14 +56,19 @@ def contours(gaussian: Any, masses: Sequence[float] = MASSES, *, ax: MaybeAxes =
 
 
 def samples(gaussian: Any, n: int = 500, rng: Any = 0, *, ax: MaybeAxes = None) -> Axes:
-    """``n`` draws, with the 95% ellipse and its principal axes.
+    """``n`` draws, with the contour that holds 95% and, of a Gaussian, its principal axes.
 
     >>> samples(Gaussian([0, 0], cov=[[5, -2], [-2, 2]]))
     <Axes: xlabel='0', ylabel='1'>
     """
-    gaussian = geometry.drawable(gaussian, 2)
-    draws, edge = gaussian.sample(n, rng), gaussian.ellipse()
-    ax, principal, entries = canvas.axes(ax), gaussian.principal_axes(), []
+    gaussian = geometry.density(gaussian, 2)
+    draws, ax = gaussian.sample(n, rng), canvas.axes(ax)
+    if isinstance(gaussian, Composite):
+        shade(ax, gaussian, BLUE, [0.95], fill=0.06, linewidth=1.2)
+        canvas.dots(ax, draws, BLUE)
+        frame(ax, gaussian)
+        return ax
+    edge, principal, entries = gaussian.ellipse(), gaussian.principal_axes(), []
     canvas.region(ax, geometry.outline(edge), BLUE, fill=0.06, linewidth=1.2)
     canvas.dots(ax, draws, BLUE)
     for i, (rank, tint) in enumerate([("first", ORANGE), ("second", GREEN)]):
@@ -95,13 +107,15 @@ def product(first: Any, second: Any, *, ax: MaybeAxes = None) -> Axes:
 
 def shade(
     ax: Axes,
-    gaussian: Gaussian,
+    gaussian: Gaussian | Composite,
     tint: str,
     masses: Sequence[float] = MASSES,
     fill: float = 0.13,
     linewidth: float = 0.9,
 ) -> Any:
     """Contours whose tints add up toward the mean. Returns a mark for a legend."""
+    if isinstance(gaussian, Composite):
+        return _shade_composite(ax, gaussian, tint, masses, fill, linewidth)
     width = linewidth if gaussian.rank == 2 else 2.5
     paths = (geometry.outline(gaussian.ellipse(mass)) for mass in np.ravel(masses))
     marks = [canvas.region(ax, path, tint, fill, linewidth=width) for path in paths]
@@ -109,7 +123,34 @@ def shade(
     return marks[0]
 
 
-def frame(ax: Axes, *gaussians: Gaussian) -> np.ndarray:
+def _shade_composite(
+    ax: Axes, subject: Composite, tint: str, masses: Sequence[float], fill: float, linewidth: float
+) -> Any:
+    """Contours from a grid, on which singular components would not show: those get their own."""
+    for _, each in densities.components(subject):
+        if each.rank < 2:
+            ends = geometry.extent(subject).T
+            path = geometry.outline(each.ellipse(max(np.ravel(masses))))
+            inside = path[((ends[0] <= path) & (path <= ends[1])).all(axis=1)]
+            ax.plot(*inside.T, color=tint, linewidth=2.5, marker="o" * (not each.rank))
+    if (grid := densities.grid(subject)) is not None:
+        surface = *np.moveaxis(grid.mesh, -1, 0), grid.density
+        for level in map(grid.level, np.ravel(masses)):
+            ax.contourf(*surface, [level, np.inf], colors=[(tint, fill)])
+            ax.contour(*surface, [level], colors=[tint], linewidths=linewidth)
+    return canvas.region(ax, np.full((1, 2), np.nan), tint, fill, linewidth=linewidth)
+
+
+def _components(label: Any, subject: Any) -> list[tuple[Any, Any]]:
+    """A mixture as its Gaussians, each labelled with its weight."""
+    if not isinstance(subject, Mixture) or subject._bounds is not None:
+        return [(label, subject)]
+    prefix = "" if label is None else f"{label}: "
+    parts = densities.components(geometry.density(subject, 2))
+    return [(f"{prefix}weight {weight:.2g}", each) for weight, each in parts]
+
+
+def frame(ax: Axes, *gaussians: Gaussian | Composite) -> np.ndarray:
     """Fit the axes to these Gaussians, and return the ranges."""
     ranges = geometry.squared_up(geometry.extent(*gaussians))
     canvas.frame(ax, gaussians[0].names, ranges)

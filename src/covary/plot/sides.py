@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import cycle, islice
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ Cut = tuple[int, float, Gaussian]  # an axis, a value on it, and the other varia
 
 SIZE = (5.2, 5.1)
 _TINTS = canvas.COLORS[1:]  # the first colour is the joint's
+_USUAL = [NormalDist().cdf(score) for score in (-1, 1.5)]  # where to cut
 _PLACES = (0, 1.02, 1, 0.2), (1.02, 0, 0.2, 1)  # above for x, and to the right for y
 
 
@@ -26,7 +28,7 @@ def marginals(gaussian: Any, *, ax: MaybeAxes = None) -> Axes:
     >>> marginals(Gaussian([0, 0], sd=1, corr=0.8))
     <Axes: xlabel='0', ylabel='1'>
     """
-    gaussian = geometry.drawable(gaussian, 2)
+    gaussian = geometry.density(gaussian, 2)
     ax = joint(gaussian, ax)
     for axis, name in enumerate(gaussian.names):
         draw_bells(side(ax, axis), axis, [gaussian[name]], [BLUE])
@@ -48,8 +50,8 @@ def slices(
     >>> slices(Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6), height=[160, 190])
     <Axes: xlabel='weight', ylabel='height'>
     """
-    gaussian = geometry.drawable(gaussian, 2)
-    usual = gaussian.mean[:, None] + gaussian.sd[:, None] * [-1, 1.5]
+    gaussian = geometry.density(gaussian, 2)
+    usual = gaussian.quantile(_USUAL).T
     stated = {**(at or {}), **keywords} or dict(zip(gaussian.names, usual, strict=True))
     cuts = read_cuts(gaussian, stated)
     ax, tints = joint(gaussian, ax), list(islice(cycle(_TINTS), len(cuts)))

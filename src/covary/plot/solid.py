@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from covary.distributions.composite.base import Composite
 from covary.distributions.gaussian import Gaussian
 from covary.errors import CovaryError
-from covary.plot import canvas, geometry, plane, sides
+from covary.plot import canvas, densities, geometry, plane, sides
 from covary.plot.canvas import BLUE, GREY, ORANGE, MaybeAxes
 
 SIZE = (5.2, 4.3)
@@ -21,9 +22,9 @@ def surface(gaussian: Any, *, ax: MaybeAxes = None) -> Any:
     >>> surface(Gaussian({"x": 0, "y": 0}, sd=1, corr=0.7))
     <Axes3D: xlabel='x', ylabel='y', zlabel='density'>
     """
-    gaussian = geometry.drawable(gaussian, 2)
+    gaussian = geometry.density(gaussian, 2)
     solid = axes_3d(gaussian, ax)
-    draw_density(solid, gaussian, geometry.contour_mesh(gaussian))
+    draw_density(solid, gaussian, _mesh(gaussian))
     return solid
 
 
@@ -59,11 +60,11 @@ def surface_and_contours(*gaussians: Any, ax: Any = None) -> np.ndarray:
     (2, 2)
     """
     titles, subjects = zip(*canvas.labelled(gaussians), strict=True)
-    drawn, count = [geometry.drawable(subject, 2) for subject in subjects], len(subjects)
+    drawn, count = [geometry.density(subject, 2) for subject in subjects], len(subjects)
     shape, size = ((1, 2), (9, 4.2)) if count == 1 else ((2, count), (3.6 * count, 6.8))
     grid = canvas.panels(ax, *shape, size).reshape(2, count)
     ranges = geometry.squared_up(geometry.extent(*drawn))
-    tallest = max(each.pdf(each.mean) for each in drawn)
+    tallest = max(map(_height, drawn))
     for i, (title, gaussian) in enumerate(zip(titles, drawn, strict=True)):
         grid[0, i] = surface(gaussian, ax=grid[0, i])
         grid[0, i].set(xlim=ranges[0], ylim=ranges[1], zlim=(0, tallest))
@@ -82,20 +83,20 @@ def axes_3d(gaussian: Gaussian, ax: MaybeAxes, facing: int = 1) -> Any:
         solid = add(place, projection="3d")
         _style_axes(solid)
     ranges, names = geometry.squared_up(geometry.extent(gaussian)), gaussian.names
-    solid.set(xlim=ranges[0], ylim=ranges[1], zlim=(0, gaussian.pdf(gaussian.mean)))
+    solid.set(xlim=ranges[0], ylim=ranges[1], zlim=(0, _height(gaussian)))
     solid.set(xlabel=canvas.plain(names[0]), ylabel=canvas.plain(names[1]), zlabel="density")
     solid.view_init(elev=24, azim=-64 if facing else -154)
     solid.computed_zorder = False  # what is drawn later is in front
     return solid
 
 
-def draw_density(ax: Any, gaussian: Gaussian, mesh: np.ndarray) -> list[Any]:
+def draw_density(ax: Any, gaussian: Gaussian | Composite, mesh: np.ndarray) -> list[Any]:
     """The density over a mesh of points, or else over the support if that is a line or a point."""
-    if gaussian.rank < 2:
+    if isinstance(gaussian, Gaussian) and gaussian.rank < 2:
         ends = geometry.diameters(gaussian.ellipse(radius=geometry.REACH))[0]
         return draw_wall(ax, gaussian, geometry.between(ends, 101), BLUE)
     style = {"edgecolor": (BLUE, 0.25), "linewidth": 0.25, "rstride": 1, "cstride": 1}
-    scale = {"cmap": canvas.blues(), "vmin": 0, "vmax": 1.15 * gaussian.pdf(gaussian.mean)}
+    scale = {"cmap": canvas.blues(), "vmin": 0, "vmax": 1.15 * ax.get_zlim()[1]}
     return [ax.plot_surface(mesh[..., 0], mesh[..., 1], gaussian.pdf(mesh), **scale, **style)]
 
 
@@ -129,6 +130,18 @@ def draw_polygon(ax: Any, corners: np.ndarray, **style: Any) -> Any:
     from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
     return ax.add_collection(Poly3DCollection([corners], **style), autolim=False)
+
+
+def _mesh(subject: Gaussian | Composite) -> np.ndarray:
+    if isinstance(subject, Gaussian):
+        return geometry.contour_mesh(subject)
+    if any(each.rank < 2 for _, each in densities.components(subject)):
+        raise CovaryError("A singular component has no surface. plot.contours can show it.")
+    return densities.mesh(subject, 36)
+
+
+def _height(subject: Gaussian | Composite) -> float:
+    return float(np.max(subject.pdf(_mesh(subject))))
 
 
 def _style_axes(ax: Any) -> None:

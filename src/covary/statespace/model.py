@@ -8,6 +8,7 @@ import numpy as np
 
 from covary.data import labelled
 from covary.distributions.gaussian import Gaussian
+from covary.distributions.seeds import read_generator
 from covary.errors import CovaryError
 from covary.kernels.loops import LINEAR
 from covary.names import listing
@@ -146,11 +147,7 @@ class StateSpace:
         wanted = () if series is None else (_count(series, "series"),)
         shapes = {"the prior": self._prior.batch_shape, "controls": known.shape[:-2]}
         batch = labelled.batch_shape({**shapes, "series": wanted})
-        try:
-            generator = np.random.default_rng(rng)
-        except (TypeError, ValueError) as cause:
-            raise CovaryError(f"rng must be a seed or a NumPy generator: {cause}") from None
-        drawn = simulation.simulate(self._system, int(steps), known, batch, generator)
+        drawn = simulation.simulate(self._system, int(steps), known, batch, read_generator(rng))
         return drawn._replace(states=drawn.states[..., 0]) if self._prior._scalar else drawn
 
     def learn(

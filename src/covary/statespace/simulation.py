@@ -36,7 +36,7 @@ def simulate(
         return noise.colorize(rng.standard_normal((*batch, length, stack.shape[1])))  # type: ignore[no-any-return]
 
     first = from_belief(system.prior).colorize(rng.standard_normal((*batch, size)))
-    steering = arrays.apply(during(system.control, slice(steps - 1)), controls[..., : steps - 1, :])
+    steering = arrays.apply(during(system.control, slice(steps - 1)), controls)
     # With its noise drawn, the model is certain, and its filter only adds up the moves.
     certain = system._replace(
         prior=Belief(first, np.zeros((size, 0))),

@@ -14,6 +14,7 @@ from covary.data import frames, labelled
 from covary.distributions.gaussian import Gaussian, belief_of, evidence
 from covary.errors import CovaryError
 from covary.names import Names, align, as_list, as_names, is_unnamed, locate
+from covary.statespace.dates import check_dates
 
 MOST_VARIABLES = 2000  # states, and readings; a step takes the cube of this
 
@@ -38,7 +39,7 @@ class Observations(NamedTuple):
     """Series of readings, and the controls that go with them."""
 
     ys: Array  # (..., steps, readings)
-    controls: Array  # (..., steps or one fewer, controls)
+    controls: Array  # (..., steps - 1, controls)
     batch: tuple[int, ...]
 
 
@@ -82,7 +83,8 @@ def during(stack: Array, steps: int | slice) -> Array:
 
 def read_data(system: System, ys: Any, controls: Any, ahead: int = 0) -> Observations:
     """The readings and controls for these steps, and for ``ahead`` more that have no readings."""
-    ys = _read_series(ys, system.readings, "ys")
+    table, ys = ys, _read_series(ys, system.readings, "ys")
+    check_dates(table, steps_vary=bool({"transition", "process_cov"} & set(system.lengths)))
     if not ys.shape[-2] + ahead:
         raise CovaryError("ys has no rows. At least one step is needed, even if it is all NaN.")
     controls = read_controls(system, controls, ys.shape[-2] + ahead, ahead)
@@ -93,7 +95,7 @@ def read_data(system: System, ys: Any, controls: Any, ahead: int = 0) -> Observa
 
 
 def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> Array:
-    """The controls, once they and every matrix that varies are known to cover ``steps``."""
+    """The controls that are used. They and every matrix that varies must cover ``steps``."""
     lengths = dict(system.lengths)
     if controls is None and system.controls:
         raise CovaryError(
@@ -102,9 +104,10 @@ def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> 
     if controls is not None and not system.controls:
         raise CovaryError("To use controls, give the model a control= matrix that applies them.")
     if controls is None:
-        controls = np.zeros((steps, 0))
+        controls = np.zeros((steps - 1, 0))
     else:
         controls = _read_series(controls, system.controls, "controls")
+        lengths["controls"], controls = controls.shape[-2], controls[..., : steps - 1, :]
         # The sum looks for trouble without taking memory.
         if not np.isfinite(controls.sum()) and (bad := ~np.isfinite(controls)).any():
             where = arrays.first_true(bad)
@@ -112,7 +115,6 @@ def read_controls(system: System, controls: Any, steps: int, ahead: int = 0) -> 
                 f"The control {system.controls[where[-1]]!r} is {float(controls[where])} in row "
                 f"{where[-2]}. Controls must be known; make an unknown one a state."
             )
-        lengths["controls"] = controls.shape[-2]
     for what, length in lengths.items():
         if steps not in _covered(what, length):
             fewer = "" if len(_covered(what, length)) == 1 else ", or one fewer"

@@ -1,0 +1,364 @@
+"""A discrete joint over Gaussians."""
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from covary import kernels
+from covary.algebra import arrays, backend
+from covary.algebra.backend import Array, cached, detach, known_any, library, namespace
+from covary.algebra.belief import Belief, marginal
+from covary.algebra.factorize import check_finite
+from covary.algebra.holes import Solved
+from covary.data import frames, labelled
+from covary.distributions import holes, seeds
+from covary.distributions.composite import quantiles
+from covary.distributions.composite import weights as discrete
+from covary.distributions.composite.base import RTOL, Composite, Screened, on_host
+from covary.distributions.composite.bounds import Bounds
+from covary.distributions.composite.rows import MixtureSolver
+from covary.distributions.composite.truncated import Truncated
+from covary.distributions.gaussian import Gaussian, belief_of, from_belief
+from covary.errors import CovaryError
+from covary.names import Names, align
+
+if TYPE_CHECKING:
+    from covary.distributions.box.probability import Probability
+
+_BLOCK = 2**20  # cells times components that are solved at a time
+
+
+class Mixture(Composite):
+    """One of several Gaussians, each with a probability. It has the Gaussian's verbs.
+
+    ``components`` is a Gaussian whose last batch axis counts them, or a list of Gaussians.
+    ``weights`` are divided by their sum, and are equal by default. Evidence moves them.
+
+    >>> kinds = Gaussian([[0, 0], [4, 2]], sd=1, names=["x", "y"])
+    >>> m = Mixture(kinds, [0.75, 0.25])
+    >>> m.given(x=3)
+    Mixture of 1 variable, with weights 0.052, 0.948
+    variable  mean    sd
+    y         1.90  1.09
+    """
+
+    _log_weights: Array  # (..., k)
+    _FIELDS = (*Composite._FIELDS, "log_weights")
+
+    def __init__(self, components: Gaussian | Sequence[Gaussian], weights: Any = None) -> None:
+        components = _read_components(components)
+        belief = components._proper("mixture")
+        log_weights = _read_weights(weights, components.batch_shape, belief.mean)
+        belief = belief.promote(log_weights)
+        vars(self).update(_belief=belief, _log_weights=arrays.cast(log_weights, belief.mean))
+        vars(self).update(_names=components._names, _scalar=components._scalar)
+        vars(self).update(_bounds=None, _log_evidence=0.0)
+        if library(belief.mean) == "jax":
+            _register()
+
+    @property
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes, which hold many mixtures over the same variables."""
+        return self._shape[:-1]
+
+    @property
+    def weights(self) -> Array:
+        """The probability of each component, of shape ``(..., k)``."""
+        xp = namespace(self._log_weights)
+        return xp.exp(xp.broadcast_to(self._log_weights, self._shape))
+
+    @property
+    def components(self) -> Any:
+        """A Gaussian whose last batch axis counts the components. After a range it is truncated."""
+        return self._parts[self._names[0]] if self._scalar else self._parts
+
+    def logpdf(self, x: Any) -> Array:
+        """The log density at each point of ``x``, of shape ``(..., d)``. A NaN is not observed.
+
+        On the support of a singular component, only the components of the lowest rank count.
+
+        >>> print(Mixture(Gaussian([[-1], [1]], sd=1)).logpdf([0]).round(4))
+        -1.4189
+        """
+        if self._reads_in_place(x):
+            return self._score_columns(frames.Columns(x, frames.match(x, self._names)))
+        x = self._points(x)
+        count, lifted = self._shape[-1], self._lift(x, 1)
+        is_little = math.prod(x.shape) * count < kernels.LARGE and backend.known_finite(x)
+        if self._has_solver and not is_little:
+            rows = frames.Columns(x.reshape(-1, x.shape[-1]), range(x.shape[-1]))
+            return arrays.plain(self._score_columns(rows).reshape(x.shape[:-1]))
+        if self._has_solver and x.size > 64 * x.shape[-1]:  # LAPACK for each beats a batch
+            logs = np.moveaxis(np.array([each.logpdf(x) for each in self._members]), 0, -1)
+        else:
+            logs = self._parts.logpdf(lifted)
+        ranks = discrete.ranks(self._named, lifted)
+        return arrays.plain(discrete.reweigh(self._log_weights, logs, ranks)[1])
+
+    def impute(self, x: Any) -> tuple[Any, Any]:
+        """``(filled, sd)``: the mean and sd of each row's NaNs, given the rest of that row.
+
+        >>> filled, sd = Mixture(Gaussian([[0, 0], [4, 2]], sd=1)).impute([2, np.nan])
+        >>> print(filled, sd.round(3))
+        [2. 1.] [0.    1.414]
+        """
+        if self._reads_in_place(x):
+            return self._fill_columns(frames.Columns(x, frames.match(x, self._names)))
+        if not self._has_solver:
+            return super().impute(x)
+        rows = self._points(x)
+        columns = frames.Columns(rows.reshape(-1, rows.shape[-1]), range(rows.shape[-1]))
+        filled, sd = (self._like(x, a.reshape(rows.shape)) for a in self._fill_columns(columns))
+        return filled, sd
+
+    def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
+        """``n`` draws, of shape ``(n, ..., d)``. Gradients pass only to the components."""
+        counts, like, size = seeds.read_counts(n), self._belief.mean, len(self._names)
+        xp, shape = namespace(like), (*counts, *self.batch_shape)
+        if (
+            library(like) != "numpy"
+        ):  # one call for all the noise, since a seed or key gives it once
+            z = seeds.standard_normal((*shape, size + 2), rng, like)
+            u = xp.exp(-arrays.squares(z[..., size:]) / 2)  # which is uniform
+            draws = from_belief(self._parts._belief).colorize(z[..., None, :size])
+        else:
+            generator = seeds.read_generator(rng)
+            if not self.batch_shape:
+                return self._unpack(self._draw(math.prod(counts), generator).reshape(*shape, size))
+            u, draws = generator.random(shape), self._parts.sample(counts, generator)
+        ends = xp.cumulative_sum(detach(self.weights), axis=-1)
+        beyond = ends[..., :-1] <= u[..., None] * ends[..., -1:]
+        chosen = xp.sum(xp.astype(beyond, arrays.arange(0, like).dtype), axis=-1)
+        return self._unpack(xp.take_along_axis(draws, chosen[..., None, None], axis=-2)[..., 0, :])
+
+    def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = RTOL) -> "Probability":
+        """The probability that ``lower <= x <= upper``, as ``Gaussian.prob`` gives it."""
+        from covary.distributions.box.probability import Probability, read_box
+
+        each = self._parts.prob(
+            *(self._lift(a, 1) for a in read_box(self, lower, upper)), rtol=rtol
+        )
+        log_shares, log = discrete.reweigh(on_host(self._log_weights), each.log, None)
+        error = np.nansum(np.exp(log_shares) * each.relative_error, axis=-1)
+        return Probability(np.minimum(log, 0)[()], error[()])
+
+    def _quantile(self, levels: np.ndarray) -> Array:
+        size, count = len(self._names), self._shape[-1]
+        shape = (*levels.shape, *self.batch_shape, size)
+        weights, mean, sd = self.weights[..., None, :], self._parts.mean.mT, self._parts.sd.mT
+        log_weights, *moments = (
+            np.broadcast_to(on_host(part), mean.shape).reshape(-1, count)
+            for part in (self._log_weights[..., None, :], mean, sd)
+        )
+        if isinstance(self._parts, Truncated):
+            marginals = self._parts._marginals(count)
+        else:
+            marginals = quantiles.normal(*moments)
+        found = quantiles.invert(marginals, log_weights, levels).reshape(shape)
+        if backend.is_differentiable(mean):
+            return self._unpack(quantiles.with_gradient(found, weights, mean, sd))
+        return self._unpack(arrays.constant(found, mean))
+
+    def _pick(self, index: Any) -> Self:
+        def pick(array: Array, core: int) -> Array:
+            whole = arrays.over_batch(array, core, self._shape)
+            return arrays.pick(whole, core + 1, self.batch_shape, index)
+
+        return self._with(
+            belief=self._belief.map(pick),
+            bounds=self._bounds and Bounds(*(pick(side, 1) for side in self._bounds)),
+            log_weights=pick(self._log_weights, 0),
+            log_evidence=arrays.pick(self.log_evidence, 0, self.batch_shape, index),
+        )
+
+    @cached
+    def _shape(self) -> tuple[int, ...]:
+        """The batch's axes, and then the components'."""
+        bounds = () if self._bounds is None else self._bounds.low.shape[:-1]
+        return np.broadcast_shapes(self._belief.batch_shape, self._log_weights.shape, bounds)
+
+    @cached
+    def _parts(self) -> Gaussian | Truncated:
+        """The components, over the whole batch, and never scalar."""
+        belief = self._belief.replace(mean=arrays.over_batch(self._belief.mean, 1, self._shape))
+        if self._bounds is None:
+            return from_belief(belief, self._names)
+        return Truncated._of(
+            **self._fields() | {"belief": belief, "scalar": False, "log_evidence": 0.0}
+        )
+
+    @cached
+    def _members(self) -> list[Gaussian | Truncated]:
+        """The components of one NumPy mixture, each of which keeps its own factorization."""
+        return list(self._parts.batch)
+
+    @cached
+    def _moments(self) -> Gaussian:
+        """By the law of total variance, with the components' factors side by side."""
+        parts, weights = self._parts, self.weights[..., None]
+        belief = belief_of(parts._moments if isinstance(parts, Truncated) else parts)
+        mean, xp = discrete.average(weights, belief.mean, axis=-2), namespace(weights)
+        each = arrays.join([belief.factor, (belief.mean - mean[..., None, :])[..., None]], -1)
+        each = xp.moveaxis(each * xp.exp(self._log_weights / 2)[..., None, None], -3, -2)
+        factor = xp.reshape(each, (*each.shape[:-2], each.shape[-2] * each.shape[-1]))
+        return from_belief(Belief(mean, factor, eps=belief.eps), self._names, self._scalar)
+
+    def _lift(self, array: Array, core: int) -> Array:
+        return namespace(array).expand_dims(array, axis=-core - 1) if array.ndim > core else array
+
+    def _screen(self, predicted: Belief, values: Array) -> Screened:
+        if (off := discrete.off_support(predicted, values)) is None:
+            return Screened(values)
+        xp, rank = namespace(values), discrete.ranks(predicted, values)
+        usable = xp.where(off[..., None] & (values == values), predicted.mean, values)
+        return Screened(usable, xp.where(off, -np.inf, xp.zeros_like(rank)), rank)
+
+    def _weighed(self, log_likelihood: Array, rank: Array | None) -> Self:
+        log_weights, log_evidence = discrete.reweigh(self._log_weights, log_likelihood, rank)
+        return self._with(log_weights=log_weights, log_evidence=log_evidence)
+
+    def _refusal(self, where: tuple[int, ...], about: Names, scope: str = "") -> str:
+        return super()._refusal(where, about, " under every component")
+
+    def _on_host(self) -> Self:
+        return super()._on_host()._with(log_weights=on_host(self._log_weights))
+
+    def _title(self) -> str:
+        if self.batch_shape or backend.is_hidden(self._log_weights) or self._shape[-1] > 8:
+            return f"{super()._title()} and {self._shape[-1]} components"
+        listed = ", ".join(f"{weight:.3f}" for weight in on_host(self.weights))
+        return f"{super()._title()}, with weights {listed}"
+
+    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws of one NumPy mixture, for which each component draws only its share."""
+        weights = on_host(self.weights)
+        chosen = rng.choice(len(weights), count, p=weights / weights.sum())
+        draws = np.empty((count, len(self._names)), self._belief.mean.dtype)
+        for index in np.flatnonzero(np.bincount(chosen)).tolist():
+            rows = np.flatnonzero(chosen == index)
+            draws[rows] = self._members[index].sample(len(rows), rng)
+        return draws
+
+    # Many rows
+
+    @cached
+    def _has_solver(self) -> bool:
+        if self._bounds is not None or self.batch_shape or library(self._belief.mean) != "numpy":
+            return False
+        return bool(from_belief(self._parts._belief).batch[0]._evaluator.has_solver)
+
+    def _reads_in_place(self, x: Any) -> bool:
+        return self._has_solver and not library(x) and frames.is_frame(x) and hasattr(x, "__len__")
+
+    def _solver(self, columns: frames.Columns) -> MixtureSolver:
+        """The solver for these columns, whose blocks it shortens to bound the memory."""
+        count, kinds = self._shape[-1], set(map(columns.dtype, range(len(self._names))))
+        columns.step = min(columns.step, max(_BLOCK // (count * len(self._names)), 64))
+        coarsest = np.empty(0, np.float32 if np.float32 in kinds else np.float64)
+        if (key := (coarsest.dtype, columns.size * count >= kernels.LARGE)) not in self._solvers:
+            members = [each._belief.promote(coarsest) for each in self._members]
+            self._solvers[key] = MixtureSolver(members, on_host(self._log_weights), columns.size)
+        return self._solvers[key]
+
+    @cached
+    def _solvers(self) -> dict[Any, MixtureSolver]:
+        return {}
+
+    def _score_columns(self, columns: frames.Columns) -> np.ndarray:
+        solver, dtype = self._solver(columns), columns.dtype(0)
+        parts = columns.map(lambda _, block: solver.membership(block, holes=False).log_density)
+        return np.concatenate(parts, dtype=np.result_type(dtype, self._belief.mean))
+
+    def _fill_columns(self, columns: frames.Columns) -> tuple[Any, Any]:
+        solver, general = self._solver(columns), super().impute
+
+        def solve(start: int, block: np.ndarray) -> Solved:
+            found = solver.membership(block)
+            for row in np.flatnonzero(~np.isfinite(found.log_density)).tolist():
+                try:
+                    general(self._unpack(block[row]))  # which says what is wrong
+                except CovaryError as refusal:
+                    where = f"In row {start + row}: " if columns.count > 1 else ""
+                    raise CovaryError(f"{where}{refusal}") from None
+            return found.fills()
+
+        filled, sd = holes.fill(columns, solve)
+        return filled.table(), sd.table()
+
+
+def _read_components(components: Any) -> Gaussian:
+    if isinstance(components, list | tuple) and components:
+        if all(isinstance(each, Gaussian) for each in components):
+            return _stack(components)
+    elif isinstance(components, Gaussian) and components.batch_shape[-1:] not in ((), (0,)):
+        return components
+    raise CovaryError(
+        "components must be a list of Gaussians, or one Gaussian whose last batch axis counts "
+        "them, such as one with a mean of shape (k, d)."
+    )
+
+
+def _stack(gaussians: Sequence[Gaussian]) -> Gaussian:
+    first, members = gaussians[0], []
+    for each in gaussians:
+        belief = each._proper("mixture")
+        arrays.check_together(belief_of(first).mean, belief.mean, "another component")
+        order = align(first._names, each._names, "Another component")
+        members.append(belief if order is None else marginal(belief, order))
+    labelled.batch_shape({f"component {i}": each.batch_shape for i, each in enumerate(members)})
+    width, eps = max(b.factor.shape[-1] for b in members), max(b.eps for b in members)
+    mean = arrays.join([b.mean[..., None, :] for b in members], -2)
+    errors = arrays.join([b.round_off()[..., None, :] for b in members], -2)
+    factors = [arrays.widen(b.factor, width)[..., None, :, :] for b in members]
+    stacked = Belief(mean, arrays.join(factors, -3, core=3), None, eps, detach(errors))
+    return from_belief(stacked, first._names, all(each._scalar for each in gaussians))
+
+
+def _read_weights(weights: Any, shape: tuple[int, ...], like: Array) -> Array:
+    """The logs of the weights, divided by their sum."""
+    weights = [1.0] * shape[-1] if weights is None else weights
+    weights = labelled.read(weights, "weights", like)[1]
+    if weights.shape[-1:] != shape[-1:]:
+        raise CovaryError(
+            f"weights has shape {tuple(weights.shape)}, but there are {shape[-1]} components: "
+            "the last batch axis of the Gaussian counts them."
+        )
+    labelled.batch_shape({"the components": shape[:-1], "weights": tuple(weights.shape[:-1])})
+    check_finite(weights, "weights")
+    if known_any(negative := weights < 0):
+        where = arrays.first_true(negative)
+        raise CovaryError(
+            f"The weight of component {where[-1]} is {on_host(weights)[where]:g}, but a weight "
+            "cannot be negative."
+        )
+    if known_any((total := arrays.total(weights)) == 0):
+        raise CovaryError("The weights are all zero. At least one must be positive.")
+    xp = namespace(weights)
+    logs = xp.log(arrays.nonzero(weights) / total[..., None])
+    return xp.where(weights == 0, -np.inf, logs)
+
+
+@cache
+def _register() -> None:
+    """Make a Mixture a JAX pytree, whose leaves are its components' and its log weights."""
+    import jax
+
+    def flatten(mixture: Mixture) -> tuple[Any, Any]:
+        if (leaves := vars(mixture).get("_leaves")) is None:
+            weights = namespace(mixture._log_weights).broadcast_to(
+                mixture._log_weights, mixture._shape
+            )
+            leaves = mixture._parts, weights, mixture.log_evidence
+        return leaves, mixture._scalar
+
+    def unflatten(scalar: bool, leaves: Any) -> Mixture:
+        parts, log_weights, log_evidence = leaves
+        fields = {"belief": parts._belief, "names": parts._names, "bounds": None, "scalar": scalar}
+        mixture = Mixture._of(**fields, log_weights=log_weights, log_evidence=log_evidence)
+        vars(mixture)["_leaves"] = leaves  # JAX may have put anything in place of the arrays
+        return mixture
+
+    jax.tree_util.register_pytree_node(Mixture, flatten, unflatten)

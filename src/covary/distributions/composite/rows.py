@@ -1,0 +1,84 @@
+"""Many rows with holes against a mixture: the row solver, for several components at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.algebra.belief import Belief
+from covary.algebra.holes import Extras, Solved
+from covary.distributions.composite.weights import average, reweigh
+from covary.distributions.holes import Solver, distances
+
+
+class Membership(NamedTuple):
+    """What some rows say about the components that they came from."""
+
+    log_density: np.ndarray  # (n,): of the seen cells; minus infinity if they are impossible
+    responsibilities: np.ndarray  # (k, n): NaN for such a row
+    solved: list[Solved]  # under each component
+
+    def fills(self) -> Solved:
+        """The first ``Solved``, with the mixture's mean and sd at each hole."""
+        weights = self.responsibilities.take(self.solved[0].row, axis=1)
+        means = np.array([each.mean for each in self.solved])
+        mean = average(weights, means, axis=0)
+        means -= mean
+        variances = np.square(means, out=means)
+        for variance, each in zip(variances, self.solved, strict=True):
+            variance += each.sd**2
+        return self.solved[0]._replace(
+            mean=mean, sd=np.einsum("kn,kn->n", weights, variances) ** 0.5
+        )
+
+
+class MixtureSolver:
+    """Solves blocks of rows under ``k`` components, in a job of so many ``numbers``."""
+
+    def __init__(self, beliefs: Sequence[Belief], log_weights: np.ndarray, numbers: int) -> None:
+        self.solvers = [Solver(belief, numbers * len(beliefs)) for belief in beliefs]
+        self.log_weights = log_weights
+
+    def solve(
+        self, block: np.ndarray, weights: np.ndarray | None = None, **wanted: bool
+    ) -> list[Solved]:
+        """``Solver.solve`` for each component, with ``weights`` ``(k, n)``. Holes line up."""
+        if self._stacked is not None:
+            from covary.kernels import holes as kernel
+
+            if solved := kernel.solve(self._stacked, block, Extras(**wanted), weights):
+                return [solved.pick(index) for index in range(len(self.solvers))]
+        each = [None] * len(self.solvers) if weights is None else weights
+        found = [s.solve(block, own, **wanted) for s, own in zip(self.solvers, each, strict=True)]
+        return found if self._are_alike else list(map(_in_order, found))
+
+    def membership(self, block: np.ndarray, *, holes: bool = True) -> Membership:
+        """Each row's density, and the probability that it came from each component."""
+        solved = self.solve(block, holes=holes, log_volume=True)
+        logs = np.empty((len(solved), len(block)))
+        for own, solver, each in zip(logs, self.solvers, solved, strict=True):
+            np.subtract(solver.log_normalizer(block, each), distances(each) / 2, out=own)
+        singular = any(each.status.size for each in solved)
+        ranks = np.array([each.rank for each in solved]).T if singular else None
+        log_shares, log_density = reweigh(self.log_weights, logs.T, ranks)
+        return Membership(log_density, np.exp(log_shares.T), solved)
+
+    @cached_property
+    def _are_alike(self) -> bool:
+        """Whether the same variables depend on the others in every component."""
+        plans = [solver.plan for solver in self.solvers]
+        return len({(plan.dependents.tobytes(), plan.noise.shape) for plan in plans}) == 1
+
+    @cached_property
+    def _stacked(self) -> tuple[np.ndarray, ...] | None:
+        if not (self.solvers[0].compiled and self._are_alike):
+            return None
+        from covary.kernels import holes as kernel
+
+        return kernel.stack([solver.plan for solver in self.solvers])
+
+
+def _in_order(solved: Solved) -> Solved:
+    order = np.lexsort((solved.column, solved.row))
+    return Solved._make([*(part[order] for part in solved[:4]), *solved[4:]])
