@@ -154,6 +154,15 @@ def test_singular_flat_and_diagonal_gaussians():
     assert_allclose(partly.sd, [(1 - 2 / np.pi) ** 0.5, inf])
 
 
+def test_many_variables_stay_low_rank():
+    loadings = np.random.default_rng(0).normal(size=(30_000, 2))
+    mean = np.zeros(len(loadings))
+    g = cv.Gaussian(mean, factor=loadings).add_independent(cv.Gaussian(mean, sd=1))
+    for each in g, cv.Mixture(g + np.array([mean, mean + 1])):
+        whole, few = ((2 * part.given({0: cv.below(-3)})) for part in (each, each[[0, 1, 2]]))
+        assert_allclose([whole.mean[:3], whole.sd[:3]], [few.mean, few.sd])
+
+
 def test_a_batch_equals_a_loop():
     ends, values = np.array([-2, 0.5, inf]), np.array([[0.0], [1.0]])
     for others in {}, {"b": cv.above(0)}:

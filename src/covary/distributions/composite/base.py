@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -204,6 +204,9 @@ class Composite(Distribution):
     __radd__ = __add__
     __rmul__ = __mul__
 
+    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
+        raise CovaryError(f"A {type(self).__name__} is not an array: take its mean, or a sample.")
+
     # Printing
 
     def __repr__(self) -> str:
@@ -359,14 +362,22 @@ class Composite(Distribution):
         return affine.read_operand(shaped, self._names, self._scalar, value, what, neutral)[1]
 
     def _shift(self, by: Array) -> Self:
-        by = self._lift(arrays.widen(by[..., None, :], self._belief.size)[..., 0, :], 1)
+        by = self._over_belief(by, 0.0)
         bounds = self._bounds and Bounds(*(side + by for side in self._bounds))
         return self._with(belief=beliefs.shift(self._belief.promote(by), by), bounds=bounds)
 
     def _scale(self, by: Array) -> Self:
-        if self._bounds is not None:
+        if self._bounds is not None and not by.all():  # a zero would lose a bounded variable
             return self._transform(arrays.diagonal_matrix(by))
-        return self._with(belief=beliefs.scale(self._belief.promote(by), self._lift(by, 1)))
+        by = self._over_belief(by, 1.0)
+        bounds = self._bounds and Bounds(*np.sort([side * by for side in self._bounds], axis=0))
+        return self._with(belief=beliefs.scale(self._belief.promote(by), by), bounds=bounds)
+
+    def _over_belief(self, values: Array, neutral: float) -> Array:
+        """A number for each named variable, with ``neutral`` for the belief's others."""
+        return self._lift(
+            arrays.scatter(values, range(len(self._names)), self._belief.size, neutral), 1
+        )
 
     def _transform(self, matrix: Array) -> Self:
         """The belief about ``matrix @ x`` and the bounded variables. The caller sets the names."""

@@ -11,6 +11,7 @@ from covary import kernels
 from covary.algebra import arrays, backend
 from covary.algebra.backend import Array, cached, detach, known_any, library, namespace
 from covary.algebra.belief import Belief, marginal
+from covary.algebra.covariance import from_parts
 from covary.algebra.factorize import check_finite
 from covary.algebra.holes import Solved
 from covary.data import frames, labelled
@@ -201,10 +202,12 @@ class Mixture(Composite):
         parts, weights = self._parts, self.weights[..., None]
         belief = belief_of(parts._moments if isinstance(parts, Truncated) else parts)
         mean, xp = discrete.average(weights, belief.mean, axis=-2), namespace(weights)
-        each = arrays.join([belief.factor, (belief.mean - mean[..., None, :])[..., None]], -1)
-        each = xp.moveaxis(each * xp.exp(self._log_weights / 2)[..., None, None], -3, -2)
-        factor = xp.reshape(each, (*each.shape[:-2], each.shape[-2] * each.shape[-1]))
-        return from_belief(Belief(mean, factor, eps=belief.eps), self._names, self._scalar)
+        (loadings, noise), roots = belief.covariance.parts(), xp.exp(self._log_weights / 2)
+        each = arrays.join([loadings, (belief.mean - mean[..., None, :])[..., None]], -1)
+        each = xp.moveaxis(each * roots[..., None, None], -3, -2)
+        loadings = xp.reshape(each, (*each.shape[:-2], each.shape[-2] * each.shape[-1]))
+        covariance = from_parts(loadings, arrays.root(xp.sum(weights * noise**2, axis=-2)))
+        return from_belief(Belief(mean, covariance, eps=belief.eps), self._names, self._scalar)
 
     def _lift(self, array: Array, core: int) -> Array:
         return namespace(array).expand_dims(array, axis=-core - 1) if array.ndim > core else array

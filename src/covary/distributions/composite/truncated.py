@@ -175,6 +175,8 @@ class Truncated(Composite):
 
     @cached
     def _moments(self) -> Gaussian:
+        if not self._names:
+            return from_belief(self._named)
         (_, _, slopes, rest), (shift, root) = self._regression, self._within.moments()
         moved = beliefs.add(rest, Belief(arrays.apply(slopes, shift), slopes @ root))
         return from_belief(moved, self._names, self._scalar)
