@@ -178,10 +178,11 @@ def test_a_folder_gives_a_folder(covary, frame, tmp_path):
     assert "not an empty folder" in covary("impute", tmp_path / "in", "-o", tmp_path / "out").err
 
 
-def test_an_empty_column_is_refused_with_the_way_out(covary, tmp_path):
+def test_an_empty_column_is_skipped_with_a_note(covary, tmp_path):
     (path := tmp_path / "t.csv").write_text("x,y,z\n1,2,\n2,5,\n4,,\n3,3,\n")
-    assert "'z' is empty" in covary("impute", path).err
-    assert covary("impute", path, "--ignore", "z").status == 0
+    run = covary("impute", path)
+    assert (run.status, run.out.split()[1]) == (0, "1,2,")
+    assert "Skipped as empty, or seen in only one row: 'z'" in run.err
 
 
 def test_any_damage_to_a_table_gets_an_answer_or_a_refusal(covary, penguins_csv, tmp_path):

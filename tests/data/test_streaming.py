@@ -62,7 +62,7 @@ def test_refusals(frame):
         cv.fit(frame.lazy(), weights=np.ones(3000))
     with pytest.raises(cv.CovaryError, match=r"row 3000: column 'c' holds numbers.*'inf'"):
         cv.fit(frame.lazy().with_columns(pl.col("c").fill_null(np.inf)))
-    with pytest.raises(cv.CovaryError, match="at most 5,000"):
-        cv.fit(pl.LazyFrame(np.ones((2, 5100))))
+    with pytest.raises(cv.CovaryError, match="50,100 columns"):
+        cv.fit(pl.LazyFrame(np.ones((2, 50_100))))
     with pytest.raises(cv.CovaryError, match="no rows"):
         cv.fit(frame.lazy().head(0))

@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 
 import covary as cv
@@ -43,10 +42,8 @@ TABLE = pd.DataFrame(punch(correlated(30, 2)), columns=["a", "b"])
     ("table", "options", "words"),
     [
         (TABLE[:0], {}, "no rows"),
+        (pd.DataFrame({"a": [1, np.nan], "b": [np.nan, 2]}), {}, "'a', 'b': a column needs two"),
         (TABLE.dropna()[:1], {}, "1 row"),
-        (TABLE.assign(c=np.nan), {}, "'c' is empty"),
-        (pl.from_pandas(TABLE).with_columns(c=None), {}, "'c' is empty"),
-        (TABLE.assign(c=[1] + [np.nan] * 29), {}, "'c' has a number in only one row"),
         (TABLE.assign(c=[1] * 29 + [-np.inf]), {}, "'c' holds an infinite"),
         (TABLE.assign(c=["1.5"] * 29 + ["about 3"]), {}, "row 29: column 'c'.*'about 3'"),
         (TABLE.assign(c=["1,500"] * 30), {}, "row 0: column 'c'.*'1,500'"),
@@ -61,7 +58,7 @@ TABLE = pd.DataFrame(punch(correlated(30, 2)), columns=["a", "b"])
         (TABLE, {"shrink": 1.5}, "from 0 to 1"),
         (TABLE, {"ddof": 30}, "ddof=30"),
         (np.zeros(5), {}, r"shape \(5,\)"),
-        (np.zeros((2, 5001)), {}, "at most 5,000"),
+        (np.zeros((2, 50_001)), {}, "at most 50,000"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(table, options, words):

@@ -87,7 +87,7 @@ def test_every_damaged_field_is_refused(tmp_path):
         (lambda text: text[:100], "not whole JSON"),
         (lambda text: "[" * 100_000, "not whole JSON"),
         (lambda text: "[1]", "not a covary model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "newer.*Upgrade"),
         (lambda text: text.replace('"dose", ', ""), "'mean' has shape"),
         (lambda text: text + " " * 2**21, "limit"),
     ],

@@ -19,7 +19,7 @@ from covary.data.times import is_date
 from covary.errors import CovaryError, option
 from covary.names import Names, listing
 
-MOST_COLUMNS = 5000
+MOST_COLUMNS = 50_000
 USUAL_LEVELS = 100  # text with more is skipped, unless it is asked for
 KINDS = ("number", "whole", "ordered", "category")
 

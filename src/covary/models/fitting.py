@@ -1,5 +1,6 @@
 """``fit``: from a table to a model."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from covary.data.opening import open_rows
 from covary.data.rows import naming_weights
+from covary.data.schema import Schema
+from covary.data.selection import select
 from covary.errors import CovaryError
 from covary.models.estimation.moments import Moments
+from covary.models.estimation.table_stats import SparseColumns
 from covary.models.gaussian.fit import fit_gaussian, fit_moments
 from covary.models.margins import Margins
 from covary.models.model import Model
@@ -34,7 +38,7 @@ def fit(
       are relative, as in ``numpy.cov(aweights=)``.
     - ``ddof`` makes the covariance that of maximum likelihood times ``n / (n - ddof)``.
     - ``shrink`` is the fraction by which correlations are pulled toward zero. ``"auto"`` is none
-      if rows suffice, and otherwise what predicts held-out rows best.
+      if rows suffice, and otherwise pulls toward a factor model as far as held-out rows call for.
     - ``robust`` sets aside the rows that are far from the bulk.
 
     >>> model = fit([[1, 2], [2, np.nan], [3, 7], [4, 8], [5, 11]])
@@ -49,9 +53,16 @@ def fit(
     rows = open_rows(table, columns, weights)
     margins = Margins.with_logs(rows.names, log)
     with naming_weights(weights):
-        return Model(
-            margins, fit_gaussian(margins.latent_rows(rows), margins, ddof, shrink, robust)
-        )
+        try:
+            latent = fit_gaussian(margins.latent_rows(rows), margins, ddof, shrink, robust)
+        except SparseColumns as sparse:
+            if not sparse.kept:
+                raise
+            margins, kept = margins.take(sparse.kept), [rows.schema.columns[i] for i in sparse.kept]
+            rows = margins.latent_rows(select(rows, Schema(tuple(kept))))
+            latent = fit_gaussian(rows, margins, ddof, shrink, robust)
+            latent = replace(latent, notes=(*latent.notes, sparse.note))
+    return Model(margins, latent)
 
 
 def outliers(

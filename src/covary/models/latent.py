@@ -23,6 +23,9 @@ class Fills(NamedTuple):
     column: np.ndarray
     values: list[np.ndarray]  # an estimate or a draw, then the ends of an interval if asked for
     contradicted: Sequence[int] = ()  # columns left unused, since they broke an exact relation
+    # For each row, the squared distance of its seen cells and the degrees of freedom of that:
+    distance: np.ndarray | None = None
+    cells: np.ndarray | None = None
 
 
 class RowScores(NamedTuple):

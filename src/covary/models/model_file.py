@@ -16,7 +16,7 @@ from covary.models.margins import Margins
 from covary.models.records import read_list, require
 from covary.names import as_names
 
-FORMAT, VERSION = "covary model", 1
+FORMAT, VERSION = "covary model", 2
 GROUPS = "covary models by group"
 MOST_BYTES = 2**29  # room for a model of the most columns
 

@@ -24,7 +24,7 @@ def correlated(rows, size, rng=0, holes=0.0):
 @pytest.mark.parametrize(("n", "d"), [(8, 1), (12, 7), (50, 10), (3000, 3), (400, 60)])
 def test_p_values_follow_the_exact_laws(n, d, ddof):
     x, new = correlated(n, d), correlated(300, d, 1) * np.linspace(0.01, 3, 300)[:, None]
-    model, precision = cv.fit(x, ddof=ddof), np.linalg.inv(np.atleast_2d(np.cov(x.T)))
+    model, precision = cv.fit(x, ddof=ddof, shrink=0), np.linalg.inv(np.atleast_2d(np.cov(x.T)))
     own, other = (np.vecdot((y - x.mean(0)) @ precision, y - x.mean(0)) for y in (x, new))
     wilks = stats.beta.sf(own * n / (n - 1) ** 2, d / 2, (n - d - 1) / 2)
     hotelling = stats.f.sf(other * n * (n - d) / ((n * n - 1) * d), d, n - d)

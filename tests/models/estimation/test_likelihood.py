@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import covary as cv
-from covary.models.estimation import likelihood
+from covary.models.estimation import likelihood, monotone
 from tests.models.tables import LIBRARIES, assert_same, correlated, punch
 
 
@@ -34,7 +34,7 @@ def test_fits_and_conditionals_match_r(shared, name, library):
 @pytest.mark.parametrize("shape", [(30, 20), (60_001, 2), (20_003, 24), (9001, 37), (1001, 300)])
 def test_complete_rows_give_the_sample_covariance(shape, order):
     x = np.asarray(correlated(*shape) + 5, order=order)
-    model = cv.fit(x)
+    model = cv.fit(x, shrink=0)
     assert_same(model.gaussian, x.mean(axis=0), np.cov(x.T), 1e-12)
     assert_array_equal(model.latent.signs, np.sign(x.min(axis=0)))
     assert_array_equal(cv.Moments(x).sums.lowest, x.min(axis=0))
@@ -93,3 +93,45 @@ def test_a_rounded_total_is_not_made_exact(noise):
     model = cv.fit(punch(x))
     assert model.shrink == 0
     assert model.gaussian.given({0: 0, 1: 0, 2: 0}).sd == pytest.approx(noise, rel=0.1)
+
+
+@pytest.mark.parametrize("digits", [None, 3, 6, 8])
+def test_derived_columns_take_few_passes_however_they_were_rounded(digits, monkeypatch):
+    monkeypatch.setattr(likelihood, "MOST_PASSES", 60)
+    parts = np.exp(correlated(1000, 5))
+    total, some = parts.sum(axis=1), parts[:, :2].sum(axis=1)
+    percent = 100 * some / total
+    x = np.c_[parts, total, some, total - some, percent, 100 - percent, np.log(total), 1.2 * total]
+    x = x if digits is None else x.round(digits)
+    with pytest.warns(cv.CovaryWarning, match="never negative"):
+        filled = cv.fit(holed := punch(x, 0.2), shrink=0).impute(holed)
+    assert_allclose(filled[:, :5].sum(axis=1), filled[:, 5], atol=10.0 ** (1 - (digits or 10)))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("stray", [0, 0.01])
+def test_series_that_start_on_different_days_need_no_plain_em(stray, weighted, monkeypatch):
+    x = punch(correlated(400, 6), stray)
+    for column, start in enumerate([120, 0, 350, 120, 0, 30]):
+        x[:start, column] = np.nan
+    weights = np.arange(400) % 3 if weighted else None
+    with monkeypatch.context() as patched:
+        patched.setattr(monotone, "maximize", lambda *_: None)
+        iterated = cv.fit(x, weights=weights).gaussian
+    monkeypatch.setattr(likelihood, "MOST_PASSES", 1)
+    assert_same(cv.fit(x, weights=weights, shrink=0).gaussian, iterated.mean, iterated.cov, 1e-8)
+
+
+def test_the_powers_of_x_keep_their_rank():
+    rng = np.random.default_rng(0)
+    x, at = rng.uniform(-9, -3, 82), -5.5
+    y = np.sin(x) + 0.003 * rng.normal(size=82)
+    model = cv.fit(np.c_[x[:, None] ** np.arange(1, 11), y])
+    prediction = model.given(dict(enumerate(at ** np.arange(1, 11))))[10]
+    # The same regression in Chebyshev's basis is well conditioned.
+    design, point = (np.polynomial.chebyshev.chebvander(v / 3 + 2, 10) for v in (x, at))
+    weights, misfit, *_ = np.linalg.lstsq(design, y)
+    variance = misfit / 71 * (1 + point @ np.linalg.solve(design.T @ design, point[0]))
+    assert_allclose(
+        [[prediction.mean], [prediction.sd]], [point @ weights, variance**0.5], rtol=1e-5
+    )

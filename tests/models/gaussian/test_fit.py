@@ -4,7 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary as cv
-from tests.models.tables import assert_same, correlated, punch
+from tests.models.tables import LIBRARIES, assert_same, correlated, punch
 
 
 @pytest.mark.parametrize("shape", [(200, 4), (20, 8)], ids=["plain", "shrunk"])
@@ -50,11 +50,30 @@ def test_two_rows_make_a_line():
     for request in {"level": 0.9}, {"draws": 2}:
         with pytest.raises(cv.CovaryError, match="too few rows"):
             model.impute([[4, np.nan, np.nan]], **request)
+        advised = cv.fit([[1, -1, 2], [3, 4, -1]], shrink="auto")
+        assert np.isfinite(advised.impute([[4, np.nan, np.nan]], **request)).all()
 
 
-def test_columns_never_seen_together_are_refused_or_noted():
-    frame = pd.DataFrame(correlated(100, 3), columns=["a", "link", "b"])
-    frame.loc[:49, "a"] = frame.loc[50:, "b"] = np.nan
-    with pytest.raises(cv.CovaryError, match="'a' and 'b' are never seen"):
-        cv.fit(frame)
-    assert "assumed" in cv.fit(frame, shrink=0.01).notes[0]
+@pytest.mark.parametrize("count", [100, 20_000])
+def test_columns_never_seen_together_are_independent_given_the_others(count):
+    frame = pd.DataFrame(correlated(count, 3), columns=["a", "link", "b"])
+    frame.loc[: count // 2 - 1, "a"] = frame.loc[count // 2 :, "b"] = np.nan
+    model = cv.fit(frame, ddof=0)
+    assert "'a' and 'b' are never seen" in model.notes[0]
+    assert model.gaussian.given(link=0).corr[0, 1] == pytest.approx(0, abs=1e-7)
+    alone = cv.fit(frame[["a", "link"]], ddof=0)
+    assert_allclose(model.gaussian[["a", "link"]].cov, alone.gaussian.cov, rtol=1e-6)
+    assert_allclose(model.given(link=1)["a"].sd, alone.given(link=1).sd, rtol=0.01)
+
+
+@pytest.mark.parametrize("robust", [False, True])
+@pytest.mark.parametrize("library", LIBRARIES, ids=["pandas", "polars", "arrow"])
+def test_a_column_that_is_empty_or_seen_once_is_skipped(library, robust):
+    frame = pd.DataFrame(punch(correlated(60, 2)), columns=["a", "b"])
+    table = library(
+        frame.assign(empty=np.nan, once=[1] + [np.nan] * 59)[["empty", "a", "once", "b"]]
+    )
+    model = cv.fit(table, robust=robust)
+    assert model.names == ("a", "b")
+    assert "Skipped as empty, or seen in only one row: 'empty', 'once'." in model.notes
+    assert_allclose(model.impute(table)["a"], cv.fit(frame, robust=robust).impute(frame).a)

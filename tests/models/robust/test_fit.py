@@ -168,6 +168,7 @@ def test_an_infinity_is_refused_and_not_set_aside(rows):
 def test_too_few_rows_are_refused():
     with pytest.raises(cv.CovaryError, match=r"9 rows .* 4 columns needs 10.*robust=False"):
         cv.fit(normal(9, 4), robust=True)
+    assert cv.fit(normal(9, 4), robust=False).n == 9
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -178,3 +179,13 @@ def test_units_do_not_matter_with_holes_and_an_exact_total(seed):
     units = 10.0 ** rng.integers(-8, 9, 6)
     plain, scaled = (cv.fit(table, robust=True).gaussian for table in (x, (x + 100) * units))
     np.testing.assert_allclose(scaled.sd / units, plain.sd, rtol=1e-6)
+
+
+def test_a_rare_column_survives_when_only_outlying_rows_have_it():
+    x = normal(3322, 4)
+    x[:23, :3] += 12
+    x[23:, 3], x[0, 3] = np.nan, 999
+    model = cv.fit(x, robust=True)
+    assert abs(model.gaussian.mean[:3]).max() < 0.1
+    assert model.gaussian.mean[3] == pytest.approx(x[1:23, 3].mean())
+    assert model.outliers(x).outlier[:23].all()

@@ -51,7 +51,7 @@ def _fill(
     block: Block,
     _: int,
 ) -> Patch:
-    row, column, values, contradicted = filler(margins.latent_block(block))
+    row, column, values, contradicted, *_rest = filler(margins.latent_block(block))
     estimate, *ends = (margins.to_cells(each, column) for each in values)
     warnings: list[str] = []
     if signs:
@@ -72,5 +72,5 @@ def _draw(
     sampler: Callable[[Block, int], Fills], margins: Margins, block: Block, start: int
 ) -> Patch:
     refuse_infinite(block.values, margins.names)
-    row, column, (values,), _ = sampler(margins.latent_block(block), start)
+    row, column, (values,), *_ = sampler(margins.latent_block(block), start)
     return Patch(row, column, margins.to_cells(values, column))

@@ -1,25 +1,22 @@
 """Coordinates in which EM moves nearly in straight lines, even toward a singular covariance.
 
 They are the mean and the pivoted Cholesky factor, both whitened by a recent factor. A column that
-follows exactly from others is *tied* to them, and has no coordinates. The other columns are *free*.
+follows from others is *tied* to them, and has no coordinates. The other columns are *free*.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import backend, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
 from covary.algebra.rotate import rotate
 from covary.algebra.triangle import Triangle
-from covary.data.rows import Block, Rows
-from covary.models.estimation import moments
-from covary.models.estimation.moments import Sums
-
-EPS = arrays.DOUBLE
+from covary.models.estimation.relations import EPS, Relation
 
 
 class GaussianEstimate(NamedTuple):
@@ -28,7 +25,8 @@ class GaussianEstimate(NamedTuple):
     mean: np.ndarray
     triangle: Triangle
     loglik: float = np.nan
-    informed: np.ndarray | float = 1  # the share of a column's rows left by holes in the others
+    # One less the fraction of missing information (Rubin, 1987) in each column's regression:
+    observed_information: np.ndarray | float = 1
 
     def belief(self) -> Belief:
         return Belief(self.mean, self.triangle.factor())
@@ -40,14 +38,19 @@ class CholeskyCoordinates:
     free: np.ndarray  # (r,): the columns that are not tied, in order
     lower: np.ndarray  # (r, r): the factor of those that coordinates are relative to
     ties: np.ndarray  # (d, d + 1): each column as slopes on the free ones, then an intercept
+    noise: np.ndarray  # (d, m): a factor of what the free columns leave unknown
+    noisy: tuple[int, ...] = ()  # the m tied columns whose relations are not quite exact
 
     @classmethod
-    def of(cls, variances: np.ndarray, counts: np.ndarray) -> "CholeskyCoordinates":
+    def of(
+        cls, variances: np.ndarray, counts: np.ndarray, relations: Iterable[Relation]
+    ) -> "CholeskyCoordinates":
         """For independent columns with mean zero. The least seen move slowest, and go last."""
         unit, order = np.sqrt(variances), np.argsort(-counts, kind="stable")
         free = order[variances[order] > 0]
         ties = np.eye(len(unit), len(unit) + 1) * (variances > 0)[:, None]
-        return cls(unit, free, np.diag(unit[free]), ties)
+        tied = reduce(cls.tie, relations, cls(unit, free, ties, ties, np.zeros((len(unit), 0))))
+        return replace(tied, lower=np.diag(unit[tied.free]))
 
     def point(self, mean: np.ndarray, cov: np.ndarray) -> GaussianEstimate:
         """The point with the free columns' part of these moments."""
@@ -88,21 +91,24 @@ class CholeskyCoordinates:
             [self.free[:firm][abs(slopes) * unit[:firm] > noise], self.free[[place]]]
         )
 
-    def tie(self, columns: np.ndarray, sums: Sums) -> "CholeskyCoordinates | None":
-        """Tie the last of these columns to the rest, or None if the rows that have all differ."""
-        *others, column = columns
-        relation = Conditional.from_matrix(sums.scatter / sums.n, len(others))
-        slopes = relation.slopes[0]
-        sizes = abs(slopes) * self.unit[others] / self.unit[column]
-        floor = tolerances.rank_pivot(EPS, len(self.unit)) * max(sizes @ sizes, 1)
-        if not relation.rest.matrix[0, 0] <= floor * self.unit[column] ** 2:
-            return None
-        slopes[sizes < tolerances.validity(EPS)] = 0
-        rule = np.zeros(len(self.unit) + 1)
-        rule[others], rule[column] = slopes, -1
-        rule[-1] = sums.mean[-1] - slopes @ sums.mean[:-1]
-        ties = self.ties + self.ties[:, [column]] * rule
-        return replace(self, free=self.free[self.free != column], ties=ties)
+    def tie(self, relation: Relation) -> "CholeskyCoordinates":
+        """With one column fewer that is free. ``around`` must follow."""
+        column, size = relation.column, len(self.unit)
+        rule = np.zeros(size + 1)
+        rule[relation.others], rule[-1] = relation.slopes, relation.intercept
+        rule[column] = -1
+        noise, noisy = self.noise, self.noisy
+        if relation.noise:  # it comes first, as columns that were tied earlier may depend on it
+            noise = np.column_stack([self.ties[:, column] * relation.noise, noise])
+            noisy = (column, *noisy)
+        ties, free = self.ties + self.ties[:, [column]] * rule, self.free[self.free != column]
+        return replace(self, free=free, ties=ties, noisy=noisy, noise=noise)
+
+    def round_off(self, point: GaussianEstimate) -> float:
+        """The error of one step of EM from this point, in these coordinates."""
+        noise = self.noise[self.noisy, range(len(self.noisy))] / self.unit[list(self.noisy)]
+        least = min(self.shares(point).min(initial=1), noise.min(initial=1))
+        return float(8 * EPS * (len(self.unit) + 1 / least))
 
     def _free_part(self, point: GaussianEstimate) -> np.ndarray:
         return point.triangle.lower[: len(self.free), : len(self.free)]  # type: ignore[no-any-return]
@@ -112,60 +118,12 @@ class CholeskyCoordinates:
         whole_mean = self.ties[:, self.free] @ mean + self.ties[:, -1]
         if rank == size:
             return GaussianEstimate(whole_mean, Triangle(lower, self.free))
-        tied, whole = np.setdiff1d(np.arange(size), self.free), np.eye(size)
-        whole[:rank, :rank], whole[rank:, :rank] = lower, self.ties[tied][:, self.free] @ lower
-        return GaussianEstimate(
-            whole_mean, Triangle(whole, np.r_[self.free, tied], np.arange(size) < rank)
-        )
+        live = np.r_[self.free, self.noisy].astype(int)
+        order, whole = np.r_[live, np.setdiff1d(np.arange(size), live)], np.eye(size)
+        whole[:, : len(live)] = np.hstack([self.ties[:, self.free] @ lower, self.noise])[order]
+        is_live = None if len(live) == size else np.arange(size) < len(live)
+        return GaussianEstimate(whole_mean, Triangle(whole, order, is_live))
 
     @cached_property
     def _filled(self) -> np.ndarray:
         return np.tri(len(self.free), len(self.free) + 1, 1, bool)
-
-
-class CompleteRows(NamedTuple):
-    """The rows that have all of some columns."""
-
-    rows: int
-    sums: Sums
-
-    def __add__(self, other: "CompleteRows") -> "CompleteRows":  # type: ignore[override]
-        return CompleteRows(self.rows + other.rows, self.sums + other.sums)
-
-
-def find_exact_relations(
-    coordinates: CholeskyCoordinates, source: Rows, origin: np.ndarray
-) -> CholeskyCoordinates:
-    """Tie each nearly determined column, if the relation is exact in every row that can test it.
-
-    EM would only creep toward such a relation, and round-off would stop it short.
-    """
-    result = coordinates
-    loose: list[int] = []
-    for place in np.flatnonzero(coordinates.shares() < tolerances.comfortable_pivot(EPS)).tolist():
-        related = coordinates.related(place)
-        for columns in [related, np.r_[loose, related]][: 1 + bool(loose)]:
-            found = source.reduce(partial(_complete_rows, columns, origin[columns]))
-            # Any k rows obey some exact relation between k columns.
-            if found.rows > len(columns) and (tied := result.tie(columns, found.sums)):
-                result = tied
-                break
-        else:
-            loose.append(related[-1])
-    return result
-
-
-def is_untested(coordinates: CholeskyCoordinates, source: Rows, origin: np.ndarray) -> bool:
-    """Whether the last column nearly obeys a relation that too few rows could refute."""
-    if coordinates.shares().min(initial=1) >= tolerances.comfortable_pivot(EPS):
-        return False
-    columns = coordinates.related(len(coordinates.free) - 1)
-    return source.reduce(partial(_complete_rows, columns, origin[columns])).rows <= len(columns)
-
-
-def _complete_rows(columns: np.ndarray, origin: np.ndarray, block: Block) -> CompleteRows:
-    rows = block.values[:, columns] - origin
-    whole = Block(rows, block.weights).take(~np.isnan(rows).any(axis=1))
-    sums = moments.joint(whole, compiled=False)
-    assert sums is not None
-    return CompleteRows(len(whole.values), sums)

@@ -3,10 +3,16 @@
 from collections.abc import Callable
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from covary.data.rows import Block, Rows
+from covary.data.rows import Block, Total
 
 Parameters = TypeVar("Parameters")
 Statistics = TypeVar("Statistics")
+
+
+class Reducible(Protocol):
+    """``Rows``, or anything else that sums work over its blocks."""
+
+    def reduce(self, work: Callable[[Block], Total]) -> Total: ...
 
 
 class Family(Protocol[Parameters, Statistics]):
@@ -30,7 +36,7 @@ class LastPass(NamedTuple, Generic[Parameters, Statistics]):
 
 def run(
     family: Family[Parameters, Statistics],
-    rows: Rows,
+    rows: Reducible,
     parameters: Parameters,
     passes: int,
     steer: Callable[[LastPass[Parameters, Statistics]], Parameters | None] | None = None,

@@ -1,28 +1,26 @@
 """One Gaussian by maximum likelihood: directly for complete rows, and by EM for rows with holes."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from covary.algebra import arrays, backend, density, tolerances
+from covary import kernels
+from covary.algebra import arrays, density, tolerances
 from covary.algebra.conditional import Conditional
 from covary.algebra.factorize import factorize
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.data.rows import Block, Rows
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError, option
-from covary.models.estimation import em, moments
+from covary.models.estimation import em, moments, monotone
 from covary.models.estimation.acceleration import Anderson
-from covary.models.estimation.coordinates import (
-    EPS,
-    CholeskyCoordinates,
-    GaussianEstimate,
-    find_exact_relations,
-    is_untested,
-)
+from covary.models.estimation.coordinates import CholeskyCoordinates, GaussianEstimate
 from covary.models.estimation.moments import Sums
+from covary.models.estimation.prior import Prior
+from covary.models.estimation.relations import EPS, complete_rows, find_relation
 from covary.models.estimation.table_stats import TableStats
 from covary.names import listing
 
@@ -36,30 +34,32 @@ class NoMaximum(CovaryError):
         super().__init__(f"{cause} Use {option('shrink', 'auto')}, or fit fewer columns.")
 
 
-def maximize(
+def estimate(
     rows: Rows,
     stats: TableStats,
-    shrink: float = 0,
+    prior: Prior,
     start: GaussianEstimate | None = None,
     tolerance: float = tolerances.CONVERGED,
 ) -> GaussianEstimate:
-    """The likeliest Gaussian to within ``tolerance`` sds, with its correlations shrunk."""
+    """The likeliest Gaussian to within ``tolerance`` sds, under the prior."""
     if not stats.has_holes:
-        return from_moments(stats.sums, shrink, stats.variances)
+        return from_moments(stats.sums, prior)
     origin, passes = stats.sums.mean, MOST_PASSES
-    coordinates = CholeskyCoordinates.of(stats.variances, stats.counts)
+    coordinates = CholeskyCoordinates.of(stats.variances, stats.counts, prior.relations)
     point = coordinates.point(np.zeros(len(origin)), np.diag(stats.variances))
+    if start is None and not prior.shrink:
+        start = monotone.maximize(rows, stats)
     if start is not None:
         coordinates, point = coordinates.around(start._replace(mean=start.mean - origin))
     while passes:
-        steps = _Steps(rows, stats, shrink, coordinates)
+        steps = _Steps(rows, stats, prior, coordinates)
         last = em.run(steps, rows, point, passes, accelerator := _Accelerator(steps, tolerance))
         if accelerator.converged:
             return steps.finish(last.parameters, last.statistics)
         passes -= last.passes
         coordinates, point = coordinates.around(last.updated)
-        if not shrink:
-            coordinates, point = find_exact_relations(coordinates, rows, origin).around(point)
+        if not prior.shrink:
+            coordinates, point = _tie_relations(coordinates, rows, stats).around(point)
         if coordinates.shares().min(initial=1) < tolerances.rank_pivot(EPS, len(origin)) / 4:
             raise _unbounded(rows, coordinates)
     raise NoMaximum(
@@ -68,39 +68,35 @@ def maximize(
     )
 
 
-def from_moments(
-    sums: Sums, shrink: float, variances: np.ndarray, triangle: Triangle | None = None
-) -> GaussianEstimate:
+def rough_estimate(rows: Rows, stats: TableStats, prior: Prior) -> GaussianEstimate:
+    """After a few passes of plain EM, about the columns' seen means."""
+    if not stats.has_holes:
+        return from_moments(stats.sums, prior)
+    coordinates = CholeskyCoordinates.of(stats.variances, stats.counts, prior.relations)
+    start = coordinates.point(np.zeros(len(stats.counts)), np.diag(stats.variances))
+    return em.run(_Steps(rows, stats, prior, coordinates), rows, start, 8).updated
+
+
+def from_moments(sums: Sums, prior: Prior, triangle: Triangle | None = None) -> GaussianEstimate:
     """The estimate from complete rows. Their ``triangle`` may be known already."""
-    triangle = triangle or triangle_of(sums, shrink, variances)
+    triangle, shrink = triangle or triangle_of(sums, prior), prior.shrink
     misfit = float(triangle.rank())  # the mean squared distance of the rows
     if 0 < shrink < 1:
-        misfit = (misfit - shrink * target_distance(triangle, variances)) / (1 - shrink)
+        misfit = (misfit - shrink * prior.distance(triangle)) / (1 - shrink)
     loglik = sums.n * (density.log_normalizer(triangle) - misfit / 2)
     return GaussianEstimate(sums.mean, triangle, float(loglik))
 
 
-def triangle_of(sums: Sums, shrink: float, variances: np.ndarray) -> Triangle:
-    """The covariance of complete rows, shrunk toward these variances."""
-    cov = _shrunk(sums.scatter / sums.n, variances, shrink)
-    return _without_round_off(factorize(cov, "The covariance"))
+def triangle_of(sums: Sums, prior: Prior) -> Triangle:
+    """The covariance of complete rows, shrunk toward the prior."""
+    cov = prior.blend(sums.scatter / sums.n)
+    if prior.relations:
+        coordinates = CholeskyCoordinates.of(cov.diagonal(), np.ones(len(cov)), prior.relations)
+        return coordinates.point(np.zeros(len(cov)), cov).triangle
+    return without_round_off(factorize(cov, "The covariance"))
 
 
-def target_distance(triangle: Triangle, variances: np.ndarray) -> float:
-    """The mean squared distance of independent cells with these variances."""
-    transposed = backend.lapack("trtri")(triangle.lower.T)[0]  # a third of the work of solving
-    return float(arrays.squares(transposed) @ triangle.sort(variances))
-
-
-def _shrunk(cov: np.ndarray, variances: np.ndarray, shrink: float) -> np.ndarray:
-    """``cov``, in place, moved this fraction of the way to the diagonal of ``variances``."""
-    if shrink:
-        cov *= 1 - shrink
-        cov[np.diag_indices_from(cov)] += shrink * variances
-    return cov
-
-
-def _without_round_off(triangle: Triangle) -> Triangle:
+def without_round_off(triangle: Triangle) -> Triangle:
     """Zero a dead variable's slopes on unrelated ones, or conditioning would learn from them."""
     if triangle.live is None:
         return triangle
@@ -125,13 +121,15 @@ class _Expected:
         return _Expected(*(mine + getattr(other, field) for field, mine in vars(self).items()))
 
 
-def _expect(solver: Solver, origin: np.ndarray, has_empty_rows: bool, block: Block) -> _Expected:
+def _expect(
+    solver: Solver, compiled: bool, origin: np.ndarray, has_empty_rows: bool, block: Block
+) -> _Expected:
     if has_empty_rows:  # they would only slow EM down
         block = block.take(~np.isnan(block.values).all(axis=1))
     rows, unit = block.values - origin, solver.plan.unit
     solved = solver.solve(rows, block.weights, log_volume=True, spread=True)
     rows[solved.row, solved.column] = solved.mean
-    if (sums := moments.joint(Block(rows, block.weights), solver.compiled)) is None:
+    if (sums := moments.joint(Block(rows, block.weights), compiled)) is None:
         raise CovaryError("The table changed while it was being fitted. Fit it again.")
     terms = LOG_2PI / 2 * solved.rank + solved.log_volume + solved.distance / 2
     return _Expected(sums, solved.spread * unit * unit[:, None], -block.total(terms))
@@ -142,31 +140,47 @@ def _loglik(solver: Solver, origin: np.ndarray, block: Block) -> float:
     return block.total(peak - distance / 2)
 
 
+def _link_unseen_pairs(cov: np.ndarray, unseen: np.ndarray, free: np.ndarray) -> None:
+    """Move toward independence, given the others, of two columns that no row has together.
+
+    The likelihood says nothing of their covariance. This is one sweep of covariance selection
+    (Dempster, 1972), in place.
+    """
+    for column in free[unseen[free].any(axis=1)]:
+        known = free[~unseen[column, free] & (free != column)]
+        order = np.r_[known, column, others := free[unseen[column, free]]]
+        cross = Conditional.from_matrix(cov[np.ix_(order, order)], len(known)).cross
+        cov[column, others] = cov[others, column] = cross[1:] @ cross[0]
+
+
 @dataclass
 class _Steps:
     """EM's two steps. The origin is at the columns' means, so shifted data keeps its digits."""
 
     rows: Rows
     stats: TableStats
-    shrink: float
+    prior: Prior
     coordinates: CholeskyCoordinates
 
     def expect(self, point: GaussianEstimate) -> Callable[[Block], _Expected]:
-        self._solver = Solver(point.belief(), self.rows.size, point.triangle)
-        return partial(_expect, self._solver, self.stats.sums.mean, self.stats.empty > 0)
+        # A small fit never waits for the kernel to load, but is twice as fast once it has.
+        numbers = kernels.LARGE if "covary.kernels.holes" in sys.modules else self.rows.size
+        self._solver = Solver(point.belief(), numbers, point.triangle)
+        compiled = self.rows.size >= kernels.LARGE
+        return partial(_expect, self._solver, compiled, self.stats.sums.mean, self.stats.empty > 0)
 
     def maximize(self, expected: _Expected) -> GaussianEstimate:
         cov = (expected.filled.scatter + expected.spread) / expected.filled.n
-        cov = _shrunk(cov, self.stats.variances, self.shrink)
-        return self.coordinates.point(expected.filled.mean, cov)
+        if not self.prior.shrink:
+            _link_unseen_pairs(cov, np.equal(self.stats.pairs, 0), self.coordinates.free)
+        return self.coordinates.point(expected.filled.mean, self.prior.blend(cov))
 
     def objective(self, point: GaussianEstimate, expected: _Expected) -> float:
-        """What each step raises: the mean log-likelihood, mixed with that of the target's rows."""
-        if not self.shrink:
+        """What each step raises: the mean log-likelihood, mixed with that of the prior's rows."""
+        if not (shrink := self.prior.shrink):
             return expected.loglik / self.stats.n
-        misfit = target_distance(point.triangle, self.stats.variances)
-        prior = -point.triangle.log_determinant() - misfit / 2
-        return float((1 - self.shrink) * expected.loglik / self.stats.n + self.shrink * prior)
+        imagined = -point.triangle.log_determinant() - self.prior.distance(point.triangle) / 2
+        return float((1 - shrink) * expected.loglik / self.stats.n + shrink * imagined)
 
     def finish(self, point: GaussianEstimate, expected: _Expected) -> GaussianEstimate:
         """The estimate at the point of the last E step."""
@@ -177,8 +191,8 @@ class _Steps:
         precision, spread = plan.matrix, expected.spread / plan.unit / plan.unit[:, None]
         lost = np.vecdot(precision @ spread, precision) / arrays.nonzero(precision.diagonal())
         share = (self.stats.n - lost) / np.maximum(self.stats.counts, 1)
-        informed = np.where(plan.in_basis, np.clip(share, 0.01, 1), 1)
-        return GaussianEstimate(origin + point.mean, point.triangle, loglik, informed)
+        observed = np.where(plan.in_basis, np.clip(share, 0.01, 1), 1)
+        return GaussianEstimate(origin + point.mean, point.triangle, loglik, observed)
 
 
 class _Accelerator:
@@ -187,7 +201,7 @@ class _Accelerator:
     def __init__(self, steps: _Steps, tolerance: float) -> None:
         self._steps, self._tolerance, self.converged = steps, tolerance, False
         # A step covers no more of the distance left than the share of rows that bear on it.
-        self._anderson = Anderson(min(max(np.min(steps.stats.pairs), 1) / steps.stats.n, 0.5))
+        self._anderson = Anderson(min(steps.stats.fewest_shared / steps.stats.n, 0.5))
         self._fallback: GaussianEstimate | None = None  # the plain step that a proposal replaced
         self._best = -np.inf
 
@@ -195,7 +209,7 @@ class _Accelerator:
         point, expected, plain, _ = last
         rows, coordinates = self._steps.rows, self._steps.coordinates
         objective = self._steps.objective(point, expected)
-        noise = 8 * EPS * (len(rows.names) + 1 / coordinates.shares(point).min(initial=1))
+        noise = coordinates.round_off(point)
         fallback, self._fallback = self._fallback, None
         if fallback and not objective >= self._best - 8 * noise * (1 + abs(self._best)):
             self._anderson.back_off()
@@ -208,12 +222,39 @@ class _Accelerator:
         proposal, error = self._anderson.propose(here, there)
         reached = error < self._tolerance / 10
         if reached or abs(there - here).max() < noise:  # round-off allows no closer approach
-            if not reached and is_untested(coordinates, rows, self._steps.stats.sums.mean):
+            if not reached and _is_untested(coordinates, rows, self._steps.stats):
                 raise _unbounded(rows, coordinates)
             self.converged = True
             return None
         self._best, self._fallback = objective, None if proposal is None else plain
         return plain if proposal is None else coordinates.unflatten(plain, proposal)
+
+
+def _tie_relations(
+    coordinates: CholeskyCoordinates, rows: Rows, stats: TableStats
+) -> CholeskyCoordinates:
+    """Tie each nearly determined column, if it follows in every row that can test that.
+
+    EM would only creep toward such a relation, and round-off would stop it short.
+    """
+    result, loose = coordinates, list[int]()
+    for place in np.flatnonzero(coordinates.shares() < tolerances.comfortable_pivot(EPS)).tolist():
+        related = coordinates.related(place)
+        for columns in [related, np.r_[loose, related]][: 1 + bool(loose)]:
+            if relation := find_relation(rows, stats, columns):
+                result = result.tie(relation)
+                break
+        else:
+            loose.append(related[-1])
+    return result
+
+
+def _is_untested(coordinates: CholeskyCoordinates, rows: Rows, stats: TableStats) -> bool:
+    """Whether the last column nearly obeys a relation that too few rows could refute."""
+    if coordinates.shares().min(initial=1) >= tolerances.comfortable_pivot(EPS):
+        return False
+    columns = coordinates.related(len(coordinates.free) - 1)
+    return complete_rows(rows, stats, columns).rows <= len(columns)
 
 
 def _unbounded(rows: Rows, coordinates: CholeskyCoordinates) -> NoMaximum:

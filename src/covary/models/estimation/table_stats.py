@@ -9,7 +9,7 @@ import numpy as np
 from covary import kernels
 from covary.algebra import arrays
 from covary.data.rows import Block, Rows, refuse_infinite
-from covary.errors import CovaryError, option
+from covary.errors import CovaryError
 from covary.models.estimation import moments
 from covary.models.estimation.moments import Sums
 from covary.names import listing
@@ -45,6 +45,11 @@ class TableStats:
         return self.sums.scatter.ndim == 1
 
     @property
+    def fewest_shared(self) -> float:
+        """The least number of rows that have both of two columns, if any row does."""
+        return float(np.min(self.pairs, where=np.greater(self.pairs, 0), initial=self.n))
+
+    @property
     def varying(self) -> int:
         """The number of columns that are not constant."""
         return int(np.count_nonzero(self.variances))
@@ -59,24 +64,29 @@ class TableStats:
         return np.maximum(self.sums.by_column().scatter, 0) / arrays.nonzero(self.counts)  # type: ignore[no-any-return]
 
 
-def summarize(source: Rows) -> TableStats:
+def summarize(source: Rows, joint: bool = True) -> TableStats:
+    """Unless ``joint``, nothing is found about pairs of columns, of which there may be too many."""
     with np.errstate(all="ignore"):  # overflow is refused by `refuse_unfittable`
-        return source.reduce(partial(summarize_block, source.names, source.size >= kernels.LARGE))
+        return source.reduce(
+            partial(summarize_block, source.names, source.size >= kernels.LARGE, joint)
+        )
 
 
 @np.errstate(all="ignore")
-def summarize_block(names: tuple[Hashable, ...], compiled: bool, block: Block) -> TableStats:
+def summarize_block(
+    names: tuple[Hashable, ...], compiled: bool, joint: bool, block: Block
+) -> TableStats:
     """The statistics of one block."""
-    if (sums := moments.joint(block, compiled)) is not None:
+    if joint and (sums := moments.joint(block, compiled)) is not None:
         return _counted(sums, block)
     refuse_infinite(block.values, names)
     columns, weights = np.ascontiguousarray(block.values.T), block.weights
     seen = columns == columns
     if not (has_cell := seen.any(axis=0)).all():
-        stats = summarize_block(names, compiled, block.take(has_cell))
+        stats = summarize_block(names, compiled, joint, block.take(has_cell))
         return replace(stats, empty=int((~has_cell).sum()))
     mask = seen.astype(np.float64)
-    pairs = mask @ (mask if weights is None else mask * weights).T
+    pairs = mask @ (mask if weights is None else mask * weights).T if joint else 0
     stats = _counted(moments.of_columns(columns, mask, weights), block)
     return replace(stats, complete=block.total(seen.all(axis=0)), pairs=pairs)
 
@@ -99,19 +109,28 @@ def refuse_unfittable(stats: TableStats, names: tuple[Hashable, ...], ddof: floa
             f"The table has {stats.n:g} row{'s' * (stats.n != 1)}, but a covariance with "
             f"ddof={ddof:g} needs more than {max(ddof, 1):g}. Add rows."
         )
-    spread, without = stats.sums.by_column(), f"Choose the others with {option('columns')}."
+    spread = stats.sums.by_column()
     representable = np.isfinite(spread.scatter) & (
         (stats.variances > 1e-280) | ((spread.mean == spread.lowest) & (spread.offset == 0))
     )
-    for faulty, fault in (
-        (stats.counts == 0, f"is empty. {without}"),
-        (stats.counts <= 1, f"has a number in only one row, which shows no spread. {without}"),
-        (~representable, "is too large or too small for its square to be a float. Rescale it."),
-    ):
-        if faulty.any():
-            first, *others = (names[i] for i in np.flatnonzero(faulty))
-            also = f" The same goes for {listing(others)}." if others else ""
-            raise CovaryError(f"Column {first!r} {fault}{also}")
+    if (stats.counts <= 1).any():
+        raise SparseColumns(names, stats.counts)
+    if len(faulty := [names[i] for i in np.flatnonzero(~representable)]):
+        also = f" The same goes for {listing(faulty[1:])}." if faulty[1:] else ""
+        raise CovaryError(
+            f"Column {faulty[0]!r} is too large or too small for its square to be a float. "
+            f"Rescale it.{also}"
+        )
+
+
+class SparseColumns(CovaryError):
+    """Some columns are empty or were seen once. The caller may skip them, with ``note``."""
+
+    def __init__(self, names: tuple[Hashable, ...], counts: np.ndarray) -> None:
+        self.kept = np.flatnonzero(counts > 1).tolist()
+        sparse = listing(names[i] for i in np.flatnonzero(counts <= 1))
+        self.note = f"Skipped as empty, or seen in only one row: {sparse}."
+        super().__init__(f"No spread can be fitted to {sparse}: a column needs two numbers.")
 
 
 def pairs_never_observed(stats: TableStats, names: tuple[Hashable, ...]) -> str | None:

@@ -33,11 +33,11 @@ def fill_at_random(
     solved = solver.solve(rows - noise)
     cells = solved.row, solved.column
     values = solved.mean + noise[cells]
-    if plug_in is not None:  # spread about the best guess as the calibrated intervals are
+    if plug_in is not None:  # after shrinkage, spread about the best guess as the residuals are
         best, center = plug_in.solve(rows), np.empty_like(noise)
         center[best.row, best.column] = best.mean
-        stretch = np.interp(best.rank[solved.row], posterior.knots, posterior.stretch)
-        values = center[cells] + stretch * (values - center[cells])
+        scale = np.sqrt(posterior.residual_share(best.rank[solved.row]))
+        values = center[cells] + scale * (values - center[cells])
     return Fills(*cells, [values])
 
 
@@ -54,16 +54,19 @@ class ParameterSampler:
         self._by_count = np.argsort(-posterior.counts, kind="stable")
         self._triangle = triangulate(self._belief.factor[self._by_count], self._belief.eps)
         rank = int(self._triangle.rank())
-        if np.count_nonzero(gaussian.sd) > rank >= n - 1:
+        if posterior.leverage == 1 and np.count_nonzero(gaussian.sd) > rank >= n - 1:
             raise CovaryError(too_few_rows())
         self._columns = self._triangle.sort(self._by_count)[:rank]
         usable = rows.count >= n and posterior.leverage == 1
         self._designs = self._find_designs(rows) if usable and rank <= _MOST_DESIGNS else {}
 
-    def draw(self, rng: np.random.Generator) -> Belief:
+    def draw(self, seed: int) -> Belief:
+        rng = np.random.default_rng(seed)
         posterior, given = self._posterior, np.arange(rank := len(self._columns))
         errors = np.tril(rng.standard_normal((rank, rank)))  # an intercept, and then the slopes
-        errors[:, 1:] *= np.sqrt(posterior.leverage)
+        if posterior.parameters is not None:  # a shrunk slope is only a fraction of a parameter
+            fraction = posterior.parameters[:rank] / np.maximum(given, 1)
+            errors[:, 1:] *= np.sqrt(np.maximum(fraction, posterior.leverage))[:, None]
         for place, whitener in self._designs.items():
             errors[place, : place + 1] = errors[place, : place + 1] @ whitener
         spreads = np.sqrt(rng.chisquare(posterior.freedom(given, self._columns)))

@@ -1,20 +1,23 @@
 """From rows of latent values to a ``GaussianFit``."""
 
-from contextlib import nullcontext
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.algebra.belief import Belief
+from covary.algebra.covariance import LowRank
 from covary.data.rows import Block, Mapped, Rows
 from covary.distributions.gaussian import from_belief
 from covary.errors import CovaryError, option
 from covary.kernels.blas import one_blas_thread
-from covary.models.estimation import likelihood
+from covary.models.estimation import likelihood, square_root
 from covary.models.estimation.coordinates import GaussianEstimate
 from covary.models.estimation.moments import Moments
+from covary.models.estimation.prior import Prior
 from covary.models.estimation.table_stats import (
     TableStats,
     pairs_never_observed,
@@ -25,6 +28,9 @@ from covary.models.gaussian import shrinkage
 from covary.models.gaussian.fitted import GaussianFit
 from covary.models.gaussian.posterior import FitPosterior
 from covary.models.margins import Margins
+
+MOST_DENSE = 5000  # columns in a full covariance matrix
+_WIDE = 1000  # columns, beyond which fewer rows than columns get a factor model alone
 
 
 def fit_gaussian(
@@ -42,14 +48,21 @@ def fit_gaussian(
 
 
 def _fit(rows: Rows, margins: Margins, ddof: float, shrink: Any) -> GaussianFit:
-    stats, notes = summarize(rows), list(rows.schema.notes)
+    size, notes = len(rows.names), list(rows.schema.notes)
+    is_wide = size > MOST_DENSE or (shrink == "auto" and size > max(rows.count, _WIDE))
+    if is_wide and shrink != "auto":
+        raise CovaryError(
+            f"Over {MOST_DENSE:,} columns can be fitted only by a few factors. Use "
+            f"{option('shrink', 'auto')}, or choose fewer with {option('columns')}."
+        )
+    stats = summarize(rows, joint=not is_wide)
     if stats.rows and not 0 < stats.squared_weights < np.inf:
         raise CovaryError("The weights are too large or too small to square. Rescale them.")
     if stats.whole_weights and stats.n != stats.rows:
         notes.append(f"The weights are whole numbers, so they count rows: {stats.n:,.15g} in all.")
     if not stats.whole_weights:
         rows = Mapped(rows, partial(_rescale, stats.n / stats.squared_weights))
-        stats = summarize(rows)
+        stats = summarize(rows, joint=not is_wide)
         notes.append(
             "The weights are not whole numbers, so they are taken as relative: "
             f"they are worth {stats.n:.1f} equal rows."
@@ -57,41 +70,38 @@ def _fit(rows: Rows, margins: Margins, ddof: float, shrink: Any) -> GaussianFit:
     refuse_unfittable(stats, rows.names, ddof)
     if stats.empty:
         notes.append(f"Left out {stats.empty:,} row{'s' * (stats.empty > 1)} with no numbers.")
-    if apart := pairs_never_observed(stats, rows.names):
-        if shrink in ("auto", 0):
-            raise CovaryError(
-                f"{apart}, so nothing shows how they covary. Fit without one of them, or pass "
-                f"{option('shrink', 0.01)} to let their links with other columns suggest it."
-            )
-        notes.append(f"{apart}, so their correlation is assumed from the other columns.")
-
-    estimate = _plain_estimate(rows, stats) if shrink == "auto" else None
-    if estimate is not None or shrink == 0:
-        estimate, shrink = estimate or likelihood.maximize(rows, stats), 0
-        posterior = FitPosterior.of(stats, estimate.informed)
+    if is_wide:
+        result = _factors_alone(rows, stats)
     else:
-        estimate, shrink, posterior = shrinkage.shrunk_estimate(rows, stats, shrink, notes)
+        if apart := pairs_never_observed(stats, rows.names):
+            notes.append(f"{apart}, so their correlation is assumed from the other columns.")
+        prior = Prior.independent(0 if shrink == "auto" else shrink, stats.variances)
+        result = (
+            _choose_estimate(rows, stats, prior)
+            if shrink == "auto"
+            else _Result.of(_estimate(rows, stats, prior), stats, prior)
+        )
     if margins.of:
-        jacobian = rows.reduce(partial(_log_jacobian, margins))
-        estimate = estimate._replace(loglik=estimate.loglik - jacobian)
-    return _assemble(estimate, stats, posterior, margins, ddof, shrink, notes)
+        result = result._replace(
+            loglik=result.loglik - rows.reduce(partial(_log_jacobian, margins))
+        )
+    return result.as_fit(stats, margins, ddof, notes)
 
 
 def fit_moments(moments: Moments, ddof: float, shrink: Any) -> GaussianFit:
     """The fit of the complete rows that these moments are of."""
     stats = TableStats(moments.sums, moments.n, moments.n, moments.n, moments.n)
     refuse_unfittable(stats, moments.names, ddof)
-    if shrink != "auto":
-        estimate = likelihood.from_moments(moments.sums, shrink, stats.variances)
-    elif plain := _plain_from_moments(stats):
-        estimate, shrink = plain, 0
-    else:
+    prior = Prior.independent(0 if shrink == "auto" else shrink, stats.variances)
+    estimate = likelihood.from_moments(moments.sums, prior)
+    if shrink == "auto" and not _is_sound(estimate, stats):
         raise CovaryError(
             f"{moments.n:g} rows are few for {len(moments.names)} columns, and Moments keeps none "
             "to choose the shrinkage by. Fit the table itself, or give shrink= a number."
         )
-    posterior, margins = shrinkage.posterior_of(stats, estimate, shrink), Margins(moments.names)
-    return _assemble(estimate, stats, posterior, margins, ddof, shrink, list(moments.notes))
+    return _Result.of(estimate, stats, prior).as_fit(
+        stats, Margins(moments.names), ddof, moments.notes
+    )
 
 
 def _rescale(factor: float, block: Block) -> Block:
@@ -102,46 +112,90 @@ def _log_jacobian(margins: Margins, block: Block) -> float:
     return block.total(np.nansum(margins.log_slopes(block.values), axis=1))
 
 
-def _plain_estimate(rows: Rows, stats: TableStats) -> GaussianEstimate | None:
-    """The estimate without shrinkage, if the rows suffice for it."""
-    if not stats.has_holes:
-        return _plain_from_moments(stats)
-    if not shrinkage.rows_suffice(stats, stats.varying):
-        return None
-    try:
-        return likelihood.maximize(rows, stats)
-    except likelihood.NoMaximum:
-        return None
+def _estimate(rows: Rows, stats: TableStats, prior: Prior) -> GaussianEstimate:
+    if stats.has_holes or prior.shrink:
+        return likelihood.estimate(rows, stats, prior)
+    triangle = likelihood.triangle_of(stats.sums, prior)
+    if (
+        stats.rows > stats.varying
+        and (finer := square_root.refine(triangle, rows, stats)) is not triangle
+    ):
+        triangle = likelihood.without_round_off(finer)
+    return likelihood.from_moments(stats.sums, prior, triangle)
 
 
-def _plain_from_moments(stats: TableStats) -> GaussianEstimate | None:
-    triangle = likelihood.triangle_of(stats.sums, 0, stats.variances)
-    rank = int(triangle.rank())
+def _is_sound(estimate: GaussianEstimate, stats: TableStats) -> bool:
+    """Whether there are enough complete rows for this estimate without shrinkage."""
+    rank = int(estimate.triangle.rank())
     # Any n rows lie in n - 1 dimensions, so a dependence is true only if the rank is below that.
     by_chance = stats.varying > rank >= min(stats.n, stats.rows) - 1
-    if by_chance or not shrinkage.rows_suffice(stats, rank):
-        return None
-    return likelihood.from_moments(stats.sums, 0, stats.variances, triangle)
+    return not by_chance and shrinkage.rows_suffice(stats, rank)
 
 
-def _assemble(
-    estimate: GaussianEstimate,
-    stats: TableStats,
-    posterior: FitPosterior,
-    margins: Margins,
-    ddof: float,
-    shrink: float,
-    notes: list[str],
-) -> GaussianFit:
-    bias = (stats.n - ddof) / stats.n
-    belief = Belief(estimate.mean, estimate.triangle.factor() / np.sqrt(bias))
-    return GaussianFit(
-        gaussian=from_belief(belief, margins.names),
-        posterior=replace(posterior, bias=bias),
-        n=int(stats.n) if stats.n.is_integer() else stats.n,
-        loglik=float(estimate.loglik),
-        shrink=float(shrink),
-        ddof=float(ddof),
-        notes=tuple(notes),
-        signs=np.sign(margins.to_cells(stats.sums.lowest)),
+class _Result(NamedTuple):
+    """An estimate with divisor ``n``, and how it came about."""
+
+    belief: Belief
+    loglik: float
+    posterior: FitPosterior
+    shrink: float
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, estimate: GaussianEstimate, stats: TableStats, prior: Prior) -> "_Result":
+        posterior = FitPosterior.of(stats, estimate, prior)
+        return cls(estimate.belief(), estimate.loglik, posterior, prior.shrink)
+
+    def as_fit(
+        self, stats: TableStats, margins: Margins, ddof: float, notes: Iterable[str]
+    ) -> GaussianFit:
+        bias = (stats.n - ddof) / stats.n
+        covariance = self.belief.covariance.map(lambda array, _: array / np.sqrt(bias))
+        return GaussianFit(
+            gaussian=from_belief(Belief(self.belief.mean, covariance), margins.names),
+            posterior=replace(self.posterior, bias=bias),
+            n=int(stats.n) if stats.n.is_integer() else stats.n,
+            loglik=float(self.loglik),
+            shrink=float(self.shrink),
+            ddof=float(ddof),
+            notes=(*notes, *self.notes),
+            signs=np.sign(margins.to_cells(stats.sums.lowest)),
+        )
+
+
+def _choose_estimate(rows: Rows, stats: TableStats, flat: Prior) -> _Result:
+    """No shrinkage if the rows suffice, unless it clearly helps on held-out rows."""
+    plain = None
+    if not stats.has_holes:
+        plain = found if _is_sound(found := _estimate(rows, stats, flat), stats) else None
+    elif shrinkage.rows_suffice(stats, stats.varying):
+        with suppress(likelihood.NoMaximum):
+            plain = _estimate(rows, stats, flat)
+    if plain and not shrinkage.could_gain(stats, int(plain.triangle.rank())):
+        return _Result.of(plain, stats, flat)
+    trial = (trials := shrinkage.CrossValidation(rows, stats)).best()
+    if plain and not trials.gains_clearly(trial):
+        return _Result.of(plain, stats, flat)
+    estimate, prior = trials.settle(trial.amount)
+    percent = f"{100 * prior.shrink:.2g}" if prior.shrink < 0.99 else "over 99"
+    note = (
+        f"There are few {'complete ' * stats.has_holes}rows for {len(rows.names)} columns, so "
+        f"correlations were shrunk by {percent}%"
+        + (f" toward those of {_factors(prior.factors)}" if prior.factors else "")
+        + (", as held-out rows call for." if trial.fits else ", by rule of thumb.")
     )
+    return _Result.of(estimate, stats, prior)._replace(notes=(note,))
+
+
+def _factors_alone(rows: Rows, stats: TableStats) -> _Result:
+    model = (trials := shrinkage.CrossValidation(rows, stats)).factor_model()
+    loglik, shortfall = rows.reduce(model.totals)
+    note = f"The {len(rows.names):,} columns were fitted by {_factors(trials.factors)} and noise."
+    belief = Belief(model.mean, LowRank(model.loadings, model.noise))
+    return _Result(
+        belief, loglik, FitPosterior.of_factors(stats, trials.factors, shortfall), 1, (note,)
+    )
+
+
+def _factors(count: int) -> str:
+    return f"{count} common factor{'s' * (count != 1)}"

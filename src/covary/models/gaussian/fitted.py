@@ -9,6 +9,7 @@ import numpy as np
 from covary import kernels
 from covary.algebra import arrays, tolerances
 from covary.algebra.belief import Belief
+from covary.algebra.covariance import Dense, LowRank
 from covary.algebra.holes import VIOLATED, Solved
 from covary.data import labelled
 from covary.data.rows import Block, Rows, refuse_infinite
@@ -16,12 +17,15 @@ from covary.distributions import holes
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError, option
+from covary.models.estimation.factor import FactorModel
+from covary.models.gaussian import factors
 from covary.models.gaussian.draws import ParameterSampler, fill_at_random
 from covary.models.gaussian.posterior import FitPosterior
 from covary.models.gaussian.predictive import StudentPredictive, too_few_rows
 from covary.models.gaussian.significance import NullLaw
 from covary.models.latent import Fills, RowScores, Signature
 
+AnySolver = Solver | factors.FactorSolver
 _FEW_ROWS = 10  # for each column. With more, one row's pull changes no interval by 1%.
 
 
@@ -38,14 +42,15 @@ class GaussianFit:
     notes: tuple[str, ...]
     signs: np.ndarray  # of each column's least cell. The cell itself is someone's, and is not kept.
     robust: dict[str, float] | None = None
-    _solvers: dict[tuple[float, bool], Solver] = field(default_factory=dict, init=False)
+    _solvers: dict[tuple[float, bool], AnySolver] = field(default_factory=dict, init=False)
     _laws: dict[bool, NullLaw] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         # Only what a file keeps may affect an answer, so that a loaded model gives the same bits.
         belief = belief_of(self.gaussian)
-        factor = np.ascontiguousarray(belief.factor, np.float64)
-        kept = Belief(np.array(belief.mean, np.float64), factor)
+        own = belief.covariance
+        own = own if isinstance(own, LowRank) else Dense(own.factor)
+        kept = Belief(belief.mean, own).map(lambda array, _: np.array(array, np.float64, order="C"))
         object.__setattr__(self, "gaussian", from_belief(kept, self.gaussian.names))
 
     def given(self, index: list[int], values: np.ndarray) -> StudentPredictive:
@@ -53,12 +58,15 @@ class GaussianFit:
         if labels := [names[i] for i in index]:
             rest = self.gaussian.given({name: values[..., i] for i, name in enumerate(labels)})
             given, distance = np.sum(values == values, axis=-1), np.square(rest.surprise)
-            if self.gaussian.rank < len(names):  # a fact that the others imply costs nothing
+            is_dense = not isinstance(belief_of(self.gaussian).covariance, LowRank)
+            if is_dense and self.gaussian.rank < len(names):  # an implied fact costs nothing
                 rows = values.reshape(-1, len(index)).astype(np.float64)
                 solver = Solver(belief_of(self.gaussian[labels]), rows.size)
                 given = solver.distance(rows)[1].reshape(given.shape)
         columns = np.array(labelled.locate_once(names, rest.names), int)
-        return StudentPredictive(rest, *self.posterior.predictive(given, distance, columns))
+        return StudentPredictive(
+            rest, *self.posterior.predictive(given, distance, columns), distance, given
+        )
 
     def filler(self, rows: Rows, level: float | None) -> Callable[[Block], Fills]:
         few = level is not None and self.n <= rows.count <= _FEW_ROWS * len(rows.names)
@@ -66,11 +74,11 @@ class GaussianFit:
         return partial(self._fill, self.solver(rows.size, rows.eps), level, own)
 
     def samplers(self, rows: Rows, seeds: Sequence[int]) -> Iterator[Callable[[Block, int], Fills]]:
+        if isinstance(plug_in := self.solver(rows.size), factors.FactorSolver):
+            return (plug_in.sampler(self.posterior, seed) for seed in seeds)
         sampler = ParameterSampler(self.gaussian, self.posterior, self.n, rows)
-        plug_in = self.solver(rows.size) if self.posterior.stretch != (1,) else None
-        for seed in seeds:
-            solver = Solver(sampler.draw(np.random.default_rng(seed)), rows.size)
-            yield partial(fill_at_random, self.posterior, plug_in, solver, seed)
+        fill = partial(fill_at_random, self.posterior, plug_in if self.shrink else None)
+        return (partial(fill, Solver(sampler.draw(seed), rows.size), seed) for seed in seeds)
 
     def scorer(self, rows: Rows) -> Callable[[Block], RowScores]:
         return partial(_score, self.solver(rows.size, rows.eps))
@@ -89,38 +97,45 @@ class GaussianFit:
 
     def recognises(self, signature: Signature) -> bool:
         """At the likelihood's maximum, the squared distances add up to the number of cells."""
-        posterior = self.posterior
         if self.robust is not None:
             rows, miss = self.robust.get("rows"), signature.capped - self.robust.get("distance", 0)
         else:
-            lent = (1 - posterior.cost**0.5 - self.shrink) / max(posterior.leverage, 0.01)
-            total = (signature.cells - self.n * self.gaussian.rank * lent) * posterior.bias
+            total = (signature.cells - self.posterior.shortfall) * self.posterior.bias
             rows, miss = self.n, signature.distance - total
         return signature.rows == rows and abs(miss) <= tolerances.SAME_TABLE * signature.cells**0.5
 
-    def solver(self, numbers: int, eps: float = arrays.DOUBLE) -> Solver:
+    def solver(self, numbers: int, eps: float = arrays.DOUBLE) -> AnySolver:
         """A solver for a table of so many ``numbers``, which came in the precision ``eps``."""
         if (key := (eps, numbers >= kernels.LARGE)) not in self._solvers:
-            self._solvers[key] = Solver(belief_of(self.gaussian).replace(eps=eps), numbers)
+            belief = belief_of(self.gaussian).replace(eps=eps)
+            self._solvers[key] = (
+                factors.FactorSolver(FactorModel(belief.mean, *belief.covariance.parts()))
+                if isinstance(belief.covariance, LowRank)
+                else Solver(belief, numbers)
+            )
         return self._solvers[key]
 
     def _law(self, fitted: bool) -> NullLaw:
         if fitted not in self._laws:
             self._laws[fitted] = (
-                NullLaw.of_fitted_rows(self.gaussian, self.posterior, self.n, self.robust or {})
+                NullLaw.of_fitted_rows(self.posterior, self.n, self.robust or {})
                 if fitted
                 else NullLaw.of_new_rows(self.posterior)
             )
         return self._laws[fitted]
 
-    def _fill(self, solver: Solver, level: float | None, own: bool, block: Block) -> Fills:
+    def _fill(self, solver: AnySolver, level: float | None, own: bool, block: Block) -> Fills:
         solved = solver.solve(rows := block.values)
         suspects = holes.suspects(solved)
         refuse_infinite(rows[suspects], self.gaussian.names)
-        suspects = suspects[np.isnan(rows[suspects]).any(axis=1)]
-        broken = solver.plan.dependents[(solved.status[suspects] == VIOLATED).any(axis=0)]
+        suspects, broken = suspects[np.isnan(rows[suspects]).any(axis=1)], []
+        if isinstance(solver, Solver):
+            violated = (solved.status[suspects] == VIOLATED).any(axis=0)
+            broken = solver.plan.dependents[violated].tolist()
         ends = [] if level is None else self._interval(solved, level, own)
-        return Fills(solved.row, solved.column, [solved.mean, *ends], broken.tolist())
+        return Fills(
+            solved.row, solved.column, [solved.mean, *ends], broken, solved.distance, solved.rank
+        )
 
     def _interval(self, solved: Solved, level: float, own: bool) -> list[np.ndarray]:
         distance, posterior = solved.distance, self.posterior
@@ -135,10 +150,10 @@ class GaussianFit:
         return [solved.mean - reach, solved.mean + reach]
 
 
-def _score(solver: Solver, block: Block) -> RowScores:
+def _score(solver: AnySolver, block: Block) -> RowScores:
     return RowScores(*solver.blame(block.values))
 
 
-def _signature(solver: Solver, block: Block) -> Signature:
+def _signature(solver: AnySolver, block: Block) -> Signature:
     distance, cells = solver.distance(rows := block.values)
     return Signature.of(distance, cells, len(rows) - np.isnan(rows[cells == 0]).all(axis=1).sum())

@@ -1,13 +1,13 @@
-"""How much wider than a plug-in interval an honest one is.
+"""The error of a Gaussian fit, as the conjugate posterior of one regression at a time.
 
-From ``m`` complete rows, a column predicted from ``p`` others at squared distance ``D`` has the
-regression prediction interval: Student's t with ``m - 1 - p`` degrees of freedom, times
+A column is predicted from ``p`` others at squared distance ``D``. With ``m`` complete rows and a
+flat prior, the posterior predictive is Student's t with ``m - 1 - p`` degrees of freedom, times
 
-    sd · sqrt(m / (m - 1 - p) · (1 + (1 + D) / m))
+    sd · sqrt((m + 1 + D) / (m - 1 - p))
 
-where ``sd`` and ``D`` are those of the maximum-likelihood fit. Holes lower ``m``. Shrinkage lowers
-the cost of a given column below one degree of freedom, and what it does besides is measured on
-held-out rows.
+where ``sd`` and ``D`` are those of the maximum-likelihood fit. That is also the exact prediction
+interval. Holes lower ``m``. Shrinkage makes the regression a ridge regression, in which an
+effective number of parameters replaces ``p`` (MacKay, 1992), and the residuals replace ``sd``.
 """
 
 from dataclasses import dataclass, field
@@ -15,32 +15,57 @@ from typing import Any
 
 import numpy as np
 
+from covary.algebra import arrays
+from covary.algebra.factorize import factorize
+from covary.models.estimation.coordinates import GaussianEstimate
+from covary.models.estimation.prior import Prior
 from covary.models.estimation.table_stats import TableStats
 from covary.models.gaussian.predictive import t_quantile
+
+_MOST_ORDERS = 16  # of the columns, over which the ridge regressions are averaged
 
 
 @dataclass(frozen=True, eq=False)
 class FitPosterior:
     """How well the mean and covariance of a fit are known."""
 
-    counts: np.ndarray  # (d,): rows in which a column was seen
-    shared: np.ndarray  # (d,): rows in which it was seen with a typical other column
+    counts: np.ndarray  # (d,): the rows in which each column was seen
+    shared: np.ndarray  # (d,): the complete rows that would tell as much about its slopes
     bias: float = 1  # the maximum-likelihood covariance over the model's
-    leverage: float = 1  # the share of a squared distance that counts: one less the shrinkage
-    cost: float = 1  # in degrees of freedom, of each given column
-    knots: tuple[float, ...] = (0,)  # numbers of given columns, and the measured factors at them:
-    stretch: tuple[float, ...] = (1,)
-    _known: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)
+    leverage: float = 1  # the share of the covariance that is the rows', and not the prior's
+    # The mean and the mean square of that share, over the principal directions of the prior:
+    rows_share: tuple[float, float] = (1, 1)
+    # With shrinkage, for 0 to d - 1 given columns, the degrees of freedom that their slopes take,
+    # and the variance of the residuals over the Gaussian's conditional variance:
+    parameters: np.ndarray | None = None
+    residual: np.ndarray | None = None
+    shortfall: float = 0  # the fitted cells, less the fitted rows' squared distances
+    _reaches: dict[Any, np.ndarray] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def of(cls, stats: TableStats, informed: Any) -> "FitPosterior":
-        """Without shrinkage. The variances of slopes add up, so ``shared`` is a harmonic mean."""
+    def of(cls, stats: TableStats, estimate: GaussianEstimate, prior: Prior) -> "FitPosterior":
         counts = np.maximum(stats.counts, 1)
-        if not stats.has_holes or len(counts) == 1:
-            return cls(counts, counts)
-        others = counts * (1 - np.eye(len(counts)))
-        shared = others.sum(axis=1) / (others / np.maximum(stats.pairs, 1)).sum(axis=1)
-        return cls(counts, shared * informed)
+        shared = _shared_rows(stats, counts) * estimate.observed_information
+        if not prior.shrink:
+            return cls(counts, shared)
+        leverage, given = 1 - prior.shrink, np.arange(len(counts))
+        residual, moments, free = _ridge_residuals(stats, estimate, prior)
+        # Each slope is a fraction of a parameter, and holes matter only to that fraction of it.
+        fraction = np.minimum(leverage * residual, 1)
+        shared = counts - (counts - shared) * fraction[-1]
+        loadings = prior.shrink * np.minimum(given, prior.factors)  # those were fitted too
+        parameters = np.cumsum(fraction) - fraction + loadings
+        residual *= 1 + loadings / (shared.mean() + 1)
+        shortfall = stats.n * free * (1 - moments[0] / leverage) if leverage else 0
+        return cls(counts, shared, 1, leverage, moments, parameters, residual, shortfall)
+
+    @classmethod
+    def of_factors(cls, stats: TableStats, factors: int, shortfall: float) -> "FitPosterior":
+        """Of a factor model alone, in which each column is a regression on the factors."""
+        counts = np.maximum(stats.counts, 1)
+        parameters = np.minimum(np.arange(len(counts), dtype=float), factors)
+        residual = 1 + parameters / (counts.mean() + 1)
+        return cls(counts, counts, 1, 0, (0, 0), parameters, residual, shortfall)
 
     def rows(self, given: Any, column: Any) -> Any:
         """The ``m`` behind a prediction of ``column`` from ``given`` others."""
@@ -49,47 +74,93 @@ class FitPosterior:
 
     def freedom(self, given: Any, column: Any) -> Any:
         """Its degrees of freedom. There are none if so many columns fit all the rows exactly."""
-        freedom = self.rows(given, column) - 1 - self.cost * given
+        spent = given if self.parameters is None else self.parameters.take(given, mode="clip")
         exact = self.leverage == 1 and (self.counts == self.shared).all()
-        return np.maximum(freedom, 0 if exact else 1)
+        return np.maximum(self.rows(given, column) - 1 - spent, 0 if exact else 1)
 
-    def terms(self, given: Any, column: Any) -> tuple[Any, Any]:
-        """``a`` and ``b`` such that the plug-in variance must be multiplied by ``a + b D``."""
-        rows, stretch = self.rows(given, column), np.interp(given, self.knots, self.stretch)
-        with np.errstate(divide="ignore"):
-            scale = stretch**2 / self.freedom(given, column)
-        return scale * self.bias * (rows + 1), scale * self.leverage
+    def residual_share(self, given: Any) -> Any:
+        return 1.0 if self.residual is None else self.residual.take(given, mode="clip")
 
     @np.errstate(invalid="ignore", over="ignore")
     def predictive(
         self, given: np.ndarray, distance: Any, columns: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """For a batch of rows, each column's standard error in plug-in sds, and its freedom."""
-        base, slope = self.terms(given[..., None], columns)
+        base, slope = self._terms(given[..., None], columns)
         widening = np.sqrt(base + slope * np.asarray(distance)[..., None])
         return np.where(np.isinf(base), np.inf, widening), self.freedom(given[..., None], columns)
 
+    @np.errstate(invalid="ignore")
     def reach(
         self, level: float, given: np.ndarray, distance: np.ndarray, row: Any, column: Any
     ) -> np.ndarray:
         """Half the interval of each cell, in plug-in sds. ``given`` and ``distance`` are by row."""
         if not len(row):
             return np.empty(0)
-        counts = range(fewest := int(given.min()), int(given.max()) + 1)
-        base, slope = np.concatenate([self._squared_reach(level, p) for p in counts], axis=1)
-        cell = ((given - fewest) * len(self.counts)).take(row)
-        cell += column
-        with np.errstate(invalid="ignore"):
-            return np.sqrt(base.take(cell) + slope.take(cell) * distance.take(row))  # type: ignore[no-any-return]
+        counts, size = range(fewest := int(given.min()), int(given.max()) + 1), len(self.counts)
+        if len(counts) * size > 2**16:  # a table of every case would outgrow the cells
+            base, slope = self._squared_reach(level, given.take(row), column)
+        else:
+            for count in counts:
+                if (level, count) not in self._reaches:
+                    self._reaches[level, count] = self._squared_reach(level, count, np.arange(size))
+            table = np.concatenate([self._reaches[level, count] for count in counts], axis=1)
+            cell = ((given - fewest) * size).take(row)
+            cell += column
+            base, slope = table[0].take(cell), table[1].take(cell)
+        return np.sqrt(base + slope * distance.take(row))  # type: ignore[no-any-return]
 
     def as_if_left_out(self, distance: np.ndarray, n: float) -> np.ndarray:
         """The squared distances of fitted rows, as they would be from a fit to the other rows."""
         pull = np.minimum(self.leverage * distance / (self.bias * (n - 1)), 0.99)
         return distance * n / (n - 1) / (1 - pull)  # type: ignore[no-any-return]
 
-    def _squared_reach(self, level: float, given: int) -> np.ndarray:
-        if (level, given) not in self._known:
-            every = np.arange(len(self.counts))
-            squared = t_quantile(level, self.freedom(given, every)) ** 2
-            self._known[level, given] = squared * np.array(self.terms(given, every))
-        return self._known[level, given]
+    @np.errstate(divide="ignore")
+    def _terms(self, given: Any, column: Any) -> tuple[Any, Any]:
+        """``a`` and ``b`` such that the plug-in variance must be multiplied by ``a + b D``."""
+        scale = self.residual_share(given) / self.freedom(given, column)
+        return scale * self.bias * (self.rows(given, column) + 1), scale * self.leverage
+
+    def _squared_reach(self, level: float, given: Any, column: np.ndarray) -> np.ndarray:
+        quantile = t_quantile(level, self.freedom(given, column))
+        return quantile**2 * np.array(self._terms(given, column))  # type: ignore[no-any-return]
+
+
+def _shared_rows(stats: TableStats, counts: np.ndarray) -> np.ndarray:
+    """The variances of slopes add up, so this is a harmonic mean over the pairs that were seen."""
+    if not stats.has_holes:
+        return counts
+    others = counts * (1 - np.eye(len(counts))) * np.greater(stats.pairs, 0)
+    total = (others / np.maximum(stats.pairs, 1)).sum(axis=1)
+    return np.where(total > 0, others.sum(axis=1) / arrays.nonzero(total), counts)
+
+
+def _ridge_residuals(
+    stats: TableStats, estimate: GaussianEstimate, prior: Prior
+) -> tuple[np.ndarray, tuple[float, float], int]:
+    """``residual`` and ``rows_share``, and the number of free columns.
+
+    A Cholesky factor regresses each column on those before it. What the prior does not contribute
+    to each conditional variance is left by the rows.
+    """
+    size, leverage = len(stats.counts), 1 - prior.shrink
+    live = np.setdiff1d(np.flatnonzero(stats.variances), [each.column for each in prior.relations])
+    if not leverage or not len(live):
+        return np.ones(size), (0, 0), 0
+    cov, rng = estimate.belief().covariance.matrix, np.random.default_rng(0)
+    unit = arrays.nonzero(np.sqrt(cov.diagonal()))
+    # Sorted first, so that the table's own order of the columns does not matter.
+    live = live[np.argsort((arrays.squares(cov / unit) / unit**2)[live])]
+    left = []
+    for _ in range(int(np.clip(1e9 / size**3, 1, _MOST_ORDERS))):
+        order = rng.permutation(live)
+        part = Prior(prior.shrink, prior.loadings[order], prior.noise[order])
+        whitened = part.whitened(factorize(cov[np.ix_(order, order)]))
+        left.append(1 - prior.shrink * arrays.squares(whitened))
+    shares = np.eye(len(live)) - prior.shrink * whitened @ whitened.T
+    # Each hole counts in those sums as a residual of exactly its conditional variance.
+    seen, ratios = stats.counts.mean() / stats.n, np.mean(left, axis=0) / leverage
+    ratios = np.interp(np.arange(size) / seen, np.arange(len(live)), ratios)
+    residual = np.maximum(1 - (1 - ratios) / seen, ratios / stats.n)
+    moments = float(shares.trace()) / len(live), float(np.vdot(shares, shares)) / len(live)
+    return residual, moments, len(live)

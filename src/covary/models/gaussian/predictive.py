@@ -1,6 +1,6 @@
 """The predictive distribution of a Gaussian fit: Student's t in each column."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,6 +37,8 @@ class StudentPredictive:
     gaussian: Gaussian
     widening: np.ndarray  # (..., d): each standard error over the Gaussian's sd
     freedom: np.ndarray  # (..., d)
+    distance: Any  # (...): of the facts from the mean, squared
+    cells: np.ndarray  # (...): the degrees of freedom of that
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -45,7 +47,8 @@ class StudentPredictive:
     def __getitem__(self, key: Any) -> "StudentPredictive":
         part = self.gaussian[key]
         index = labelled.locate_once(self.gaussian.names, part.names)
-        return StudentPredictive(part, self.widening[..., index], self.freedom[..., index])
+        widening, freedom = self.widening[..., index], self.freedom[..., index]
+        return replace(self, gaussian=part, widening=widening, freedom=freedom)
 
     @np.errstate(invalid="ignore", over="ignore")
     def interval(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -93,5 +96,5 @@ class StudentPredictive:
         if np.any(self.gaussian.rank < np.count_nonzero(belief.sd(), axis=-1)):
             # An exact relation survives only if all its columns are treated alike.
             widening, freedom = widening.max(-1, keepdims=True), freedom.min(-1, keepdims=True)
-        wide = Belief(belief.mean, belief.factor * widening[..., None])
+        wide = Belief(belief.mean, belief.covariance.scale(widening))
         return from_belief(wide, self.gaussian.names, self.gaussian._scalar), freedom

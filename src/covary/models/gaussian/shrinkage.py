@@ -1,211 +1,203 @@
-"""Few rows: pull the correlations toward zero, by as much as held-out rows call for.
+"""Few rows for the columns: the prior under which held-out rows are likeliest.
 
-The target is the diagonal of the columns' own variances, so nothing depends on units.
+It is a factor model of the same rows, so that what the columns share is kept. With no factors it
+pulls correlations toward zero. Neither depends on units.
 """
 
-from dataclasses import replace
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from covary import kernels
-from covary.algebra import arrays, backend
+from covary.algebra import arrays
 from covary.data.memory import InMemory
 from covary.data.rows import Block, Rows
 from covary.distributions.holes import Solver
-from covary.models.estimation import likelihood
+from covary.models.estimation import factor, likelihood, relations
 from covary.models.estimation.coordinates import GaussianEstimate
+from covary.models.estimation.factor import FactorModel, PrincipalComponents
+from covary.models.estimation.prior import Prior
 from covary.models.estimation.table_stats import TableStats, summarize_block
-from covary.models.gaussian.posterior import FitPosterior
-from covary.models.gaussian.predictive import t_quantile
 
 FOLDS = 5
-FEWEST_ROWS = 2 * FOLDS  # to hold any out
-_WIDE, _ENOUGH = 500, 30  # columns, and the held-out rows that then suffice
-_LEVEL = 0.95  # at which intervals are calibrated
+PLENTY = 20  # rows for each column, with which nothing is shrunk
+_NARROW, _WIDE = 10, 500  # columns. A narrow table keeps its exact intervals if it can.
+_ENOUGH_HELD_OUT, _ENOUGH_IF_WIDE = 100, 30  # rows
+_LIGHT = 0.02  # the shrinkage of the rough fit in which exact relations are sought
 _RATIO = 2.5  # between the amounts that are tried
+_MOST_FACTORS = 40
+_ROUGH_PASSES, _FINAL_PASSES = 3, 10  # of the factor model's EM
 
 
 def rows_suffice(stats: TableStats, rank: int) -> bool:
-    """Whether there are enough rows for the plain estimate of ``rank`` free columns."""
-    return stats.complete >= max(1.5 * rank, rank + 1) or np.min(stats.pairs) >= 5 * rank + 5
+    """Whether the likelihood of ``rank`` free columns should have a sound maximum."""
+    if stats.n >= PLENTY * rank and stats.counts.min() >= 1.5 * rank:
+        return True
+    return stats.complete >= max(1.5 * rank, rank + 1) or stats.fewest_shared >= 5 * rank + 5
 
 
-def shrunk_estimate(
-    rows: Rows, stats: TableStats, shrink: Any, notes: list[str]
-) -> tuple[GaussianEstimate, float, FitPosterior]:
-    """The estimate, the shrinkage that it used, and its posterior. "auto" adds to the ``notes``."""
-    trials = Trials(rows, stats)
-    if shrink == "auto":
-        trial, estimate = trials.settle(trials.best())
-        shrink = fraction(trial.amount, stats.n)
-        notes.append(
-            f"There are few {'complete ' * stats.has_holes}rows for {len(rows.names)} columns, "
-            f"so correlations were shrunk by {100 * shrink:.2g}%, "
-            + ("as held-out rows call for." if trial.fits else "by rule of thumb.")
-        )
-    else:
-        trial = trials.attempt(stats.n * shrink / (1 - shrink) if shrink < 1 else np.inf)
-        estimate = likelihood.maximize(rows, stats, shrink)
-    return estimate, shrink, trials.calibrate(posterior_of(stats, estimate, shrink), trial)
-
-
-def posterior_of(stats: TableStats, estimate: GaussianEstimate, shrink: float) -> FitPosterior:
-    """How well an estimate is known, before any calibration."""
-    if not shrink:
-        return FitPosterior.of(stats, estimate.informed)
-    # The share of the precision that is owed to the rows, and not to the target.
-    target = likelihood.target_distance(estimate.triangle, stats.variances)
-    earned = 1 - shrink * target / max(stats.varying, 1)
-    return replace(
-        FitPosterior.of(stats, estimate.informed),
-        leverage=1 - shrink,
-        cost=float(max(earned, 0) ** 2),
-    )
-
-
-class _Fold(NamedTuple):
-    source: Rows
-    stats: TableStats
-    held_out: Block
+def could_gain(stats: TableStats, rank: int) -> bool:
+    """Whether the plain estimate is expected to lose over two nats of log density a row."""
+    overfit = rank * (rank + 3) / 4 > 2 * (np.mean(stats.pairs) - rank - 2)
+    return bool(overfit) and stats.n < PLENTY * rank and _NARROW <= rank == stats.varying
 
 
 class Trial(NamedTuple):
-    amount: float  # of shrinkage, in rows of the target
-    fits: list[GaussianEstimate]  # one for each fold: none if there are too few rows for that
-    score: float
+    amount: float  # of shrinkage, in rows of the prior
+    fits: list[GaussianEstimate]  # one for each fold; none if EM failed, or there are no folds
+    scores: np.ndarray  # the log density of each held-out row, but for a constant
 
 
-class Trials:
-    """Fits to most of a sample of the rows, judged on the rest."""
+class _Fold:
+    """The rows to fit and the rows to score."""
 
-    def __init__(self, source: Rows, stats: TableStats) -> None:
-        self._source, self._stats, self._size = source, stats, len(source.names)
-        sample = source.sample(max(2000, 5 * self._size))
-        sample = sample.take(~np.isnan(sample.values).all(axis=1))
-        sample = Block(sample.values - stats.sums.mean, sample.weights)
-        self._folds: list[_Fold] = []
-        if len(sample.values) >= FEWEST_ROWS:
-            turn = np.random.default_rng(0).permutation(len(sample.values)) % FOLDS
-            # A wide table is slow to fit, and a few of its rows already hold many cells.
-            enough = self._size > _WIDE and len(turn) >= _ENOUGH * FOLDS / 2
-            self._folds = [self._fold(sample, turn == i) for i in range(2 if enough else FOLDS)]
+    def __init__(self, sample: Block, held: np.ndarray, whole: TableStats) -> None:
+        self._kept, self.held_out = sample.take(~held), sample.take(held)
+        values, weights, _ = self._kept
+        self.rows = InMemory(values, weights)
+        compiled, joint = values.size >= kernels.LARGE, bool(np.any(whole.pairs))
+        self.stats = summarize_block(self.rows.names, compiled, joint, self._kept)
+        # A column that shows no spread in these rows borrows its variance from the whole table.
+        self.stats.variances[:] = np.where(
+            self.stats.variances > 0, self.stats.variances, whole.variances
+        )
+
+    @cached_property
+    def _components(self) -> PrincipalComponents:
+        return PrincipalComponents(self._kept, self.stats)
+
+    def factor_model(self, count: int) -> FactorModel:
+        return factor.fit(self.rows, self.stats, self._components.model(count), _ROUGH_PASSES)
+
+    def fit(self, prior: Prior, start: GaussianEstimate | None) -> GaussianEstimate:
+        """A rough fit is enough to compare amounts by."""
+        return likelihood.estimate(self.rows, self.stats, prior, start, tolerance=0.5)
+
+    def scores(self, fit: GaussianEstimate, exact: int) -> np.ndarray:
+        """``exact`` columns follow from others. A fit with still fewer dimensions fails."""
+        rows, triangle = self.held_out.values, fit.triangle
+        if triangle.rank() < self.stats.varying - exact:
+            return np.full(len(rows), -np.inf)
+        if np.isnan(rows).any():
+            solver = Solver(fit.belief(), rows.size, triangle)
+            solved = solver.solve(rows, holes=False, log_volume=True)
+            return np.asarray(-solved.log_volume - solved.distance / 2)
+        distance = arrays.squares(triangle.only_live(triangle.solve(rows - fit.mean)))
+        return -triangle.log_determinant() - distance / 2  # type: ignore[no-any-return]
+
+
+class CrossValidation:
+    """Fits to most of a sample of the rows, judged on the rest. It needs ten rows."""
+
+    def __init__(self, rows: Rows, stats: TableStats) -> None:
+        self._rows, self._stats, size = rows, stats, len(rows.names)
+        sample = rows.sample(min(max(2000, 5 * size), max(2**24 // size, 200)))
+        self._sample = sample = sample.take(~np.isnan(sample.values).all(axis=1))
+        turn = np.random.default_rng(0).permutation(len(sample.values)) % FOLDS
+        enough = _ENOUGH_IF_WIDE if size > _WIDE else _ENOUGH_HELD_OUT
+        count = min(math.ceil(FOLDS * enough / len(turn)), FOLDS) if len(turn) >= 10 else 0
+        self.folds = [_Fold(sample, turn == i, stats) for i in range(count)]
+        held = np.argsort(turn, kind="stable")[: np.sum(turn < count)]
+        self._weights = np.ones(len(held)) if sample.weights is None else sample.weights[held]
+        self.factors, self._targets = self._choose_factors()
+
+    def factor_model(self) -> FactorModel:
+        """That of all the rows, with the number of factors that predicted best."""
+        start = PrincipalComponents(self._sample, self._stats).model(self.factors)
+        return factor.fit(self._rows, self._stats, start, _FINAL_PASSES)
 
     def best(self) -> Trial:
-        """The amount under which held-out rows are likeliest, by a walk along a geometric grid."""
-        typical = self._size * self._stats.n / self._stats.rows
-        best = self.attempt(typical / 4 if self._folds else typical)
-        for ratio in (1 / _RATIO, _RATIO):
+        """The best amount, by a walk along a geometric grid."""
+        typical = len(self._rows.names) * self._stats.n / self._stats.rows
+        best = self._attempt(typical / 4 if self.folds and not self.factors else typical)
+        for ratio in (_RATIO, 1 / _RATIO):
             first = best
             for _ in range(6):
-                if not (other := self.attempt(best.amount * ratio, best)).score > best.score:
+                other = self._attempt(best.amount * ratio, best)
+                if not self._weights @ other.scores > self._weights @ best.scores:
                     break
                 best = other
             if best is not first:
                 break
         return best
 
-    def settle(self, trial: Trial) -> tuple[Trial, GaussianEstimate]:
-        """The fit to all the rows with this trial's amount, or with more if EM needs more."""
-        shrink = fraction(trial.amount, self._stats.n)
-        try:
-            return trial, likelihood.maximize(self._source, self._stats, shrink)
-        except likelihood.NoMaximum:
-            if shrink > 0.5:
-                raise
-            return self.settle(self.attempt(trial.amount * _RATIO**2, trial))
+    def gains_clearly(self, trial: Trial) -> bool:
+        """Whether it beats no shrinkage by one nat a row, and by two standard errors more."""
+        if not trial.fits:
+            return False
+        gains = trial.scores - self._attempt(0, trial).scores
+        if np.isinf(gains).any():
+            return True
+        mean = np.average(gains, weights=self._weights)
+        error = np.linalg.norm(self._weights * (gains - mean)) / self._weights.sum()
+        return bool(mean - 2 * error > 1)
 
-    def attempt(self, amount: float, near: Trial | None = None) -> Trial:
-        """Fit each fold with this amount, starting from the fits of a trial that is ``near``."""
-        starts = near.fits if near and near.fits else [None] * len(self._folds)
-        try:
-            fits = [_fit(fold, amount, at) for fold, at in zip(self._folds, starts, strict=True)]
-        except likelihood.NoMaximum:
-            return Trial(amount, [], -np.inf)
-        return Trial(amount, fits, sum(map(_score, self._folds, fits)))
+    def settle(self, amount: float) -> tuple[GaussianEstimate, Prior]:
+        """The fit to all the rows with this amount, or with more if EM needs more."""
+        target = self.factor_model()
+        while True:
+            prior = self._prior(target, amount, self._stats)
+            try:
+                return likelihood.estimate(self._rows, self._stats, prior), prior
+            except likelihood.NoMaximum:
+                if prior.shrink > 0.5:
+                    raise
+                amount *= _RATIO**2
 
-    def calibrate(self, posterior: FitPosterior, trial: Trial) -> FitPosterior:
-        """Stretch the intervals until they hold as many held-out cells as they claim to."""
-        rng, pairs = np.random.default_rng(0), zip(self._folds, trial.fits, strict=False)
-        parts = [_misses(fold, fit, trial.amount, posterior, rng) for fold, fit in pairs]
-        given, misses = np.concatenate([np.empty((2, 0)), *parts], axis=1)
-        if not len(given):
-            return posterior
-        # A quantile of few cells falls short on new ones, as a sample's largest value does.
-        cells = sum(np.count_nonzero(~np.isnan(fold.held_out.values)) for fold in self._folds)
-        level = min(_LEVEL * (1 + 1 / cells), 1)
-        bands = np.digitize(given, np.ceil(np.quantile(given, [0.15, 0.45, 0.75, 0.92])))
-        members = [bands == band for band in np.unique(bands)]
-        knots = [given[member].mean() for member in members]
-        stretch = np.clip([np.quantile(misses[member], level) for member in members], 0.02, 50)
-        if knots[0] > 0:  # shrinkage leaves variances alone, so with nothing given all is exact
-            knots, stretch = [0, *knots], np.r_[1, stretch]
-        return replace(posterior, knots=tuple(map(float, knots)), stretch=tuple(stretch.tolist()))
+    @cached_property
+    def _relations(self) -> tuple[relations.Relation, ...]:
+        stats, light = self._stats, Prior.independent(_LIGHT, self._stats.variances)
+        if len(self._rows.names) > _WIDE or not self.folds:
+            return ()
+        rough = likelihood.rough_estimate(self._rows, stats, light).belief()
+        unit = arrays.nonzero(rough.sd())
+        return relations.search(self._rows, stats, rough.covariance.matrix / unit / unit[:, None])
 
-    def _fold(self, sample: Block, held: np.ndarray) -> _Fold:
-        names, (rows, weights, _) = tuple(range(self._size)), sample.take(~held)
-        stats = summarize_block(names, rows.size >= kernels.LARGE, Block(rows, weights))
-        # A column that shows no spread in these rows borrows its target from the whole table.
-        stats.variances[:] = np.where(stats.variances > 0, stats.variances, self._stats.variances)
-        return _Fold(InMemory(rows, weights), stats, sample.take(held))
-
-
-def _fit(fold: _Fold, amount: float, start: GaussianEstimate | None) -> GaussianEstimate:
-    """A rough fit is enough to compare amounts by."""
-    stats, shrink = fold.stats, fraction(amount, fold.stats.n)
-    if stats.has_holes:
-        return likelihood.maximize(fold.source, stats, shrink, start, tolerance=0.5)
-    return GaussianEstimate(
-        stats.sums.mean, likelihood.triangle_of(stats.sums, shrink, stats.variances), np.nan
-    )
-
-
-def _score(fold: _Fold, fit: GaussianEstimate) -> float:
-    """The log-likelihood of the held-out rows, but for a constant."""
-    rows, triangle = fold.held_out.values, fit.triangle
-    if np.isnan(rows).any():
-        solved = Solver(fit.belief(), rows.size, triangle).solve(rows, holes=False, log_volume=True)
-        return -fold.held_out.total(solved.log_volume + solved.distance / 2)
-    distance = arrays.squares(triangle.only_live(triangle.solve(rows - fit.mean)))
-    return -fold.held_out.total(triangle.log_determinant() + distance / 2)
-
-
-def fraction(amount: float, rows: float) -> float:
-    """The shrinkage that adding this many rows of the target comes to."""
-    return 1 / (1 + rows / amount)
-
-
-def _misses(
-    fold: _Fold, fit: GaussianEstimate, amount: float, whole: FitPosterior, rng: np.random.Generator
-) -> np.ndarray:
-    """How many cells each held-out cell was predicted from, and its error over its half-interval.
-
-    One Cholesky factor, of a row's cells in a random order, predicts each from all before it.
-    """
-    posterior = posterior_of(fold.stats, fit, fraction(amount, fold.stats.n))
-    belief, size = fit.belief(), len(fit.mean)
-    unit = arrays.nonzero(sd := belief.sd())
-    corr = (belief.factor @ belief.factor.T) / unit / unit[:, None]
-    rows = np.where(sd > 0, (fold.held_out.values - fit.mean) / unit, np.nan)
-    # Complete rows can share an order, and so a factor.
-    groups = rows[:, None, :] if np.isnan(rows[:, sd > 0]).any() else rows[None]
-    found = [np.empty((4, 0))]
-    for turn in range(int(np.clip(1e9 / size**3, 2, max(80 // groups.shape[1], 4)))):
-        group = groups[turn % len(groups)]
-        if len(order := rng.permutation(np.flatnonzero(~np.isnan(group[0])))):
-            z = backend.solve_lower(backend.cholesky(corr[order][:, order]), group[:, order].T).T
-            cells = np.empty((4, *z.shape))
-            cells[0], cells[1], cells[2] = np.arange(len(order)), order, z * z
-            cells[3] = cells[2].cumsum(axis=1) - cells[2]
-            found.append(cells.reshape(4, -1))
-    given, column, squares, distance = np.concatenate(found, axis=1)
-    column = column.astype(int)
-
-    def reach(posterior: FitPosterior) -> np.ndarray:
-        base, slope = posterior.terms(given, column)
-        return np.asarray(
-            np.sqrt(base + slope * distance) * t_quantile(_LEVEL, posterior.freedom(given, column))
+    def _prior(self, model: FactorModel, amount: float, stats: TableStats) -> Prior:
+        """So many rows of the model. Complete rows keep their variances exactly."""
+        sd = np.sqrt(arrays.squares(model.loadings) + model.noise**2)
+        scale = (
+            np.ones(len(sd)) if stats.has_holes else np.sqrt(stats.variances) / arrays.nonzero(sd)
+        )
+        kept = tuple(
+            each.about(stats.sums.mean - self._stats.sums.mean) for each in self._relations
+        )
+        return Prior(
+            amount / (amount + stats.n), model.loadings * scale[:, None], model.noise * scale, kept
         )
 
-    # The formula overstates what the held-out rows add to a shrunk fit: half of it is credited.
-    return np.stack([given, np.sqrt(squares / (reach(posterior) * reach(whole)))])
+    def _choose_factors(self) -> tuple[int, list[FactorModel]]:
+        """The number whose models predict best alone, and those models."""
+        best, misses = (-np.inf, 0, list[FactorModel]()), 0
+        for count in _factor_counts(min(self._stats.varying / 3, len(self._sample.values) / 4)):
+            models = [fold.factor_model(count) for fold in self.folds]
+            score = sum(m.totals(f.held_out)[0] for m, f in zip(models, self.folds, strict=True))
+            best, misses = ((score, count, models), 0) if score > best[0] else (best, misses + 1)
+            if misses == 2:
+                break
+        return best[1:]
+
+    def _attempt(self, amount: float, near: Trial | None = None) -> Trial:
+        """Fit each fold with this amount, starting from the fits of a trial that is ``near``."""
+        starts = near.fits if near and near.fits else [None] * len(self.folds)
+        cases = zip(self.folds, self._targets, starts, strict=True)
+        try:
+            fits = [
+                fold.fit(self._prior(model, amount, fold.stats), at) for fold, model, at in cases
+            ]
+        except likelihood.NoMaximum:
+            return Trial(amount, [], np.full(len(self._weights), -np.inf))
+        exact = sum(not relation.noise for relation in self._relations)
+        scores = (fold.scores(fit, exact) for fold, fit in zip(self.folds, fits, strict=True))
+        return Trial(amount, fits, np.concatenate([np.empty(0), *scores]))
+
+
+def _factor_counts(most: float) -> Iterator[int]:
+    """0, 1, 2, 3, 5, 8, 12, 18, ..."""
+    count = 0
+    while count <= min(most, _MOST_FACTORS):
+        yield count
+        count = max(count + 1, (3 * count + 1) // 2)

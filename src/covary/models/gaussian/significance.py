@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays
-from covary.distributions.gaussian import Gaussian
 from covary.models.gaussian.posterior import FitPosterior
 
+_FAINT = 1e-9  # the least leverage that a fit is credited with
 _KNOTS = 512
 _CUBIC = np.linalg.inv(np.vander([-1.0, 0, 1, 2]))  # from four values to the cubic through them
 
@@ -39,36 +39,38 @@ class DistanceLaw(NamedTuple):
         """Each cell, given those before it, is Student's t and adds to ``log(1 + u)``."""
         from scipy.special import digamma
 
-        size = len(posterior.counts)
-        cells, columns = np.arange(size + 1), np.argsort(posterior.counts)[:: -(-size // 16)]
+        cells = np.arange(len(posterior.counts) + 1)
         given = np.maximum(cells - 1, 0)
+        columns = np.argsort(posterior.counts)[:: -(-len(posterior.counts) // 16)]
         rows = posterior.rows(given[:, None], columns).mean(axis=1)
-        a = np.maximum(posterior.freedom(given[:, None], columns).mean(axis=1), 1) / 2
-        b, leverage = np.maximum(cells, 1) / 2, max(posterior.leverage, 0.01)
-        steps = (digamma(a + 0.5) - digamma(a)) * np.interp(
-            given, posterior.knots, posterior.stretch
-        ) ** 2
-        steps *= leverage * (rows + 1)
+        freedom = posterior.freedom(given[:, None], columns).mean(axis=1)
+        a, b, leverage = (
+            np.maximum(freedom, 1) / 2,
+            cells.clip(1) / 2,
+            max(posterior.leverage, _FAINT),
+        )
+        # The mean of log(1 + c t² / freedom) is known at c = 1 and near 0, and interpolated.
+        c = leverage * posterior.residual_share(given)
+        at_one, near_zero = 1 / (digamma(a + 0.5) - digamma(a)), np.maximum(2 * a - 2, a)
+        steps = (rows + 1) * c / (near_zero + np.minimum(c, 1) * (at_one - near_zero))
         total = np.append(steps[0], np.cumsum(steps[1:])) / (rows + 1)
         gain = (digamma(a + b) - digamma(a)) / total
         return cls(leverage / posterior.bias / (rows + 1), 0, gain, a, b)
 
     @classmethod
-    def of_fitted_rows(
-        cls, n: float, shares: np.ndarray, scale: float, inflation: float
-    ) -> "DistanceLaw":
-        """``shares`` is the part of each principal variance that came from the rows themselves.
+    def of_fitted_rows(cls, n: float, posterior: FitPosterior, inflation: float) -> "DistanceLaw":
+        """``inflation`` is what the covariance was multiplied by after trimming.
 
-        The leverage of a row is then ``Σ shares · v²``, with ``v`` uniform on a sphere of ``n - 1``
-        dimensions. ``inflation`` is what the covariance was multiplied by after trimming.
+        The leverage of a row is ``Σ share · v²``, with ``v`` uniform on a sphere of ``n - 1``
+        dimensions, and ``share`` the part of each principal variance that came from the rows.
         """
-        cells, sphere = np.arange(len(shares) + 1).clip(1), n - 1
-        first, second = cells * shares.mean(), cells * (shares**2).mean()
+        cells, sphere = np.arange(len(posterior.counts) + 1).clip(1), n - 1
+        first, second = np.multiply.outer(posterior.rows_share, cells)
         spread = np.maximum(sphere * second - first**2, arrays.DOUBLE * sphere * second)
         total = np.maximum((sphere + 2) * first * (sphere - first) / (2 * spread) - 1, 0)
         a, b = total * (1 - first / sphere), total * first / sphere
         ones = np.ones(len(cells))
-        return cls(ones * scale / sphere, inflation, ones, a, b)
+        return cls(ones * posterior.leverage / posterior.bias / sphere, inflation, ones, a, b)
 
     def p_value(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """The chance of a larger squared distance, to six digits. Near 1e-200 it becomes zero.
@@ -134,18 +136,13 @@ class NullLaw(NamedTuple):
 
     @classmethod
     def of_fitted_rows(
-        cls, gaussian: Gaussian, posterior: FitPosterior, n: float, robust: dict[str, float]
+        cls, posterior: FitPosterior, n: float, robust: dict[str, float]
     ) -> "NullLaw":
-        new, shares = DistanceLaw.of_new_rows(posterior), np.ones(len(gaussian.names))
-        if posterior.leverage < 0.01:  # such a fit hardly depends on any one row
-            return cls(new)
-        if posterior.leverage < 1 and (live := gaussian.sd > 0).any():
-            variances = np.linalg.eigvalsh(gaussian.corr[live][:, live])
-            shares = np.clip(1 - (1 - posterior.leverage) / variances, 0, 1)
-        scale, inflation = posterior.leverage / posterior.bias, robust.get("inflation", 1)
-        return cls(
-            DistanceLaw.of_fitted_rows(n, shares, scale, inflation), robust.get("trim", 0), new
-        )
+        if posterior.leverage < _FAINT:  # no one row bears on the fit, so this is chi-squared
+            many = np.full(len(posterior.counts), 1e4 * len(posterior.counts))
+            return cls.of_new_rows(FitPosterior(many, many, posterior.bias))
+        law = DistanceLaw.of_fitted_rows(n, posterior, robust.get("inflation", 1))
+        return cls(law, robust.get("trim", 0), DistanceLaw.of_new_rows(posterior))
 
     def p_value(self, distance: np.ndarray, cells: np.ndarray) -> np.ndarray:
         p = self.law.p_value(distance, cells)

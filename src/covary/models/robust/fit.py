@@ -35,9 +35,12 @@ class _RowFilter(NamedTuple):
     inliers: Inliers | None
     center: np.ndarray  # of the other columns, and how far from it their cells may be:
     reach: np.ndarray
+    scarce: (
+        np.ndarray
+    )  # (d,): columns that too few inliers have, so they keep their other cells too
 
     def keeps(self, rows: np.ndarray) -> np.ndarray:
-        keep: np.ndarray = ~(abs(rows[:, ~self.judged] - self.center) > self.reach).any(axis=1)
+        keep = np.asarray(~self._gross(rows).any(axis=1))
         if self.inliers is not None:
             keep &= self.inliers.holds(rows if self.judged.all() else rows[:, self.judged])
         refuse_infinite(rows[~keep], self.names)
@@ -47,7 +50,16 @@ class _RowFilter(NamedTuple):
         return int(np.sum(~self.keeps(block.values)))
 
     def apply(self, block: Block) -> Block:
-        return block.take(np.flatnonzero(self.keeps(block.values)))
+        keep = self.keeps(rows := block.values)
+        if self.scarce.any():
+            spared = np.tile(self.scarce, (len(rows), 1)) & ~np.isnan(rows)
+            spared[:, ~self.judged] &= ~self._gross(rows)
+            block = block._replace(values=np.where(keep[:, None] | spared, rows, np.nan))
+            keep |= spared.any(axis=1)
+        return block.take(np.flatnonzero(keep))
+
+    def _gross(self, rows: np.ndarray) -> np.ndarray:
+        return abs(rows[:, ~self.judged] - self.center) > self.reach  # type: ignore[no-any-return]
 
 
 def fit_robustly(source: Rows, fit: Callable[[Rows], GaussianFit]) -> GaussianFit:
@@ -96,14 +108,20 @@ def _find_filter(source: Rows) -> _RowFilter:
             f"column{'s' * (size > 1)} needs {needed}. Add rows, choose fewer columns, or pass "
             f"{option('robust', False)}."
         )
-    judged &= np.sum(~np.isnan(rows), axis=0) >= needed * 3 // 4
-    inliers = None
-    while inliers is None and judged.any():
-        inliers = find_inliers(rows[:, judged], source.size)
-        if (culprit := _collapsed(inliers, rows[:, judged])) is not None:
-            judged[np.flatnonzero(judged)[culprit]], inliers = False, None
-    center, gap = np.reshape([_middle(column) for column in rows.T[~judged]], (-1, 2)).T
-    return _RowFilter(source.names, judged, inliers, center, _GROSS * gap)
+    seen = ~np.isnan(rows)
+    judged &= seen.sum(axis=0) >= needed * 3 // 4
+    while True:
+        inliers = find_inliers(rows[:, judged], source.size) if judged.any() else None
+        if inliers and (culprit := _collapsed(inliers, rows[:, judged])) is not None:
+            judged[np.flatnonzero(judged)[culprit]] = False
+            continue
+        center, gap = np.reshape([_middle(column) for column in rows.T[~judged]], (-1, 2)).T
+        keep = _RowFilter(source.names, judged, inliers, center, _GROSS * gap, judged)
+        kept = seen[keep.keeps(rows)].sum(axis=0)
+        scarce = (kept < needed) & (2 * kept <= seen.sum(axis=0)) & ~seen.all(axis=0)
+        if not (scarce & judged).any():
+            return keep._replace(scarce=scarce)
+        judged &= ~scarce
 
 
 def _collapsed(inliers: Inliers, rows: np.ndarray) -> int | None:

@@ -12,6 +12,7 @@ from covary.distributions.holes import Solver
 from covary.errors import CovaryError
 from covary.models.estimation import likelihood, moments
 from covary.models.estimation.coordinates import GaussianEstimate
+from covary.models.estimation.prior import Prior
 from covary.models.gaussian.posterior import FitPosterior
 from covary.models.gaussian.significance import DistanceLaw
 from covary.models.robust.mcd import best_subset
@@ -127,13 +128,11 @@ class _Sample:
 
     def _settle(self, kept: np.ndarray, fewest: int) -> tuple[Solver, float, FitPosterior]:
         """Reweight, until the rows kept are those that the fit to the others finds plausible."""
-        size, volume = self.rows.shape[1], np.inf
+        volume = np.inf
         for _ in range(_MOST_STEPS):
             (solver, factor), posterior = self._refit(kept, 1 - self.trim), self._posterior(kept)
             distance, cells = solver.distance(self.rows)
-            own = DistanceLaw.of_fitted_rows(kept.sum(), np.ones(size), 1, factor).quantile(
-                self.trim
-            )
+            own = DistanceLaw.of_fitted_rows(kept.sum(), posterior, factor).quantile(self.trim)
             other = DistanceLaw.of_new_rows(posterior).quantile(self.trim)
             plausible = distance <= np.where(kept, own[cells], other[cells])
             moved, volume = abs(solver.plan.log_volume - volume), solver.plan.log_volume
@@ -167,4 +166,4 @@ def _estimate(rows: np.ndarray) -> GaussianEstimate:
     sums = moments.joint(Block(rows), False)
     if sums is None or not np.isfinite(sums.scatter).all():
         raise CovaryError("The table's numbers are too large to be squared. Rescale them.")
-    return likelihood.from_moments(sums, 0, sums.scatter.diagonal() / sums.n)
+    return likelihood.from_moments(sums, Prior.independent(0, sums.scatter.diagonal().clip(0)))
