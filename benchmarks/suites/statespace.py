@@ -17,8 +17,8 @@ from benchmarks.peers import jax, random_cov
 SIZES = [
     (2, 1, 20_000, 5, 3, 3),
     (6, 3, 20_000, 5, 3, 3),
-    (15, 5, 5_000, 2, 2, 2),
-    (40, 10, 2_000, 1, 2, 1),
+    (15, 5, 5_000, 2, 2, 5),
+    (40, 10, 2_000, 1, 2, 2),
 ]
 
 
@@ -134,6 +134,6 @@ def rows():
         partial(ours, "filter", matrices, gappy),
         both_statsmodels("filter", matrices, gappy),
     )
-    yield race("filter with gaps, 1 state, 100 steps", job, peers, 5)
+    yield race("filter with gaps, 1 state, 100 steps", job, peers, 3)
     matrices, _, gappy = problem(6, 3, 1_000_000)
     yield memory("loglik, 1,000,000 steps", partial(model(*matrices).loglik, gappy))

@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import numpy as np
+
 from covary.kernels.kalman import series
 from covary.kernels.loops import Loops
 
@@ -22,3 +24,14 @@ heavy = {"numba", "torch", "jax", "matplotlib", "polars", "pandas", "scipy.stats
 print(*heavy & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_command_on_a_middling_table_loads_no_kernel(tmp_path):
+    x = np.random.default_rng(0).normal(size=(12_000, 10))
+    x[::7, 0] = np.nan
+    np.savetxt(
+        table := tmp_path / "x.csv", x, "%.3f", ",", header=",".join("abcdefghij"), comments=""
+    )
+    command = [sys.executable, "-X", "importtime", "-m", "covary", "impute", table]
+    done = subprocess.run([*command, "-o", tmp_path / "y.csv"], capture_output=True, text=True)
+    assert (done.returncode, "numba" in done.stderr) == (0, False)

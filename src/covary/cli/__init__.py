@@ -10,6 +10,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
+from covary import kernels
 from covary.cli import progress
 from covary.cli.printing import flag, note, say
 from covary.errors import CovaryError, options_spelled
@@ -22,6 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         # Searching the objects that imports make for garbage would be a tenth of a short run.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+        kernels.expect_one_job()
     _take_over_the_process()
     with warnings.catch_warnings(), options_spelled(flag):
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")

@@ -29,3 +29,9 @@ class Patience:
     def exceeded_by(self, work: float) -> bool:
         """Whether to compile a job of this size, whatever ran before it."""
         return ENABLED and work >= self.limit
+
+
+def expect_one_job() -> None:
+    """Compile for larger work only, since no later job in this process will share the wait."""
+    global LARGE
+    LARGE = max(LARGE, 1_000_000)

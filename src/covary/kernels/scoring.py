@@ -8,7 +8,7 @@ from covary.algebra import density, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
 from covary.kernels.simd.compiler import ANY_ROWS, kernel_for, step
-from covary.kernels.simd.vectors import PANEL, prefetch
+from covary.kernels.simd.vectors import PANEL, every, load, prefetch, sqrt, store, where
 from covary.kernels.tiles import aligned, multiply
 
 
@@ -76,8 +76,8 @@ def _score(
     rounding: float,
     peak: float,
 ) -> bool:
-    size, odd = len(mean), False
-    offsets, z, sums = aligned(size, PANEL), aligned(size, PANEL), np.empty(PANEL)
+    size, odd = len(mean), every(0)
+    offsets, z, sums = aligned(size, PANEL), aligned(size, PANEL), aligned(1, PANEL)
     down, across = rows.strides
     lead = down * PANEL * max(16 // size if down > across else 4, 1)
     column_step = down * PANEL // size if down > across else across
@@ -93,25 +93,22 @@ def _score(
             for point in range(count):
                 offsets[i, point] = block[point, column] - center
         multiply(z, whitener, offsets, True)
-        sums[:] = 0
+        distance = every(0)
         for i in range(size):
-            live = 1.0 if i < rank else 0.0  # a product, so that a dead NaN still shows
-            for point in range(PANEL):
-                sums[point] += live * z[i, point] * z[i, point]
-        for point in range(count):
-            odd |= not sums[point] < np.inf
-            sums[point] += 0 * sums[point]  # infinity becomes NaN
+            entry = load(z, i)
+            distance += entry * entry * (i < rank)  # a product, so that a dead NaN still shows
+        distance += 0 * distance  # infinity becomes NaN
+        odd = where(distance == distance, odd, 1)
+        store(sums, 0, distance)
         for i in range(rank, size):
             for point in range(count):
                 excess = abs(z[i, point]) - slack[i]
-                if excess > 0 and sums[point] < np.inf:
+                if excess > 0 and sums[0, point] < np.inf:
                     outside = _leaves(block[point], order, whitener[i], i, excess, rounding)
-                    sums[point] = np.inf if outside else sums[point]
-        out = scores[start : start + count]
-        if np.isnan(peak):
-            for point in range(count):
-                out[point] = np.sqrt(sums[point])
-        else:
-            for point in range(count):
-                out[point] = peak - 0.5 * sums[point]
-    return odd
+                    sums[0, point] = np.inf if outside else sums[0, point]
+        distance = load(sums, 0)
+        store(sums, 0, sqrt(distance) if np.isnan(peak) else peak - 0.5 * distance)
+        for point in range(count):
+            scores[np.uintp(start + point)] = sums[0, point]
+    store(sums, 0, odd)
+    return bool(sums.any())

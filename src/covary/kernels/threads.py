@@ -24,6 +24,8 @@ def map_chunks(work: Callable[[int, int], Result], count: int, chunk: int) -> li
 
     The runs do not depend on the number of threads, so neither does any result.
     """
+    if 0 < count <= chunk:
+        return [work(0, count)]
     starts = range(0, count, chunk)
     pending = iter(starts)
     results: dict[int, Result] = {}

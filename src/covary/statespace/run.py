@@ -37,8 +37,10 @@ class FilterRun:
         self._history, self._sources = grouping.history(ahead or read)
         self._loglik = np.empty((grouping.groups, grouping.members))
 
-        # Exact readings go first: after a very sharp reading, they would look like redundant.
-        self._order = np.argsort(system.noise.any(axis=-1).all(axis=0), kind="stable")
+        # Exact readings go first: after a very sharp reading, they would look redundant.
+        self._order = np.arange(len(system.readings))
+        if system.exact:
+            self._order = np.argsort(system.noise.any(axis=-1).all(axis=0), kind="stable")
         moving = (system.transition, system.process_factor, system.control)
         self._model = Matrices(
             *(np.ascontiguousarray(stack.mT) for stack in moving),
@@ -55,7 +57,7 @@ class FilterRun:
         return self.grouping.by_series(mean)
 
     def innovations(self) -> np.ndarray:
-        white = self._sorted(self._history.innovations, np.argsort(self._order))
+        white = self._sorted(self._history.innovations, self._order.argsort())
         return self.grouping.by_series(white)
 
     def belief(self) -> Belief:
@@ -86,7 +88,7 @@ class FilterRun:
         scratch = blank_stack(3, members + ahead + padded(size), ahead + size)
         kept = self._history.plans, self._history.innovations
         self._loops.score(pack(system.transition), columns, *kept, scratch, process, noise)
-        back = np.argsort(self._order)
+        back = self._order.argsort()
         return process, Score(*(part[:, back[:, None], back] for part in noise))
 
     def _sorted(self, array: np.ndarray, order: np.ndarray) -> np.ndarray:
@@ -99,7 +101,7 @@ class FilterRun:
         with np.errstate(all="ignore"):  # an overflow is reported once, in words
             for begin, end in pairwise(sorted({*range(0, steps, self._block), first, steps})):
                 self._filter(groups, begin, end, carry, scratch)
-                if not np.isfinite(carry.mean.sum() + np.square(carry.sources).sum()):
+                if not math.isfinite(carry.mean.sum() + np.square(carry.sources).sum()):
                     raise CovaryError(
                         f"The state overflowed before step {end}: the transition makes it grow "
                         "where no reading holds it. Check transition, or take fewer steps."

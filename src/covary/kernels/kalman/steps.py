@@ -11,6 +11,7 @@ The steps from ``predict`` on allocate nothing, so that kernels can call them.
 """
 
 import math
+from ctypes import addressof, c_char
 
 import numpy as np
 
@@ -30,10 +31,10 @@ def padded(columns: int) -> int:
 
 def blank(rows: int, columns: int) -> np.ndarray:
     """Padded zeros that start on a cache line."""
-    size = rows * padded(columns)
-    spare = np.zeros(size + LANES)
-    first = -spare.ctypes.data % 64 // 8
-    return spare[first : first + size].reshape(rows, padded(columns))
+    width = padded(columns)
+    spare = np.zeros(rows * width + LANES)
+    first = -addressof(c_char.from_buffer(spare)) % 64 // 8  # spare.ctypes takes longer than zeros
+    return spare[first : first + rows * width].reshape(rows, width)
 
 
 def pack(matrices: np.ndarray) -> np.ndarray:

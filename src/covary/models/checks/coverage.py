@@ -4,7 +4,6 @@ from contextlib import suppress
 
 import numpy as np
 
-from covary import kernels
 from covary.data.memory import InMemory
 from covary.data.rows import Block
 from covary.errors import CovaryError
@@ -15,6 +14,7 @@ from covary.models.margins import Margins
 
 LEVEL = 0.95
 _FOLDS = 5
+_MOST_NUMBERS = 99_999  # in the trials of a fold: too few to wait for a kernel
 
 
 def held_out(fit: GaussianFit, rows: np.ndarray, fitted: bool) -> np.ndarray:
@@ -36,7 +36,7 @@ def held_out(fit: GaussianFit, rows: np.ndarray, fitted: bool) -> np.ndarray:
 def _hide_cells(latent: LatentModel, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Predict cells one at a time, each from the rest of its row."""
     size, cells = rows.shape[1], np.argwhere(~np.isnan(rows))
-    row, column = rng.permutation(cells)[: max((kernels.LARGE - 1) // size, size)].T
+    row, column = rng.permutation(cells)[: max(_MOST_NUMBERS // size, size)].T
     trials, hidden = rows[row], (np.arange(len(row)), column)
     trials[hidden] = np.nan
     fills, ends = (
