@@ -7,14 +7,14 @@ from polars.testing import assert_frame_equal
 
 import covary as cv
 from covary.data import streaming
-from covary.data.files import columnar, delimited, spool
+from covary.data.files import delimited, query, spool
 from covary.data.opening import open_rows
 
 
 @pytest.fixture
 def frame(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 30_000)
-    monkeypatch.setattr(columnar, "BATCH_CELLS", 0)
+    monkeypatch.setattr(query, "BATCH_CELLS", 0)
     monkeypatch.setattr(spool, "IN_MEMORY", 10_000)
     monkeypatch.setattr(streaming, "_LEAST_BLOCK", 2000)
     rng = np.random.default_rng(0)

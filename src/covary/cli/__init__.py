@@ -1,6 +1,7 @@
 """The ``covary`` command: arguments and printing only."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -37,6 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except CovaryError as error:
             _leave(str(error))
         except OSError as error:
+            if error.errno == errno.EINVAL and error.filename is None:  # a closed pipe on Windows
+                _leave()
             place = "" if error.filename is None else f"{error.filename}: "
             _leave(f"{place}{error.strerror or error}.")
         except MemoryError:
@@ -52,7 +55,9 @@ def _take_over_the_process() -> None:
     logging.getLogger("covary").handlers = [_Notes()]
     logging.getLogger("covary").setLevel(logging.INFO)
     progress.enable()
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts go
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, lambda number, _: sys.exit(128 + number))  # so that drafts go
 
 
 def _run(arguments: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from covary.models.model import Model
 
 WIDEST_MATRIX = 10
+_TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".arrow", ".feather", ".jsonl")
 
 
 def fit(
@@ -40,7 +41,7 @@ def fit(
     from covary.models.groups import save
 
     protect(output, source)
-    if output is not None and output.suffix.lower() in (".csv", ".tsv", ".parquet", ".xlsx"):
+    if output is not None and output.suffix.lower() in _TABLES:
         raise CovaryError(f"A model is JSON, so {output} is no name for it. End the name in .json.")
     with open_study(source, fitting, reading, by) as study:
         if output is not None:

@@ -47,7 +47,7 @@ def impute(
         assert study.stream is not None
         models = study.stream.schema, study.by, study.groups
         works = [filling(*models, level)] if draws is None else drawing(*models, draws, seed)
-        deliver(study, works, output, as_json)
+        deliver(study, works, output, as_json, copies=draws or 1)
     decoders = study.stream.choice.decoders
     holes = {name: each.holes for name, each in decoders.items() if each.holes and name != study.by}
     if as_json and output is not None:

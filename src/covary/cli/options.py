@@ -36,7 +36,7 @@ Table = Annotated[
     str,
     Argument(
         metavar="TABLE",
-        help="CSV, TSV, gzip, Parquet (a file or a folder) or .xlsx; - for standard input.",
+        help="Text, Parquet (or a folder of it), Arrow, JSON Lines, .xlsx; - for standard input.",
     ),
 ]
 Source = Annotated[
@@ -52,7 +52,7 @@ Output = Annotated[
         "-o",
         "--output",
         metavar="FILE",
-        help="Write a .csv, .tsv, .gz, .parquet or .xlsx.",
+        help="Write a .csv, .tsv, .gz, .parquet, .arrow, .jsonl or .xlsx.",
         callback=_file_or_nothing,
     ),
 ]
@@ -104,9 +104,12 @@ class ReadingOptions(Reading):
     skip_line: Annotated[
         list[int], option("N", "Leave out this line, such as units or a total. May be repeated.")
     ] = ()  # type: ignore[assignment]
-    encoding: Annotated[str, option("NAME", "The encoding, if not UTF-8: cp1252, utf-16.")] = (
-        "utf-8"
-    )
+    encoding: Annotated[
+        str | None, option("NAME", "The encoding, if not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    comment: Annotated[
+        str | None, option("TEXT", "Leave out lines that start with this; '' if none are comments.")
+    ] = None
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
+import numpy as np
+
 from covary.cli.inputs import Study, open_study
 from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table, share
 from covary.cli.outputs import check_output, deliver, is_folder
@@ -47,7 +49,7 @@ def outliers(
         work, notes = scoring(rows.schema, study.by, study.groups, fitted, false_discovery_rate)
         flags = _Flags(study)
         if output is None and not as_json:
-            for _ in flags.watch(rows.patched(work, typed=False)):
+            for _ in flags.watch(rows.patched(work, "text")):
                 pass
         else:
             deliver(study, [work], output, as_json, flags.watch)
@@ -78,28 +80,26 @@ class _Flags:
 
     def watch(self, batches: "Iterable[Done]") -> "Iterator[Done]":
         for done in batches:
-            distance, p_value, outlier, column, expected = done.frame.get_columns()[-5:]
-            rows = outlier.arg_true()
+            distance, p_value, outlier, column, expected = done.added.values()
+            rows = np.flatnonzero(outlier)
             self._rows, self._flagged = self._rows + len(outlier), self._flagged + len(rows)
-            for row in rows.gather(distance.gather(rows).arg_sort(descending=True)[:MOST_LISTED]):
+            for row in rows[np.argsort(-distance[rows], kind="stable")[:MOST_LISTED]].tolist():
                 label = {self._key: done.batch.cells[row, self._label]} if self._label else {}
+                blamed = self._schema.columns[column[row]]
                 record = {
                     self._unit: done.batch.lines[row],
                     **label,
                     "distance": distance[row],
                     "p_value": p_value[row],
-                    "column": column[row],
-                    "value": self._value(done, row, column[row]),
+                    "column": blamed.name,
+                    "value": done.block.values[row, column[row]],
                     "expected": expected[row],
                 }
+                if blamed.levels:
+                    record["value"] = str(blamed.levels[int(record["value"])])
                 self.worst.append(record)
             self.worst = sorted(self.worst, key=lambda record: -record["distance"])[:MOST_LISTED]
             yield done
-
-    def _value(self, done: "Done", row: int, name: str) -> Any:
-        position = self._schema.names.index(name)
-        value, levels = done.block.values[row, position], self._schema.columns[position].levels
-        return value if levels is None else levels[int(value)]
 
     def show(self) -> None:
         rows = count(self._rows, "row")
@@ -107,9 +107,15 @@ class _Flags:
             return say(f"No outliers among {rows}.")
         formats = {"distance": ".1f", "p_value": ".2g", "value": ".10g", "expected": ".5g"}
         cells = [
-            ["" if item is None else format(item, formats.get(key, "")) for key, item in r.items()]
-            for r in self.worst
+            [_text(item, formats.get(key, "")) for key, item in record.items()]
+            for record in self.worst
         ]
         shown = f"; these are the farthest {MOST_LISTED}" if self._flagged > MOST_LISTED else ""
         header = [self._label or key if key == self._key else key for key in self.worst[0]]
         return show([header, *cells], f"{count(self._flagged, 'outlier')} among {rows}{shown}")
+
+
+def _text(item: Any, number_format: str) -> str:
+    if isinstance(item, float):
+        return "" if np.isnan(item) else format(item, number_format)
+    return "" if item is None else str(item)

@@ -18,7 +18,8 @@ def check_output(output: Path | None, table: str, saved: str | None) -> None:
     """Refuse, before any long work, an output that cannot be written."""
     from covary.data.files.writer import format_of
 
-    format_of(output)
+    if not (output and Path(table).is_dir() and output.is_dir()):
+        format_of(output)
     protect(output, saved)
     if output is None:
         return
@@ -43,8 +44,9 @@ def deliver(
     output: Path | None,
     as_json: bool,
     watch: "Callable[[Iterable[Done]], Iterator[Done]]" = iter,
+    copies: int = 1,
 ) -> None:
-    """Write the table once for each of the ``works`` to ``output``, or else print it."""
+    """Write or print ``copies`` of the table, one for each of the ``works``."""
     from covary.data.exporting import refuse_loss, write_folder, write_like
     from covary.data.files.writer import format_of
 
@@ -52,11 +54,10 @@ def deliver(
     assert rows is not None
     if output is not None and is_folder(study, output):
         return write_folder(rows, list(works), output, study.on_cluster)
-    refuse_loss(table := rows.table, output)
     as_json = as_json and output is None
-    typed = as_json or format_of(output) != "text"
-    batches = watch(done for work in works for done in rows.patched(work, typed))
+    refuse_loss(table := rows.table, output, kind := "jsonl" if as_json else format_of(output))
+    batches = watch(done for work in works for done in rows.patched(work, kind))
     with progress.unless_on_screen(output is None):
         if as_json:
             return show_json(row for done in batches for row in done.frame.iter_rows(named=True))
-        return write_like(table, (done.frame for done in batches), output)
+        return write_like(table, (done.frame for done in batches), output, copies)

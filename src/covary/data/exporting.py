@@ -6,40 +6,55 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from covary.data.choosing import Choice
 from covary.data.files.atomic import whole_folder
-from covary.data.files.columnar import Columnar
 from covary.data.files.delimited import Delimited
 from covary.data.files.table import Part, Table
-from covary.data.files.writer import Style, as_text, format_of, write_table
+from covary.data.files.writer import Style, as_text, format_of, suffix_of, write_table
 from covary.data.rows import Work
 from covary.data.streaming import Streamed
 from covary.errors import CovaryError, CovaryWarning
 
 
 def write_like(
-    table: Table, frames: Iterable[pl.DataFrame], path: str | os.PathLike[str] | None
+    table: Table, frames: Iterable[Any], path: str | os.PathLike[str] | None, copies: int = 1
 ) -> None:
-    """Write the frames with the separator, line ends, encoding and header that the table had."""
-    if format_of(path) != "text":
+    """Write the frames, which are ``copies`` of the table, with as much of its manner as fits."""
+    kind, source, first = format_of(path), table.contents, next(frames := iter(frames))
+    frames = chain([first], frames)
+    if not isinstance(first, pl.DataFrame):
+        if table.origin and table.origin.path.is_file():
+            frames = (source.as_stored(frame, copies) for frame in frames)
         return write_table(frames, path)
-    first = next(frames := iter(frames))
     added = first.columns[len(table.columns) :]
-    header = [*table.contents.header, *map(as_text, added)]
+    if kind != "text":
+        header = [*source.header, *added] if table.reading.header_line != 0 else None
+        return write_table(frames, path, Style(header=header if kind == "xlsx" else None))
+    header = [*source.header, *map(as_text, added)]
     if table.reading.header_line == 0:
         header = first.columns if added else []
-    style, source = Style(header=header), table.contents
-    if isinstance(source, Delimited):
-        converted = ".tsv" in table.name.lower() and ".csv" in Path(path or "").name.lower()
-        style = style._replace(separator="," if converted else source.separator)
-        if path is not None:
-            encoding = "utf-8-sig" if source.marked else table.reading.encoding
-            style = style._replace(line_end=source.line_end, encoding=encoding)
+    style = _like_text(source, table.name, header, path) if isinstance(source, Delimited) else None
     decimal = next(iter(table.notations.values())).decimal
-    return write_table(_as_cells(chain([first], frames), added, decimal), path, style)
+    return write_table(_as_cells(frames, added, decimal), path, style or Style(header=header))
+
+
+def _like_text(source: Delimited, name: str, header: list[str], path: Any) -> Style:
+    """A .csv has commas, unless the table had semicolons or was itself called .csv."""
+    separator, suffix = source.separator, suffix_of(path)
+    if suffix == ".csv" != suffix_of(name) and separator != ";":
+        separator = ","
+    if separator == " " and suffix not in (".tsv", ".tab") and header:
+        first = header[0].split(" ", 1) if header[0].startswith("# ") else header[:1]
+        header = [*filter(None, first), *header[1:]]
+    elif source.lacks_first_name and separator == "\t":
+        header = header[1:]
+    if path is None:
+        return Style(separator, header=header)
+    return Style(separator, source.line_end, source.encoding, header)
 
 
 def write_folder(
@@ -48,8 +63,7 @@ def write_folder(
     """A Parquet file for each of the table's, written where it is read."""
     table = rows.table
     with whole_folder(path) as draft:
-        assert isinstance(table.contents, Columnar)
-        write = partial(_write_part, rows.choice, works, draft, table.contents.keys)
+        write = partial(_write_part, rows.choice, works, draft)
         jobs = [partial(write, part) for part in table.parts()]
         if on_cluster:
             from covary.data.partitions import run_all
@@ -65,25 +79,29 @@ def _write_part(
     choice: Choice,
     works: Sequence[Work],
     folder: Path,
-    keys: Sequence[str],
     part: Part,
 ) -> list[str]:
     rows, path = Streamed(part.open(), choice, 0), folder / part.file
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(record=True) as caught:  # a worker's own would go unseen
         warnings.simplefilter("always", CovaryWarning)
-        batches = (done for work in works for done in rows.patched(work, True, part.first_row))
-        write_table((done.frame.drop(keys) for done in batches), path)
+        batches = (done for work in works for done in rows.patched(work, "parquet", part.first_row))
+        write_table(
+            (rows.table.contents.as_stored(done.frame, len(works)) for done in batches), path
+        )
     return [str(doubt.message) for doubt in caught if doubt.category is CovaryWarning]
 
 
-def refuse_loss(table: Table, path: str | os.PathLike[str] | None) -> None:
-    """Refuse to write over the table's own file if that holds more than the table."""
-    if path and table.origin and os.path.exists(path) and table.origin.path.samefile(path):
-        lines = isinstance(table.contents, Delimited)
-        if table.contents.notes or table.reading.skip_line or not (lines or table.typed):
-            lost = "the lines that were skipped" if lines else "its formulas, formats and sheets"
-            raise CovaryError(f"Writing over {table.name} would lose {lost}. Choose another name.")
+def refuse_loss(table: Table, path: str | os.PathLike[str] | None, kind: str) -> None:
+    """Refuse to write over a file that holds more than the table, or to rename a column."""
+    is_own = path and table.origin and os.path.exists(path) and table.origin.path.samefile(path)
+    if is_own and (lost := table.contents.lost):
+        raise CovaryError(f"Writing over {table.name} would lose {lost}. Choose another name.")
+    if kind not in ("text", "xlsx") and (twins := table.twins):
+        raise CovaryError(
+            f"{table.name} has two columns named {min(twins.values())!r}, which only text and "
+            "workbooks can have. Rename one, or write .csv."
+        )
 
 
 def _as_cells(

@@ -50,7 +50,7 @@ def as_category(profile: Profile, ordered: bool = False) -> Column:
     levels = sorted(count_levels(profile), key=lambda level: (natural_order(level), str(level)))
     if profile.order is not None:
         places = {as_label(level): place for place, level in enumerate(profile.order)}
-        levels.sort(key=lambda level: places[as_label(level)])
+        levels.sort(key=lambda level: places.get(as_label(level), len(places)))
         return Column(profile.name, tuple(levels), ordered=True)
     amounts = {level: _amount(str(level)) for level in levels}
     if all(amounts.values()):

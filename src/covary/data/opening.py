@@ -53,7 +53,9 @@ def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
     if any(column.is_category for column in schema.columns):
         table, has = _with_finder(table, schema)
         present = present_columns(schema, has)
-    rows = _open(table, Request(present.names, None, schema.bounds, known=present.columns), weights)
+    settled = dict.fromkeys(present.names if is_file(table) else (), "number")  # nines and all
+    request = Request(present.names, None, schema.bounds, settled, known=present.columns)
+    rows = _open(table, request, weights)
     if present is schema:
         return rows
     own = dict(zip(present.names, rows.names, strict=True))
@@ -131,6 +133,8 @@ def _in_own_labels(table: Any, request: Request) -> Request:
     weights = None if request.weights is None else _find(labels, request.weights)
     kinds = {find(name): kind for name, kind in request.kinds.items()}
     ignore = {name for name in request.ignore if name in labels}  # one may be the index
+    if columns is None and hasattr(type(table), "column_names"):
+        ignore |= set(frames.index_columns(table.schema)) - kinds.keys()
     return replace(request, columns=columns, weights=weights, kinds=kinds, ignore=ignore)
 
 

@@ -27,7 +27,7 @@ class Output:
         self._is_frame = frames.is_frame(columns.table)
         self._lock = Lock()
         self._sheets: list[frames.Sheet] = []  # the filled columns, and then those beside them
-        self._added: Any = {}
+        self.added: Any = {}
         self.shape = Patch()  # the first patch, which shows what all of them hold
         self._started = False
         self.warnings: set[str] = set()
@@ -43,12 +43,12 @@ class Output:
             for sheet, cells in zip(self._sheets, fills, strict=True):
                 sheet.write(start, values, places, cells)
         for name, new in patch.added.items():
-            self._added[name][start : start + len(values)] = _codes(new)
+            self.added[name][start : start + len(values)] = _codes(new)
         self.warnings.update(patch.warnings)
 
     def take(self, added: Mapping[str, np.ndarray | Labels]) -> None:
         """New columns that came from ``blank``, and are filled in."""
-        self.shape, self._added = Patch(added=added), {n: _codes(added[n]) for n in added}
+        self.shape, self.added = Patch(added=added), {n: _codes(added[n]) for n in added}
 
     def warn(self, given: set[str] | None = None) -> None:
         """Give each warning once, unless it is among those ``given`` for earlier batches."""
@@ -71,7 +71,7 @@ class Output:
         if self._sheets:
             new = self._filled(frame, self._sheets[0], keep_text) | self._beside(frame)
         for usual, name in self._added_names().items():
-            new[name] = _native(frame.implementation, self._added[usual], self.shape.added[usual])
+            new[name] = _native(frame.implementation, self.added[usual], self.shape.added[usual])
         return frames.with_columns(table, new)
 
     def _start(self, patch: Patch) -> None:
@@ -84,7 +84,7 @@ class Output:
             filled = frames.Sheet(self._columns, holed)
             self._sheets = [filled, *(filled.another() for _ in patch.beside)]
         kinds = {name: _codes(new).dtype for name, new in patch.added.items()}
-        self._added = blank(self._columns, kinds)
+        self.added = blank(self._columns, kinds)
         self._started = True
 
     def _matrices(self) -> Any:
@@ -94,8 +94,8 @@ class Output:
         for name, new in self.shape.added.items():
             # Labels name columns, which in a matrix are positions.
             if isinstance(new, Labels) and not is_unnamed(self._columns.names):
-                self._added[name][:] = np.array([*self._columns.names, -1]).take(self._added[name])
-        return next(iter(self._added.values())).base.view(np.recarray)
+                self.added[name][:] = np.array([*self._columns.names, -1]).take(self.added[name])
+        return next(iter(self.added.values())).base.view(np.recarray)
 
     def _filled(self, frame: Any, sheet: frames.Sheet, keep_text: bool) -> dict[Hashable, Any]:
         new = {}

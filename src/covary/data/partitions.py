@@ -141,14 +141,16 @@ def open_array(table: Any, choice: Choice, weights: Any) -> Partitions:
 
 def open_files(table: Table, request: Request) -> Partitions:
     """Each file is read by a worker, at the path that it has here."""
-    parts, request = [_share(part) for part in table.parts()], request.spelled(table.column)
+    parts = [_share(part) for part in table.parts()]
+    weights = request.weights and table.column(request.weights)
     if len(parts) == 1:
         rows = streaming.open_stream(table, request, keep=False)
-        return Partitions(table, parts, [rows.count], rows.choice, [request.weights])
+        return Partitions(table, parts, [rows.count], rows.choice, [weights])
+    request, _ = streaming.for_table(table, request)
     profiles = streaming.start_profiles(table, request)
     heights = _fill_profiles(profiles, parts)
     choice = choose(table.columns, profiles, request, table.place)
-    return Partitions(table, parts, heights, choice, [request.weights] * len(parts))
+    return Partitions(table, parts, heights, choice, [weights] * len(parts))
 
 
 def run_all(jobs: Sequence[Callable[[], Total]]) -> list[Total]:

@@ -13,13 +13,16 @@ import polars.selectors as cs
 from covary.algebra.arrays import DOUBLE
 from covary.data.choosing import MOST_COLUMNS, Choice, Request, check_width, choose
 from covary.data.files.batch import Batch
+from covary.data.files.codes import Codes
 from covary.data.files.conversion import Conversion
+from covary.data.files.layout import named_twice
 from covary.data.files.progress import report
 from covary.data.files.spool import Spool
 from covary.data.files.table import Table
 from covary.data.files.totals import Totals
 from covary.data.memory import InMemory
 from covary.data.notation import Parsed
+from covary.data.output import Output
 from covary.data.profile import Profile
 from covary.data.rows import Block, Rows, Total, Work, join_blocks, members, sample_rows
 from covary.data.schema import Schema
@@ -30,11 +33,12 @@ _LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
 
 
 class Done(NamedTuple):
-    """A batch, its values, and the batch with the patches written in."""
+    """A batch, its values, the columns that were added, and the batch with all written in."""
 
     batch: Batch
     block: Block
-    frame: pl.DataFrame
+    added: Mapping[str, np.ndarray]
+    frame: Any
 
 
 class Spooled(Rows):
@@ -103,40 +107,48 @@ class Streamed(Rows):
     def map(self, work: Work) -> pl.LazyFrame:
         from polars.io.plugins import register_io_source
 
-        # The query may be run much later, and then give its rows in another order.
-        fresh = Streamed(self.table, self.choice, self.count)
-        empty = InMemory(self.table.first.cells.clear(), None, self.choice)
-        output = empty.patched(work, is_batch=True)
-        convert = Conversion(self.table, self.choice, output.shape)
+        first = self.table.first
+        none = Batch(first.cells.clear(), first.lines[:0], None)
+        output = InMemory(none.cells, None, self.choice).patched(work, is_batch=True)
+        convert, keep_text = Conversion(self.table, self.choice, output.shape), not self.table.typed
+        schema = convert(output.table(keep_text), none).schema
 
         def frames(columns: Any, predicate: Any, most: int | None, _: Any) -> Iterator[Any]:
-            left = np.inf if most is None else most
-            for done in fresh.patched(work, convert, keep_text=not self.table.typed):
-                frame, left = (
-                    done.frame.head(int(min(left, done.frame.height))),
-                    left - len(done.frame),
-                )
+            # Not from the spool: a query that is run again may give its rows in another order.
+            rows, done = Streamed(self.table, self.choice, self.count), 0
+            for batch, _, output in rows._outputs(work):
+                frame = convert(output.table(keep_text), batch)
+                frame, done = frame[: None if most is None else most - done], done + frame.height
                 frame = frame if predicate is None else frame.filter(predicate)
-                yield frame if columns is None else frame.select(pl.selectors.by_name(columns))
-                if left <= 0:
+                yield frame if columns is None else frame.select(cs.by_name(columns))
+                if most is not None and done >= most:
                     return
 
-        schema = convert(output.table(keep_text=not self.table.typed)).schema
         return register_io_source(frames, schema=schema)
 
-    def patched(
-        self, work: Work, typed: bool | Conversion, first_row: int = 0, keep_text: bool = True
-    ) -> Iterator[Done]:
-        """``map``, a batch at a time. If the output is ``typed``, text becomes what it holds."""
+    def patched(self, work: Work, kind: str, first_row: int = 0) -> Iterator[Done]:
+        """``map`` a batch at a time, for a file of this ``kind``."""
+        convert = None
+        for batch, block, output in self._outputs(work, first_row, kind in ("parquet", "arrow")):
+            frame = output.table(keep_text=True)
+            if kind != "text" and not self.table.typed:
+                convert = convert or Conversion(
+                    self.table, self.choice, output.shape, kind == "xlsx"
+                )
+                frame = convert(frame, batch)
+            yield Done(batch, block, output.added, frame)
+
+    def _outputs(
+        self, work: Work, first_row: int = 0, in_arrow: bool = False
+    ) -> Iterator[tuple[Batch, Block, Output]]:
         warned: set[str] = set()
         for index, batch in enumerate(self.table.batches("Working through")):
             decoded: Any = self._decode(batch) if self._spool is None else self._kept(index, batch)
-            rows = InMemory(batch.cells, None, self.choice, decoded)
+            cells = batch.arrow if in_arrow and batch.arrow is not None else batch.cells
+            rows = InMemory(cells, None, self.choice, decoded)
             output = rows.patched(work, first_row, is_batch=True)
             output.warn(warned)
-            typed = Conversion(self.table, self.choice, output.shape) if typed is True else typed
-            frame = output.table(keep_text)
-            yield Done(batch, rows.sample(rows.count), typed(frame) if typed else frame)
+            yield batch, rows.sample(rows.count), output
             first_row += rows.count
 
     def narrowed(self, names: Collection[Hashable]) -> "Streamed":
@@ -197,13 +209,14 @@ def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
     ):
         hint = unknown(lacking[0], table.columns, "column")
         raise CovaryError(f"The model needs {listing(lacking)}. {table.name}: {hint}")
-    request = request.spelled(table.column)
-    if request.columns is None:
-        _refuse_too_wide(table, request.ignore)
+    request, notes = for_table(table, request)
     profiles, spool, totals = start_profiles(table, request), Spool(), Totals()
     keep |= not table.typed  # totals are found from the numbers
+    codes = {name: Codes() for name in profiles if table.origin and name not in request.kinds}
     for batch in table.batches():
         numbers = add_to_profiles(profiles, table, batch)
+        for name in codes.keys() & numbers.keys():
+            codes[name].watch(numbers[name].values, batch.lines)
         if numbers and not table.typed:
             totals.watch(batch, len(spool.heights), {n: p.values for n, p in numbers.items()})
         spool.append(batch.cells.height, numbers if keep else {})
@@ -211,16 +224,35 @@ def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
     numeric = [column.name for column in schema.columns if not column.is_category]
     if numeric and not table.typed:
         totals.refuse(spool, numeric, table.place)
-    choice = Choice(replace(schema, notes=(*table.notes, *schema.notes)), decoders)
+    for name in filter(codes.__contains__, numeric):
+        codes[name].refuse(name, table.place)
+    choice = Choice(replace(schema, notes=(*table.notes, *notes, *schema.notes)), decoders)
     is_complete = keep and len(numeric) == len(schema.columns)
     return Streamed(table, choice, spool.count, request.weights, spool if is_complete else None)
 
 
 def read_numbers(table: Table, names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
     """These columns as one matrix, and the notes on reading them."""
-    rows = open_stream(table, Request(names))
+    rows = open_stream(table, Request(names, kinds=dict.fromkeys(names, "number")))
     positions = [rows.names.index(table.column(name)) for name in names]
     return rows.read().values[:, positions], rows.schema.notes
+
+
+def for_table(table: Table, request: Request) -> tuple[Request, list[str]]:
+    """The request in the table's spelling, less an index and names that occur twice; and notes."""
+    request, twins = request.spelled(table.column), table.twins
+    asked = {*(request.columns or ()), *request.kinds, request.by, request.weights}
+    unused = {own for own, name in twins.items() if name not in request.ignore}
+    for own in unused if request.columns is None else unused & asked:
+        parsed = table.notations[own].parse(table.cells(table.first, own))
+        if own in asked or np.count_nonzero(~np.isnan(parsed.values)) > parsed.words:
+            raise named_twice(table.name, twins[own])
+    if request.columns is not None:
+        return request, []
+    request = replace(request, ignore={*request.ignore, *twins, *set(table.contents.index) - asked})
+    _refuse_too_wide(table, request.ignore)
+    names = sorted({twins[own] for own in unused})
+    return request, [f"Skipped as sharing a name: {listing(names)}."] * bool(names)
 
 
 def start_profiles(table: Table, request: Request) -> dict[Hashable, Profile]:

@@ -1,12 +1,15 @@
 """A table gives the same numbers however it was saved, or the refusal names the place."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import re
 import sys
 
 import numpy as np
+import openpyxl
 import polars as pl
 import pytest
 import xlsxwriter
@@ -32,6 +35,7 @@ b,38.9,3625,0.125
 """
 EXPECTED = np.genfromtxt(io.StringIO(CLEAN), delimiter=",", skip_header=1)[:, 1:]
 HEADER, BODY = CLEAN.split("\n", 1)
+SPACED = re.sub(r",(?=[,\n])", ",NA", CLEAN).replace(",", " ")
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
@@ -83,6 +87,18 @@ SAME = {
     "thousands with cents": re.sub(r"(?<=,)3(\d\d\d)", r'"3,\1.00"', CLEAN),
     "thousands with spaces": re.sub(r"(?<=;)3(\d\d\d)", "3\u00a0\\1", EUROPEAN),
     "one column with decimal commas": re.sub(r"(3\d|40),", r"\1.", EUROPEAN),
+    "windows-1252": CLEAN.replace("c,", "é,").encode("cp1252"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "comments": CLEAN.replace("\nc,", "\n# checked to here\nc,"),
+    "brackets": re.sub(r"-([\d.]+)", r"(\1)", CLEAN),
+    "spaces": SPACED.replace(" ", "   ").replace("\n", " \n "),
+    "R": '"length" "mass" "tilt"\n'
+    + re.sub(r"(?m)^\w (\S+)", r'"r\1" \1', SPACED.split("\n", 1)[1]),
+    "NumPy": "# made by me\n# " + re.sub(r"(?m)^\w+ ", "", SPACED),
+    "NumPy with commas": "# " + re.sub(r"(?m)^\w+,", "", CLEAN),
+    "a name twice": re.sub(r"(?m)^\w+,", r"\g<0>\g<0>", CLEAN),
+    "JSON Lines": pl.read_csv(CLEAN.encode()).write_ndjson(),
+    "Arrow": pl.read_csv(CLEAN.encode()).write_ipc(None).getvalue(),
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -107,8 +123,24 @@ SETTLED = {
     "error": (CLEAN.replace("b,,", "b,#DIV/0!,"), "line 3.*'length'", {"missing": ["#DIV/0!"]}),
     "infinity": (CLEAN.replace("b,,", "b,inf,"), "line 3.*'inf'", {"missing": ["inf"]}),
     "code": (CLEAN.replace("b,,", "b,-999.0,"), None, {"missing": ["-999"]}),
-    "latin": (CLEAN.replace("c,", "é,").encode("cp1252"), "UTF-8", {"encoding": "cp1252"}),
-    "utf-16": (CLEAN.encode("utf-16"), "UTF-8", {"encoding": "utf-16"}),
+    "cyrillic": (
+        CLEAN.replace("a,", "Привет мир,").encode("cp1251"),
+        "UTF",
+        {"encoding": "cp1251"},
+    ),
+    "mean and sd": (
+        CLEAN + "Mean,38.8,3656,-0.5\nSD,1.5,155,1.7\n",
+        "line 7",
+        {"skip_line": [7, 8]},
+    ),
+    "average": (
+        CLEAN + "Average,1,2,3\nStd dev,1,2,3\nN,4,4,4\n",
+        "line 7",
+        {"skip_line": [7, 8, 9]},
+    ),
+    "count": (CLEAN + "N,4,4,4\n", "line 7.*summary", {"skip_line": [7]}),
+    "sd": (CLEAN + "SD,1.5,156,1.69\n", "line 7.*summary", {"skip_line": [7]}),
+    "struck out": (CLEAN + "#bad,9,9,9\n", "line 7", {"comment": "#"}),
     "no header": (BODY, "line 1.*39.1", {"header_line": 0}),
     "colons": (CLEAN.replace(",", ":"), None, {"separator": ":"}),
 }
@@ -184,6 +216,19 @@ def test_a_tab_can_be_typed():
         (b"PAR1\x15 and no more", "Cannot read"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         ('{"a": 1}', "is JSON"),
+        (bz2.compress(b"a"), "bzip2"),
+        (lzma.compress(b"a"), "xz"),
+        (b"<stata_dta><header>", "Stata"),
+        (b"\x72\x02\x01\x00\x02", "Stata"),
+        (b"$FL2@(#) SPSS", "SPSS"),
+        (b"HEADER RECORD*******LIBRARY", "SAS"),
+        ("a\n9.4k\n1.2k\n950\n", "line 4.*'950', where others are in 'k'"),
+        ("a\n9.4%\n0.105\n0.2\n", "line 2.*'9.4%'"),
+        ("a\n$5\n-\n$7\n", "line 3.*may mean zero.*--missing -"),
+        (
+            "a\n44\n-999\n41\n-999.0\n",
+            "line 3.*-999 more than once.*--missing -999.*--kinds a=number",
+        ),
     ],
 )
 def test_damage_is_named(save, content, cause):
@@ -196,6 +241,23 @@ def test_identifiers_dates_and_words_are_not_quantities(save):
     table = save("\n".join(["id,long,day,tag,place,code,x", *lines]))
     assert rows(table).names == ("x",)
     assert matrix(table, ["ID"])[0] == 4
+
+
+def test_what_only_resembles_a_summary_a_code_or_a_comment_is_a_row(save):
+    assert rows(save("state,x\nNY,7\nOH,9\nTX,20\nSD,3\n")).count == 4
+    assert rows(save("score\n99\n60\n99\n80\n")).count == 4
+    assert rows(save("rank,x\n#1,5\n#2,3\n#3,4\n")).count == 3
+    assert rows(save("kind,x\n#1,5\nb,3\nc,4\n", comment="")).count == 3
+    assert matrix(save("x\n$5\n $ - \n($7)\n")).tolist() == [[5], [0], [-7]]
+
+
+def test_a_formula_with_no_stored_value_is_refused(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["x", "y"], [1, 2], [2, "=A3*2"]:
+        book.active.append(row)
+    book.save(path := tmp_path / "book.xlsx")
+    with pytest.raises(CovaryError, match="row 3: the formula in cell B3 has no stored value"):
+        open_table(path)
 
 
 def test_years_and_positions_may_be_names(save):

@@ -26,7 +26,9 @@ def test_batches_come_back_as_one_table(tmp_path, name):
 
 
 def test_a_workbook_holds_dates_as_dates_and_long_integers_as_text(tmp_path):
-    frame = pl.DataFrame({"day": ["2024-01-31", None], "long": [2**60 + 1, 1], "x": [1e20, 1.5]})
+    frame = pl.DataFrame(
+        {"day": [date(2024, 1, 31), None], "long": [2**60 + 1, 1], "x": [1e20, 1.5]}
+    )
     write_table([frame], tmp_path / "t.xlsx")
     assert pl.read_excel(tmp_path / "t.xlsx").row(0) == (date(2024, 1, 31), str(2**60 + 1), 1e20)
     assert open_table(tmp_path / "t.xlsx").first.cells["day"].to_list() == ["2024-01-31", None]

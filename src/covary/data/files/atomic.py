@@ -1,6 +1,7 @@
 """Files that are written whole or not at all."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,8 +18,10 @@ def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     Until then the old file stays as it was, so it may be read meanwhile.
     """
     with _refusing(path):
-        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device is not replaced
-            with open(path, "wb") as stream:
+        descriptor = _descriptor(path)
+        if descriptor is not None or (Path(path).exists() and not Path(path).is_file()):
+            # A pipe or a device is not replaced, and nor is a log that the shell has opened.
+            with open(path if descriptor is None else os.dup(descriptor), "wb") as stream:
                 yield stream
         else:
             with _draft_of(Path(os.path.realpath(path))) as stream:
@@ -38,6 +41,8 @@ def whole_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
         try:
             draft.mkdir()
             yield draft
+            if target.exists():
+                target.rmdir()  # Windows would not replace it
             draft.replace(target)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
@@ -54,6 +59,13 @@ def _refusing(path: str | os.PathLike[str]) -> Iterator[None]:
         raise CovaryError(
             f"Cannot write {path}: {cause or error.strerror or error}. Nothing was changed."
         ) from None
+
+
+def _descriptor(path: str | os.PathLike[str]) -> int | None:
+    """The open file that a name such as /dev/stdout stands for."""
+    name = os.readlink(path) if os.path.islink(path) else os.path.abspath(path)
+    found = re.fullmatch(r"(?:/dev/|/proc/self/)?fd/(\d+)", name)
+    return int(found[1]) if found else {"/dev/stdout": 1, "/dev/stderr": 2}.get(name)
 
 
 def _draft_name(target: Path) -> Path:

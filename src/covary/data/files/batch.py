@@ -1,7 +1,8 @@
 """What every format is read as: a header, and batches of cells."""
 
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,13 +14,23 @@ class Batch(NamedTuple):
     cells: pl.DataFrame
     lines: np.ndarray  # where each row is in the file, counted from 1
     done: float | None  # the share of the file that has now been read, if that is known
+    arrow: Any = None  # the same rows as PyArrow read them, with all their types and metadata
 
 
-class Format(Protocol):
+class Format(ABC):
     """An open file of one format."""
 
     header: list[str]
-    notes: list[str]  # what was left out
+    typed = True  # or else every cell is text
+    notes: Sequence[str] = ()  # what was assumed
+    lost = ""  # what the file holds besides its table
+    index: Collection[str] = ()  # the columns that are fitted only if they are asked for
+    missing: Sequence[str] = ()  # the file's own spellings
 
+    @abstractmethod
     def batches(self) -> Iterator[Batch]:
         """The rows from the top, in the same batches each time."""
+
+    def as_stored(self, rows: Any, copies: int) -> Any:
+        """Rows for a file that has so many ``copies`` of this one's, less what reading added."""
+        return rows

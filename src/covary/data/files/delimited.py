@@ -8,16 +8,17 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import BinaryIO, TextIO
 
 import numpy as np
 import polars as pl
 
-from covary.data.files.batch import Batch
-from covary.data.files.layout import HEAD_ROWS, Row, find_layout, usual_width
+from covary.data.files.batch import Batch, Format
+from covary.data.files.layout import HEAD_ROWS, Row, find_header, is_number, usual_width
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.refusals import passing
@@ -25,15 +26,23 @@ from covary.errors import CovaryError
 
 BLOCK = 1 << 22  # characters; larger blocks are slower, as their memory is not reused
 LONGEST_LINE = 1 << 24
-_SEPARATORS = "\t;|,"  # the comma is last, because it is also found in numbers and in text
+_SEPARATORS = "\t;|, "  # the comma and the space are last, since cells hold them too
+_EXCEL = ["utf_16", "cp1252"]  # the encodings besides UTF-8 in which it saves text
+_SKIPPED = "the lines that were skipped"
 
 
-class Delimited:
+class Delimited(Format):
     """A text table. Every cell is read as the text that it is."""
+
+    typed = False
 
     def __init__(self, origin: Origin, reading: Reading) -> None:
         self._origin, self._reading = origin, reading
-        self.marked = origin.start.startswith(codecs.BOM_UTF8)
+        self.encoding = reading.encoding or "utf-8"
+        if origin.start.startswith(codecs.BOM_UTF8):
+            self.encoding = "utf-8-sig"
+        elif reading.encoding is None:
+            self.encoding = self._find_encoding()
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         with self._open() as (text, _):
             head = self._block(text, 1 << 16, lines=(reading.header_line or 0) + HEAD_ROWS)
@@ -43,28 +52,40 @@ class Delimited:
         self.line_end = "\r\n" if first.endswith("\r\n") else "\n"
         heads = {mark: self._head(head, mark) for mark in reading.separator or _SEPARATORS}
         self.separator = reading.separator or _likeliest_separator(heads)
-        self.header, self._start, self.notes = find_layout(
-            origin.name, heads[self.separator], reading.header_line
-        )
+        rows = heads[self.separator]
+        self.lacks_first_name = _has_row_names(rows, self.separator, first.startswith('"'))
+        if self.lacks_first_name:
+            rows = [rows[0]._replace(cells=["", *rows[0].cells]), *rows[1:]]
+        self.header, self._start, notes = find_header(origin.name, rows, reading.header_line)
+        if notes or reading.skip_line or reading.comment:
+            self.lost = _SKIPPED
+        if self.lacks_first_name:
+            notes.append("The header is one name short, so each row starts with its own name.")
+        if self.encoding == "cp1252" and reading.encoding is None:
+            notes.append("Read the text as Windows-1252.")
+        self.notes = notes
 
     def batches(self) -> Iterator[Batch]:
-        size = self._origin.path.stat().st_size
+        size, comment = self._origin.path.stat().st_size, self._reading.comment
         with self._open() as (text, raw):
             for _ in range(self._start - 1):
                 text.readline()
             line = self._start
             while block := self._block(text, BLOCK * min(1 + len(self.header) // 100, 8)):
-                cells, lines, line = self._regular(block, line) or self._irregular(block, line)
+                remarks = comment != "" and (comment or "#") in block
+                regular = None if remarks and comment else self._regular(block, line)
+                cells, lines, line = regular or self._irregular(block, line)
+                if remarks and comment is None:
+                    self._refuse_comments(cells.to_series(), lines)
                 yield Batch(cells, lines, raw.tell() / size)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[TextIO, BinaryIO]]:
-        encoding = "utf-8-sig" if self.marked else self._reading.encoding
         try:
             with self._origin.path.open("rb") as raw:
                 zipped = self._origin.start.startswith(b"\x1f\x8b")
                 data = gzip.GzipFile(fileobj=raw) if zipped else raw
-                with closing(io.TextIOWrapper(data, encoding, newline="")) as text:
+                with closing(io.TextIOWrapper(data, self.encoding, newline="")) as text:
                     yield text, raw
         except UnicodeError:
             raise self._not_text() from None
@@ -73,11 +94,36 @@ class Delimited:
                 f"{self._origin.name} is damaged or cut short ({error}). Copy or export it again."
             ) from None
 
+    def _find_encoding(self) -> str:
+        """Judged from the first part of the file that is not plain ASCII."""
+        with self._open() as (text, _):
+            parts = iter(partial(text.buffer.read, 1 << 18), b"")
+            sample = next((part for part in parts if not part.isascii()), b"")
+            sample = sample + text.buffer.read(4) if sample else sample
+        with suppress(UnicodeError):
+            codecs.getincrementaldecoder("utf-8")().decode(sample)
+            return "utf-8"
+        from charset_normalizer import from_bytes
+
+        if (found := from_bytes(sample, cp_isolation=_EXCEL, threshold=0.5).best()) is None:
+            raise self._not_text()
+        return found.encoding.replace("_", "-")
+
     def _not_text(self) -> CovaryError:
         return CovaryError(
-            f"{self._origin.name} is not {self._reading.encoding.upper()} text. Save it as CSV "
-            f"UTF-8, or {passing('encoding', 'cp1252')} if that is its encoding."
+            f"{self._origin.name} is not {self.encoding.upper()} text. Save it as CSV UTF-8, or if "
+            f"you know its encoding, {passing('encoding', 'NAME')}."
         )
+
+    def _refuse_comments(self, firsts: pl.Series, lines: np.ndarray) -> None:
+        """A line that starts with # and has a cell for each column may be a row, or struck out."""
+        marked = firsts.str.contains(r"^\s*#") & ~firsts.str.contains(r"^\s*#(N/A|[A-Z/0]+[!?])")
+        if 0 < marked.sum() <= len(firsts) / 2:
+            raise CovaryError(
+                f"{self._origin.name}, line {lines[marked.arg_true()[0]]}: it starts with #. If "
+                f"such lines are comments, {passing('comment', '#')}; if they are rows, "
+                f"{passing('comment', '')}."
+            )
 
     def _block(self, text: TextIO, size: int, lines: int = 0) -> str:
         """At least ``size`` characters and then ``lines`` lines, ending where a row ends."""
@@ -102,13 +148,15 @@ class Delimited:
 
     def _rows(self, block: str, first: int, separator: str, strict: bool) -> Iterator[Row]:
         padded = separator == " " or _pads_quotes(block, separator)
-        lines = io.StringIO(block, newline="")
+        lines: Iterable[str] = io.StringIO(block, newline="")
+        if comment := self._reading.comment:  # blanked, so that a quote in one opens no cell
+            lines = ("\n" if text.lstrip().startswith(comment) else text for text in lines)
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
         line = first
         try:
             for cells in reader:
                 if line not in self._reading.skip_line:
-                    yield Row(line, cells)
+                    yield Row(line, _without_padding(cells) if separator == " " else cells)
                 line = first + reader.line_num
         except csv.Error:
             raise CovaryError(
@@ -143,6 +191,10 @@ class Delimited:
             if len(cells) != width:
                 if not any(map(str.strip, cells)):
                     continue
+                if self._reading.comment is None and cells[0].lstrip().startswith("#"):
+                    self.lost = _SKIPPED
+                    self.notes = list(dict.fromkeys([*self.notes, "Skipped comments after #."]))
+                    continue
                 if len(cells) < named or any(map(str.strip, cells[width:])):
                     raise self._ragged(line, cells)
                 cells = (cells + [""] * width)[:width]
@@ -168,9 +220,26 @@ def _likeliest_separator(heads: dict[str, list[Row]]) -> str:
     agreeing = {}
     for mark, rows in heads.items():
         width, count = usual_width(rows)
-        if width > 1:
+        # Between spaces there may only be words, or a number and its unit.
+        numbers = sum(map(is_number, chain.from_iterable(row.cells for row in rows)))
+        if width > 1 and (mark != " " or numbers > count):
             agreeing[mark] = count
     return max(agreeing, key=agreeing.__getitem__, default=",")
+
+
+def _without_padding(cells: list[str]) -> list[str]:
+    """Cells between spaces. The mark of a comment stays with the first of them."""
+    cells = cells[:-1] if cells[-1:] == [""] else cells
+    return [f"# {cells[1]}", *cells[2:]] if cells[:1] == ["#"] and cells[1:] else cells
+
+
+def _has_row_names(rows: list[Row], separator: str, quoted: bool) -> bool:
+    """Whether the header lacks a name for a first column of distinct labels, as R's does."""
+    header, *body = [row.cells for row in rows if row.cells] or [[]]
+    longer = all(len(cells) == len(header) + 1 for cells in body) and any(c[-1] for c in body)
+    distinct = len({cells[0] for cells in body}) == len(body)
+    named = len(header) > 1 and not any(map(is_number, header)) and rows[0].cells == header
+    return longer and distinct and named and (quoted or separator.isspace())
 
 
 def _pads_quotes(block: str, separator: str) -> bool:

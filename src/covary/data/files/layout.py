@@ -26,7 +26,7 @@ class Header(NamedTuple):
     notes: list[str]
 
 
-def find_layout(name: str, head: Sequence[Row], header_line: int | None) -> Header:
+def find_header(name: str, head: Sequence[Row], header_line: int | None) -> Header:
     """The header among these rows: the one on ``header_line``, or else the likeliest."""
     rows = [row for row in head if any(map(str.strip, row.cells))]
     if not rows:
@@ -53,26 +53,35 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     return max(counts.items(), key=lambda pair: pair[::-1], default=(0, 0))
 
 
-def column_names(name: str, header: Sequence[str], typed: bool) -> tuple[str, ...]:
-    """A ``typed`` table's own names. Text loses its padding, and gets the names that it lacks."""
+def named_twice(file: str, name: str) -> CovaryError:
+    return CovaryError(
+        f"{file} has two columns named {name!r}. Rename one, leave them out with "
+        f"{option('ignore', name, python='columns=')}, or if the names are on another line, "
+        f"{passing('header_line', 'N')}."
+    )
+
+
+def column_names(file: str, header: Sequence[str], typed: bool) -> tuple[str, ...]:
+    """A distinct name for each column. Unless it is ``typed``, a name loses its padding."""
     if len(header) > MOST_COLUMNS:
         raise CovaryError(
-            f"{name} has {len(header):,} columns, and covary reads up to {MOST_COLUMNS:,}. "
+            f"{file} has {len(header):,} columns, and covary reads up to {MOST_COLUMNS:,}. "
             "Each variable is a column and each observation a row."
         )
-    names = tuple(c if typed else c.strip() or f"column_{i + 1}" for i, c in enumerate(header))
+    names, seen = [], Counter[str]()
+    for i, cell in enumerate(header):
+        name = cell if typed else cell.strip() or f"column_{i + 1}"
+        name = name if typed or i else re.sub(r"^# +(?!of )", "", name)
+        seen[name] += 1
+        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
     if len(set(names)) < len(names):
-        twice = Counter(names).most_common(1)[0][0]
-        raise CovaryError(
-            f"{name} has two columns named {twice!r}. Rename one, or if the names are on another "
-            f"line, {passing('header_line', 'N')}."
-        )
+        raise named_twice(file, Counter(names).most_common(1)[0][0])
     if patterns := [column for column in names if re.fullmatch(r"(?s)\^.*\$", column)]:
         raise CovaryError(
-            f"{name} has a column named {patterns[0]!r}, which Polars takes for a pattern. "
+            f"{file} has a column named {patterns[0]!r}, which Polars takes for a pattern. "
             "Rename it."
         )
-    return names
+    return tuple(names)
 
 
 def _likeliest_header(rows: Sequence[Row]) -> int:
@@ -82,7 +91,7 @@ def _likeliest_header(rows: Sequence[Row]) -> int:
     filled = [1 + sum(c.strip().lower() not in MISSING for c in r.cells[1:width]) for r in rows]
     least = max(filled) / 2
     wide = [i for i, row in enumerate(rows) if filled[i] > least and not _is_remark(row, width)]
-    data = next((i for i in wide if any(map(_is_number, rows[i].cells))), None)
+    data = next((i for i in wide if any(map(is_number, rows[i].cells))), None)
     if data is None:
         return wide[0] if wide else 0
     above = [i for i in wide if i < data]
@@ -92,7 +101,14 @@ def _likeliest_header(rows: Sequence[Row]) -> int:
         return next(labelled, data)
     # An empty line sets a preamble apart.
     first = max(i for i in above if i == above[0] or rows[i].line > rows[i - 1].line + 1)
-    return max((i for i in above if i >= first), key=lambda i: filled[i])
+    # Of comments, the last is the header, as NumPy writes it.
+    return max(
+        (i for i in above if i >= first), key=lambda i: (filled[i], i * _is_comment(rows[i]))
+    )
+
+
+def _is_comment(row: Row) -> bool:
+    return row.cells[0].startswith("#")
 
 
 def _is_remark(row: Row, width: int) -> bool:
@@ -101,10 +117,10 @@ def _is_remark(row: Row, width: int) -> bool:
 
 def _refuse_data_as_header(name: str, header: Row, body: Sequence[Row]) -> None:
     """Refuse a header that has a number wherever the rows below have, unless they count up."""
-    numeric = sorted({i for row in body[:20] for i, c in enumerate(row.cells) if _is_number(c)})
+    numeric = sorted({i for row in body[:20] for i, c in enumerate(row.cells) if is_number(c)})
     cells = [header.cells[i].strip() for i in numeric if i < len(header.cells)]
     numbers = [cell for cell in cells if cell.lower() not in MISSING]
-    if not numbers or not all(map(_is_number, numbers)):
+    if not numbers or not all(map(is_number, numbers)):
         return
     if all(cell.isdecimal() and len(cell) < 9 for cell in numbers):
         steps = {int(b) - int(a) for a, b in pairwise(numbers)}
@@ -117,5 +133,5 @@ def _refuse_data_as_header(name: str, header: Row, body: Sequence[Row]) -> None:
     )
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return len(cell) < 64 and _NUMBER.fullmatch(cell.strip()) is not None

@@ -15,7 +15,8 @@ class Reading:
     separator: str | None = None
     header_line: int | None = None  # counted from 1; 0 if there is no header
     skip_line: Sequence[int] = ()
-    encoding: str = "utf-8"
+    encoding: str | None = None
+    comment: str | None = None  # what starts a line to leave out; empty if nothing does
     sheet: str | None = None
     date_format: str | None = None  # as for strptime, without the time of day
 
@@ -30,7 +31,7 @@ class Reading:
         if isinstance(self.missing, str):
             raise CovaryError(f"missing is a list of spellings, such as [{self.missing!r}].")
         try:
-            "".encode(self.encoding)
+            "".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise CovaryError(
                 f"The encoding {self.encoding!r} is unknown. Usual ones are cp1252 and utf-16."

@@ -36,4 +36,6 @@ def natural_order(name: object) -> str:
 
 
 def _loose(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+    return re.sub(
+        r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold()
+    ).removeprefix("#_")

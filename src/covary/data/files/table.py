@@ -1,7 +1,8 @@
 """A table in a file, whatever its format."""
 
 import os
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from covary.data.files.batch import Batch, Format
-from covary.data.files.columnar import Columnar, open_parquet, parquet_files, within
 from covary.data.files.delimited import Delimited
 from covary.data.files.forks import refuse_after_fork
 from covary.data.files.layout import column_names
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.files.progress import report
+from covary.data.files.query import Query
 from covary.data.files.spelling import find_name, require_name
 from covary.data.notation import SAMPLE, find_notations
 from covary.data.refusals import Places, passing
@@ -38,7 +39,7 @@ def open_table(
     if isinstance(source, Table):
         return source
     if isinstance(source, pl.LazyFrame):
-        return Table("The table", Columnar("the table", [source]), reading)
+        return Table("The table", Query("The table", source), reading)
     origin = source if isinstance(source, Origin) else Origin(source)
     return Table(origin.name, _open_format(origin, reading), reading, origin)
 
@@ -55,20 +56,27 @@ class Part(NamedTuple):
         origin = Origin(self.table)
         if not self.table.is_dir():
             return open_table(origin, self.reading)
-        path = self.table / self.file
-        return Table(str(path), open_parquet(origin, [path]), self.reading)
+        from covary.data.files.columnar import open_columnar
+
+        return Table(str(self.table / self.file), open_columnar(origin, self.file), self.reading)
 
 
 def _open_format(origin: Origin, reading: Reading) -> Format:
-    if origin.path.is_dir() or origin.start.startswith(b"PAR1\x15"):
-        return open_parquet(origin, parquet_files(origin))
+    if origin.path.is_dir() or origin.start.startswith((b"PAR1\x15", b"ARROW1\0")):
+        from covary.data.files.columnar import open_columnar
+
+        return open_columnar(origin)
     if origin.start.startswith(b"PK\x03\x04"):
         from covary.data.files.workbook import Workbook
 
         return Workbook(origin, reading)
-    if origin.holds_json or origin.start.startswith(b"\xd0\xcf\x11\xe0"):
-        kind = "JSON" if origin.holds_json else "an old or locked workbook"
-        raise CovaryError(f"{origin.name} is {kind}. Give a table as CSV, Parquet or .xlsx.")
+    if origin.holds_json_lines:
+        return Query(origin.name, pl.scan_ndjson(origin.path, infer_schema_length=None))
+    if kind := origin.other_kind:
+        raise CovaryError(
+            f"{origin.name} is {kind}. Give a table as text (plain or gzipped), Parquet, Arrow, "
+            "JSON Lines or .xlsx."
+        )
     return Delimited(origin, reading)
 
 
@@ -79,15 +87,15 @@ class Table:
         self, name: str, contents: Format, reading: Reading, origin: Origin | None = None
     ) -> None:
         self.name, self.contents, self.reading, self.origin = name, contents, reading, origin
-        self.typed = isinstance(contents, Columnar)
+        self.typed = contents.typed
         self.columns = column_names(name, contents.header, self.typed)
-        self.notes = list(contents.notes)
         batches = (self._named(batch) for batch in contents.batches() if len(batch.lines))
         self.first = next(batches, None) or self._refuse_as_empty()
         self._is_one_batch = self.first.done == 1 and next(batches, None) is None
         semicolons = isinstance(contents, Delimited) and contents.separator == ";"
         tops = {column: self.cells(self.first, column) for column in self.columns}
-        self.notations = find_notations(tops, reading.missing, reading.decimal, semicolons)
+        missing = (*reading.missing, *contents.missing)
+        self.notations = find_notations(tops, missing, reading.decimal, semicolons)
         # Beside names or dates a row of empty cells is a gap. Among numbers it is a row of holes.
         self._has_gaps = not self.typed and any(
             self.notations[column].parse(cells.head(SAMPLE)).words for column, cells in tops.items()
@@ -96,6 +104,19 @@ class Table:
         hint = f"If its cells are separated in an unusual way, {passing('separator')}."
         first_line = None if self.typed else int(self.first.lines[0])
         self.place = Places(name, unit, first_line, hint if unit == "line" else "")
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self.contents.notes
+
+    @property
+    def twins(self) -> dict[str, str]:
+        """The columns that share their name with another, and that name."""
+        written = [name if self.typed else name.strip() for name in self.contents.header]
+        counts = Counter(filter(None, written))
+        return {
+            own: name for own, name in zip(self.columns, written, strict=True) if counts[name] > 1
+        }
 
     def find(self, typed: str) -> str | None:
         """The column that this names, in whatever letter case."""
@@ -122,7 +143,10 @@ class Table:
 
     def cells(self, batch: Batch, name: Any) -> Any:
         """One column of a batch, as Narwhals sees it."""
-        return nw.from_native(batch.cells.get_column(name), series_only=True)
+        cells = batch.cells.get_column(name)
+        if batch.arrow is not None and cells.dtype == pl.Categorical:  # Polars loses its order
+            cells = batch.arrow.column(self.columns.index(name))
+        return nw.from_native(cells, series_only=True)
 
     def whole_column(self, name: str) -> pl.Series:
         name = self.column(name)
@@ -141,9 +165,8 @@ class Table:
     def parts(self) -> list[Part]:
         """The files that hold rows."""
         assert self.origin is not None
-        files = {Path(): 0}
-        if isinstance(self.contents, Columnar):
-            files = {within(self.origin, f): n for f, n in self.contents.heights.items() if n}
+        heights = getattr(self.contents, "heights", {Path(): 1})
+        files = {file: rows for file, rows in heights.items() if rows}
         # Only the plain fields travel, so that a worker need not import the command line.
         reading = Reading(**vars(self.reading))
         starts = zip(files, accumulate(files.values(), initial=0), strict=False)

@@ -1,6 +1,7 @@
 """Rows that sum up other rows, and would be fitted as if they were observations."""
 
 import re
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -9,12 +10,25 @@ import polars as pl
 
 from covary.data.files.batch import Batch
 from covary.data.files.spool import Spool
+from covary.data.notation import MISSING
 from covary.data.refusals import Places, passing
 from covary.errors import CovaryError, option
 from covary.names import Names
 
-_SUMMARY = re.compile(r"(?i)((grand|sub) ?)?(totals?|sum|mean|average|median)\s*:?")
-_SUBTOTAL = r"(?i)^\s*(sub.?total\b.*|(.*\s)?(sub.?)?totals?\s*:?\s*)$"
+_SUMMARY = re.compile(
+    r"(?i)((grand|sub|overall) ?)?(totals?|sum|mean|average|avg|median|variance|minimum|maximum"
+    r"|(std?|standard)[ ._]*(dev(iation)?|err(or)?))\.?\s*:?"
+)
+_SHORT: dict[str, Callable[[Any], Any]] = {  # labels that may also be a name, and their statistic
+    **dict.fromkeys(("sd", "std"), lambda rows: rows.std(0, ddof=1)),
+    **dict.fromkeys(("se", "sem"), lambda rows: rows.std(0, ddof=1) / np.sqrt(rows.count(0))),
+    **dict.fromkeys(("n", "count"), lambda rows: rows.count(0)),
+    "var": lambda rows: rows.var(0, ddof=1),
+    "min": lambda rows: rows.min(0),
+    "max": lambda rows: rows.max(0),
+}
+_SUBTOTAL = r"(?i)^\s*(sub.?total\b.*|(.*\s)?((sub.?)?totals?|mean|average)\s*:?\s*)$"
+_MOST_SUMMARIES = 20  # rows, below a table
 _MOST_SUSPECTS = 100  # in a batch
 _ROUNDING = 1e-4  # of a printed total
 
@@ -52,18 +66,22 @@ class Totals:
 
     def refuse(self, numbers: Spool, names: Names, place: Places) -> None:
         """``names`` are the spooled columns that take part."""
-        ends = [end for i, end in enumerate(self._ends) if _is_total(numbers, names, end, i == 1)]
-        if lines := sorted({*self._subtotals, *(int(end.batch.lines[end.row]) for end in ends)}):
+        found = set(self._subtotals)
+        for end, step in zip(self._ends, (1, -1), strict=False):
+            found.update(_summaries(numbers, names, end, step))
+            if _is_total(numbers, names, end, last=step < 0):
+                found.add(int(end.batch.lines[end.row]))
+        if lines := sorted(found):
             more = "".join(f" {option('skip_line', line, python=' ')}" for line in lines[1:20])
             raise CovaryError(
-                f"{place(lines[0])}: this is a total of other rows, and would count as one of "
-                f"them. Delete {'each' if more else 'the'} total, or "
+                f"{place(lines[0])}: this is a total or summary of other rows, and would count as "
+                f"one of them. Delete {'each' if more else 'any'} such row, or "
                 f"{passing('skip_line', lines[0])}{more.rstrip()}{' ...' * (len(lines) > 20)}."
             )
 
 
 def _sum_up_neighbours(block: np.ndarray, suspects: list[int]) -> list[int]:
-    """Those that, in most columns, are the sum of two or more rows just above or just below."""
+    """Those that are mostly the sum or the mean of two or more rows just above or just below."""
     others = np.nan_to_num(block)
     needed = np.count_nonzero(others, axis=1) // 2 + 1
     others[suspects] = 0
@@ -72,20 +90,55 @@ def _sum_up_neighbours(block: np.ndarray, suspects: list[int]) -> list[int]:
             row
             for row in suspects[:_MOST_SUSPECTS]
             if any(
-                _adds_up(block[row], np.cumsum(run, axis=0)[1:], needed[row])
+                _adds_up(block[row], (np.cumsum(run, axis=0) / count)[1:], needed[row])
                 for run in (others[:row][::-1], others[row + 1 :])
+                for count in (1, np.arange(1, len(run) + 1)[:, None])
             )
         ]
 
 
+def _summaries(numbers: Spool, names: Names, end: _End, step: int) -> list[int]:
+    """The lines at this end that have no text but the name of a statistic, as Mean and SD.
+
+    Max and SD may also be a person and a state, so such a row must have the statistic's values.
+    """
+    cells, labels = end.batch.cells, dict[int, str]()
+    for row in range(end.row, -1 if step < 0 else cells.height, step)[:_MOST_SUMMARIES]:
+        if len(text := _text(cells.row(row, named=True))) != 1:
+            break
+        [(name, label)] = text.items()
+        short = re.sub(r"[.:\s]", "", label.lower())
+        is_named = _SUMMARY.fullmatch(label) or short in _SHORT
+        if not is_named or (cells[name].str.strip_chars() == label).sum() > 1:
+            break
+        labels[row] = short
+    rows = list(labels)
+    if rows and (step > 0 or set(labels.values()) <= _SHORT.keys()):
+        block = numbers.read([end.block], names).values
+        others = np.ma.masked_invalid(np.delete(block, rows, axis=0))
+        rows = [row for row in rows if _agrees(block[row], labels[row], others)]
+    return end.batch.lines[rows].tolist()  # type: ignore[no-any-return]
+
+
+def _text(cells: dict[str, str | None]) -> dict[str, str]:
+    """The cells of a row that are words."""
+    words = {name: (cell or "").strip() for name, cell in cells.items()}
+    return {n: c for n, c in words.items() if c.lower() not in MISSING and not re.search(r"\d", c)}
+
+
+def _agrees(row: np.ndarray, label: str, others: Any) -> bool:
+    """Whether most of the row is that statistic of the others, to the digits that are printed."""
+    if not len(others):
+        return False
+    with np.errstate(all="ignore"):
+        statistic = np.ma.filled(_SHORT.get(label, lambda rows: rows.mean(0))(others), 0)
+    equal = np.isclose(statistic, row, rtol=1e-2, atol=0)
+    return bool(2 * equal.sum() > np.count_nonzero(~np.isnan(row)))
+
+
 def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
-    """Whether this row is the sum of all others, or is the ``last`` and only called a summary."""
-    cells = end.batch.cells.row(end.row, named=True)
-    text = {name: cell for name, cell in cells.items() if cell and not re.search(r"\d", cell)}
-    labels = [name for name, cell in text.items() if _SUMMARY.fullmatch(cell.strip())]
-    alone = last and len(text) == len(labels) == 1
-    if alone and (end.batch.cells[labels[0]] == text[labels[0]]).sum() == 1:
-        return True
+    """Whether this row is the sum of all others."""
+    labels = any(map(_SUMMARY.fullmatch, _text(end.batch.cells.row(end.row, named=True)).values()))
     block = numbers.read([end.block], names).values
     row, rest = block[end.row], np.delete(block, end.row, axis=0)
     # Without a label it takes most columns, and more in a table where chance would do it.
@@ -108,7 +161,7 @@ def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
 
 def _called_total(cells: pl.Series) -> list[int]:
     """A label that repeats is a category, as in Male, Female, Total, unless it is "Subtotal"."""
-    rows = cells.str.contains("(?i)total").arg_true()
+    rows = cells.str.contains("(?i)total|mean|average").arg_true()
     if rows.is_empty():
         return []
     labels = cells.gather(rows)

@@ -19,9 +19,14 @@ import polars as pl
 from covary.data.files.atomic import whole_file
 from covary.errors import CovaryError
 
-_SHEET_ROWS, _SHEET_COLUMNS = 1_048_575, 16_384
-_OTHER_FORMATS = (".xls", ".xlsm", ".ods", ".json", ".feather", ".arrow", ".zip", ".zst", ".bz2")
-_MOMENTS = {"%Y-%m-%d": "yyyy-mm-dd", "%Y-%m-%d %H:%M:%S": "yyyy-mm-dd hh:mm:ss"}
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+_FORMATS = {
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
+    ".xlsx": "xlsx",
+    **dict.fromkeys(_TEXT, "text"),
+}
 
 
 class Style(NamedTuple):
@@ -41,55 +46,92 @@ def as_text(name: object) -> str:
     )
 
 
+def suffix_of(path: str | os.PathLike[str] | None) -> str:
+    """In lower case, and the one before any .gz."""
+    return Path(Path(path or "").name.lower().removesuffix(".gz")).suffix
+
+
 def format_of(path: str | os.PathLike[str] | None) -> str:
-    """By the file's suffix: "parquet", "xlsx" or "text"."""
-    suffix = Path(path or "").suffix.lower()
-    if suffix in _OTHER_FORMATS:
+    """By the file's suffix: "text", "jsonl", "parquet", "arrow" or "xlsx"."""
+    kind = _FORMATS.get(suffix_of(path))
+    if kind is None or (_is_gzip(path) and kind not in ("text", "jsonl")):
         raise CovaryError(
-            f"Cannot write {path}. End its name in .csv, .tsv, .gz, .parquet or .xlsx."
+            f"Cannot write {path}. End its name in .csv, .tsv, .txt or .jsonl, with or without "
+            ".gz; or in .parquet, .arrow or .xlsx."
         )
-    return {".parquet": "parquet", ".pq": "parquet", ".xlsx": "xlsx"}.get(suffix, "text")
+    return kind
 
 
 def write_table(
-    frames: Iterable[pl.DataFrame],
+    frames: Iterable[Any],
     path: str | os.PathLike[str] | None,
     style: Style = Style(),  # noqa: B008
 ) -> None:
-    """Write frames with the same columns as one table; with no path, to standard output."""
-    kind, suffixes = format_of(path), Path(str(path).lower()).suffixes[-2:]
+    """Write frames with the same columns as one table; with no path, to standard output.
+
+    They are Polars frames, or for Parquet and Arrow files may be Arrow tables.
+    """
+    kind = format_of(path)
     if path is None:
         sys.stdout.flush()
+    if kind not in ("parquet", "arrow"):
+        frames = (_refuse_opaque(frame, kind) for frame in frames)
     with nullcontext(sys.stdout.buffer) if path is None else whole_file(path) as stream:
         try:
-            if kind == "parquet":
-                _write_parquet(iter(frames), stream)
+            if kind in ("parquet", "arrow"):
+                first = next(frames := iter(frames))
+                write = _sink if isinstance(first, pl.DataFrame) else _write_arrow
+                write(chain([first], frames), kind, stream)
             elif kind == "xlsx":
-                _write_workbook(frames, stream)
+                from covary.data.files.sheet import write_sheet
+
+                write_sheet(frames, style.header, stream)
             else:
-                tabs = suffixes[-1:] == [".tsv"] or suffixes == [".tsv", ".gz"]
-                pieces = _encoded(frames, style._replace(separator="\t") if tabs else style)
-                stream.writelines(_gzipped(pieces) if suffixes[-1:] == [".gz"] else pieces)
+                tabs = suffix_of(path) in (".tsv", ".tab")
+                pieces = _encoded(frames, style._replace(separator="\t") if tabs else style, kind)
+                stream.writelines(_gzipped(pieces) if _is_gzip(path) else pieces)
                 stream.flush()
         except (pl.exceptions.PolarsError, UnicodeError) as error:
             cause = str(error).partition("\n")[0].rpartition("IO error: ")[2]
             raise CovaryError(f"Cannot write {path or 'the table'}: {cause}.") from None
 
 
-def _encoded(frames: Iterable[pl.DataFrame], style: Style) -> Iterator[bytes]:
+def _refuse_opaque(frame: pl.DataFrame, kind: str) -> pl.DataFrame:
+    """Refuse a column that only Parquet and Arrow files can hold."""
+    for name, dtype in frame.schema.items():
+        opaque = dtype == pl.Binary or isinstance(dtype, pl.BaseExtension)
+        if opaque or (dtype.is_nested() and kind != "jsonl"):
+            raise CovaryError(f"Column {name!r} holds {dtype}, so the file must be .parquet.")
+        if kind == "jsonl" and dtype.is_float() and frame[name].is_infinite().any():
+            raise CovaryError(f"Column {name!r} has an infinity, which JSON cannot hold.")
+    return frame
+
+
+def _is_gzip(path: str | os.PathLike[str] | None) -> bool:
+    return str(path).lower().endswith(".gz")
+
+
+def _encoded(frames: Iterable[pl.DataFrame], style: Style, kind: str) -> Iterator[bytes]:
     encode = codecs.getincrementalencoder(style.encoding)().encode
 
     def lines(frame: pl.DataFrame) -> bytes:
-        if nested := [name for name, dtype in frame.schema.items() if dtype.is_nested()]:
-            raise CovaryError(f"Column {nested[0]!r} is nested, so it needs -o FILE.parquet.")
-        frame = frame.with_columns(pl.col(pl.Duration).dt.to_string())
-        text = frame.write_csv(
-            include_header=False, separator=style.separator, line_terminator=style.line_end
-        )
-        return encode(text)
+        frame, buffer = frame.with_columns(pl.col(pl.Duration).dt.to_string()), io.BytesIO()
+        if kind == "jsonl":
+            frame.write_ndjson(buffer)
+        else:
+            frame.write_csv(
+                buffer,
+                include_header=False,
+                separator=style.separator,
+                line_terminator=style.line_end,
+                null_value="NA" if style.separator == " " else "",
+            )
+        text = buffer.getvalue()
+        return text if style.encoding == "utf-8" else encode(text.decode())
 
     for i, frame in enumerate(frames):
-        if i == 0 and (header := frame.columns if style.header is None else style.header):
+        header = frame.columns if style.header is None else style.header
+        if i == 0 and header and kind == "text":
             yield lines(pl.DataFrame([[name or None for name in header]], orient="row"))
         yield lines(frame)
 
@@ -101,7 +143,7 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
     yield compressor.flush()
 
 
-def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
+def _sink(frames: Iterator[pl.DataFrame], kind: str, stream: BinaryIO) -> None:
     """Polars writes frames only by pulling them, so it gets a thread and signals reach this one."""
     from polars.io.plugins import register_io_source
 
@@ -113,7 +155,8 @@ def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
             yield frame
 
     with ThreadPoolExecutor(1) as helper:
-        sink = helper.submit(register_io_source(pull, schema=first.schema).sink_parquet, stream)
+        query = register_io_source(pull, schema=first.schema)
+        sink = helper.submit(query.sink_parquet if kind == "parquet" else query.sink_ipc, stream)
         sink.add_done_callback(lambda _: room.release())
         try:
             for frame in chain([first], frames):
@@ -126,37 +169,16 @@ def _write_parquet(frames: Iterator[pl.DataFrame], stream: BinaryIO) -> None:
         sink.result()
 
 
-def _write_workbook(frames: Iterable[pl.DataFrame], stream: BinaryIO) -> None:
-    import xlsxwriter
+def _write_arrow(tables: Iterator[Any], kind: str, stream: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
 
-    parts, rows = [], 0
-    for frame in frames:
-        parts.append(frame)
-        if (rows := rows + frame.height) > _SHEET_ROWS or frame.width > _SHEET_COLUMNS:
-            raise CovaryError("The table is larger than a sheet can hold. Write .csv or .parquet.")
-    table, buffer = pl.concat(parts), io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
-        sheet = book.add_worksheet()
-        for j, column in enumerate(table):
-            sheet.write_string(0, j, column.name)
-            cells, manner = _for_a_sheet(column)
-            style = book.add_format({"num_format": manner})
-            write = sheet.write_string if cells.dtype == pl.String else sheet.write
-            for i, cell in enumerate(cells, 1):
-                if cell is not None and write(i, j, cell, style):
-                    raise CovaryError(f"A cell of {column.name!r} is too long. Write .csv.")
-    stream.write(buffer.getvalue())
-
-
-def _for_a_sheet(column: pl.Series) -> tuple[pl.Series, str]:
-    """The cells and their format: numbers or dates if a sheet holds them exactly, or text."""
-    if column.dtype.is_numeric():
-        numbers = column.cast(pl.Float64).fill_nan(None)
-        if not (numbers.abs() > (1e15 if column.dtype.is_integer() else 1e308)).any():
-            return numbers, "General"
-    text = column.cast(pl.String)
-    for spelling, manner in _MOMENTS.items():
-        moments = text.str.to_datetime(spelling, strict=False)
-        if moments.dt.to_string(spelling).equals(text) and not (moments.dt.year() <= 1900).any():
-            return moments, manner
-    return text, "General"
+    first = next(tables)
+    create = pq.ParquetWriter if kind == "parquet" else pa.ipc.new_file
+    options = {"compression": "zstd"} if kind == "parquet" else {}
+    try:
+        with create(stream, first.schema, **options) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+    except pa.ArrowException as error:
+        raise CovaryError(f"Cannot write the table as {kind}: {error}") from None

@@ -30,6 +30,12 @@ def column_names(table: Any) -> Names:
     return as_names(labels, "the table's columns")
 
 
+def index_columns(schema: Any) -> list[str]:
+    """The columns in which an Arrow schema keeps the index of a pandas frame."""
+    record = getattr(schema, "pandas_metadata", None) or {}
+    return [name for name in record.get("index_columns", ()) if isinstance(name, str)]
+
+
 def match(table: Any, names: Names) -> Names:
     """The table's column for each of ``names``: by name, or by position if either side has none."""
     columns = column_names(table)

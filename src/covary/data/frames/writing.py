@@ -22,9 +22,10 @@ def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
     for name, values in columns.items():
         cells = library.array(values) if isinstance(values, np.ndarray) else values
         place = frame.schema.get_field_index(name)
-        frame = (
-            frame.append_column(name, cells) if place < 0 else frame.set_column(place, name, cells)
-        )
+        if place < 0:
+            frame = frame.append_column(name, cells)
+        else:
+            frame = frame.set_column(place, frame.field(place).with_type(cells.type), cells)
     return _restate_types(frame, columns)
 
 
