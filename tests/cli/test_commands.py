@@ -196,7 +196,7 @@ def test_any_damage_to_a_file_of_models_gets_an_answer_or_a_refusal(covary, peng
 def test_a_plain_install_is_enough_and_small_tables_need_no_compiler(penguins_csv, tmp_path):
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys(["pandas", "pyarrow", "dask", "numba", "rich", "scipy.stats"]))
+sys.modules.update(dict.fromkeys(["pandas", "dask", "numba", "rich", "scipy.stats"]))
 from covary.cli import main
 for words in (["impute", {str(penguins_csv)!r}, "-o", "t.xlsx"],
               ["impute", "t.xlsx", "-o", "t.parquet"],

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from covary.models.model import Model
 
 WIDEST_MATRIX = 10
+MOST_CORRELATED = 1000
 _TABLES = (".csv", ".tsv", ".parquet", ".xlsx", ".arrow", ".feather", ".jsonl")
 
 
@@ -59,7 +60,9 @@ def fit(
 
 def _records(model: "Model") -> Iterator[dict[str, Any]]:
     gaussian = model.gaussian
-    columns = model.names, model.counts, gaussian.mean, gaussian.sd, gaussian.corr
+    # A wide model is a few factors, and its correlations would be far larger than it.
+    corr = gaussian.corr if len(model.names) <= MOST_CORRELATED else [()] * len(model.names)
+    columns = model.names, model.counts, gaussian.mean, gaussian.sd, corr
     for name, seen, mean, sd, row in zip(*columns, strict=True):
         yield {
             "variable": name,
@@ -67,7 +70,7 @@ def _records(model: "Model") -> Iterator[dict[str, Any]]:
             "seen": int(seen) if seen.is_integer() else seen,
             "mean": mean,
             "sd": sd,
-            "corr": dict(zip(model.names, row, strict=True)),
+            "corr": dict(zip(model.names, row, strict=False)),
         }
 
 

@@ -16,7 +16,7 @@ from covary.data.rows import Patch
 
 _CODE = r"^\s*(?:0\d+|[-+]?\d{16,}|\d+E\d+)\s*$"  # what a number would not keep
 _SPELT = r"^\s*\+|[.,]\d+0\s*$"  # a plus or a last zero, which a number would not keep either
-_MOMENTS = {"%Y-%m-%d": pl.Date, "%Y-%m-%d %H:%M:%S": pl.Datetime}
+_MOMENTS: dict[str, Any] = {"%Y-%m-%d": pl.Date, "%Y-%m-%d %H:%M:%S": pl.Datetime}
 _HELD = {
     bool: pl.Boolean,
     date: pl.Date,
@@ -37,7 +37,7 @@ class Conversion:
         self._filled = {
             n for n, d in choice.decoders.items() if d.holes and patch.value is not None
         }
-        self._values = getattr(table.contents, "values", None)
+        self._values: Any = getattr(table.contents, "values", None)
         self._held: dict[str, Any] = {}  # the columns of a workbook that are of one other type
         for i, name in enumerate(table.columns if self._values else ()):
             kinds = set(map(type, self._values(i))) - {type(None)}

@@ -34,10 +34,11 @@ def batch_rows(width: int) -> int:
 @contextmanager
 def refusing(name: str, *more: type[BaseException]) -> Iterator[None]:
     """Turns what a library raises for a damaged file into a refusal."""
+    damage = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *more
     try:
         yield
     except CovaryError:
         raise
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *more) as error:
+    except damage as error:
         cause = str(error).partition("\n")[0]
         raise CovaryError(f"Cannot read {name} ({cause}). Write it again.") from None
