@@ -39,12 +39,12 @@ class _File:
         keys = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
         self._keys = {key: value for key, value in keys.items() if key not in self.stored.names}
         self._range = _range_index(self.stored, self.height, is_alone=within == Path())
-        self.schema = self._completed(self.stored.empty_table(), 0).schema
+        self.schema = self._completed(pa.Table.from_batches([], self.stored), 0).schema
 
     def tables(self, rows: int) -> Iterator[Any]:
         done = 0
         for batch in self._batches(rows):
-            yield self._completed(pa.table(batch).cast(self.stored), done)
+            yield self._completed(pa.Table.from_batches([batch]).cast(self.stored), done)
             done += len(batch)
 
     def as_stored(self, table: Any, copies: int) -> Any:
