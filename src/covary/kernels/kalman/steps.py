@@ -33,7 +33,7 @@ def blank(rows: int, columns: int) -> np.ndarray:
     """Padded zeros that start on a cache line."""
     width = padded(columns)
     spare = np.zeros(rows * width + LANES)
-    first = -addressof(c_char.from_buffer(spare)) % 64 // 8  # spare.ctypes takes longer than zeros
+    first = -addressof(c_char.from_buffer(spare.data)) % 64 // 8  # quicker than spare.ctypes
     return spare[first : first + rows * width].reshape(rows, width)
 
 
