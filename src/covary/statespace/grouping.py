@@ -82,10 +82,8 @@ class Grouping(NamedTuple):
         else:
             flat[:] = list(map(enter, sources, factor, unknown))
         work = blank_stack(number, *workspace(sources[0], self.readings).shape)
-        error, sums = (
-            blank_stack(number, 2 * size, size),
-            (np.zeros(mean.shape[:2]), np.zeros(number)),
-        )
+        error = blank_stack(number, 2 * size, size)
+        sums = np.zeros(mean.shape[:2]), np.zeros(number)
         if prior.mean_error is not None:
             error[:, range(size), range(size)] = self.pick(prior.mean_error, 1, groups)[:number]
         return Carry(mean, sources, flat, work, *sums, error, blank_stack(number, 2, size))
@@ -116,10 +114,13 @@ class Grouping(NamedTuple):
     def block(self, series: np.ndarray, groups: range, begin: int, end: int) -> np.ndarray:
         """These steps of these groups, with NaN for the steps that the series do not have."""
         part = self.pick(series[..., max(begin, 0) : end, :], 2, groups)
-        block = np.empty((len(part), end - begin, part.shape[2]))
+        shape = len(groups), self.members, end - begin, part.shape[2]
         missing = end - begin - part.shape[1]
+        if not missing and part.dtype == np.float64 and part.flags.carray:
+            return part.reshape(shape)
+        block = np.empty((len(part), *shape[2:]))
         block[:, :missing], block[:, missing:] = np.nan, part
-        return block.reshape(len(groups), self.members, *block.shape[1:])
+        return block.reshape(shape)
 
     def by_series(self, array: np.ndarray) -> np.ndarray:
         return array.reshape(*self.batch, *array.shape[2:])
@@ -144,7 +145,9 @@ def _has_one_spread(prior: Belief) -> bool:
 def _can_share(prior: Belief, ys: np.ndarray) -> bool:
     """Whether all series have one prior spread and the same gaps."""
     first, block = ys[(0,) * (ys.ndim - 2)], max(BLOCK * ys.shape[-2] // max(ys.size, 1), 1)
-    return _has_one_spread(prior) and all(
+    if not _has_one_spread(prior):
+        return False
+    return not np.isnan(ys.min(initial=0)) or all(
         (np.isnan(ys[..., t : t + block, :]) == np.isnan(first[t : t + block])).all()
         for t in range(0, len(first), block)
     )

@@ -245,4 +245,5 @@ def test_a_mixture_passes_through_jit_and_vmap():
         after = jax.jit(jax.vmap(lambda m, x: m.given({0: x}), (None, 0)))(m, jax.numpy.arange(2.0))
         expected = cv.Mixture(cv.Gaussian(MEANS[:, :2], sd=[1, 2]), WEIGHTS).given({0: [0, 1]})
         assert_allclose(after.weights, expected.weights)
+        assert_allclose(jax.jit(lambda: after.cov)(), after.cov)  # which leaves no tracer behind
         assert_allclose(jax.jit(lambda m: m.logpdf([0.5]))(after), expected.logpdf([0.5]))

@@ -2,34 +2,43 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, cached, detach, known_any, library, namespace
-from covary.algebra.belief import Belief, marginal
+from covary.algebra.backend import Array, Value, cached, detach, library, namespace
+from covary.algebra.belief import Belief
 from covary.algebra.covariance import from_parts
-from covary.algebra.factorize import check_finite
 from covary.algebra.holes import Solved
-from covary.data import frames, labelled
+from covary.data import frames
 from covary.distributions import holes, seeds
 from covary.distributions.composite import quantiles
 from covary.distributions.composite import weights as discrete
 from covary.distributions.composite.base import RTOL, Composite, Screened, on_host
 from covary.distributions.composite.bounds import Bounds
+from covary.distributions.composite.parameters import read_components, read_weights
 from covary.distributions.composite.rows import MixtureSolver
 from covary.distributions.composite.truncated import Truncated
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.errors import CovaryError
-from covary.names import Names, align
+from covary.names import Names
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
 
 _BLOCK = 2**20  # cells times components that are solved at a time
+
+
+class _cached_on_host(cached_property[Value]):
+    """Like ``cached``, for a Gaussian that is worked out from a mixture's arrays."""
+
+    def __get__(self, mixture: Any, owner: Any = None) -> Any:
+        if mixture is not None and backend.is_differentiable(mixture._belief.mean):
+            return self.func(mixture)
+        return super().__get__(mixture, owner)
 
 
 class Mixture(Composite):
@@ -50,9 +59,9 @@ class Mixture(Composite):
     _FIELDS = (*Composite._FIELDS, "log_weights")
 
     def __init__(self, components: Gaussian | Sequence[Gaussian], weights: Any = None) -> None:
-        components = _read_components(components)
+        components = read_components(components)
         belief = components._proper("mixture")
-        log_weights = _read_weights(weights, components.batch_shape, belief.mean)
+        log_weights = read_weights(weights, components.batch_shape, belief.mean)
         belief = belief.promote(log_weights)
         vars(self).update(_belief=belief, _log_weights=arrays.cast(log_weights, belief.mean))
         vars(self).update(_names=components._names, _scalar=components._scalar)
@@ -68,8 +77,9 @@ class Mixture(Composite):
     @property
     def weights(self) -> Array:
         """The probability of each component, of shape ``(..., k)``."""
-        xp = namespace(self._log_weights)
-        return xp.exp(xp.broadcast_to(self._log_weights, self._shape))
+        return namespace(self._log_weights).exp(
+            arrays.over_batch(self._log_weights, 0, self._shape)
+        )
 
     @property
     def components(self) -> Any:
@@ -119,9 +129,8 @@ class Mixture(Composite):
         """``n`` draws, of shape ``(n, ..., d)``. Gradients pass only to the components."""
         counts, like, size = seeds.read_counts(n), self._belief.mean, len(self._names)
         xp, shape = namespace(like), (*counts, *self.batch_shape)
-        if (
-            library(like) != "numpy"
-        ):  # one call for all the noise, since a seed or key gives it once
+        if library(like) != "numpy":
+            # One call for all the noise, since a seed or a key would give the same again.
             z = seeds.standard_normal((*shape, size + 2), rng, like)
             u = xp.exp(-arrays.squares(z[..., size:]) / 2)  # which is uniform
             draws = from_belief(self._parts._belief).colorize(z[..., None, :size])
@@ -139,9 +148,8 @@ class Mixture(Composite):
         """The probability that ``lower <= x <= upper``, as ``Gaussian.prob`` gives it."""
         from covary.distributions.box.probability import Probability, read_box
 
-        each = self._parts.prob(
-            *(self._lift(a, 1) for a in read_box(self, lower, upper)), rtol=rtol
-        )
+        lower, upper = (self._lift(side, 1) for side in read_box(self, lower, upper))
+        each = self._parts.prob(lower, upper, rtol=rtol)
         log_shares, log = discrete.reweigh(on_host(self._log_weights), each.log, None)
         error = np.nansum(np.exp(log_shares) * each.relative_error, axis=-1)
         return Probability(np.minimum(log, 0)[()], error[()])
@@ -181,7 +189,7 @@ class Mixture(Composite):
         bounds = () if self._bounds is None else self._bounds.low.shape[:-1]
         return np.broadcast_shapes(self._belief.batch_shape, self._log_weights.shape, bounds)
 
-    @cached
+    @_cached_on_host
     def _parts(self) -> Gaussian | Truncated:
         """The components, over the whole batch, and never scalar."""
         belief = self._belief.replace(mean=arrays.over_batch(self._belief.mean, 1, self._shape))
@@ -196,7 +204,7 @@ class Mixture(Composite):
         """The components of one NumPy mixture, each of which keeps its own factorization."""
         return list(self._parts.batch)
 
-    @cached
+    @_cached_on_host
     def _moments(self) -> Gaussian:
         """By the law of total variance, with the components' factors side by side."""
         parts, weights = self._parts, self.weights[..., None]
@@ -292,58 +300,6 @@ class Mixture(Composite):
         return filled.table(), sd.table()
 
 
-def _read_components(components: Any) -> Gaussian:
-    if isinstance(components, list | tuple) and components:
-        if all(isinstance(each, Gaussian) for each in components):
-            return _stack(components)
-    elif isinstance(components, Gaussian) and components.batch_shape[-1:] not in ((), (0,)):
-        return components
-    raise CovaryError(
-        "components must be a list of Gaussians, or one Gaussian whose last batch axis counts "
-        "them, such as one with a mean of shape (k, d)."
-    )
-
-
-def _stack(gaussians: Sequence[Gaussian]) -> Gaussian:
-    first, members = gaussians[0], []
-    for each in gaussians:
-        belief = each._proper("mixture")
-        arrays.check_together(belief_of(first).mean, belief.mean, "another component")
-        order = align(first._names, each._names, "Another component")
-        members.append(belief if order is None else marginal(belief, order))
-    labelled.batch_shape({f"component {i}": each.batch_shape for i, each in enumerate(members)})
-    width, eps = max(b.factor.shape[-1] for b in members), max(b.eps for b in members)
-    mean = arrays.join([b.mean[..., None, :] for b in members], -2)
-    errors = arrays.join([b.round_off()[..., None, :] for b in members], -2)
-    factors = [arrays.widen(b.factor, width)[..., None, :, :] for b in members]
-    stacked = Belief(mean, arrays.join(factors, -3, core=3), None, eps, detach(errors))
-    return from_belief(stacked, first._names, all(each._scalar for each in gaussians))
-
-
-def _read_weights(weights: Any, shape: tuple[int, ...], like: Array) -> Array:
-    """The logs of the weights, divided by their sum."""
-    weights = [1.0] * shape[-1] if weights is None else weights
-    weights = labelled.read(weights, "weights", like)[1]
-    if weights.shape[-1:] != shape[-1:]:
-        raise CovaryError(
-            f"weights has shape {tuple(weights.shape)}, but there are {shape[-1]} components: "
-            "the last batch axis of the Gaussian counts them."
-        )
-    labelled.batch_shape({"the components": shape[:-1], "weights": tuple(weights.shape[:-1])})
-    check_finite(weights, "weights")
-    if known_any(negative := weights < 0):
-        where = arrays.first_true(negative)
-        raise CovaryError(
-            f"The weight of component {where[-1]} is {on_host(weights)[where]:g}, but a weight "
-            "cannot be negative."
-        )
-    if known_any((total := arrays.total(weights)) == 0):
-        raise CovaryError("The weights are all zero. At least one must be positive.")
-    xp = namespace(weights)
-    logs = xp.log(arrays.nonzero(weights) / total[..., None])
-    return xp.where(weights == 0, -np.inf, logs)
-
-
 @cache
 def _register() -> None:
     """Make a Mixture a JAX pytree, whose leaves are its components' and its log weights."""
@@ -351,9 +307,7 @@ def _register() -> None:
 
     def flatten(mixture: Mixture) -> tuple[Any, Any]:
         if (leaves := vars(mixture).get("_leaves")) is None:
-            weights = namespace(mixture._log_weights).broadcast_to(
-                mixture._log_weights, mixture._shape
-            )
+            weights = arrays.over_batch(mixture._log_weights, 0, mixture._shape)
             leaves = mixture._parts, weights, mixture.log_evidence
         return leaves, mixture._scalar
 
