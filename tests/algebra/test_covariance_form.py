@@ -57,6 +57,14 @@ def test_a_chain_of_steps_equals_the_rotation_in_any_units(rng, decades):
     assert_allclose(ours.given(a=np.nan, c=x[1]).mean, theirs.given(a=np.nan, c=x[1]).mean[0])
 
 
+def test_correlations_are_held_as_a_matrix_too():
+    sd = np.linspace(1, 3, 300)
+    g = cv.Gaussian(np.zeros(300), sd=sd, corr=0.6)
+    assert subtracts(g)
+    assert_allclose(g.given({0: 1}).sd, 0.8 * sd[1:])
+    assert_allclose(g.whiten(g.colorize(sd)), sd)
+
+
 @pytest.mark.parametrize("sd", [1e-4, 1e-9])
 def test_sharp_readings_keep_their_digits(sd):
     g, weights = random_gaussian(np.random.default_rng(0), SIZE), np.ones(SIZE)

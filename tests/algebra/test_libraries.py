@@ -225,6 +225,8 @@ def test_pytorch_draws_are_reparameterized_and_convert(torch):
     assert torch.allclose(torch.autograd.grad(draws.sum(), sd)[0], ((draws - g.mean) / sd).sum(0))
     assert torch.allclose(g.to_torch().log_prob(draws), g.logpdf(draws))
     assert torch.allclose(cv.Gaussian.from_torch(g.to_torch()).cov, g.cov)
+    lean = torch.distributions.LowRankMultivariateNormal(sd, sd[:, None], sd)
+    assert torch.allclose(cv.Gaussian.from_torch(lean).logpdf(draws), lean.log_prob(draws))
     mapped = torch.func.vmap(lambda m: cv.Gaussian(m, sd=1, corr=0.5).given({0: 1}).mean)(draws)
     assert torch.allclose(mapped[:, 0], draws[:, 1] + (1 - draws[:, 0]) / 2)
 

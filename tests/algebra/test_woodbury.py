@@ -205,7 +205,7 @@ def test_leading_axes(scale):
 
 def test_leading_axes_that_tie():
     loadings = 3 * np.linalg.qr(np.random.default_rng(0).normal(size=(3000, 6)))[0]
-    factors = cv.Gaussian(np.zeros(3000), factor=loadings)
+    factors = loadings @ cv.Gaussian(np.zeros(6), sd=1)
     assert_allclose(factors.principal_axes().variances, [9] * 6)
     noisy = factors.add_independent(cv.Gaussian(np.zeros(3000), sd=1))
     assert_allclose(noisy.principal_axes().variances, [10] * 6)

@@ -186,7 +186,9 @@ def transform(belief: Belief, matrix: Array) -> Belief:
         # Capped, and added in quadrature, so that a long chain of maps does not inflate it.
         inherited = xp.where(sd > 0, xp.minimum(belief.mean_error, sd), belief.mean_error)
         error = xp.maximum(error, xp.sqrt(arrays.apply(size * size, inherited * inherited)))
-    return Belief(arrays.apply(matrix, belief.mean), factor, flat, belief.eps, error)
+    return Belief(
+        arrays.apply(matrix, belief.mean), covariances.from_factor(factor), flat, belief.eps, error
+    )
 
 
 def move_flat(belief: Belief, matrix: Array, size: Array) -> Array | None:

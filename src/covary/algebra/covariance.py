@@ -290,6 +290,16 @@ def is_low_rank(size: int, width: int) -> bool:
     return size > LARGE and 0 < 4 * width <= size
 
 
+def from_factor(factor: Array) -> Covariance:
+    """The covariance with this factor. A tall, thin one is low rank with no noise."""
+    size, width = factor.shape[-2:]
+    return (
+        LowRank(factor, arrays.zeros((size,), factor))
+        if is_low_rank(size, width)
+        else Dense(factor)
+    )
+
+
 def from_parts(loadings: Array, noise: Array) -> Covariance:
     """Low rank plus diagonal, in the form that is quickest at its size."""
     size, width = loadings.shape[-2:]

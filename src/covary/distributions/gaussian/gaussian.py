@@ -114,7 +114,12 @@ class Gaussian(Distribution):
 
     @staticmethod
     def from_torch(normal: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
-        """The Gaussian of PyTorch's ``MultivariateNormal`` or ``Normal``, with gradients."""
+        """The Gaussian of PyTorch's ``Normal`` or either multivariate normal, with gradients."""
+        if hasattr(normal, "cov_factor"):
+            noise = Gaussian(0 * normal.loc, sd=normal.cov_diag**0.5)
+            return Gaussian(normal.loc, factor=normal.cov_factor, names=names).add_independent(
+                noise
+            )
         return Gaussian(**peers.from_torch(normal), names=names)
 
     def to_scipy(self) -> Any:

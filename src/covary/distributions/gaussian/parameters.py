@@ -9,10 +9,10 @@ import numpy as np
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief, from_precision, unknown
-from covary.algebra.covariance import Dense, Diagonal, Explicit, LowRank, is_low_rank
-from covary.algebra.factorize import check_finite, check_size, factorize, validate
+from covary.algebra.covariance import LARGE, Dense, Diagonal, Explicit, from_factor
+from covary.algebra.factorize import check_finite, check_size, validate
 from covary.algebra.rotate import compress
-from covary.algebra.triangle import Scales
+from covary.algebra.triangle import Scales, Triangle
 from covary.data import labelled
 from covary.errors import CovaryError
 from covary.names import Names, align, as_names, is_unnamed
@@ -131,10 +131,7 @@ def _from_matrix(mean: Array, names: Names, what: str, matrix: Array) -> Belief:
     mean, matrix, eps = _widest(mean, matrix)
     if what == "factor":
         check_finite(matrix, what)
-        factor, (size, width) = backend.copy(matrix), matrix.shape[-2:]
-        if is_low_rank(size, width):
-            return Belief(mean, LowRank(factor, arrays.zeros((size,), factor)), eps=eps)
-        return Belief(mean, compress(factor), eps=eps)
+        return Belief(mean, from_factor(compress(backend.copy(matrix))), eps=eps)
     matrix, triangle = validate(matrix, what, names, own_eps)
     if what == "precision":
         return from_precision(mean, triangle, eps)
@@ -172,6 +169,12 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Belief:
     labelled.batch_shape({"sd": sd.shape[:-1], "corr": corr.shape[:-2]})
     if known_any(abs(arrays.diagonal(corr) - 1) > tolerances.validity(arrays.epsilon(corr))):
         raise CovaryError("corr must have ones on its diagonal. If it is a covariance, pass cov=.")
-    root = factorize(corr, "corr", names).factor()
-    mean, root, root_eps = _widest(mean, root)
-    return Belief(mean, arrays.cast(sd, root)[..., None] * root, eps=max(eps, root_eps))
+    corr, triangle = validate(corr, "corr", names, 0)
+    mean, root, root_eps = _widest(mean, triangle.factor())
+    sd, eps = arrays.cast(sd, root), max(eps, root_eps)
+    factor = sd[..., None] * root
+    if len(names) <= LARGE or not positive or triangle.order is not None:
+        return Belief(mean, factor, eps=eps)
+    return Belief(
+        mean, Explicit(corr * (sd[..., None] * sd[..., None, :]), Triangle(factor)), eps=eps
+    )
