@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
-from covary.algebra import condition, covariance, covariance_form, spectrum
+from covary.algebra import condition, covariance, spectrum
 from covary.algebra.covariance import Explicit
 from covary.distributions.gaussian import belief_of
 from tests.strategies import assert_same, random_gaussian, seeds
@@ -18,7 +18,7 @@ SIZE = 20
 @pytest.fixture(autouse=True, scope="module")
 def _small_counts_as_large():
     with pytest.MonkeyPatch.context() as patch:
-        for module in (covariance, covariance_form, condition, spectrum):
+        for module in (covariance, condition, spectrum):
             patch.setattr(module, "LARGE", 8)
         yield
 

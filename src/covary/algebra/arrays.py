@@ -271,9 +271,9 @@ def take(array: Array, index: Any, axis: int) -> Array:
     return xp.take(array, xp.astype(index, arange(0, array).dtype), axis=array.ndim + axis)
 
 
-def submatrix(matrix: Array, rows: Sequence[int], columns: Sequence[int]) -> Array:
-    """These rows and columns. Ranges give a view."""
-    return take(take(matrix, rows, -2), columns, -1)
+def submatrix(square: Array, index: Sequence[int]) -> Array:
+    """The rows and columns at these positions. A range gives a view."""
+    return take(take(square, index, -2), index, -1)
 
 
 def others(index: Collection[int], size: int) -> Sequence[int]:

@@ -213,10 +213,11 @@ def add(first: Belief, second: Belief) -> Belief:
     """The belief about the sum of two independent vectors."""
     flats = [part.flat for part in (first, second) if part.flat is not None]
     eps = max(first.eps, second.eps)
-    error = tolerances.rounding(eps) * (abs(detach(first.mean)) + abs(detach(second.mean)))
-    error = sum((part.mean_error for part in (first, second) if part.mean_error is not None), error)
-    flat = arrays.join(flats, -1) if flats else None
+    error = tolerances.rounding(eps) * detach(abs(first.mean) + abs(second.mean))
+    for part in (first, second):
+        error = error if part.mean_error is None else error + part.mean_error
     summed = covariances.add(first.covariance, second.covariance, first.size, eps)
+    flat = arrays.join(flats, -1) if flats else None
     return Belief(first.mean + second.mean, summed, flat, eps, error)
 
 

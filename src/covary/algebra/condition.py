@@ -64,13 +64,12 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
 
     ``through`` is a matrix, or the positions of variables. A NaN in the mean was not read.
     """
-    form, listed = belief.covariance, isinstance(through, Sequence)
-    if listed and _has_independent_noise(belief, through, reading):
+    if isinstance(through, Sequence) and _has_independent_noise(belief, through, reading):
         return independent_noise.observe(belief, through, reading)
-    if not isinstance(form, Dense) and (update := _observe_few(belief, through, reading)):
-        return update
-    if belief.size > LARGE and (update := covariance_form.observe(belief, through, reading)):
-        return update
+    if belief.size > LARGE:
+        for method in (_observe_few, covariance_form.observe):
+            if update := method(belief, through, reading):
+                return update
     if isinstance(through, Sequence):
         through = arrays.selection(through, belief.size, belief.mean)
     belief = belief if belief.eps >= reading.eps else belief.replace(eps=reading.eps)
@@ -203,16 +202,14 @@ def _has_independent_noise(belief: Belief, index: Sequence[int], reading: Belief
 
 def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update | None:
     """A reading that involves few variables keeps low rank: their noise joins the factors."""
-    size, form = belief.size, LowRank(*belief.covariance.parts())
-    if size <= LARGE or is_hidden(form.noise):
+    if isinstance(belief.covariance, Dense):
         return None
+    size, form = belief.size, LowRank(*belief.covariance.parts())
     if isinstance(through, Sequence):
         involved = arrays.scatter(arrays.take(form.noise, through, -1), through, size, 0.0) != 0
-    elif is_hidden(through):
-        return None
     else:
         involved = namespace(through).any(through != 0, axis=-2) & (form.noise != 0)
-    if 4 * (form.width() + len(arrays.true_columns(involved))) > size:
+    if is_hidden(involved) or 4 * (form.width() + len(arrays.true_columns(involved))) > size:
         return None
     loadings, noise = form.with_noise_as_factors(involved)
     update = observe(belief.replace(covariance=loadings), through, reading)

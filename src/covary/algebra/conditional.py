@@ -49,11 +49,15 @@ class Conditional(NamedTuple):
     @classmethod
     def from_blocks(cls, known: Array, between: Array, others: Array) -> "Conditional":
         """From the NumPy covariances of ``x``, of ``x`` with ``y``, and of ``y``."""
-        triangle = Triangle(backend.cholesky(known))
-        cross = triangle.solve_columns(between).T
+        # NumPy's BLAS alone: SciPy has its own, and their threads would wait for each other.
+        try:
+            lower = np.linalg.cholesky(known)
+        except np.linalg.LinAlgError:
+            lower = known * np.nan
+        cross = _solve_in_blocks(lower, between).T
         # NumPy mirrors a product with its own transpose, which for few columns takes the longest.
         rest = cross @ (cross.T if len(known) >= 8 else cross.T.copy(order="K"))
-        return cls(triangle, cross, Explicit(np.subtract(others, rest, out=rest)))
+        return cls(Triangle(lower), cross, Explicit(np.subtract(others, rest, out=rest)))
 
     @property
     def slopes(self) -> Array:
@@ -64,3 +68,14 @@ class Conditional(NamedTuple):
         """How far the mean of ``y`` moves for these offsets of ``x``, and their ``z``."""
         z = self.known.solve(offsets)
         return arrays.apply(self.cross, z), z
+
+
+def _solve_in_blocks(lower: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """``lower⁻¹ right`` by forward substitution in matrix products, since NumPy has no trsm."""
+    solved = np.empty(right.shape, right.dtype)
+    for start in range(0, len(lower), 64):
+        own = slice(start, start + 64)
+        left = right[own] - lower[own, :start] @ solved[:start] if start else right[own]
+        # An upper triangle is inverted without pivoting, so units cannot matter.
+        np.matmul(np.linalg.inv(lower[own, own].T).T, left, out=solved[own])
+    return solved

@@ -97,10 +97,7 @@ class Dense(Covariance):
         if self.width() < len(self.sd):
             return math.inf
         found = _estimate_inflation(backend.cholesky(self.matrix), self.sd)
-        # A factor has twice the digits of its matrix, and must not give many of them up.
-        return (
-            found if found * tolerances.comfortable_pivot(arrays.epsilon(self.sd)) < 1 else math.inf
-        )
+        return found if keeps_digits(found, arrays.epsilon(self.sd), of_factor=True) else math.inf
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -152,7 +149,7 @@ class Explicit(Dense):
     def take(self, index: Sequence[int]) -> Dense:
         if self._triangle is not None and len(index) <= LARGE:
             return Dense(arrays.take(self.factor, index, -2))
-        return Explicit(arrays.submatrix(self.matrix, index, index))
+        return Explicit(arrays.submatrix(self.matrix, index))
 
     def triangulate(self, eps: float) -> Triangle:
         return self._cholesky
@@ -320,8 +317,8 @@ def add(first: Covariance, second: Covariance, size: int, eps: float) -> Covaria
         return LowRank(joined, arrays.root(noises[0] ** 2 + noises[1] ** 2))
     if size > LARGE and is_on_host(first) and is_on_host(second):
         inflation = max(first.inflation, second.inflation)  # a sum is no worse than its terms
-        best = min(first, second, key=lambda each: each.inflation)
-        if not keeps_digits(inflation, eps) and best.inflation < math.inf:
+        if not keeps_digits(inflation, eps) and min(first.inflation, second.inflation) < math.inf:
+            best = first if first.inflation < second.inflation else second
             inflation = best.inflation * float(((first.sd**2 + second.sd**2) / best.sd**2).max())
         if keeps_digits(inflation, eps):
             return Explicit(plus(first, second), inflation=inflation)
@@ -344,14 +341,22 @@ def is_on_host(covariance: Covariance) -> bool:
     return not covariance.batch_shape and type(covariance.sd) is np.ndarray
 
 
-def keeps_digits(inflation: float, eps: float) -> bool:
-    """Whether a matrix with this ``inflation`` keeps half its digits in every direction."""
-    return inflation * tolerances.subtractable(eps) < 1
+def keeps_digits(inflation: float, eps: float, *, of_factor: bool = False) -> bool:
+    """Whether a matrix with this ``inflation`` keeps half its digits in every direction.
+
+    If it stands in for a factor, which had lost none, it must keep two thirds of them.
+    """
+    return (
+        inflation * (tolerances.comfortable_pivot if of_factor else tolerances.subtractable)(eps)
+        < 1
+    )
 
 
 def _estimate_inflation(lower: np.ndarray, sd: np.ndarray) -> float:
     """Hutchinson's estimate of the trace, from four fixed probes. A failed Cholesky has NaN."""
-    probes = np.random.default_rng(0).standard_normal((len(sd), 4)) * sd[:, None]
+    probes = np.random.default_rng(0).standard_normal((4, len(sd))) * sd
     with np.errstate(over="ignore"):
-        found = float(arrays.squares(backend.solve_lower(lower, probes).ravel())) / 4
+        found = (
+            sum(float(arrays.squares(backend.solve_lower(lower, probe))) for probe in probes) / 4
+        )
     return found if found < math.inf else math.inf

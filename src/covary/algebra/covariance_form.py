@@ -13,7 +13,7 @@ from covary.algebra import arrays, density, tolerances
 from covary.algebra.backend import Array, known_finite
 from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
-from covary.algebra.covariance import LARGE, Explicit, is_on_host, keeps_digits, plus
+from covary.algebra.covariance import Explicit, is_on_host, keeps_digits, plus
 from covary.algebra.step import Update
 
 
@@ -21,17 +21,16 @@ def condition(
     belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]
 ) -> Update | None:
     """``condition.condition``, by a Schur complement."""
-    if not (len(index) and len(rest) and _suits(belief, belief.size, belief.eps, values)):
+    if not (len(index) and len(rest) and _suits(belief, values, belief.eps)):
         return None
-    cov, (mean, sd) = belief.covariance.matrix, (belief.mean, belief.sd())
-    blocks = (
-        arrays.submatrix(cov, *pair) for pair in ((index, index), (index, rest), (rest, rest))
-    )
+    cov, mean = belief.covariance.matrix, belief.mean
+    rows = arrays.take(cov, index, -2)
+    known, between = arrays.take(rows, index, -1), arrays.take(rows, rest, -1)
     return _update(
-        Conditional.from_blocks(*blocks),
+        Conditional.from_blocks(known, between, arrays.submatrix(cov, rest)),
         values - arrays.take(mean, index, -1),
         arrays.take(mean, rest, -1),
-        arrays.take(sd, rest, -1),
+        arrays.take(belief.sd(), rest, -1),
         belief.covariance.inflation,
         belief.eps,
     )
@@ -39,37 +38,36 @@ def condition(
 
 def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update | None:
     """``condition.observe``, by the Kalman update."""
-    size, eps, listed = belief.size, max(belief.eps, reading.eps), isinstance(through, Sequence)
-    if size <= LARGE or not 0 < reading.size <= 2 * size or not (listed or np.ndim(through) == 2):
+    eps, listed = max(belief.eps, reading.eps), isinstance(through, Sequence)
+    if not 0 < reading.size <= 2 * belief.size or not (listed or np.ndim(through) == 2):
         return None
-    if not (_suits(reading, size, eps, reading.mean) and _suits(belief, size, eps, reading.mean)):
+    if not (_suits(reading, reading.mean, eps) and _suits(belief, reading.mean, eps)):
         return None
-    # Precisions add, so this bounds the posterior's inflation in the units of the prior.
-    cov, sd, noise = belief.covariance.matrix, belief.sd(), reading.sd()
+
+    def read(array: Array) -> Array:
+        """``through`` times each vector along the last axis."""
+        return arrays.take(array, through, -1) if listed else arrays.apply(through, array)
+
+    # Precisions add, so the posterior's inflation, in the prior's units, gains the readings' own.
+    prior, noise = belief.covariance, reading.covariance
     if listed:
-        sharpness = np.bincount(through, (arrays.take(sd, through, -1) / noise) ** 2).max()
-        sharpness *= reading.covariance.inflation
+        gained = np.bincount(through, (read(prior.sd) / noise.sd) ** 2).max() * noise.inflation
     else:
-        sharpness = arrays.apply(np.square(through), sd**2) @ noise**-2.0
-        sharpness *= reading.covariance.inflation - reading.size + 1 if reading.size > 1 else 1
-    inflation = belief.covariance.inflation + float(sharpness)
-    if not keeps_digits(inflation, eps):
+        worst = max(noise.inflation - reading.size + 1, 1)  # of the noise, in any one direction
+        gained = worst * arrays.apply(np.square(through), prior.sd**2) @ noise.sd**-2.0
+    inflation = prior.inflation + float(gained)
+    if not keeps_digits(inflation, eps, of_factor=not isinstance(prior, Explicit)):
         return None
-    if listed:
-        cross = arrays.submatrix(cov, through, range(size))
-        signal, expected = (
-            arrays.submatrix(cov, through, through),
-            arrays.take(belief.mean, through, -1),
-        )
-    else:
-        cross = through @ cov
-        signal, expected = cross @ np.transpose(through), arrays.apply(through, belief.mean)
-    conditional = Conditional.from_blocks(plus(Explicit(signal), reading.covariance), cross, cov)
-    return _update(conditional, reading.mean - expected, belief.mean, sd, inflation, eps)
+    between = arrays.take(prior.matrix, through, -2) if listed else through @ prior.matrix
+    conditional = Conditional.from_blocks(
+        plus(Explicit(read(between)), noise), between, prior.matrix
+    )
+    residual = reading.mean - read(belief.mean)
+    return _update(conditional, residual, belief.mean, prior.sd, inflation, eps)
 
 
-def _suits(belief: Belief, size: int, eps: float, values: Array) -> bool:
-    if size <= LARGE or belief.flat is not None or not is_on_host(belief.covariance):
+def _suits(belief: Belief, values: Array, eps: float) -> bool:
+    if belief.flat is not None or not is_on_host(belief.covariance):
         return False
     return known_finite(values) and keeps_digits(belief.covariance.inflation, eps)
 

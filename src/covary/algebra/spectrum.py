@@ -3,7 +3,7 @@
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, namespace
+from covary.algebra.backend import Array, lapack, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import LARGE, LowRank, is_on_host, keeps_digits
 
@@ -58,8 +58,12 @@ def _by_lanczos(form: LowRank, count: int) -> tuple[Array, Array]:
     loadings, size, unit = form.loadings, len(form.sd), arrays.nonzero(form.sd.max()) ** 2
     variance = form.noise**2 / unit + 1  # shifted, since ARPACK's tolerance is relative
 
+    # ARPACK uses SciPy's BLAS, whose threads would wait for NumPy's.
+    gemv, columns = lapack("gemv", loadings.dtype.char), np.asfortranarray(loadings.T)
+
     def times(vector: np.ndarray) -> np.ndarray:
-        return np.asarray(loadings @ (vector @ loadings / unit) + variance * vector)
+        factors = gemv(1 / unit, columns, vector)
+        return np.asarray(gemv(1, columns, factors, 1, variance * vector, trans=1))
 
     operator = LinearOperator((size, size), times, dtype=variance.dtype)
     start = np.random.default_rng(0).standard_normal(size)

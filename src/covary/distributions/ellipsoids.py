@@ -50,13 +50,23 @@ class PrincipalAxes:
         return self.variances / arrays.nonzero(self.total_variance[..., None])
 
     def project(self, x: Any, count: int | None = None) -> Array:
-        """Each point's coordinates along the first ``count`` axes: its principal components."""
+        """Each point's coordinates along the first ``count`` axes: its principal components.
+
+        >>> from covary import Gaussian
+        >>> print(Gaussian([0, 0], sd=[1, 3]).principal_axes().project([2, 5], count=1))
+        [5.]
+        """
         _check_count(count, 0, self.variances.shape[-1])
         offsets = labelled.points(x, self.names, self.center) - self.center
         return arrays.apply(self.directions[..., :count, :], offsets)
 
     def reconstruct(self, scores: Any) -> Array:
-        """The points with these coordinates along the first axes, and zero along the rest."""
+        """The points with these coordinates along the first axes, and zero along the rest.
+
+        >>> from covary import Gaussian
+        >>> print(Gaussian([0, 0], sd=[1, 3]).principal_axes().reconstruct([5]))
+        [0. 5.]
+        """
         scores = arrays.as_floats(scores, "scores", self.center)
         if not scores.ndim or scores.shape[-1] > self.variances.shape[-1]:
             labelled.check_shape(scores, self.variances.shape[-1:], "scores")

@@ -15,7 +15,7 @@ from covary.data import labelled
 from covary.distributions import notebook
 from covary.distributions.composite.bounds import Bounds
 from covary.distributions.distribution import Constraint, Distribution
-from covary.distributions.gaussian import Gaussian, affine, belief_of, evidence, parameters
+from covary.distributions.gaussian import Gaussian, affine, belief_of, evidence
 from covary.distributions.summary import rounded, text_table
 from covary.errors import CovaryError
 from covary.names import Names, align, is_label, is_unnamed, listing, locate
@@ -126,8 +126,8 @@ class Composite(Distribution):
     ) -> Self:
         """All the variables after a reading ``y = through @ x + noise``, as for a Gaussian."""
         like = self._belief.mean
-        y, through, labels = evidence.read_observation(self._names, self._scalar, y, through, like)
-        return self._observe(through, parameters.read_spread(y, labels, cov, sd, corr))
+        reading = evidence.read_reading(self._names, self._scalar, like, y, through, cov, sd, corr)
+        return self._observe(*reading)
 
     def fuse(self, other: Gaussian) -> Self:
         """The normalised product with a Gaussian density over some or all of the variables."""

@@ -16,6 +16,7 @@ from covary.algebra.triangle import Triangle
 from covary.algebra.woodbury import Woodbury
 from covary.data.frames import Columns, Sheet
 from covary.distributions import holes as many
+from covary.distributions import seeds
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
 from covary.errors import CovaryError
 from covary.names import Names
@@ -42,11 +43,12 @@ class Evaluator:
 
     @property
     def has_solver(self) -> bool:
-        """Whether rows with holes can share a solver. Only a dense one is worth its d x d."""
+        """Whether rows with holes can share a solver. Its d x d pays only at some sizes."""
         belief = self.belief
         if type(belief.mean) is not np.ndarray or belief.flat is not None or belief.batch_shape:
             return False
-        return belief.size > 0 and (isinstance(belief.covariance, Dense) or belief.size <= LARGE)
+        most = {Diagonal: LARGE, LowRank: 2 * LARGE}.get(type(belief.covariance), math.inf)
+        return 0 < belief.size <= most
 
     def solver(self, belief: Belief, numbers: int) -> many.Solver:
         """The solver for rows with holes, in a job of this many numbers."""
@@ -110,29 +112,20 @@ class Evaluator:
 
     def sample(self, belief: Belief, n: int | tuple[int, ...] | None, rng: Any) -> Array:
         """``n`` draws, of shape ``(n, ..., d)``."""
-        counts = () if n is None else n if isinstance(n, tuple) else (n,)
-        if not all(isinstance(count, int | np.integer) and count >= 0 for count in counts):
-            raise CovaryError(f"The number of draws must be a whole number, not {n!r}.")
-        shape, root = (*counts, *belief.batch_shape, belief.size), self._root
-        large, extra = self.is_large(shape), root.width() if isinstance(root, LowRank) else 0
-        try:
-            if not large:
-                z = backend.standard_normal((*shape[:-1], shape[-1] + extra), rng, belief.mean)
-            else:
-                generator = np.random.default_rng(rng)
-        except (TypeError, ValueError) as cause:
-            kind = backend.library(belief.mean)
-            raise CovaryError(
-                f"rng must be a seed, or {kind}'s generator or key: {cause}"
-            ) from None
-        if not large:
-            return belief.mean + root.color(z)
+        counts, root = seeds.read_counts(n), self._root
+        shape = (*counts, *belief.batch_shape, belief.size)
+        if not self.is_large(shape):
+            width = belief.size + (root.width() if isinstance(root, LowRank) else 0)
+            return belief.mean + root.color(
+                seeds.standard_normal((*shape[:-1], width), rng, belief.mean)
+            )
         from covary.kernels import sampling
 
+        count, generator = math.prod(counts), seeds.read_generator(rng)
         if isinstance(root, LowRank):
-            return _draw_low_rank(belief.mean, root, math.prod(counts), generator).reshape(shape)
+            return _draw_low_rank(belief.mean, root, count, generator).reshape(shape)
         factor = root.sd if isinstance(root, Diagonal) else root.factor
-        return sampling.draw(belief.mean, factor, math.prod(counts), generator).reshape(shape)
+        return sampling.draw(belief.mean, factor, count, generator).reshape(shape)
 
     def colorize(self, belief: Belief, z: Array) -> Array:
         """The point with each of these standard normal coordinates."""
@@ -274,14 +267,15 @@ class Evaluator:
 
 
 def _draw_low_rank(mean: np.ndarray, form: LowRank, count: int, rng: np.random.Generator) -> Array:
-    """Many draws: the kernel makes the noise, and BLAS adds the factors in place."""
+    """Many draws: the kernel makes the noise, and the factors are added a block at a time."""
     from covary.kernels import sampling
 
     size, unit = len(mean), np.ones(8, mean.dtype)
     noise = sampling.draw(0 * unit, unit, -(-count * size // len(unit)), rng)
     draws = noise.ravel()[: count * size].reshape(count, size)
-    draws *= form.noise
-    draws += mean
-    factors = rng.standard_normal((count, form.width()))
-    gemm = backend.lapack("gemm", mean.dtype.char)
-    return gemm(1, form.loadings.T, factors.T, 1, draws.T, trans_a=1, overwrite_c=1).T
+    factors, step = rng.standard_normal((count, form.width()), mean.dtype), max(2**20 // size, 1)
+    for block, own in zip(*(arrays.row_blocks(a, step) for a in (draws, factors)), strict=True):
+        block *= form.noise
+        block += mean
+        block += own @ form.loadings.T
+    return draws

@@ -12,6 +12,7 @@ from covary.algebra.factorize import check_finite
 from covary.algebra.step import Contradiction, Update
 from covary.data import frames, labelled
 from covary.distributions.distribution import Constraint
+from covary.distributions.gaussian.parameters import read_spread
 from covary.errors import CovaryError
 from covary.names import Names, align, as_list, is_unnamed, listing, locate
 
@@ -85,10 +86,20 @@ def observe(
         raise explain(clash, labels, reading.mean, about) from None
 
 
-def read_observation(
+def read_reading(
+    names: Names, scalar: bool, like: Array, y: Any, through: Any, cov: Any, sd: Any, corr: Any
+) -> tuple[Array | Sequence[int], Belief]:
+    """What ``observe`` was told: a matrix or the positions of variables, and the noisy reading."""
+    if cov is None and sd is None:
+        raise CovaryError("A reading needs its noise: pass sd= or cov=, or sd=0 if it is exact.")
+    y, through, labels = _read_values(names, scalar, y, through, like)
+    return through, read_spread(y, labels, cov, sd, corr)
+
+
+def _read_values(
     names: Names, scalar: bool, y: Any, through: Any, like: Array
 ) -> tuple[Array, Array | Sequence[int], Names]:
-    """What ``observe`` was told: ``y``, ``through``, and the labels of their rows."""
+    """``y`` and ``through`` with their rows lined up, and the labels of those rows."""
     rows: Names | None
     if len(names) == 1 and isinstance(through, (int, float)) and through not in names:
         through = [through]  # a weight, since it cannot be a label

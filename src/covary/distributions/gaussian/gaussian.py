@@ -104,12 +104,21 @@ class Gaussian(Distribution):
     def from_natural(
         eta1: Any, eta2: Any, *, names: Iterable[Hashable] | None = None
     ) -> "Gaussian":
-        """The Gaussian with ``cov⁻¹ mean = eta1`` and ``-cov⁻¹ / 2 = eta2``."""
+        """The Gaussian with ``cov⁻¹ mean = eta1`` and ``-cov⁻¹ / 2 = eta2``.
+
+        >>> print(Gaussian.from_natural(0.75, -0.125).mean)
+        3.0
+        """
         return Gaussian._from_belief(*parameters.read_natural(eta1, eta2, names))
 
     @staticmethod
     def from_scipy(frozen: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
-        """The Gaussian of a frozen ``scipy.stats.multivariate_normal``."""
+        """The Gaussian of a frozen ``scipy.stats.multivariate_normal``.
+
+        >>> from scipy import stats
+        >>> print(Gaussian.from_scipy(stats.multivariate_normal([0, 1], [4, 9])).sd)
+        [2. 3.]
+        """
         return Gaussian(**peers.from_scipy(frozen), names=names)
 
     @staticmethod
@@ -123,7 +132,11 @@ class Gaussian(Distribution):
         return Gaussian(**peers.from_torch(normal), names=names)
 
     def to_scipy(self) -> Any:
-        """The same distribution as a frozen ``scipy.stats.multivariate_normal``."""
+        """The same distribution as a frozen ``scipy.stats.multivariate_normal``.
+
+        >>> print(Gaussian([0, 1], sd=2).to_scipy().mean)
+        [0. 1.]
+        """
         return peers.to_scipy(self._proper("SciPy distribution"))
 
     def to_torch(self) -> Any:
@@ -219,14 +232,9 @@ class Gaussian(Distribution):
         >>> print(g.observe(3, through={"a": 1, "b": 1}, sd=1).mean)
         [1. 1.]
         """
-        if cov is None and sd is None:
-            raise CovaryError(
-                "A reading needs its noise: pass sd= or cov=, or sd=0 if it is exact."
-            )
         belief, names = self._belief, self._names
-        y, through, labels = evidence.read_observation(names, self._scalar, y, through, belief.mean)
-        reading = parameters.read_spread(y, labels, cov, sd, corr)
-        update = evidence.observe(belief, names, through, reading)
+        reading = evidence.read_reading(names, self._scalar, belief.mean, y, through, cov, sd, corr)
+        update = evidence.observe(belief, names, *reading)
         return Posterior._after(update, names, self._scalar)
 
     def fuse(self, other: "Gaussian") -> "Posterior":
@@ -506,20 +514,32 @@ class Gaussian(Distribution):
         return Natural(self._result(eta1, 1), self._result(arrays.gram(root.mT) / -2, 2))
 
     def log_partition(self) -> Array:
-        """``meanᵀ cov⁻¹ mean / 2 + log det cov / 2``, for the base measure ``(2π)^(-d/2)``."""
+        """``meanᵀ cov⁻¹ mean / 2 + log det cov / 2``, for the base measure ``(2π)^(-d/2)``.
+
+        >>> print(Gaussian(2, sd=1).log_partition())
+        2.0
+        """
         belief = self._proper("log partition")
         white = arrays.apply(self._precision_root("log partition"), belief.mean)
         return self._result(arrays.squares(white) / 2 + belief.triangle.log_determinant(), 0)
 
     def sufficient_statistics(self, x: Any) -> Statistics:
-        """``(x, x xᵀ)`` for each point: the log density is linear in them."""
+        """``(x, x xᵀ)`` for each point: the log density is linear in them.
+
+        >>> print(*Gaussian(0, sd=1).sufficient_statistics(3))
+        3.0 9.0
+        """
         x = self._points(x)
         if self._scalar:
             return Statistics(x[..., 0], x[..., 0] ** 2)
         return Statistics(x + 0, x[..., None] * x[..., None, :])
 
     def expected_statistics(self) -> Statistics:
-        """``(mean, cov + mean meanᵀ)``, which is the gradient of the log partition."""
+        """``(mean, cov + mean meanᵀ)``, which is the gradient of the log partition.
+
+        >>> print(*Gaussian(3, sd=2).expected_statistics())
+        3.0 13.0
+        """
         self._proper("expectation")
         return Statistics(self.mean, self.cov + self.sufficient_statistics(self.mean).second)
 

@@ -45,12 +45,20 @@ class JointTable:
 
     @classmethod
     def from_counts(cls, counts: Any, variables: Any = None) -> Self:
-        """The table whose probabilities are in proportion to ``counts``."""
+        """The table whose probabilities are in proportion to ``counts``.
+
+        >>> print(JointTable.from_counts([3, 1], {"sky": ["clear", "grey"]}).probabilities)
+        [0.75 0.25]
+        """
         return object.__new__(cls)._hold(*stating.read_cells(counts, variables, "counts"))
 
     @classmethod
     def from_table(cls, table: Any, columns: Any = None, *, weights: Hashable = None) -> Self:
-        """The share of rows with each combination of values. ``weights`` names a count column."""
+        """The share of rows with each combination of values. ``weights`` names a count column.
+
+        >>> print(JointTable.from_table({"sky": ["grey", "clear", "grey", "grey"]}).probabilities)
+        [0.25 0.75]
+        """
         return object.__new__(cls)._hold(*stating.tally(table, columns, weights))
 
     def _hold(
@@ -95,6 +103,9 @@ class JointTable:
         """The other variables, once these are known. A list means one of those outcomes.
 
         A variable that is given a list, or NaN or None for not observed, stays in the result.
+
+        >>> print(JointTable([[0.4, 0.1], [0.2, 0.3]], ["a", "b"]).given(a=0).probabilities)
+        [0.8 0.2]
         """
         facts = _merge(facts, keywords)
         cells, known = self._restrict(facts)
@@ -104,7 +115,11 @@ class JointTable:
         return self._over(self._others(known), cells.sum(axis=tuple(known)))
 
     def prob(self, event: Any = None, /, **keywords: Any) -> float:
-        """The probability that each named variable has its outcome, or one of a list of them."""
+        """The probability that each named variable has its outcome, or one of a list of them.
+
+        >>> print(JointTable([0.5, 0.25, 0.25], ["a"]).prob(a=[0, 2]))
+        0.75
+        """
         return float(self._restrict(_merge(event, keywords))[0].sum())
 
     def sample(self, n: int | None = None, rng: Any = None) -> Any:
@@ -142,7 +157,11 @@ class JointTable:
         return float(0.0 - possible @ np.log(possible))
 
     def mutual_information(self, a: Any, b: Any) -> float:
-        """What the variables ``a`` tell about ``b``, in nats."""
+        """What the variables ``a`` tell about ``b``, in nats.
+
+        >>> round(JointTable([[0.5, 0], [0, 0.5]], ["a", "b"]).mutual_information("a", "b"), 4)
+        0.6931
+        """
         joint, product = self._joint_and_product(a, b, [])
         possible = joint > 0
         return max(float(joint[possible] @ np.log(joint[possible] / product[possible])), 0.0)
@@ -151,6 +170,9 @@ class JointTable:
         """Whether ``p(a, b) = p(a) p(b)`` up to round-off, whatever the variables ``given`` are.
 
         This asks about the table as it stands. It is not a significance test on counts.
+
+        >>> JointTable([[0.1, 0.4], [0.1, 0.4]], ["a", "b"]).independent("a", "b")
+        True
         """
         joint, product = self._joint_and_product(a, b, given)
         return bool((abs(joint - product) <= tolerances.validity(arrays.DOUBLE) * product).all())
@@ -177,7 +199,11 @@ class JointTable:
         return ConditionalExpectation(known, values)
 
     def covariance(self, a: Any, b: Any) -> float:
-        """The covariance of two quantities, which are stated as for ``expectation``."""
+        """The covariance of two quantities, which are stated as for ``expectation``.
+
+        >>> JointTable([[0.5, 0], [0, 0.5]], ["a", "b"]).covariance("a", "b")
+        0.25
+        """
         first, second = (q - (self._cells * q).sum() for q in map(self._quantity, (a, b)))
         return float((self._cells * first * second).sum())
 

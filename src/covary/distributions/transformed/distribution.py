@@ -55,15 +55,27 @@ class Transformed(Distribution):
         return tuple(self._center().shape[:-1])
 
     def forward(self, x: Any) -> Array:
-        """Points of the Gaussian, sent through the maps."""
+        """Points of the Gaussian, sent through the maps.
+
+        >>> print(Transformed(Gaussian(0, sd=1), "sigmoid").forward(0))
+        0.5
+        """
         return self._unpack(chain.forward(self._chain, self._gaussian._points(x)))
 
     def inverse(self, y: Any) -> Array:
-        """The points of the Gaussian that map to ``y``: not finite where there are none."""
+        """The points of the Gaussian that map to ``y``: not finite where there are none.
+
+        >>> print(Transformed(Gaussian(0, sd=1), "exp").inverse([1, -1]))
+        [ 0. nan]
+        """
         return self._unpack(chain.inverse(self._chain, self._gaussian._points(y, "y")))
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
-        """The Gaussian's draws, sent through the maps. Gradients pass through them."""
+        """The Gaussian's draws, sent through the maps. Gradients pass through them.
+
+        >>> print((Transformed(Gaussian(0, sd=1), "exp").sample(100, rng=0) > 0).all())
+        True
+        """
         return self.forward(self._whole().sample(n, rng))
 
     def logpdf(self, y: Any) -> Array:
@@ -90,6 +102,10 @@ class Transformed(Distribution):
         """The other variables, once these are known. Values are in the units after the maps.
 
         The result has ``log_evidence``, in those units too, and ``surprise``.
+
+        >>> both = Transformed(Gaussian({"a": 0, "b": 0}, sd=1, corr=0.5), "exp")
+        >>> print(both.given(b=9).median.round(3))
+        [3.]
         """
         self._need_elementwise("conditional")
         facts = evidence.merge_facts(facts, keywords)
@@ -144,7 +160,11 @@ class Transformed(Distribution):
         return self._unpack(self._moments()[1])
 
     def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
-        """The probability that ``lower <= y <= upper``, as ``Gaussian.prob`` gives it."""
+        """The probability that ``lower <= y <= upper``, as ``Gaussian.prob`` gives it.
+
+        >>> print(Transformed(Gaussian(0, sd=1), "exp").prob(upper=1).value.round(6))
+        0.5
+        """
         from covary.distributions.box.probability import of_box
 
         box = self._bounds_before(lower, upper)
