@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from covary.models.estimation.moments import Moments
     from covary.models.fitting import fit, outliers
     from covary.models.model import Model, load
-    from covary.regression.linear import regress
+    from covary.regression.fitting import regress
+    from covary.regression.pooling import pool
     from covary.regression.process import GaussianProcess
     from covary.statespace import StateSpace
     from covary.tracking.tracker import Tracker
@@ -44,6 +45,7 @@ __all__ = [
     "maps",
     "outliers",
     "plot",
+    "pool",
     "regress",
 ]
 
@@ -67,7 +69,8 @@ _HOMES = {
     "fit": "models.fitting",
     "load": "models.model",
     "outliers": "models.fitting",
-    "regress": "regression.linear",
+    "pool": "regression.pooling",
+    "regress": "regression.fitting",
 }
 
 

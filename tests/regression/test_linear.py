@@ -151,7 +151,9 @@ def test_tall_data_needs_no_square():
     ("arguments", "message"),
     [
         (([[1], [2], [3]], [1, 2]), r"\(3, 1\).*\(2,\)"),
-        (([1, np.nan, 3], [1, 2, 3]), "row 1, column 0"),
+        (([1, np.inf, 3], [1, 2, 3]), "row 1, column 0"),
+        (([np.nan, 2, np.nan, np.inf], [1, 2, 3, 4]), "row 3, column 0"),
+        (([np.nan, 2, np.nan], [1, 2, 3]), "0 has fewer than two numbers"),
         (([1, 2, 3], [1, np.inf, 3]), "infinite in row 1"),
         (([1, 2], [1, 2]), "too few rows"),
         (([], []), "no rows"),
@@ -176,3 +178,19 @@ def test_a_pick_from_a_batch_keeps_students_t():
         assert_allclose(picked["intercept"].quantile(0.975), alone.summary().high[0])
     at_five = cv.regress(x, ys).predict([[5]]).batch[1]
     assert_allclose(at_five.summary().low, cv.regress(x, ys[1]).predict([[5]]).summary().low)
+
+
+def test_p_values_and_r_squared_are_the_classical_ones(data):
+    x, y = data[0][:, 2], data[1]
+    fit, theirs = cv.regress(x, y), stats.linregress(x, y)
+    assert_allclose([fit.weights[0].p_value, fit.r_squared], [theirs.pvalue, theirs.rvalue**2])
+
+
+def test_the_advice_for_too_few_rows_and_for_collinear_columns_helps(data):
+    X, y = data
+    with pytest.raises(cv.CovaryError, match="Pass noise_sd=, and prior_sd="):
+        cv.regress(X[:3], y[:3])
+    assert np.isfinite(cv.regress(X[:3], y[:3], prior_sd=1, noise_sd=1).summary().high).all()
+    with pytest.raises(cv.CovaryError, match="Drop a column, or pass prior_sd="):
+        cv.regress(X[:, [0, 0]], y).summary()
+    assert np.isfinite(cv.regress(X[:, [0, 0]], y, prior_sd=1).summary().high).all()

@@ -10,7 +10,18 @@ from covary import __version__
 from covary.cli.options import spread
 from covary.cli.printing import say
 
-COMMANDS = ("given", "impute", "outliers", "check", "prob", "fit", "plot", "explore", "track")
+COMMANDS = (
+    "given",
+    "impute",
+    "outliers",
+    "check",
+    "prob",
+    "fit",
+    "regress",
+    "plot",
+    "explore",
+    "track",
+)
 
 
 def run(arguments: Sequence[str]) -> None:

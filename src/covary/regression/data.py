@@ -13,7 +13,7 @@ from covary.names import Names, locate
 
 
 def read_data(
-    x: Any, y: Any, columns: Names | None = None, like: Array | None = None
+    x: Any, y: Any, columns: Names | None = None, like: Array | None = None, holes: bool = False
 ) -> tuple[Array, Array, Names]:
     """Rows ``(..., n, p)``, their ``y`` and their columns. ``y`` may name a column of a frame."""
     if isinstance(y, str) and isinstance(x, dict):
@@ -24,21 +24,10 @@ def read_data(
         target = names[locate(names, y, "column")[0]]
         columns = columns or tuple(name for name in names if name != target)
         y = frames.to_matrix(x, [target])[:, 0]
-    elif (
-        hasattr(x, "iloc")
-        and labelled.is_series(y)
-        and len(x) == len(y)
-        and not x.index.equals(y.index)
-    ):
-        if not (y.index.is_unique and x.index.isin(y.index).all()):
-            raise CovaryError(
-                "X and y have different indexes. To pair them by position, pass y.to_numpy()."
-            )
-        y = y.loc[x.index]
     if like is None and backend.is_differentiable(first := arrays.first_array([x, y])):
         like = arrays.as_floats(first, "X")
-    x, columns = read_inputs(x, columns, like)
-    y = arrays.as_floats(y.to_numpy(na_value=float("nan")) if labelled.is_series(y) else y, "y", x)
+    given, (x, columns) = x, read_inputs(x, columns, like, holes)
+    y = aligned(given, y, x)
     y = y[None] if y.ndim == 0 else y
     if y.shape[-1] != x.shape[-2]:
         raise CovaryError(
@@ -52,7 +41,22 @@ def read_data(
     return x, y, columns
 
 
-def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Array, Names]:
+def aligned(x: Any, y: Any, like: Array | None) -> Array:
+    """``y`` as numbers, in the order of the rows of ``x`` if both have an index."""
+    if labelled.is_series(y):
+        if hasattr(x, "iloc") and len(x) == len(y) and not x.index.equals(y.index):
+            if not (y.index.is_unique and x.index.isin(y.index).all()):
+                raise CovaryError(
+                    "X and y have different indexes. To pair them by position, pass y.to_numpy()."
+                )
+            y = y.loc[x.index]
+        y = y.to_numpy(na_value=float("nan"))
+    return arrays.as_floats(y, "y", like)
+
+
+def read_inputs(
+    x: Any, columns: Names | None, like: Array | None, holes: bool = False
+) -> tuple[Array, Names]:
     """Rows ``(..., n, p)`` and their columns. A vector is one column, or one row of several."""
     if columns is not None and (len(columns) > 1 or frames.is_frame(x) or isinstance(x, dict)):
         x = labelled.points(x, columns, like, "X")
@@ -64,13 +68,18 @@ def read_inputs(x: Any, columns: Names | None, like: Array | None) -> tuple[Arra
             x = namespace(x).reshape(x, (-1, 1) if labels is None else (1, -1))
         columns = columns or labels or (range(x.shape[-1]) if name is None else (name,))
         labelled.check_shape(x, (len(columns),), "X")
+    if not holes:
+        refuse_holes(x, columns)
+    return x, columns
+
+
+def refuse_holes(x: Array, columns: Names) -> None:
     if not known_finite(x) and known_any(bad := ~namespace(x).isfinite(x)):
         *_, row, column = arrays.first_true(bad)
         raise CovaryError(
-            f"X has NaN or an infinity in row {row}, column {columns[column]!r}. Drop that row, or "
-            "fill the holes first with covary.fit(X).impute(X)."
+            f"X has NaN or an infinity in row {row}, column {columns[column]!r}. Give it a number, "
+            "or drop that row."
         )
-    return x, columns
 
 
 def row_names(x: Any) -> Names | None:

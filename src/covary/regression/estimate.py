@@ -23,7 +23,9 @@ MOST_POINTS = 20_000  # in one covariance matrix, which then takes 3.2 GB
 class RegressionEstimate(Gaussian):
     """Weights or predictions. If the noise was estimated, quantiles use Student's t."""
 
-    _degrees_of_freedom: Array  # of each member of the batch; infinite if the noise was given
+    _degrees_of_freedom: (
+        Array  # (..., d), or (..., 1) if all are alike; infinite if the noise was given
+    )
     _TITLE = "Estimate"
 
     @classmethod
@@ -35,13 +37,24 @@ class RegressionEstimate(Gaussian):
     def __getitem__(self, key: Any) -> "RegressionEstimate":
         index = locate_once(self._names, key)
         belief, names = self._marginal(index), self._labels(index)
-        return RegressionEstimate._of(belief, names, self._degrees_of_freedom, is_label(key))
+        freedom = self._degrees_of_freedom
+        freedom = arrays.take(freedom, index, -1) if freedom.shape[-1] > 1 else freedom
+        return RegressionEstimate._of(belief, names, freedom, is_label(key))
+
+    @property
+    def p_value(self) -> Any:
+        """For each variable, the chance of an estimate so far from zero if the truth were zero."""
+        from scipy.special import stdtr
+
+        mean, sd = backend.to_numpy(self.mean), backend.to_numpy(self.sd)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return 2 * stdtr(self._freedom(), -np.where(mean == 0, 0, abs(mean) / sd))[()]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._of, (self._belief, self._names, self._degrees_of_freedom, self._scalar)
 
     def _holding(self, belief: Belief, function: ArrayMap = lambda array, _: array) -> Self:
-        return self._of(belief, self._names, function(self._degrees_of_freedom, 0), self._scalar)
+        return self._of(belief, self._names, function(self._degrees_of_freedom, 1), self._scalar)
 
     def _marginal(self, index: Sequence[int]) -> Belief:
         return marginal(self._belief, index)
@@ -54,9 +67,11 @@ class RegressionEstimate(Gaussian):
     def _scores(self, levels: np.ndarray, mean: Array) -> Array:
         from scipy.special import stdtrit
 
+        return arrays.constant(stdtrit(self._freedom(), levels[(..., *[None] * mean.ndim)]), mean)
+
+    def _freedom(self) -> np.ndarray:
         freedom = backend.to_numpy(self._degrees_of_freedom)
-        freedom = freedom if self._scalar else freedom[..., None]
-        return arrays.constant(stdtrit(freedom, levels[(..., *[None] * mean.ndim)]), mean)
+        return freedom[..., 0] if self._scalar else freedom
 
     def _readable(self) -> Belief:
         if names := self._undetermined():
@@ -83,7 +98,7 @@ class RegressionPrediction(RegressionEstimate):
         sd: Array,
         joint: Callable[[Sequence[int] | None], Belief],
         names: Names | None,
-        freedom: Array | float = np.inf,
+        freedom: Array = (np.inf,),
     ) -> Self:
         self, count = object.__new__(cls), mean.shape[-1]
         mean, sd = backend.namespace(mean).broadcast_arrays(mean, sd)

@@ -1,7 +1,7 @@
 """Linear regression: Gaussian weights, conditioned on the data."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from covary.algebra import belief as beliefs
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import Diagonal
+from covary.data import frames
+from covary.data.memory import as_table
 from covary.distributions.summary import Summary, text_table
 from covary.errors import CovaryError
 from covary.kernels.blas import map_blocks
 from covary.names import Names, as_names
 from covary.regression import evidence
-from covary.regression.data import read_data, read_inputs, read_sd, row_names
+from covary.regression.data import aligned, read_data, read_inputs, read_sd, row_names
+from covary.regression.design import Design
 from covary.regression.estimate import (
     RegressionEstimate,
     RegressionPrediction,
@@ -24,49 +27,22 @@ from covary.regression.estimate import (
 )
 from covary.regression.reduction import Reduced
 
-MOST_COLUMNS = 5_000
-
-
-def regress(
-    X: Any,
-    y: Any,
-    prior_sd: Any | Literal["auto"] = None,
-    noise_sd: Any = None,
-    intercept: bool = True,
-) -> "Regression":
-    """The weights ``w`` in ``y = intercept + X w + noise``, given the data.
-
-    ``X`` is an array or a frame, and ``y`` a vector or the name of a column. A NaN in ``y`` was not
-    observed. ``prior_sd=None`` is a flat prior and gives least squares; a number gives ridge, with
-    penalty ``(noise_sd / prior_sd)²``; ``"auto"`` maximises the evidence. ``noise_sd=None``
-    estimates the noise. The intercept always has a flat prior.
-
-    >>> regress({"dose": [0, 1, 2, 3]}, [1.1, 2.9, 5.2, 6.8]).summary()
-    variable   estimate      sd  95% low  95% high
-    intercept     1.090   0.169    0.361     1.819
-    dose         1.9400  0.0906   1.5504    2.3296
-    """
-    x, y, columns = read_data(X, y)
-    if len(columns) > MOST_COLUMNS:
-        raise CovaryError(
-            f"X has {len(columns):,} columns, and the limit is {MOST_COLUMNS:,}. With few rows, a "
-            "GaussianProcess with a linear kernel is the same model."
-        )
-    if not x.shape[-2] or known_any(namespace(y).all(y != y, axis=-1)):
-        raise CovaryError("There are no rows with a value of y to learn from.")
-    if isinstance(prior_sd, str) and prior_sd != "auto":
-        raise CovaryError(f"prior_sd is {prior_sd!r}, but must be None, a number or 'auto'.")
-    return Regression(Reduced.of(x, y), columns, prior_sd, noise_sd, intercept)
-
 
 class Regression:
-    """What ``regress`` learned: ``weights``, ``noise_sd``, ``prior_sd`` and ``n``."""
+    """What ``regress`` learned: ``weights``, ``noise_sd``, ``prior_sd``, ``n`` and ``notes``."""
 
     def __init__(
-        self, reduced: Reduced, columns: Names, prior_sd: Any, noise_sd: Any, intercept: bool
+        self,
+        reduced: Reduced,
+        columns: Names,
+        prior_sd: Any,
+        noise_sd: Any,
+        intercept: bool,
+        design: Design | None = None,
     ) -> None:
-        self._reduced, self._columns = reduced, columns
-        self._options, self._intercept = (prior_sd, noise_sd, intercept), intercept
+        self._reduced, self._columns, self._design = reduced, columns, design
+        self.notes = () if design is None else design.schema.notes
+        self._options, self._intercept = (prior_sd, noise_sd, intercept, design), intercept
         self._names = as_names(["intercept", *columns], "the weights") if intercept else columns
         table = reduced.columns(centered=intercept).mT
         eps, count = arrays.epsilon(table), reduced.count - int(intercept)
@@ -97,7 +73,7 @@ class Regression:
             )
 
         self.prior_sd, self.noise_sd = prior, noise
-        self._degrees_of_freedom = count - used if noise_sd is None else count + np.inf
+        self._degrees_of_freedom = (count - used if noise_sd is None else count + np.inf)[..., None]
         reading = Belief(y, Diagonal(noise[..., None] + 0 * y), eps=eps)
         belief = _prior(prior, y, eps)
         self._slopes = condition.observe(belief, matrix, reading).belief
@@ -122,6 +98,13 @@ class Regression:
             belief = beliefs.stack(self._values(0 * self._center[..., None, :-1]), belief)
         return RegressionEstimate._of(belief, self._names, self._degrees_of_freedom)
 
+    @property
+    def r_squared(self) -> Array:
+        """The explained share of the variance of ``y``, or without an intercept of its squares."""
+        y = (table := self._reduced.columns(centered=self._intercept))[..., -1, :]
+        residuals = y - arrays.apply(table[..., :-1, :].mT, self._slopes.mean)
+        return 1 - arrays.squares(residuals) / arrays.nonzero(arrays.squares(y))
+
     def summary(self, level: float = 0.95) -> Summary:
         """Each weight's estimate, standard error and interval."""
         return self.weights.summary(level)
@@ -129,11 +112,12 @@ class Regression:
     def predict(self, X: Any, *, noise: bool = False) -> RegressionPrediction:
         """The joint Gaussian of the fitted line at these rows, or with ``noise`` of new readings.
 
-        >>> fit = regress([0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8])
+        >>> import covary as cv
+        >>> fit = cv.regress([0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8])
         >>> print(fit.predict([4, 5], noise=True).sd.round(3))
         [0.32  0.389]
         """
-        x = read_inputs(X, self._columns, self._center)[0]
+        x = read_inputs(self._encoded(X), self._columns, self._center)[0]
         x, count = arrays.cast(x, self._center) if backend.is_differentiable(x) else x, x.shape[-2]
 
         def block(start: int, stop: int) -> tuple[Array, Array]:
@@ -161,15 +145,22 @@ class Regression:
 
     def update(self, X: Any, y: Any) -> "Regression":
         """The fit to the earlier rows and these, without needing the earlier rows again."""
-        x, y, _ = read_data(X, y, self._columns, self._center)
+        if self._design is not None:
+            y = (
+                frames.to_matrix(X := as_table(X), [y])[:, 0]
+                if isinstance(y, str)
+                else aligned(X, y, None)
+            )
+        x, y, _ = read_data(self._encoded(X), y, self._columns, self._center)
         return Regression(Reduced.of(x, y, self._reduced), self._columns, *self._options)
 
     def __repr__(self) -> str:
         if self.noise_sd.ndim or backend.is_hidden(self.noise_sd):
             return f"Regression on {len(self._columns)} columns"
-        noise = float(backend.to_numpy(self.noise_sd))
-        table = text_table(self.weights._display()[1])
-        return f"Regression on {self.n} rows, with noise sd {noise:.4g}\n{table}"
+        return describe(self.n, self.noise_sd, self.weights, self.notes)
+
+    def _encoded(self, X: Any) -> Any:
+        return X if self._design is None else self._design.read(X)
 
     def _values(self, x: Array) -> Belief:
         """The belief about the line at these rows, in the ``z`` of the slopes and one more."""
@@ -182,6 +173,12 @@ class Regression:
         terms = abs(x) + (abs(self._center) + abs(self._reduced.origin))[..., None, :-1]
         flat = beliefs.move_flat(slopes, offsets, terms)
         return Belief(mean, factor, flat, eps=slopes.eps)
+
+
+def describe(rows: int, noise_sd: Array, weights: RegressionEstimate, notes: Sequence[str]) -> str:
+    """A regression as text."""
+    title = f"Regression on {rows} rows, with noise sd {float(backend.to_numpy(noise_sd)):.4g}"
+    return "\n".join([title, text_table(weights._display()[1]), *notes])
 
 
 def _prior(sd: Array | None, like: Array, eps: float) -> Belief:

@@ -1,0 +1,144 @@
+"""A table's columns as predictors: each category becomes a column for each level but the first."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covary.algebra import backend
+from covary.data import frames, labelled
+from covary.data.opening import is_lazy, open_rows, read_rows
+from covary.data.rows import Block, Rows
+from covary.data.schema import Column, Schema
+from covary.data.selection import select
+from covary.errors import CovaryError
+from covary.names import listing, locate
+
+MOST_COLUMNS = 5_000
+
+
+class Design(NamedTuple):
+    """How rows become the matrix of a regression."""
+
+    schema: Schema  # of the predictors, with the levels that were seen
+    in_full: Hashable | None = None  # without an intercept, the category that keeps its first level
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        """``dose``, ``smoker`` for true or false, and ``species=Gentoo`` for a level."""
+        names: list[Hashable] = []
+        for column in self.schema.columns:
+            if column.levels is None or (_is_boolean(column) and column.name != self.in_full):
+                names.append(column.name)
+            else:
+                names += (f"{column.name}={column.levels[code]}" for code in self._codes(column))
+        return tuple(names)
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
+        """A hole in a category is a hole in each of its columns."""
+        parts = [np.empty((len(values), 0))]
+        for column, cells in zip(self.schema.columns, values.T[:, :, None], strict=True):
+            is_number = column.levels is None
+            parts.append(cells if is_number else (cells == self._codes(column)) + 0 * cells)
+        return np.hstack(parts)
+
+    def read(self, table: Any) -> np.ndarray:
+        """The matrix of a new table, or of one row as a mapping. Every cell must be known."""
+        if isinstance(table, Mapping) or labelled.is_series(table):
+            cells = np.broadcast_arrays(
+                *(np.array(cell, object, ndmin=1) for _, cell in table.items())
+            )
+            table = dict(zip(table.keys(), (each.tolist() for each in cells), strict=True))
+        values = _whole(read_rows(table, self.schema))
+        if len(holes := np.argwhere(np.isnan(values))):
+            row, column = holes[0, 0], self.schema.columns[holes[0, 1]]
+            wanted = "a number" if column.levels is None else f"one of {listing(column.levels)}"
+            raise CovaryError(f"X needs {wanted} in row {row}, column {column.name!r}.")
+        return self.encode(values)
+
+    def _codes(self, column: Column) -> np.ndarray:
+        return np.arange(column.name != self.in_full, len(column.levels or ()))
+
+
+def needs_design(table: Any) -> bool:
+    """Whether this is a file, or has a column that is not numbers."""
+    if isinstance(table, Rows) or is_lazy(table):
+        return True
+    if isinstance(table, Mapping):
+        return any(map(_has_text, table.values()))
+    if not frames.is_frame(table):
+        return False
+    import narwhals as nw
+
+    kinds = frames.wrap(table).schema.values()
+    return not all(kind.is_numeric() or kind == nw.Boolean for kind in kinds)
+
+
+def read_table(table: Any, y: Any, intercept: bool) -> tuple[Design, np.ndarray, np.ndarray]:
+    """The design, its matrix, and ``y``, which names a column or is a number for each row."""
+    rows = open_rows(table, categories=True)
+    predictors, notes = list(rows.schema.columns), list(rows.schema.notes)
+    values = _whole(rows)
+    if isinstance(y, str):
+        y = _target(predictors.pop(at := locate(rows.names, y, "column")[0]), values[:, at])
+        values = np.delete(values, at, axis=1)
+    if np.shape(y) != (len(values),):
+        raise CovaryError(f"y has shape {np.shape(y)}, but X has {len(values)} rows.")
+    used = [_with_seen_levels(*pair) for pair in zip(predictors, values[y == y].T, strict=True)]
+    if idle := [old.name for old, new in zip(predictors, used, strict=True) if new is None]:
+        notes.append(f"Skipped as empty, or as having one level: {listing(idle)}.")
+    schema = Schema(tuple(filter(None, used)), tuple(notes))
+    if not schema.columns:
+        raise CovaryError(" ".join(["The table has no column to regress on.", *notes]))
+    first = next((column.name for column in schema.columns if column.is_category), None)
+    design = Design(schema, None if intercept else first)
+    check_width(len(design.names))
+    return design, design.encode(_whole(select(rows, schema))), y
+
+
+def check_width(count: int) -> None:
+    if count > MOST_COLUMNS:
+        raise CovaryError(
+            f"X has {count:,} columns, and the limit is {MOST_COLUMNS:,}. With few rows, a "
+            "GaussianProcess with a linear kernel is the same model."
+        )
+
+
+def _has_text(cells: Any) -> bool:
+    if backend.library(cells) not in (None, "numpy"):
+        return False
+    cells = np.asarray(cells)
+    return cells.dtype.kind in "OUT" and any(isinstance(cell, str) for cell in cells.flat)
+
+
+def _whole(rows: Rows) -> np.ndarray:
+    block: Block = rows.sample(rows.count)
+    if block.bounds is not None and (limited := np.isfinite(block.bounds).any(axis=(0, 1))).any():
+        raise CovaryError(
+            f"Column {rows.names[limited.argmax()]!r} has cells such as <0.5, which are limits and "
+            "not values. Draw them first with impute, and pool the regressions."
+        )
+    return block.values
+
+
+def _is_boolean(column: Column) -> bool:
+    return [str(level).lower() for level in column.levels or ()] == ["false", "true"]
+
+
+def _target(column: Column, cells: np.ndarray) -> np.ndarray:
+    if column.is_category and not _is_boolean(column):
+        raise CovaryError(
+            f"Column {column.name!r} holds labels, but a regression predicts numbers. For the "
+            "probability of each label, use given."
+        )
+    return cells
+
+
+def _with_seen_levels(column: Column, cells: np.ndarray) -> Column | None:
+    """The column as the rows that are used have it, or None if it can explain nothing."""
+    seen = cells[~np.isnan(cells)]
+    if column.levels is None:
+        return column if len(seen) > 1 else None
+    levels = tuple(column.levels[int(code)] for code in np.unique(seen))
+    return replace(column, levels=levels) if len(levels) > 1 else None

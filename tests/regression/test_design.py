@@ -1,0 +1,76 @@
+"""Text, categories and booleans as predictors."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import covary as cv
+
+
+@pytest.fixture(scope="module")
+def penguins(penguins_csv):
+    table = pd.read_csv(penguins_csv)[["species", "sex", "flipper_length_mm", "body_mass_g"]]
+    return table.dropna().assign(sex=lambda t: t.sex == "male").reset_index(drop=True)
+
+
+def indicators(table, drop_first=True):
+    dummies = pd.get_dummies(table.species, drop_first=drop_first)
+    return np.c_[dummies, table.sex, table.flipper_length_mm].astype(float)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.DataFrame,
+        lambda table: table.astype({"species": "category"}),
+        lambda table: table.to_dict("list"),
+        pl.from_pandas,
+        lambda table: pl.from_pandas(table).lazy(),
+        pa.Table.from_pandas,
+    ],
+    ids=["pandas", "categorical", "mapping", "polars", "lazy", "arrow"],
+)
+def test_each_level_but_the_first_gets_a_weight(penguins, form):
+    fit = cv.regress(form(penguins), "body_mass_g")
+    expected = cv.regress(indicators(penguins), penguins.body_mass_g)
+    assert fit.weights.names[1:4] == ("species=Chinstrap", "species=Gentoo", "sex")
+    assert_allclose(fit.summary().high, expected.summary().high)
+    gentoo = penguins[penguins.species == "Gentoo"].reset_index(drop=True)[:3]
+    at = np.c_[[0] * 3, [1] * 3, gentoo.sex, gentoo.flipper_length_mm]
+    assert_allclose(fit.predict(form(gentoo)).sd, expected.predict(at).sd)
+
+
+def test_one_row_and_a_separate_y_and_an_update(penguins):
+    X, y = penguins.drop(columns="body_mass_g"), penguins.body_mass_g
+    fit = cv.regress(X, y[::-1])
+    for row in X.iloc[5], dict(X.iloc[5]):
+        assert_allclose(fit.predict(row).mean, fit.predict(X).mean[5])
+    parts = cv.regress(X[::2], y[::2]).update(penguins[1::2], "body_mass_g")
+    assert_allclose(parts.weights.mean, fit.weights.mean)
+
+
+def test_without_an_intercept_the_first_category_keeps_every_level(penguins):
+    fit = cv.regress(penguins, "body_mass_g", intercept=False)
+    expected = np.linalg.lstsq(indicators(penguins, drop_first=False), penguins.body_mass_g)[0]
+    assert_allclose(fit.weights.mean, expected)
+
+
+def test_what_can_explain_nothing_is_skipped_with_a_note(penguins):
+    table = penguins.assign(site="Palmer", day=pd.Timestamp("2020-01-01"), spare=np.nan)
+    table.loc[table.species == "Adelie", "body_mass_g"] = np.nan
+    fit = cv.regress(table, "body_mass_g")
+    assert fit.weights.names == ("intercept", "species=Gentoo", "sex", "flipper_length_mm")
+    assert all(repr(name) in repr(fit) for name in ("site", "day", "spare"))
+
+
+@pytest.mark.filterwarnings("ignore::covary.CovaryWarning")
+def test_refusals(penguins):
+    with pytest.raises(cv.CovaryError, match="'species' holds labels"):
+        cv.regress(penguins, "species")
+    with pytest.raises(cv.CovaryError, match=r"y has shape \(2,\)"):
+        cv.regress(penguins, [1, 2])
+    with pytest.raises(cv.CovaryError, match=r"one of 'Adelie', .* in row 0, column 'species'"):
+        cv.regress(penguins, "body_mass_g").predict(penguins[:1].assign(species="Emperor"))
