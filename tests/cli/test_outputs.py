@@ -227,6 +227,14 @@ def test_a_workbook_keeps_mixed_cells_and_errors(covary, tmp_path):
     assert "two columns named 'm'" in covary("impute", path, "--ignore", "m", "--json").err
 
 
+def test_json_of_mixed_types_is_not_made_text(covary, tmp_path):
+    records = [{"x": x, "y": y, "m": m} for x, y, m in zip(X, Y, [1, "a"] * 3, strict=True)]
+    (path := tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))
+    assert (
+        "column 'm' has text and other" in covary("impute", path, "--ignore", "m", "-o", path).err
+    )
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="there is no /dev/stdout, and no SIGHUP")
 class TestInAShell:
     COMMAND = (sys.executable, "-m", "covary", "impute")

@@ -93,10 +93,15 @@ def _write_part(
 
 
 def refuse_loss(table: Table, path: str | os.PathLike[str] | None, kind: str) -> None:
-    """Refuse to write over a file that holds more than the table, or to rename a column."""
+    """Refuse to write over a file that holds more than the table, or to alter a column."""
     is_own = path and table.origin and os.path.exists(path) and table.origin.path.samefile(path)
     if is_own and (lost := table.contents.lost):
         raise CovaryError(f"Writing over {table.name} would lose {lost}. Choose another name.")
+    if kind != "text" and (mixed := table.contents.mixed):
+        raise CovaryError(
+            f"{table.name}: column {min(mixed)!r} has text and other values, which would all "
+            "become text. Give it one type, or write .csv."
+        )
     if kind not in ("text", "xlsx") and (twins := table.twins):
         raise CovaryError(
             f"{table.name} has two columns named {min(twins.values())!r}, which only text and "

@@ -98,6 +98,7 @@ SAME = {
     "NumPy with commas": "# " + re.sub(r"(?m)^\w+,", "", CLEAN),
     "a name twice": re.sub(r"(?m)^\w+,", r"\g<0>\g<0>", CLEAN),
     "JSON Lines": pl.read_csv(CLEAN.encode()).write_ndjson(),
+    "Python's JSON": pl.read_csv(CLEAN.encode()).write_ndjson().replace("null", "NaN") + "\n\n",
     "Arrow": pl.read_csv(CLEAN.encode()).write_ipc(None).getvalue(),
     "gzip": gzip.compress(CLEAN.encode()),
 }
@@ -216,6 +217,7 @@ def test_a_tab_can_be_typed():
         (b"PAR1\x15 and no more", "Cannot read"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         ('{"a": 1}', "is JSON"),
+        ('{"a": 1}\n{"a": 2}\n\n{"a": 3,}\n', "line 4: .* not one JSON object"),
         (bz2.compress(b"a"), "bzip2"),
         (lzma.compress(b"a"), "xz"),
         (b"<stata_dta><header>", "Stata"),

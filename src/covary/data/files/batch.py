@@ -25,6 +25,7 @@ class Format(ABC):
     notes: Sequence[str] = ()  # what was assumed
     lost = ""  # what the file holds besides its table
     index: Collection[str] = ()  # the columns that are fitted only if they are asked for
+    mixed: Collection[str] = ()  # the columns of text that also held other types
     missing: Sequence[str] = ()  # the file's own spellings
 
     @abstractmethod

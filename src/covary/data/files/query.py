@@ -1,4 +1,4 @@
-"""Tables that Polars reads: a LazyFrame, or a file of JSON Lines."""
+"""A Polars LazyFrame as a table."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

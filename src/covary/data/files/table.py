@@ -11,9 +11,11 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from covary.data.files.ahead import ahead
 from covary.data.files.batch import Batch, Format
 from covary.data.files.delimited import Delimited
 from covary.data.files.forks import refuse_after_fork
+from covary.data.files.json_lines import JsonLines
 from covary.data.files.layout import column_names
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
@@ -71,7 +73,7 @@ def _open_format(origin: Origin, reading: Reading) -> Format:
 
         return Workbook(origin, reading)
     if origin.holds_json_lines:
-        return Query(origin.name, pl.scan_ndjson(origin.path, infer_schema_length=None))
+        return JsonLines(origin)
     if kind := origin.other_kind:
         raise CovaryError(
             f"{origin.name} is {kind}. Give a table as text (plain or gzipped), Parquet, Arrow, "
@@ -100,10 +102,10 @@ class Table:
         self._has_gaps = not self.typed and any(
             self.notations[column].parse(cells.head(SAMPLE)).words for column, cells in tops.items()
         )
-        unit = "line" if isinstance(contents, Delimited) else "row"
+        unit = "line" if isinstance(contents, Delimited | JsonLines) else "row"
         hint = f"If its cells are separated in an unusual way, {passing('separator')}."
         first_line = None if self.typed else int(self.first.lines[0])
-        self.place = Places(name, unit, first_line, hint if unit == "line" else "")
+        self.place = Places(name, unit, first_line, hint * isinstance(contents, Delimited))
 
     @property
     def notes(self) -> Sequence[str]:
@@ -131,7 +133,7 @@ class Table:
 
     def batches(self, work: str = "Reading") -> Iterator[Batch]:
         """The rows as they are in the file, in the same batches each time."""
-        again = map(self._named, self.contents.batches())
+        again = ahead(map(self._named, self.contents.batches()))
         found = False
         for batch in [self.first] if self._is_one_batch else again:
             if len((batch := _without_gaps(batch) if self._has_gaps else batch).lines):

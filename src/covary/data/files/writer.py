@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
+from covary.data.files.ahead import ahead
 from covary.data.files.atomic import whole_file
 from covary.errors import CovaryError
 
@@ -88,7 +89,8 @@ def write_table(
                 write_sheet(frames, style.header, stream)
             else:
                 tabs = suffix_of(path) in (".tsv", ".tab")
-                pieces = _encoded(frames, style._replace(separator="\t") if tabs else style, kind)
+                style = style._replace(separator="\t") if tabs else style
+                pieces = _encoded(ahead(iter(frames)), style, kind)
                 stream.writelines(_gzipped(pieces) if _is_gzip(path) else pieces)
                 stream.flush()
         except (pl.exceptions.PolarsError, UnicodeError) as error:
