@@ -15,6 +15,7 @@ from benchmarks.suites.fit import numpy_em, numpy_impute
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 COVARY = [sys.executable, "-m", "covary"]
+COPY = "import polars, sys; polars.read_csv(sys.argv[1]).write_csv(sys.argv[2])"
 # A child's peak starts at its parent's size, so a small process stands between.
 PEAK = """
 import resource, subprocess, sys
@@ -68,6 +69,12 @@ def pandas_impute(source, target):
     return time.perf_counter() - start
 
 
+def polars_copy(source, target):
+    start = time.perf_counter()
+    run(sys.executable, "-c", COPY, source, target)
+    return time.perf_counter() - start
+
+
 def file_to_file(folder):
     source, ours, theirs = (folder / name for name in ("in.csv", "ours.csv", "theirs.csv"))
     write_table(source, 1)
@@ -75,6 +82,10 @@ def file_to_file(folder):
     np.testing.assert_allclose(pl.read_csv(ours), pl.read_csv(theirs), atol=1e-5)
     figure = f"{peer / small:.2f}x ({duration(small)}; pandas and NumPy EM {duration(peer)})"
     yield Row("covary impute, CSV to CSV, 1,000,000 x 10", figure, "2x", peer / small >= 2)
+
+    copy = min(polars_copy(source, theirs) for _ in range(2))
+    figure = f"{copy / small:.2f}x (Polars copying the file {duration(copy)})"
+    yield Row("covary impute, CSV to CSV, against a copy", figure, "0.4x", copy / small >= 0.4)
 
     write_table(source, 10)
     large, peak = impute(source, ours)
