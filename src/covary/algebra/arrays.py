@@ -153,7 +153,7 @@ def zeros(shape: tuple[int, ...], like: Array) -> Array:
 
 def check_matrix(rows: int, columns: int) -> None:
     """Refuse a matrix over too many variables, before it is allocated."""
-    if rows * columns > MOST_DENSE**2 and min(rows, columns) > MOST_DENSE // 10:
+    if rows * columns > MOST_DENSE**2:
         raise CovaryError(
             f"This needs a {rows:,} x {columns:,} matrix ({8e-9 * rows * columns:,.1f} GB), and "
             f"the limit is {MOST_DENSE:,} x {MOST_DENSE:,}. Select fewer variables first, as in "

@@ -3,9 +3,10 @@
 Each problem takes the first method that suits it:
 
 1. ``independent_noise``, if the covariance is diagonal or low rank and single variables are read;
-2. ``covariance_form``, if it is large and well conditioned;
-3. ``_regular``, one triangular factorization, if it is far from singular;
-4. the general step, ``step.absorb``.
+2. for other readings of those, the noise that is read joins the factors, which are then updated;
+3. ``covariance_form``, if it is large and well conditioned;
+4. ``_regular``, one triangular factorization, if it is far from singular;
+5. the general step, ``step.absorb``.
 """
 
 from collections.abc import Sequence
@@ -23,9 +24,27 @@ from covary.algebra.backend import (
     namespace,
     possibly,
 )
-from covary.algebra.belief import Belief, marginal, move_flat, only, stack
+from covary.algebra.belief import (
+    Belief,
+    marginal,
+    move_flat,
+    only,
+    stack,
+    transform,
+    zero_cancelled,
+)
 from covary.algebra.conditional import Conditional
-from covary.algebra.covariance import LARGE, Dense, Diagonal, LowRank, from_parts, is_low_rank
+from covary.algebra.covariance import (
+    HUGE,
+    LARGE,
+    Dense,
+    Diagonal,
+    LowRank,
+    from_parts,
+    is_low_rank,
+    is_on_host,
+)
+from covary.algebra.projected import Projected
 from covary.algebra.rotate import cholesky_of, narrow, rotate, triangulate
 from covary.algebra.step import Exactness, Innovation, Update, absorb
 from covary.algebra.triangle import LOG_2PI, Scales, Triangle
@@ -34,7 +53,7 @@ from covary.algebra.woodbury import Woodbury
 
 def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]) -> Update:
     """The variables ``rest``, given that those at ``index`` have these values, or are NaN."""
-    if not isinstance(belief.covariance, Dense) and belief.flat is None:
+    if isinstance(belief.covariance, (Diagonal, LowRank, Projected)) and belief.flat is None:
         exact = Belief(values, Diagonal(arrays.zeros((len(index),), values)), eps=belief.eps)
         whole = observe(belief, index, exact)
         return whole._replace(belief=marginal(whole.belief, rest))
@@ -67,7 +86,7 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
     if isinstance(through, Sequence) and _has_independent_noise(belief, through, reading):
         return independent_noise.observe(belief, through, reading)
     if belief.size > LARGE:
-        for method in (_observe_few, covariance_form.observe):
+        for method in (_observe_few, _observe_weights, covariance_form.observe):
             if update := method(belief, through, reading):
                 return update
     if isinstance(through, Sequence):
@@ -202,7 +221,7 @@ def _has_independent_noise(belief: Belief, index: Sequence[int], reading: Belief
 
 def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update | None:
     """A reading that involves few variables keeps low rank: their noise joins the factors."""
-    if isinstance(belief.covariance, Dense):
+    if isinstance(belief.covariance, Dense) or belief.flat is not None:
         return None
     size, form = belief.size, LowRank(*belief.covariance.parts())
     if isinstance(through, Sequence):
@@ -212,6 +231,40 @@ def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief
     if is_hidden(involved) or 4 * (form.width() + len(arrays.true_columns(involved))) > size:
         return None
     loadings, noise = form.with_noise_as_factors(involved)
-    update = observe(belief.replace(covariance=loadings), through, reading)
+    update = _observe_factors(belief.replace(covariance=loadings), through, reading)
     after = update.belief.replace(covariance=from_parts(update.belief.factor, noise))
     return update._replace(belief=after)
+
+
+def _observe_weights(
+    belief: Belief, through: Array | Sequence[int], reading: Belief
+) -> Update | None:
+    """A few readings of very many variables. The directions of noise that they read are factors."""
+    form, size = belief.covariance, belief.size
+    if size <= HUGE or 4 * reading.size > size or type(form) not in (Diagonal, LowRank, Projected):
+        return None
+    if isinstance(through, Sequence):
+        through = arrays.selection(through, size, belief.mean)
+    if np.ndim(through) > 2 or belief.flat is not None or not is_on_host(form):
+        return None
+    form = Projected.of(form).expose(through)
+    update = _observe_factors(belief.replace(covariance=form.loadings), through, reading)
+    after = Projected(update.belief.factor, form.noise, form.left, form.right)
+    return update._replace(belief=update.belief.replace(covariance=after))
+
+
+def _observe_factors(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update:
+    """``observe`` for a tall, thin factor: its few ``z`` are updated, and the variables follow."""
+    factor, width = belief.factor, belief.factor.shape[-1]
+    signal = (
+        marginal(belief, through) if isinstance(through, Sequence) else transform(belief, through)
+    )
+    joint = stack(Belief(arrays.zeros((width,), factor), arrays.eye(width, factor)), signal)
+    update = observe(joint, arrays.selection(range(width, joint.size), joint.size, factor), reading)
+    z, sd = marginal(update.belief, range(width)), detach(belief.sd())
+    after = arrays.matmul(factor, z.factor)
+    if reading.triangle.live is not None:
+        after = zero_cancelled(after, tolerances.cancellation(z.eps) * sd)
+    error = belief.round_off() + sd * arrays.norms(z.round_off())[..., None]
+    mean = belief.mean + arrays.apply(factor, z.mean)
+    return update._replace(belief=Belief(mean, after, None, z.eps, detach(error)))

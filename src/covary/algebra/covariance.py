@@ -18,6 +18,7 @@ ArrayMap = Callable[[Array, int], Array]
 Whitener = Triangle | Scales | Woodbury
 
 LARGE = 256  # variables: beyond this, O(d³) is worth avoiding
+HUGE = 2_000  # variables: beyond this, so is a d x d matrix
 
 
 class Covariance:  # not an ABC, whose isinstance would slow every small call

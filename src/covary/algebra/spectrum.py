@@ -5,9 +5,7 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.backend import Array, lapack, namespace
 from covary.algebra.belief import Belief
-from covary.algebra.covariance import LARGE, LowRank, is_on_host, keeps_digits
-
-MOST_AXES = 2_000  # variables of a low-rank covariance, beyond which only leading axes are found
+from covary.algebra.covariance import HUGE, LARGE, LowRank, is_on_host, keeps_digits
 
 
 def eigenpairs(belief: Belief, count: int | None) -> tuple[Array, Array]:
@@ -17,7 +15,7 @@ def eigenpairs(belief: Belief, count: int | None) -> tuple[Array, Array]:
     """
     form, size, found = belief.covariance, belief.size, None
     if size > LARGE and is_on_host(form):
-        if isinstance(form, LowRank) and (count is not None or size > MOST_AXES):
+        if isinstance(form, LowRank) and (count is not None or size > HUGE):
             count = form.width() if count is None else count
             found = _by_lanczos(form, count) if 4 * count < size else None
         found = found or _of_matrix(belief)
@@ -69,7 +67,9 @@ def _by_lanczos(form: LowRank, count: int) -> tuple[Array, Array]:
     start = np.random.default_rng(0).standard_normal(size)
     directions = eigsh(operator, count, which="LA", v0=start)[1].T
     # As sums of squares, the variances keep the digits that the shift took.
-    variances = arrays.squares(directions @ loadings) + directions**2 @ form.noise**2
+    variances = arrays.squares(directions @ loadings) + np.einsum(
+        "ij,ij,j->i", directions, directions, form.noise**2
+    )
     order = np.argsort(-variances)
     return variances[order], directions[order]
 

@@ -3,29 +3,30 @@
 The model is ``x = loadings @ f + noise * e``, with ``k`` standard normal factors ``f``.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
-from covary.algebra.backend import Array, detach, known_all, namespace
+from covary.algebra.backend import Array, detach, known_all, known_any, namespace
 from covary.algebra.factorize import is_comfortable
 from covary.algebra.rotate import log_volume, narrow, separate
 from covary.algebra.triangle import Scales, Triangle
 
 
 def whitener(loadings: Array, noise: Array, eps: float) -> "Woodbury":
-    """The plain form where that is known to be accurate, and otherwise the pivoted one."""
-    scales = Scales.of(noise)
+    """The cheapest form that is known to be accurate: no pivots, the sharp variables, or any."""
+    scales, size = Scales.of(noise), noise.shape[-1]
     if scales.live is None or known_all(scales.live | (arrays.squares(loadings) == 0)):
         plain = Woodbury(loadings, scales)
-        signal, most = (
-            arrays.squares(plain.lower),
-            max(noise.shape[-1], 1) / tolerances.comfortable_pivot(eps),
-        )
-        if is_comfortable(plain.lower, signal, eps) and known_all(signal < most):
+        if plain.is_accurate(eps):
             return plain
-    return PivotedWoodbury(loadings, noise, eps)
+    sharp = noise**2 < tolerances.comfortable_pivot(eps) * arrays.squares(loadings)
+    if known_any(sharp) and len(candidates := arrays.true_columns(sharp)) < size / 2:
+        pivoted = PivotedWoodbury(loadings, noise, eps, candidates)
+        if pivoted.is_accurate(eps):
+            return pivoted
+    return PivotedWoodbury(loadings, noise, eps, range(size))
 
 
 class Woodbury:
@@ -46,6 +47,12 @@ class Woodbury:
         self._inverse = Triangle(self.lower).inverse()
         self._shifted_inverse = Triangle(self.lower + identity).inverse()
         self.log_core = Triangle(self.lower).log_determinant()  # all but the noise's own part
+
+    def is_accurate(self, eps: float) -> bool:
+        """Whether the factors' precision is known to be neither nearly singular nor huge."""
+        precision, size = arrays.squares(self.lower), max(self.weights.shape[-1], 1)
+        modest = known_all(precision * tolerances.comfortable_pivot(eps) < size)
+        return modest and is_comfortable(self.lower, precision, eps)
 
     def factor_mean(self, offsets: Array) -> Array:
         """The mean of the factors, given these offsets of ``x`` from its mean."""
@@ -123,16 +130,23 @@ class Woodbury:
 class PivotedWoodbury(Woodbury):
     """For variables with little or no noise, which would swamp the precision of the factors.
 
-    The ``k`` variables that say most about the factors are pivots, and are taken first, as a dense
+    The ``k`` candidates that say most about the factors are pivots, and are taken first, as a dense
     triangle. Given them, every other variable is either fixed or mostly noise, so the plain form
     suits the rest.
     """
 
-    def __init__(self, loadings: Array, noise: Array, eps: float) -> None:
+    def __init__(
+        self, loadings: Array, noise: Array, eps: float, candidates: Sequence[int]
+    ) -> None:
         xp, cut = namespace(loadings), tolerances.cancellation(eps)
-        length = arrays.norms(detach(loadings))
-        noise = arrays.keep(noisy := noise > cut * length, noise)
-        self._pick = pick = _pivots(detach(loadings), detach(noise), length, cut)  # (..., k, d)
+        noisy = noise > cut * arrays.norms(detach(loadings))
+        noise = arrays.keep(noisy, noise)
+        pick = _pivots(
+            arrays.take(detach(loadings), candidates, -2),
+            arrays.take(detach(noise), candidates, -1),
+            cut,
+        )
+        self._pick = pick = arrays.scatter(pick, candidates, noise.shape[-1], 0.0)  # (..., k, d)
         is_pivot = xp.any(pick > 0, axis=-2)
         self._others = arrays.cast(~is_pivot, loadings)
 
@@ -214,14 +228,14 @@ def _grams(loadings: Array, weights: Array) -> Iterator[Array]:
             yield arrays.gram((rows * own).mT)
 
 
-def _pivots(loadings: Array, noise: Array, length: Array, cut: float) -> Array:
+def _pivots(loadings: Array, noise: Array, cut: float) -> Array:
     """A row of zeros and a single one for each pivot, found by Gram-Schmidt on the loadings.
 
     Exact variables come first, and then those with the most signal left for their noise.
     """
     xp, (size, width) = namespace(loadings), loadings.shape[-2:]
     variables, count = arrays.arange(size, loadings), min(size, width)
-    unit = xp.where(noise > 0, noise, arrays.nonzero(length))
+    unit = xp.where(noise > 0, noise, arrays.nonzero(arrays.norms(loadings)))
 
     def step(turn: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         rows, turns = state

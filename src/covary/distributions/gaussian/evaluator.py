@@ -11,6 +11,7 @@ from covary.algebra import arrays, backend, density, holes
 from covary.algebra.backend import Array, cached, known_any, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import LARGE, Covariance, Dense, Diagonal, LowRank
+from covary.algebra.projected import Projected
 from covary.algebra.step import Contradiction
 from covary.algebra.triangle import Triangle
 from covary.algebra.woodbury import Woodbury
@@ -112,13 +113,13 @@ class Evaluator:
 
     def sample(self, belief: Belief, n: int | tuple[int, ...] | None, rng: Any) -> Array:
         """``n`` draws, of shape ``(n, ..., d)``."""
-        counts, root = seeds.read_counts(n), self._root
+        counts, form = seeds.read_counts(n), belief.covariance
+        root = form if isinstance(form, Projected) else self._root
         shape = (*counts, *belief.batch_shape, belief.size)
-        if not self.is_large(shape):
-            width = belief.size + (root.width() if isinstance(root, LowRank) else 0)
-            return belief.mean + root.color(
-                seeds.standard_normal((*shape[:-1], width), rng, belief.mean)
-            )
+        if not self.is_large(shape) or isinstance(root, Projected):
+            factors = root.loadings.shape[-1] if isinstance(root, (LowRank, Projected)) else 0
+            z = seeds.standard_normal((*shape[:-1], factors + belief.size), rng, belief.mean)
+            return belief.mean + root.color(z)
         from covary.kernels import sampling
 
         count, generator = math.prod(counts), seeds.read_generator(rng)
