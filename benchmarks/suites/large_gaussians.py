@@ -119,6 +119,7 @@ def low_rank_memory(size, width):
     g = build(*factor_model(size, width))
     x = g.sample(rng=0)
     g.logpdf(x), g.given({0: 1.0}).entropy(), g.observe({5: 1.0}, sd=1).sd, g.kl(g)
+    g.observe(0, np.ones(size), sd=1).quantile(0.05)
     x[::3] = np.nan
     g.impute(x)
     peak = tracemalloc.get_traced_memory()[1] / 1e6

@@ -7,20 +7,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
-from covary.algebra import condition, covariance, spectrum
 from covary.algebra.covariance import Explicit
 from covary.distributions.gaussian import belief_of
 from tests.strategies import assert_same, random_gaussian, seeds
 
 SIZE = 20
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _small_counts_as_large():
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (covariance, condition, spectrum):
-            patch.setattr(module, "LARGE", 8)
-        yield
+pytestmark = pytest.mark.usefixtures("small_counts_as_large")
 
 
 def rotated(g):

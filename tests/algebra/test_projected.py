@@ -9,21 +9,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import covary as cv
-from covary.algebra import condition, covariance, projected
 from covary.algebra.projected import Projected
 from covary.distributions.gaussian import belief_of
 from tests.strategies import assert_same, seeds
 
 SIZE = 24
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _small_counts_as_huge():
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (covariance, condition, projected):
-            patch.setattr(module, "LARGE", 8)
-        patch.setattr(condition, "HUGE", 8)
-        yield
+pytestmark = pytest.mark.usefixtures("small_counts_as_large")
 
 
 @settings(max_examples=10)

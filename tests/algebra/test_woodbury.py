@@ -11,24 +11,16 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import covary as cv
-from covary.algebra import condition, covariance
 from covary.algebra.covariance import LowRank
 from covary.algebra.triangle import Scales
 from covary.algebra.woodbury import Woodbury
-from covary.distributions.gaussian import belief_of, evaluator
+from covary.distributions.gaussian import belief_of
 from tests.strategies import assert_same, seeds
 
 SIZE, WIDTH = 32, 3
 # How many variables have no noise, and how many have very little.
 kinds = st.sampled_from([(0, 0), (2, 0), (7, 0), (SIZE, 0), (0, 2), (1, 4)])
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _small_counts_as_large():
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (covariance, condition, evaluator):
-            patch.setattr(module, "LARGE", 12)
-        yield
+pytestmark = pytest.mark.usefixtures("small_counts_as_large")
 
 
 def pair(rng, kind=(0, 0), batch=()):
@@ -233,3 +225,10 @@ def test_a_huge_one_never_builds_a_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 150e6
+
+
+def test_very_many_readings_of_a_few_variables():
+    y, through = np.random.default_rng(0).normal(size=30_000), np.zeros((30_000, SIZE))
+    through[:, 3] = 1
+    after = cv.Gaussian(np.zeros(SIZE), sd=1).observe(y, through, sd=1)
+    assert_allclose([after.mean[3], after.sd[3]], [y.sum() / 30_001, 30_001**-0.5])

@@ -83,7 +83,7 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
 
     ``through`` is a matrix, or the positions of variables. A NaN in the mean was not read.
     """
-    if isinstance(through, Sequence) and _has_independent_noise(belief, through, reading):
+    if isinstance(through, Sequence) and independent_noise.suits(belief, through, reading):
         return independent_noise.observe(belief, through, reading)
     if belief.size > LARGE:
         for method in (_observe_few, _observe_weights, covariance_form.observe):
@@ -211,14 +211,6 @@ def _observe_with_flat_noise(belief: Belief, through: Array, reading: Belief) ->
     return update._replace(belief=marginal(update.belief, range(size)))
 
 
-def _has_independent_noise(belief: Belief, index: Sequence[int], reading: Belief) -> bool:
-    if isinstance(belief.covariance, Dense) or belief.flat is not None or reading.flat is not None:
-        return False
-    width = belief.covariance.width() + reading.covariance.width()
-    few = isinstance(reading.covariance, Diagonal) or is_low_rank(belief.size, width)
-    return few and (type(index) is range or len(set(index)) == len(index))
-
-
 def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update | None:
     """A reading that involves few variables keeps low rank: their noise joins the factors."""
     if isinstance(belief.covariance, Dense) or belief.flat is not None:
@@ -228,7 +220,10 @@ def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief
         involved = arrays.scatter(arrays.take(form.noise, through, -1), through, size, 0.0) != 0
     else:
         involved = namespace(through).any(through != 0, axis=-2) & (form.noise != 0)
-    if is_hidden(involved) or 4 * (form.width() + len(arrays.true_columns(involved))) > size:
+    if is_hidden(involved):
+        return None
+    count = max(len(arrays.true_columns(involved)), reading.size)
+    if not is_low_rank(size, form.width() + count) or size * (count - reading.size) > 2**25:
         return None
     loadings, noise = form.with_noise_as_factors(involved)
     update = _observe_factors(belief.replace(covariance=loadings), through, reading)

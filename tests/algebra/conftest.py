@@ -1,0 +1,14 @@
+import pytest
+
+from covary.algebra import condition, covariance, projected, spectrum
+from covary.distributions.gaussian import evaluator
+
+
+@pytest.fixture(scope="module")
+def small_counts_as_large():
+    """Lowers the sizes at which the methods for large covariances start, for quick tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (condition, covariance, evaluator, projected, spectrum):
+            patch.setattr(module, "LARGE", 8)
+        patch.setattr(condition, "HUGE", 22)
+        yield
