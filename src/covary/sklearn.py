@@ -19,12 +19,15 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     log: Any
     shrink: float | str
     robust: bool
+    family: str
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the Gaussian of ``X``, in which NaN is a hole. ``y`` is ignored."""
+        """Learn a model of ``X``, in which NaN is missing. ``y`` is ignored."""
         rows = self._rows(X, reset=True, ensure_min_samples=2)
         names = getattr(self, "feature_names_in_", None)
-        self.model_ = fit(rows, names, self.log, shrink=self.shrink, robust=self.robust)
+        self.model_ = fit(
+            rows, names, self.log, shrink=self.shrink, robust=self.robust, family=self.family
+        )
         return self
 
     def _rows(self, X: Any, reset: bool = False, **checks: Any) -> Any:
@@ -51,8 +54,15 @@ class GaussianImputer(OneToOneFeatureMixin, TransformerMixin, _Estimator):  # ty
     [[ 6.  12.7]]
     """
 
-    def __init__(self, *, log: Any = (), shrink: float | str = "auto", robust: bool = False):
-        self.log, self.shrink, self.robust = log, shrink, robust
+    def __init__(
+        self,
+        *,
+        log: Any = (),
+        shrink: float | str = "auto",
+        robust: bool = False,
+        family: str = "auto",
+    ):
+        self.log, self.shrink, self.robust, self.family = log, shrink, robust, family
 
     def transform(self, X: Any) -> Any:
         """``X`` with its holes filled."""
@@ -83,11 +93,13 @@ class GaussianOutlierDetector(OutlierMixin, _Estimator):  # type: ignore[misc]
         log: Any = (),
         shrink: float | str = "auto",
         robust: bool = True,
+        family: str = "auto",
     ):
+        self.family = family
         self.alpha, self.log, self.shrink, self.robust = alpha, log, shrink, robust
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn the Gaussian of ``X``, in which NaN is a hole. ``y`` is ignored."""
+        """Learn a model of ``X``, in which NaN is missing. ``y`` is ignored."""
         self.offset_ = np.log(check_level(self.alpha, "alpha"))
         return super().fit(X)
 

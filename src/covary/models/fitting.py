@@ -1,21 +1,28 @@
 """``fit``: from a table to a model."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from covary.data.labelled import locate_once
 from covary.data.opening import open_rows
-from covary.data.rows import naming_weights
-from covary.data.schema import Schema
+from covary.data.rows import Block, Mapped, Rows, naming_weights
 from covary.data.selection import select
-from covary.errors import CovaryError
+from covary.errors import CovaryError, option
+from covary.models import family as families
 from covary.models.estimation.moments import Moments
 from covary.models.estimation.table_stats import SparseColumns
 from covary.models.gaussian.fit import fit_gaussian, fit_moments
+from covary.models.gaussian.fitted import GaussianFit
 from covary.models.margins import Margins
+from covary.models.mixture.fit import stand_ins
 from covary.models.model import Model
+from covary.models.support import KINDS
+from covary.names import listing
 
 
 def fit(
@@ -26,43 +33,67 @@ def fit(
     ddof: float = 1,
     shrink: float | str = "auto",
     robust: bool = False,
+    *,
+    family: str = "auto",
+    kinds: Mapping[Any, str] | None = None,
 ) -> Model:
-    """The Gaussian of a table's measurements by maximum likelihood, holes and all.
+    """A model of a table's numbers and categories, missing cells and all.
 
     ``table`` is a matrix, a pandas, Polars or Arrow table, a path, a LazyFrame, a Dask collection
-    or a ``Moments``. NaN and null are holes. Unless ``columns`` chooses, every column of numbers
-    is fitted but row counters, and ``notes`` says what was skipped.
+    or a ``Moments``. NaN and null are missing. Unless ``columns`` chooses, every column is fitted
+    but identifiers, free text and dates, and ``notes`` says what was skipped.
 
-    - ``log`` names positive, skewed columns to fit on the log scale.
+    - ``family="auto"`` is one Gaussian if the table is Gaussian, and otherwise an average of
+      mixtures. ``"gaussian"`` is always one Gaussian, of the numbers alone.
+    - ``kinds`` maps a column to "number", "whole", "ordered" or "category", whatever it looks like.
+    - ``log`` names positive columns to fit on the log scale.
     - ``weights`` is a column's name or a number for each row. Whole numbers count rows; others
       are relative, as in ``numpy.cov(aweights=)``.
-    - ``ddof`` makes the covariance that of maximum likelihood times ``n / (n - ddof)``.
-    - ``shrink`` is the fraction by which correlations are pulled toward zero. ``"auto"`` is none
-      if rows suffice, and otherwise pulls toward a factor model as far as held-out rows call for.
-    - ``robust`` sets aside the rows that are far from the bulk.
+    - ``ddof`` makes the Gaussian's covariance that of maximum likelihood times ``n / (n - ddof)``.
+    - ``shrink`` is the fraction by which correlations are pulled toward zero, in one Gaussian.
+      ``"auto"`` is none if rows suffice, and otherwise pulls toward a factor model.
+    - ``robust`` keeps wrong rows and cells from shaping the fit.
 
     >>> model = fit([[1, 2], [2, np.nan], [3, 7], [4, 8], [5, 11]])
     >>> print(model.n, model.gaussian.mean.round(2))
     5 [3.   6.46]
     """
     _check_options(ddof, shrink)
+    _check_family(family, kinds := {} if kinds is None else kinds)
     if isinstance(table, Moments):
-        if columns is not None or weights is not None or robust or np.size(log):
-            raise CovaryError("columns=, log=, weights= and robust= need the rows, not Moments.")
-        return Model(Margins(table.names), fit_moments(table, ddof, shrink))
-    rows = open_rows(table, columns, weights)
-    margins = Margins.with_logs(rows.names, log)
+        if columns is not None or weights is not None or robust or kinds or np.size(log):
+            raise CovaryError(
+                "columns=, log=, weights=, kinds= and robust= need the rows, not Moments."
+            )
+        return Model.of_gaussian(Margins(table.names), fit_moments(table, ddof, shrink))
+    mixtures = family == "auto" and shrink == "auto"
+    rows = open_rows(table, columns, weights, categories=mixtures, kinds=kinds)
+    positions = locate_once(rows.names, list(kinds))
+    kinds = {rows.names[i]: kind for i, kind in zip(positions, kinds.values(), strict=True)}
+    logged = Margins.with_logs(rows.names, log).log
+    if not mixtures or len(rows.names) > 2 * families.MOST_COLUMNS:
+        rows = _without_categories(rows)
+    options = partial(_fit_numbers, logged=logged, ddof=ddof, shrink=shrink, robust=robust)
     with naming_weights(weights):
         try:
-            latent = fit_gaussian(margins.latent_rows(rows), margins, ddof, shrink, robust)
+            single = options(rows, _with_stand_ins)
         except SparseColumns as sparse:
-            if not sparse.kept:
-                raise
-            margins, kept = margins.take(sparse.kept), [rows.schema.columns[i] for i in sparse.kept]
-            rows = margins.latent_rows(select(rows, Schema(tuple(kept))))
-            latent = fit_gaussian(rows, margins, ddof, shrink, robust)
-            latent = replace(latent, notes=(*latent.notes, sparse.note))
-    return Model(margins, latent)
+            single = options(rows := _without_sparse(rows, sparse), _with_stand_ins)
+        margins = _margins(rows.names, logged)
+        if family == "gaussian":
+            assert single is not None
+            return Model.of_gaussian(margins, single, rows.schema)
+        support, mixture, notes = families.choose(
+            rows, margins, single, kinds, mixtures=mixtures, is_robust=robust
+        )
+        if mixture is not None and _has_bounds(rows):
+            single = options(rows, partial(families.with_bounded_cells_drawn, mixture))
+    # With mixtures, what was assumed in fitting the one Gaussian says nothing of the answers.
+    own = () if single is None else single.notes
+    own = [note for note in own if mixture is None or note.startswith("The weights")]
+    notes = [*dict.fromkeys([*rows.schema.notes, *own, *notes])]
+    schema = replace(rows.schema, notes=tuple(notes), bounds=mixture is not None)
+    return Model(schema, margins, support, single, mixture, family)
 
 
 def outliers(
@@ -73,6 +104,8 @@ def outliers(
     weights: Any = None,
     shrink: float | str = "auto",
     robust: bool = True,
+    family: str = "auto",
+    kinds: Mapping[Any, str] | None = None,
     **options: Any,
 ) -> Any:
     """The table with each row's distance, p_value, outlier flag, column and expected value.
@@ -85,8 +118,83 @@ def outliers(
     >>> print(np.flatnonzero(outliers(rows)["outlier"]))
     [7]
     """
-    model = fit(table, columns, log, weights, shrink=shrink, robust=robust)
+    model = fit(table, columns, log, weights, 1, shrink, robust, family=family, kinds=kinds)
     return model.outliers(table, **{"fitted": True, **options})
+
+
+def _fit_numbers(
+    rows: Rows, unbounded: Any, logged: tuple[Hashable, ...], ddof: float, shrink: Any, robust: bool
+) -> GaussianFit | None:
+    """The Gaussian of the numeric columns. ``unbounded`` gives a block's bounded cells values."""
+    schema = rows.schema
+    if labels := [c.name for c in schema.columns if c.is_category and c.name in logged]:
+        raise CovaryError(
+            f"{listing(labels)} is a category, so it has no log. Take it out of {option('log')}."
+        )
+    if not (numbers := tuple(column for column in schema.columns if not column.is_category)):
+        return None
+    rows = select(Mapped(rows, unbounded), replace(schema, columns=numbers))
+    margins = _margins(rows.names, logged)
+    return fit_gaussian(margins.latent_rows(rows), margins, ddof, shrink, robust)
+
+
+def _margins(names: tuple[Hashable, ...], logged: tuple[Hashable, ...]) -> Margins:
+    return Margins.with_logs(names, [name for name in logged if name in names])
+
+
+def _with_stand_ins(block: Block) -> Block:
+    return block if block.bounds is None else Block(stand_ins(block), block.weights)
+
+
+def _has_bounds(rows: Rows) -> bool:
+    return bool(rows.reduce(_count_bounded))
+
+
+def _count_bounded(block: Block) -> int:
+    return 0 if block.bounds is None else int(np.isfinite(block.bounds).sum())
+
+
+def _without_categories(rows: Rows) -> Rows:
+    if not (labels := [column.name for column in rows.schema.columns if column.is_category]):
+        return rows
+    if len(labels) == len(rows.names):
+        raise CovaryError(
+            "The table has no columns of numbers, and its categories cannot be fitted with these "
+            f"options, or are too many. Choose some with {option('columns')}."
+        )
+    return _without(
+        rows, labels, f"Skipped as categories, which one Gaussian has none of: {listing(labels)}."
+    )
+
+
+def _without_sparse(rows: Rows, sparse: SparseColumns) -> Rows:
+    numbers = [column.name for column in rows.schema.columns if not column.is_category]
+    if not sparse.kept and len(numbers) == len(rows.names):
+        raise sparse
+    return _without(rows, {*numbers} - {numbers[i] for i in sparse.kept}, sparse.note)
+
+
+def _without(rows: Rows, names: Any, note: str) -> Rows:
+    kept = tuple(column for column in rows.schema.columns if column.name not in names)
+    schema = replace(rows.schema, columns=kept, notes=(*rows.schema.notes, note))
+    return Mapped(select(rows, schema), Block.weighed, schema)
+
+
+def _check_family(family: Any, kinds: Any) -> None:
+    if family not in ("auto", "gaussian"):
+        raise CovaryError(f'family is {family!r}, but must be "auto" or "gaussian".')
+    if not isinstance(kinds, Mapping):
+        raise CovaryError("kinds must map columns to their kinds, such as {'zip': 'category'}.")
+    for name, kind in kinds.items():
+        if kind not in KINDS:
+            raise CovaryError(
+                f"The kind of {name!r} is {kind!r}, but must be one of {listing(KINDS)}."
+            )
+        if family == "gaussian" and kind != "number":
+            raise CovaryError(
+                f"One Gaussian has only numbers, so {name!r} cannot be {kind!r}. "
+                f"Use {option('family', 'auto')}."
+            )
 
 
 def _check_options(ddof: Any, shrink: Any) -> None:

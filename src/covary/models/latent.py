@@ -5,15 +5,11 @@ a whole, once, and returns a picklable function of one block.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from covary.data.rows import Block, Rows
-from covary.distributions.gaussian import Gaussian
-
-if TYPE_CHECKING:
-    from covary.distributions.box.probability import Probability
 
 
 class Fills(NamedTuple):
@@ -54,36 +50,8 @@ class Signature(NamedTuple):
         return Signature(*(mine + theirs for mine, theirs in zip(self, other, strict=True)))
 
 
-class Predictive(Protocol):
-    """The distribution of some columns of a new row, with the error of the fit in it."""
-
-    @property
-    def gaussian(self) -> Gaussian:
-        """The same, as if the fit were exact."""
-
-    @property
-    def notes(self) -> tuple[str, ...]: ...
-
-    def __getitem__(self, key: object) -> Self: ...
-
-    def interval(self, level: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Each column's median, standard error, and the two ends of a central interval."""
-
-    def moments(self) -> Gaussian:
-        """The Gaussian with the mean and the covariance of the errors of prediction."""
-
-    def sample(self, n: int | tuple[int, ...] | None, rng: np.random.Generator) -> np.ndarray:
-        """Random rows ``(*n, ..., d)``."""
-
-    def prob(self, lower: np.ndarray, upper: np.ndarray, rtol: float) -> "Probability":
-        """The probability of a box."""
-
-
 class LatentModel(Protocol):
     """A distribution that was fitted to latent values, with the error of that fit."""
-
-    def given(self, index: list[int], values: np.ndarray) -> Predictive:
-        """The other columns, given ``values`` ``(..., len(index))``. A NaN is not a fact."""
 
     def filler(self, rows: Rows, level: float | None) -> Callable[[Block], Fills]:
         """Fills holes with estimates, and with intervals if there is a ``level``."""

@@ -1,26 +1,40 @@
 """A Model: what was learned from a table, and how well it is known."""
 
 import os
+import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from covary.algebra.arrays import DOUBLE
 from covary.data import labelled
 from covary.data.opening import is_lazy, read_rows
 from covary.data.rows import Rows, Work
 from covary.data.schema import Schema
 from covary.distributions import notebook
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
+from covary.distributions.holes import Solver
 from covary.distributions.summary import check_level, text_table
-from covary.errors import CovaryError
+from covary.errors import CovaryError, CovaryWarning
 from covary.models import model_file
-from covary.models.answers import imputation
+from covary.models.answers import description
+from covary.models.answers.doubts import Doubts
+from covary.models.answers.facts import Facts, read_facts
+from covary.models.answers.gaussian_prediction import GaussianPrediction
+from covary.models.answers.imputation import Imputer, seeds_for
+from covary.models.answers.legal import Legal
 from covary.models.answers.outliers import OutlierScorer
-from covary.models.answers.prediction import Prediction, absent, predict
+from covary.models.answers.prediction import Prediction, absent
 from covary.models.gaussian.fitted import GaussianFit
+from covary.models.latent import LatentModel
 from covary.models.margins import Margins
+from covary.models.mixture.fitted import MixtureFit
+from covary.models.mixture.prediction import Conditioning, MixturePrediction
+from covary.models.relations import Relations, related_columns
+from covary.models.support import FEWEST_CELLS, Support
 from covary.names import listing
 
 if TYPE_CHECKING:
@@ -31,7 +45,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A Gaussian that was fitted to a table. Its intervals include the error of that fit.
+    """What ``fit`` learned from a table. Its intervals include the error of that fit.
 
     >>> import covary as cv
     >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
@@ -40,42 +54,67 @@ class Model:
     effect      12.700  0.877    9.907    15.493
     """
 
-    margins: Margins
-    latent: GaussianFit
+    schema: Schema  # how a table is read for this model
+    margins: Margins  # the user's logs
+    support: Support
+    single: GaussianFit | None  # of the numeric columns, if there are any
+    mixture: MixtureFit | None  # which answers in its place, if there is one
+    family: str  # that was asked for
+
+    @classmethod
+    def of_gaussian(
+        cls, margins: Margins, single: GaussianFit, schema: Schema | None = None
+    ) -> "Model":
+        """The model of ``family="gaussian"``."""
+        schema = Schema((schema or Schema.of_numbers(margins.names)).columns, single.notes)
+        return cls(schema, margins, Support.unlimited(len(margins.names)), single, None, "gaussian")
 
     @property
     def names(self) -> tuple[Hashable, ...]:
         """The columns that were fitted."""
-        return self.margins.names
+        return self.schema.names
 
     @property
-    def schema(self) -> Schema:
-        """How a table is read for this model."""
-        return Schema.of_numbers(self.names)
+    def kinds(self) -> dict[Hashable, str]:
+        """Each column's kind: "number", "whole", "ordered" or "category".
+
+        >>> import covary as cv
+        >>> kinds = cv.fit("examples/penguins.csv").kinds
+        >>> kinds["species"], kinds["year"], kinds["body_mass_g"], kinds["bill_depth_mm"]
+        ('category', 'ordered', 'whole', 'number')
+        """
+        return self.support.kinds(self.schema)
+
+    @property
+    def latent(self) -> GaussianFit:
+        """The fit of one Gaussian to the numeric columns."""
+        if self.single is None:
+            raise CovaryError("The model has only categories, so it has no Gaussian.")
+        return self.single
 
     @property
     def gaussian(self) -> Gaussian:
-        """The fitted Gaussian, on the log scale for the columns in ``log``."""
+        """The Gaussian of the numeric columns, on the log scale for those in ``log``."""
         return self.latent.gaussian
 
     @property
     def distribution(self) -> "Gaussian | Transformed":
-        """The fitted distribution in the table's own units, without the error of the fit."""
+        """``gaussian`` in the table's own units."""
         return self.given().distribution
 
     @property
     def n(self) -> float:
         """The rows that had a cell, or the sum of their weights."""
-        return self.latent.n
+        return (self.mixture or self.latent).n
 
     @property
     def counts(self) -> np.ndarray:
         """The number of rows in which each column was seen."""
-        return self.latent.posterior.counts.copy()
+        return (self.mixture or self.latent.posterior).counts.copy()
 
     @property
     def loglik(self) -> float:
-        """Of the seen cells in their own units, at the maximum, whatever ``ddof`` is."""
+        """Of the seen numbers in their own units, under ``gaussian`` before ``ddof``."""
         return self.latent.loglik
 
     @property
@@ -85,22 +124,34 @@ class Model:
 
     @property
     def shrink(self) -> float:
-        """The shrinkage that was used."""
+        """The shrinkage of ``gaussian``."""
         return self.latent.shrink
 
     @property
     def robust(self) -> dict[str, float] | None:
-        """Figures about a robust fit."""
-        return self.latent.robust
+        """Figures about a robust fit of ``gaussian``."""
+        return None if self.single is None else self.single.robust
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What was skipped or assumed."""
-        return self.latent.notes
+        return self.schema.notes
 
     def given(self, facts: Any = None, /, **keywords: Any) -> Prediction:
-        """The other columns of a new row, once these are known. Arrays of values give a batch."""
-        return predict(self.latent, self.margins, self._signs(), facts, keywords)
+        """The other columns of a new row, once these are known. Arrays of values give a batch.
+
+        A fact is a number, a level, or a range such as ``below(3)``.
+
+        >>> import covary as cv
+        >>> model = cv.fit("examples/penguins.csv")
+        >>> heavy = model.given(island="Biscoe", body_mass_g=cv.above(5000))
+        >>> round(heavy["species"].probabilities["Gentoo"], 1)
+        1.0
+        """
+        prediction = self._predict(read_facts(self.schema, self.support, facts, keywords))
+        for note in prediction.notes if self._doubts.warns else ():
+            warnings.warn(note, CovaryWarning, stacklevel=2)
+        return prediction
 
     def impute(
         self, table: Any, level: float | None = None, *, draws: int | None = None, rng: Any = None
@@ -122,7 +173,7 @@ class Model:
             raise CovaryError("Pass level= or draws=, not both: draws have no intervals.")
         if is_lazy(table):
             raise CovaryError("draws= needs a table in memory. Read or collect it first.")
-        seeds, rows = imputation.seeds_for(draws, rng), read_rows(table, self.schema)
+        seeds, rows = seeds_for(draws, rng), read_rows(table, self.schema)
         return list(map(rows.map, self.drawing(rows, seeds)))
 
     def outliers(self, table: Any, **options: Any) -> Any:
@@ -132,21 +183,29 @@ class Model:
         ``fitted=`` says whether these are the rows that the model was fitted to.
         """
         rows = read_rows(table, self.schema)
-        return OutlierScorer.of(self.latent, self.margins, rows, **options).table(rows)
+        return self._scorer(rows, **options).table(rows)
 
     def check(self, table: Any) -> "Check":
-        """Whether a Gaussian suits this table, with advice."""
+        """How well the model fills this table, and how often its intervals hold, with advice."""
         from covary.models.checks.check import check
 
-        return check(self.latent, self.margins, read_rows(table, self.schema))
+        return check(
+            rows := read_rows(table, self.schema),
+            self.single,
+            self.mixture,
+            self.margins,
+            self._legal(rows.size, rows.eps),
+            self.family,
+        )
 
     def mean_region(self, level: float = 0.95, columns: Any = None) -> "MeanRegion":
         """Hotelling's confidence region for the mean, which unlike the data's shrinks with n."""
         from covary.models.answers.mean_region import mean_region
 
-        index = labelled.locate_once(self.names, self.names if columns is None else columns)
-        names, n = [self.names[i] for i in index], float(self.counts[index].min())
-        notes = [f"Only {n:g} of {self.n:g} rows are counted, as some have holes."] * (n < self.n)
+        every, rows = self.gaussian.names, self.latent.n
+        index = labelled.locate_once(every, every if columns is None else columns)
+        names, n = [every[i] for i in index], float(self.latent.posterior.counts[index].min())
+        notes = [f"Only {n:g} of {rows:g} rows are counted, as some have holes."] * (n < rows)
         if logged := [name for name in names if name in self.log]:
             notes.append(f"The region is for the mean of the log of {listing(logged)}.")
         if self.shrink:
@@ -161,20 +220,30 @@ class Model:
     def filling(self, rows: Rows, level: float | None = None) -> Work:
         """``impute``, as work for any block of these rows."""
         level = None if level is None else check_level(level)
-        return imputation.filling(self.latent, self.margins, self._signs(), rows, level)
+        return self._imputer(rows).filling(rows, level)
 
     def drawing(self, rows: Rows, seeds: Sequence[int]) -> Iterator[Work]:
         """``impute(draws=)``, as work for any block of these rows: one for each seed."""
-        return imputation.drawing(self.latent, self.margins, rows, seeds)
+        return self._imputer(rows).drawing(rows, seeds)
 
     def scoring(self, rows: Rows, **options: Any) -> OutlierScorer:
         """``outliers``, as work for any block of these rows."""
-        return OutlierScorer.of(self.latent, self.margins, rows, **options).calibrated(rows)
+        return self._scorer(rows, **options).calibrated(rows)
 
     def renamed(self, names: Sequence[Hashable]) -> "Model":
         """The same model, with other names for its columns."""
-        gaussian = from_belief(belief_of(self.gaussian), names := tuple(names))
-        return Model(replace(self.margins, names=names), replace(self.latent, gaussian=gaussian))
+        margins, single, mixture = (
+            replace(self.margins, names=tuple(names)),
+            self.single,
+            self.mixture,
+        )
+        columns = zip(self.schema.columns, names, strict=True)
+        schema = replace(self.schema, columns=tuple(replace(c, name=name) for c, name in columns))
+        if single is not None:
+            numbers = tuple(names[i] for i in self._numbers)
+            single = replace(single, gaussian=from_belief(belief_of(single.gaussian), numbers))
+        mixture = mixture and replace(mixture, margins=margins)
+        return replace(self, schema=schema, margins=margins, single=single, mixture=mixture)
 
     if not TYPE_CHECKING:  # where it would excuse every misspelling
 
@@ -191,14 +260,81 @@ class Model:
 
     def _display(self) -> tuple[str, list[list[str]], list[str]]:
         kind = "Model" if self.robust is None else "Robust model"
-        title, rows = self.gaussian._display()
         scale = [f"On the log scale: {listing(self.log)}."] * bool(self.log)
+        if self.mixture is None:
+            title, rows = self.gaussian._display()
+        else:
+            title = f"an average of {len(self.mixture.ensemble.weights)} mixtures"
+            rows = description.cells(self.given(), self.kinds, self.counts)
         return f"{kind} of {self.n:,.10g} rows: {title}", rows, [*scale, *self.notes]
 
-    def _signs(self) -> dict[Hashable, float]:
-        """The sign of the least cell, for each column that was never negative."""
-        pairs = zip(self.names, self.latent.signs.tolist(), strict=True)
-        return {name: sign for name, sign in pairs if sign >= 0}
+    def _predict(self, facts: Facts) -> Prediction:
+        if self.mixture is None:
+            return self._predict_by_gaussian(facts, self._legal(), self._doubts)
+        ensemble = self.mixture.ensemble.for_job(len(rows := facts.block.values))
+        self.mixture.checked(facts.block)
+        single = partial(self._predict_by_gaussian, facts.of(self._numbers))
+        if self._related:
+            single()  # which refuses facts that contradict each other
+        given = Conditioning(ensemble, self.schema, self._legal(), facts, single)
+        notes = tuple(
+            self._doubts.extrapolation(facts.nearest(self.mixture.fences), *given.distance())
+        )
+        known = {i for i in facts.index if not np.isnan(rows[:, i]).any()}
+        shown = tuple(i for i in range(len(self.names)) if i not in known)
+        return MixturePrediction(given, shown, False, notes)
+
+    def _predict_by_gaussian(
+        self, facts: Facts, legal: Legal | None = None, doubts: Doubts | None = None
+    ) -> Prediction:
+        margins = self.margins.take(self._numbers)
+        legal = legal or Legal(Support.unlimited(len(margins.names)))
+        doubts = doubts or Doubts(margins.names, self.latent, {})
+        return GaussianPrediction.of(self.latent, margins, legal, doubts, facts)
+
+    def _imputer(self, rows: Rows) -> Imputer:
+        return Imputer(*self._body, self._legal(rows.size, rows.eps), self._doubts)
+
+    def _scorer(self, rows: Rows, **options: Any) -> OutlierScorer:
+        relations = self.mixture and self._legal(rows.size, rows.eps).relations
+        return OutlierScorer.of(*self._body, rows, relations=relations, **options)
+
+    def _legal(self, numbers: int = 0, eps: float = DOUBLE) -> Legal:
+        """For a job of so many ``numbers``, which came in the precision ``eps``."""
+        # One Gaussian keeps its relations by itself, unless its values are then moved.
+        if (self.mixture is None and self.support.is_unlimited) or not (related := self._related):
+            return Legal(self.support)
+        belief = belief_of(self.gaussian[[self.names[i] for i in related]]).replace(eps=eps)
+        solver, margins = Solver(belief, numbers), self.margins.take(related)
+        return Legal(self.support, Relations(np.array(related), solver, margins, self.support))
+
+    @property
+    def _body(self) -> tuple[LatentModel, Margins]:
+        """What answers, and the margins that it needs applied for it."""
+        if self.mixture is None:
+            return self.latent, self.margins
+        return self.mixture, Margins(self.names)
+
+    @cached_property
+    def _numbers(self) -> list[int]:
+        return [i for i, column in enumerate(self.schema.columns) if not column.is_category]
+
+    @cached_property
+    def _related(self) -> list[int]:
+        """The columns that are in an exact relation."""
+        if self.single is None:
+            return []
+        return [self._numbers[i] for i in np.flatnonzero(related_columns(self.gaussian))]
+
+    @cached_property
+    def _doubts(self) -> Doubts:
+        if self.mixture is not None:
+            return Doubts(self.names, self.mixture, {}, self.mixture.fences)
+        # Advice helps only if a log can be taken, or if there are rows enough to learn a limit.
+        least = 0 if self.family == "gaussian" and self.n >= FEWEST_CELLS else 1
+        unlimited = zip(self.names, self.latent.signs, self.support.low == -np.inf, strict=True)
+        signs = {name: sign for name, sign, free in unlimited if free and sign >= least}
+        return Doubts(self.names, self.latent, signs, warns=self.family == "auto")
 
 
 def load(path: str | os.PathLike[str], group: str | None = None) -> Model:
@@ -218,7 +354,9 @@ def load(path: str | os.PathLike[str], group: str | None = None) -> Model:
 
 def to_record(model: Model) -> dict[str, Any]:
     """The model as a JSON object."""
-    return model_file.to_record(model.margins, model.latent)
+    return model_file.to_record(
+        model_file.Parts(*(getattr(model, f) for f in model_file.Parts._fields))
+    )
 
 
 def from_record(record: Any, origin: str) -> Model:

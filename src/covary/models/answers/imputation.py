@@ -1,38 +1,21 @@
 """Filling holes, with estimates and intervals or with random draws."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from covary.data.rows import Block, Patch, Rows, Work, refuse_infinite
+from covary.distributions.seeds import read_generator
 from covary.errors import CovaryError
-from covary.models.answers.prediction import below_zero, generator, is_well_below_zero
+from covary.models.answers.doubts import Doubts, is_well_below_zero
+from covary.models.answers.legal import Legal
 from covary.models.latent import Fills, LatentModel
 from covary.models.margins import Margins
-from covary.names import listing
 
 MOST_DRAWS = 10_000
-
-
-def filling(
-    latent: LatentModel,
-    margins: Margins,
-    signs: Mapping[Hashable, float],
-    rows: Rows,
-    level: float | None,
-) -> Work:
-    """Estimates for the holes of these rows, and the ends of intervals if there is a ``level``."""
-    return partial(_fill, latent.filler(margins.latent_rows(rows), level), margins, signs)
-
-
-def drawing(
-    latent: LatentModel, margins: Margins, rows: Rows, seeds: Sequence[int]
-) -> Iterator[Work]:
-    """For each seed, random values for the holes of these rows."""
-    samplers = latent.samplers(margins.latent_rows(rows), seeds)
-    return (partial(_draw, sampler, margins) for sampler in samplers)
 
 
 def seeds_for(draws: Any, rng: Any) -> list[int]:
@@ -41,36 +24,60 @@ def seeds_for(draws: Any, rng: Any) -> list[int]:
         isinstance(draws, int | np.integer) and 0 < draws <= MOST_DRAWS
     ):
         raise CovaryError(f"draws is {draws!r}, but must be from 1 to {MOST_DRAWS:,}. 20 is usual.")
-    return generator(rng).integers(2**63, size=draws).tolist()  # type: ignore[no-any-return]
+    return read_generator(rng).integers(2**63, size=draws).tolist()  # type: ignore[no-any-return]
 
 
-def _fill(
-    filler: Callable[[Block], Fills],
-    margins: Margins,
-    signs: Mapping[Hashable, float],
-    block: Block,
-    _: int,
-) -> Patch:
-    row, column, values, contradicted, *_rest = filler(margins.latent_block(block))
-    estimate, *ends = (margins.to_cells(each, column) for each in values)
-    warnings: list[str] = []
-    if signs:
-        negative = np.bincount(column[is_well_below_zero(*ends) if ends else estimate < 0])
-        what = "some intervals reach well" if ends else "some filled values are"
-        warnings += below_zero(signs, (margins.names[i] for i in np.flatnonzero(negative)), what)
-    if contradicted:
-        warnings.append(
-            f"In the fitted rows, {listing(margins.names[i] for i in contradicted)} was constant "
-            "or followed exactly from other columns. Some rows here disagree, and were filled "
-            "without it. Fit again with them included."
-        )
-    beside = dict(zip(("low", "high"), ends, strict=False))
-    return Patch(row, column, estimate, beside, warnings=warnings)
+@dataclass(frozen=True, eq=False)
+class Imputer:
+    """Takes cells to a latent model, and brings its values back as legal cells."""
 
+    latent: LatentModel
+    margins: Margins
+    legal: Legal
+    doubts: Doubts
 
-def _draw(
-    sampler: Callable[[Block, int], Fills], margins: Margins, block: Block, start: int
-) -> Patch:
-    refuse_infinite(block.values, margins.names)
-    row, column, (values,), *_ = sampler(margins.latent_block(block), start)
-    return Patch(row, column, margins.to_cells(values, column))
+    def filling(self, rows: Rows, level: float | None) -> Work:
+        """Estimates for the holes of these rows, and intervals if there is a ``level``."""
+        return partial(self._fill, self.latent.filler(self.margins.latent_rows(rows), level))
+
+    def drawing(self, rows: Rows, seeds: Sequence[int]) -> Iterator[Work]:
+        """For each seed, random values for the holes of these rows."""
+        samplers = self.latent.samplers(self.margins.latent_rows(rows), seeds)
+        return (partial(self._draw, sampler) for sampler in samplers)
+
+    def _fill(self, filler: Callable[[Block], Fills], block: Block, _: int) -> Patch:
+        fills = filler(self.margins.latent_block(block))
+        patch = self._patch(block, fills)
+        return patch._replace(warnings=list(self._warnings(block.values, fills, patch)))
+
+    def _draw(self, sampler: Callable[[Block, int], Fills], block: Block, start: int) -> Patch:
+        refuse_infinite(block.values, self.margins.names)
+        return self._patch(block, sampler(self.margins.latent_block(block), start))
+
+    def _patch(self, block: Block, fills: Fills) -> Patch:
+        row, column, values, *_ = fills
+        cells = [self.margins.to_cells(each, column) for each in values]
+        estimate, *ends = self.legal.cells(block, row, column, cells)
+        beside = dict(zip(("low", "high"), ends, strict=False))
+        whole = np.flatnonzero(self.legal.support.whole).tolist()
+        return Patch(row, column, estimate, beside, whole=whole)
+
+    def _warnings(self, rows: np.ndarray, fills: Fills, patch: Patch) -> Iterator[str]:
+        doubts, relations, broken = self.doubts, self.legal.relations, fills.contradicted
+        if doubts.signs:
+            ends, estimate = list(patch.beside.values()), np.asarray(patch.value)
+            negative = np.bincount(
+                patch.column[is_well_below_zero(*ends) if ends else estimate < 0]
+            )
+            what = "some intervals reach well" if ends else "some filled values are"
+            yield from doubts.below_zero((doubts.names[i] for i in np.flatnonzero(negative)), what)
+        if not (doubts.warns or broken):
+            return
+        holed = np.flatnonzero(np.bincount(fills.row))
+        if relations is not None:
+            broken = relations.columns[relations.broken(rows[holed]).any(axis=0)].tolist()
+        if broken:
+            yield doubts.contradiction(broken)
+        elif fills.distance is not None and fills.cells is not None:
+            fenced = rows[:0] if doubts.fences is None else rows[holed]
+            yield from doubts.extrapolation(fenced, fills.distance[holed], fills.cells[holed])

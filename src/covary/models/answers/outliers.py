@@ -15,6 +15,7 @@ from covary.errors import CovaryWarning, option
 from covary.kernels.threads import map_chunks
 from covary.models.latent import LatentModel, RowScores, Signature
 from covary.models.margins import Margins
+from covary.models.relations import Relations
 
 ADDED = {"distance": "f8", "p_value": "f8", "outlier": "?", "column": "i4", "expected": "f8"}
 FALSE_DISCOVERY_RATE = 0.01
@@ -54,11 +55,16 @@ class OutlierScorer:
         rows: Rows,
         fitted: bool | None = None,
         false_discovery_rate: float = FALSE_DISCOVERY_RATE,
+        *,
+        relations: Relations | None = None,
     ) -> "OutlierScorer":
         """A scorer that flags nothing until ``calibrated`` or ``table`` has seen the rows."""
         rate = check_level(false_discovery_rate, "false_discovery_rate")
         margins = replace(margins, names=rows.names)
-        return cls(latent, margins, latent.scorer(margins.latent_rows(rows)), rate, fitted)
+        scorer = latent.scorer(margins.latent_rows(rows))
+        if relations is not None:
+            scorer = partial(_with_relations, relations, scorer)
+        return cls(latent, margins, scorer, rate, fitted)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -149,3 +155,20 @@ class OutlierScorer:
             return self
         last = allowed[-1]
         return replace(self, threshold=self.rate * _STEPS[steps[last]], flagged=int(flagged[last]))
+
+
+def _with_relations(
+    relations: Relations, scorer: Callable[[Block], RowScores], block: Block
+) -> RowScores:
+    """A row that breaks an exact relation is infinitely far, and one of those cells is to blame."""
+    scores, broken = scorer(block), relations.broken(block.values)
+    rows = np.flatnonzero(broken.any(axis=1))
+    blamed, trials = scores.column[rows], block.values[rows]
+    trials[np.arange(len(rows)), blamed] = np.nan
+    explains = np.isin(blamed, relations.columns) & ~relations.broken(trials).any(axis=1)
+    blamed = np.where(explains, blamed, relations.columns[broken[rows].argmax(axis=1)])
+    trials, cells = block.values[rows], (np.arange(len(rows)), blamed)
+    trials[cells] = np.nan
+    scores.distance[rows], scores.column[rows] = np.inf, blamed
+    scores.expected[rows] = relations.implied(trials)[cells]
+    return scores

@@ -1,30 +1,27 @@
 """What a model says of a new row, in the table's units."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from itertools import compress
-from typing import TYPE_CHECKING, Any, NoReturn
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
-from covary.algebra import backend
-from covary.data import labelled
-from covary.data.rows import refuse_infinite
-from covary.distributions.gaussian import Gaussian, evidence
-from covary.distributions.summary import Summary, check_level
-from covary.errors import CovaryError, option
-from covary.models.latent import LatentModel, Predictive
-from covary.models.margins import Margins
-from covary.names import listing
+from covary.distributions import notebook
+from covary.distributions.distribution import read_levels
+from covary.distributions.gaussian import Gaussian
+from covary.distributions.summary import Summary, check_level, text_table
+from covary.errors import CovaryError
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
-    from covary.distributions.transformed import Transformed
+
+_MOST_LEVELS = 5  # that are printed
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Prediction:
-    """The columns that were not given, as Student's t, which includes the error of the fit.
+class Prediction(ABC):
+    """The columns that were not given, with the error of the fit in their spread.
+
+    ``names`` are the numeric ones, which arrays of results follow. ``categories`` are the others.
 
     >>> import covary as cv
     >>> effect = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]}).given(dose=6)
@@ -32,135 +29,172 @@ class Prediction:
     0.025
     """
 
-    _latent: Predictive
-    _table_margins: Margins  # of every column of the model
-    _signs: Mapping[Hashable, float]  # see `below_zero`
+    notes: tuple[str, ...]  # reasons for doubt, such as an extrapolation
+    _scalar: bool
 
     @property
-    def gaussian(self) -> Gaussian:
-        """The prediction as if the fit were exact, and on the log scale for log columns."""
-        return self._latent.gaussian
-
-    @property
+    @abstractmethod
     def names(self) -> tuple[Hashable, ...]:
-        return self.gaussian.names
+        """The numeric columns."""
 
     @property
+    def categories(self) -> tuple[Hashable, ...]:
+        """The columns of labels, each of which has ``probabilities``."""
+        return ()
+
+    @property
+    @abstractmethod
+    def batch_shape(self) -> tuple[int, ...]:
+        """The leading axes, if the facts were arrays."""
+
+    @property
+    @abstractmethod
+    def gaussian(self) -> Gaussian:
+        """What ``Model.gaussian`` says, as if it were exact. Log columns are on the log scale."""
+
+    @property
+    @abstractmethod
+    def distribution(self) -> Any:
+        """``gaussian`` in the table's units."""
+
+    @property
+    @abstractmethod
     def mean(self) -> Any:
-        """The expected values, in the table's units. A log column's is above its median."""
-        return self.distribution.mean
+        """The expected values, in the table's units."""
+
+    @property
+    @abstractmethod
+    def log_evidence(self) -> Any:
+        """The log of the density of the values given, times the probability of the other facts."""
 
     @property
     def sd(self) -> Any:
-        """The standard errors of prediction, which include the error of the fit."""
-        return self.summary().sd.reshape(np.shape(self.gaussian.sd))[()]
+        """The standard errors of prediction."""
+        return self._unpack(self._summarize()[1])
 
     @property
     def cov(self) -> Any:
         """The covariance of the errors of prediction, which goes with ``sd``."""
-        return self._in_table_units("cov").cov
+        return self._moments("cov").cov
 
     @property
     def corr(self) -> Any:
         """The correlations of the errors of prediction."""
-        return self._in_table_units("corr").corr
+        return self._moments("corr").corr
 
     @property
-    def distribution(self) -> "Gaussian | Transformed":
-        """The distribution in the table's units, as if the fit were exact."""
-        if not (logged := self._margins.log):
-            return self.gaussian
-        from covary.distributions.transformed import Transformed
+    def median(self) -> Any:
+        """Each column's median."""
+        return self.quantile(0.5)
 
-        return Transformed(self.gaussian, dict.fromkeys(logged, "exp"))
+    @property
+    def probabilities(self) -> dict[Any, Any]:
+        """The probability of each level of one category or ordered column.
 
-    def __getitem__(self, key: Any) -> "Prediction":
+        >>> import covary as cv
+        >>> species = cv.fit("examples/penguins.csv").given(flipper_length_mm=225)["species"]
+        >>> species.probabilities["Gentoo"] > 0.95
+        True
+        """
+        raise CovaryError(
+            "Only one category or ordered column has probabilities, as in prediction['species']. "
+            "For numbers, use prob(lower=, upper=)."
+        )
+
+    @abstractmethod
+    def __getitem__(self, key: Any) -> Self:
         """The prediction of one column, or of a list of them."""
-        return Prediction(self._latent[key], self._table_margins, self._signs)
+
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self.names or name in self.categories
+
+    @abstractmethod
+    def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> np.ndarray:
+        """Random values of ``names``, as by ``Gaussian.sample``; or a category's labels."""
+
+    def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
+        """The probability that ``lower <= x <= upper``, with the bounds of ``Gaussian.prob``."""
+        from covary.distributions.box.probability import read_box
+
+        box = read_box(self, lower, upper)  # type: ignore[arg-type]
+        return self._prob(*box, check_level(rtol, "rtol"))
+
+    def quantile(self, q: Any) -> Any:
+        """The value that each column is below with probability ``q``: ``(*q.shape, ..., d)``."""
+        levels = read_levels(q)
+        found = np.array([self._quantiles(level) for level in levels.ravel().tolist()])
+        return self._unpack(found.reshape(*levels.shape, *found.shape[1:]))
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Each numeric column's estimate, standard error and interval, in the table's units."""
+        tail = (1 - check_level(level)) / 2
+        (estimate, sd), low, high = self._summarize(), *map(self._quantiles, (tail, 1 - tail))
+        return Summary(self.names, estimate, sd, low, high, level, self._remarks(low, high))
 
     def assign(self, *derived: Any, **keywords: Any) -> Gaussian:
         """``Gaussian.assign``, on the Gaussian with this ``mean`` and ``cov``."""
-        return self._in_table_units("assign").assign(*derived, **keywords)
+        return self._moments("assign").assign(*derived, **keywords)
 
     __array_ufunc__ = None  # so that NumPy leaves `weights @ prediction` to the next method
 
-    def __rmatmul__(self, weights: Any) -> Gaussian:
+    def __rmatmul__(self, weights: Any) -> Any:
         """Weighted sums, of the Gaussian with this ``mean`` and ``cov``."""
-        return self._in_table_units("@").__rmatmul__(weights)
+        return self._moments("@").__rmatmul__(weights)
 
-    def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> np.ndarray:
-        """Random values in the table's units, shaped as those of ``Gaussian.sample``."""
-        values = self._margins.to_cells(self._latent.sample(n, generator(rng)))
-        return values[..., 0][()] if self.gaussian._scalar else values
-
-    def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
-        """``Gaussian.prob``, with each bound as likely to be passed as under its Student's t."""
-        from covary.distributions.box.probability import read_box
-
-        lower, upper = map(self._margins.to_latent_bounds, read_box(self.gaussian, lower, upper))
-        return self._latent.prob(lower, upper, rtol)
-
-    def summary(self, level: float = 0.95) -> Summary:
-        """Each column's estimate, standard error and interval, in the table's units."""
-        margins, notes = self._margins, list(self._latent.notes)
-        median, sd, *ends = self._latent.interval(check_level(level))
-        estimate, low, high = map(margins.to_cells, (median, *ends))
-        if margins.log:
-            medians = listing(margins.log)
-            notes.append(f"Estimates of {medians} are medians, from a fit on the log scale.")
-        below = np.ravel(is_well_below_zero(low, high).any(axis=tuple(range(low.ndim - 1))))
-        notes += below_zero(self._signs, compress(self.names, below), "its interval reaches well")
-        with np.errstate(over="ignore", invalid="ignore"):
-            sd = sd * np.exp(margins.log_slopes(median))
-        return Summary(self.names, estimate, sd, low, high, level, tuple(notes))
+    def level_cells(self) -> list[list[str]]:
+        """A header, and the likeliest levels of each category, as text."""
+        rows = [["category", "level", "probability"]]
+        for name in () if self.batch_shape else self.categories:
+            ranked = sorted(self[name].probabilities.items(), key=lambda pair: -pair[1])
+            shown = [pair for pair in ranked[:_MOST_LEVELS] if pair[1] >= 0.0005]
+            rows += [[str(name), str(level), f"{share:.3f}"] for level, share in shown]
+        return rows
 
     def __repr__(self) -> str:
-        return repr(self.summary())
+        tables, notes = self._display()
+        return "\n".join(["\n\n".join(map(text_table, tables)), *notes])
 
     def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
+        (*tables, last), notes = self._display()
+        return "".join([*map(notebook.table, tables), notebook.table(last, notes=notes)])
 
     if not TYPE_CHECKING:  # where it would excuse every misspelling
 
         def __getattr__(self, name: str) -> NoReturn:
             raise absent("Prediction", name)
 
+    @abstractmethod
+    def _summarize(self) -> tuple[np.ndarray, np.ndarray]:
+        """The estimates and their standard errors, ``(..., d)``."""
+
+    @abstractmethod
+    def _quantiles(self, level: float) -> np.ndarray:
+        """``(..., d)``."""
+
+    @abstractmethod
+    def _prob(self, lower: np.ndarray, upper: np.ndarray, rtol: float) -> "Probability": ...
+
+    @abstractmethod
+    def _moments(self, verb: str) -> Gaussian:
+        """The Gaussian with the mean and the covariance, which ``verb`` needs."""
+
     @property
-    def _margins(self) -> Margins:
-        every = self._table_margins
-        return every.take(labelled.locate_once(every.names, self.names))
+    def _names(self) -> tuple[Hashable, ...]:
+        return self.names
 
-    def _in_table_units(self, verb: str) -> Gaussian:
-        if logged := self._margins.log:
-            raise CovaryError(
-                f"{listing(logged)} is on the log scale, so {verb} has no answer in the table's "
-                "units. Work it out from sample(), or use .gaussian for the log scale."
-            )
-        return self._latent.moments()
+    def _remarks(self, low: np.ndarray, high: np.ndarray) -> tuple[str, ...]:
+        """The notes of a summary with these intervals."""
+        return self.notes
 
+    def _unpack(self, rows: np.ndarray) -> Any:
+        return rows[..., 0][()] if self._scalar else rows
 
-def predict(
-    latent: LatentModel,
-    margins: Margins,
-    signs: Mapping[Hashable, float],
-    facts: Any,
-    keywords: dict[str, Any],
-) -> Prediction:
-    """The other columns, given facts in the table's units."""
-    # Before the values, since a column that was skipped as text is given as text.
-    labelled.locate_once(margins.names, list(facts if isinstance(facts, Mapping) else keywords))
-    index, values = evidence.read_facts(margins.names, facts, keywords, np.zeros(1))
-    values, known = backend.to_numpy(values), margins.take(index)
-    if index:
-        refuse_infinite(values.reshape(-1, len(index)), known.names)
-    return Prediction(latent.given(index, known.to_latent(values)), margins, signs)
-
-
-def generator(rng: Any) -> np.random.Generator:
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as cause:
-        raise CovaryError(f"rng must be a seed or a NumPy generator: {cause}") from None
+    def _display(self) -> tuple[list[list[list[str]]], tuple[str, ...]]:
+        levels = self.level_cells()
+        if len(levels) > 1 and not self.names:
+            return [levels], self.notes
+        summary = self.summary()
+        return [summary.cells(), *[levels] * (len(levels) > 1)], summary.notes
 
 
 def absent(kind: str, name: str) -> AttributeError:
@@ -170,21 +204,3 @@ def absent(kind: str, name: str) -> AttributeError:
     return AttributeError(
         f"A {kind} has no {name!r}. Use .gaussian.{name}, which takes the fit as exact."
     )
-
-
-def is_well_below_zero(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Whether more than a tenth of each interval is negative."""
-    return np.asarray(9 * low < -high)
-
-
-def below_zero(
-    signs: Mapping[Hashable, float], names: Iterable[Hashable], what: str
-) -> Iterator[str]:
-    """A note for each of these columns that is in ``signs``, as one that was never negative."""
-    for name in names:
-        if (sign := signs.get(name)) is not None:
-            first = "" if sign > 0 else ", once its zeros are replaced or made missing"
-            yield (
-                f"{name!r} is never negative in the fitted rows, but {what} below zero. "
-                f"Fit with {option('log', [name])}{first}."
-            )

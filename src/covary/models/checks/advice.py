@@ -1,4 +1,4 @@
-"""What to do about a table that is not Gaussian, in plain words.
+"""What to do about a table that its model does not suit, in plain words.
 
 A departure is mentioned only if it is both large enough to matter and too large for chance.
 """
@@ -11,56 +11,39 @@ from covary.errors import option
 from covary.models.checks.coverage import LEVEL
 from covary.models.checks.normality import shape_of
 from covary.models.margins import Margins
-from covary.models.robust.fit import MOSTLY, largest_tie
+from covary.models.support import Tally
 from covary.names import listing
 
 _SKEWED, _HEAVY, _FLAT = 0.75, 1.0, 0.8  # in skew, and in excess kurtosis either way
-_FEW_VALUES = 4
+_FEW_VALUES, _MOSTLY = 4, 0.4
 
-_ADVICE = {
-    "tied": "{} {has} few distinct values, or one that is very common, which no bell curve "
-    "describes. Read {its} intervals as rough. If {it} {labels} groups, leave {them} out.",
+_FAULTS = {
+    "tied": "{} {has} few distinct values, or one that is very common.",
     "log": "{} {is} positive and skewed to the right, and more nearly symmetric on the log scale. "
     "Fit with {with_log}.",
     "unlog": "{} {is} more nearly symmetric without the log. Take {them} out of {log}.",
-    "skewed": "{} {is} skewed, so intervals will be too short on one side and too long on the "
-    "other. Look for errors with outliers, or transform {them} before fitting.",
-    "heavy": "{} {has} more extreme values than a Gaussian would. {remedy}",
-    "flat": "{} {is} flatter than a bell curve, as happens when a table mixes groups. If it does, "
-    "fit each group apart ({by}).",
+    "skewed": "{} {is} skewed, so intervals are too short on one side and too long on the other.",
+    "heavy": "{} {has} more extreme values than a Gaussian would.",
+    "flat": "{} {is} flatter than a bell curve, as happens when a table mixes groups.",
 }
-_WORDS = {
-    "has": ("has", "have"),
-    "is": ("is", "are"),
-    "it": ("it", "they"),
-    "its": ("its", "their"),
-    "labels": ("labels", "label"),
-    "them": ("it", "them"),
-}
+_WORDS = {"has": ("has", "have"), "is": ("is", "are"), "them": ("it", "them")}
 
 
-def about_columns(margins: Margins, robust: bool, rows: np.ndarray) -> Iterator[str]:
-    """One piece of advice for each kind of fault that columns have. ``rows`` are in table units."""
-    faults = [
-        _fault(column, name in margins.log)
-        for name, column in zip(margins.names, rows.T, strict=True)
-    ]
-    remedy = f"Find them with outliers, and keep them from the fit with {option('robust', True)}."
-    if robust:
-        remedy = "Expect more outliers to be flagged than there are errors."
-    for fault, sentence in _ADVICE.items():
+def about_columns(margins: Margins, rows: np.ndarray) -> Iterator[str]:
+    """A sentence for each way in which columns are not Gaussian. ``rows`` are in table units."""
+    faults = [_fault(column, i in margins.of) for i, column in enumerate(rows.T)]
+    for fault, sentence in _FAULTS.items():
         if names := [name for name, own in zip(margins.names, faults, strict=True) if own == fault]:
             words = {key: forms[len(names) > 1] for key, forms in _WORDS.items()}
-            words |= {"log": option("log"), "by": option("by", python="with groupby")}
             with_log = option("log", [*margins.log, *names])
-            yield sentence.format(listing(names), with_log=with_log, remedy=remedy, **words)
+            yield sentence.format(listing(names), with_log=with_log, log=option("log"), **words)
 
 
 def _fault(column: np.ndarray, logged: bool) -> str | None:
-    cells = column[~np.isnan(column)]
-    if len(cells) < 2 * _FEW_VALUES or (distinct := len(np.unique(cells))) == 1:
+    cells, (values, counts) = column[~np.isnan(column)], Tally.of(column)
+    if len(cells) < 2 * _FEW_VALUES or len(values) == 1:
         return None
-    if distinct <= _FEW_VALUES or largest_tie(cells) >= MOSTLY:
+    if len(values) <= _FEW_VALUES or counts.max() >= _MOSTLY * len(cells):
         return "tied"
     scales = [cells, np.log(cells) if cells.min() > 0 else cells]
     (skew, other_skew), (kurtosis, _) = shape_of(np.transpose(scales[:: -1 if logged else 1]))

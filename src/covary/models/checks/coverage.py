@@ -1,51 +1,87 @@
-"""How often a model's intervals hold the cells of rows that it has not seen."""
+"""How well a model predicts the cells of rows that it has not seen."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
 from covary.data.memory import InMemory
 from covary.data.rows import Block
+from covary.data.schema import Schema
 from covary.errors import CovaryError
+from covary.models.answers.legal import Legal
 from covary.models.gaussian.fit import fit_gaussian
 from covary.models.gaussian.fitted import GaussianFit
-from covary.models.latent import LatentModel
 from covary.models.margins import Margins
+from covary.models.mixture.fitted import MixtureFit, held_out
 
 LEVEL = 0.95
 _FOLDS = 5
 _MOST_NUMBERS = 99_999  # in the trials of a fold: too few to wait for a kernel
+_MOST_CELLS = 20_000  # that a mixture is tried on
 
 
-def held_out(fit: GaussianFit, rows: np.ndarray, fitted: bool) -> np.ndarray:
-    """For each column, how many cells were inside their interval and how many were tried.
+class Scores(NamedTuple):
+    """For each column. An error is a root mean square, or the share of wrong levels."""
 
-    If the model was ``fitted`` to these latent rows, each fifth is judged by a fit to the rest.
+    error: np.ndarray
+    baseline: np.ndarray  # the error of the column's mean, or of its commonest level
+    inside: np.ndarray  # how many cells were in their interval
+    tried: np.ndarray  # of how many that had one
+
+
+def by_gaussian(fit: GaussianFit, margins: Margins, rows: np.ndarray, fitted: bool) -> np.ndarray:
+    """Estimates, low ends and high ends ``(3, n, d)`` of some cells, each from the rest of its row.
+
+    If the model was ``fitted`` to these rows, each fifth is judged by a fit to the rest.
     """
-    rng, tally = np.random.default_rng(0), np.zeros((2, rows.shape[1]))
-    turn = rng.permutation(len(rows)) % _FOLDS
-    margins, shrink = Margins(tuple(range(rows.shape[1]))), fit.shrink or "auto"
+    rng, found = np.random.default_rng(0), np.full((3, *rows.shape), np.nan)
+    turn, latent = rng.permutation(len(rows)) % _FOLDS, margins.to_latent(rows)
+    plain, shrink = Margins(tuple(range(rows.shape[1]))), fit.shrink or "auto"
     for fold in range(_FOLDS):
+        cells = np.argwhere(~np.isnan(latent) & (turn == fold)[:, None])
+        row, column = rng.permutation(cells)[: max(_MOST_NUMBERS // rows.shape[1], 200)].T
+        trials = latent[row]
+        trials[np.arange(len(row)), column] = np.nan
         with suppress(CovaryError):  # the other rows may be too few, and then nothing is tried
-            others = InMemory(rows[turn != fold])
-            own = fit_gaussian(others, margins, 1, shrink, bool(fit.robust)) if fitted else fit
-            tally += _hide_cells(own, rows[turn == fold], rng)
-    return tally
+            others = InMemory(latent[turn != fold])
+            own = fit_gaussian(others, plain, 1, shrink, bool(fit.robust)) if fitted else fit
+            fills = own.filler(InMemory(trials), LEVEL)(Block(trials))
+            hidden = fills.column == column[fills.row]
+            found[:, row[fills.row[hidden]], fills.column[hidden]] = np.array(fills.values)[
+                :, hidden
+            ]
+    return margins.to_cells(found)
 
 
-def _hide_cells(latent: LatentModel, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Predict cells one at a time, each from the rest of its row."""
-    size, cells = rows.shape[1], np.argwhere(~np.isnan(rows))
-    row, column = rng.permutation(cells)[: max(_MOST_NUMBERS // size, size)].T
-    trials, hidden = rows[row], (np.arange(len(row)), column)
-    trials[hidden] = np.nan
-    fills, ends = (
-        latent.filler(InMemory(trials), LEVEL)(Block(trials)),
-        np.empty((2, *trials.shape)),
-    )
-    ends[:, fills.row, fills.column] = fills.values[1:]
-    low, high = ends[:, *hidden]
-    inside, uncertain = (low <= rows[row, column]) & (rows[row, column] <= high), low < high
-    return np.array(
-        [np.bincount(column[which], minlength=size) for which in (inside & uncertain, uncertain)]
-    )
+def by_mixture(fit: MixtureFit, block: Block) -> np.ndarray:
+    """The same, by the members that were not fitted to a cell's row."""
+    found, wanted = np.full((3, *block.values.shape), np.nan), ~np.isnan(block.values)
+    wanted &= wanted.cumsum(axis=0) <= _MOST_CELLS // block.values.shape[1]
+    for row, cells in held_out(fit.ensemble.for_job(wanted.sum()), block, wanted):
+        ends = map(cells.quantile, ((1 - LEVEL) / 2, (1 + LEVEL) / 2))
+        found[:, row, cells.column] = cells.estimate(), *ends
+    return found
+
+
+def scores(schema: Schema, legal: Legal, rows: np.ndarray, found: np.ndarray) -> Scores:
+    """How the predictions that were ``found`` compare with the rows."""
+    tried, results = ~np.isnan(found[0]), np.full((4, rows.shape[1]), np.nan)
+    results[2:] = 0
+    exact = np.zeros(rows.shape, bool)
+    for i in [] if legal.relations is None else legal.relations.columns.tolist():
+        implied = legal.implied(np.where(np.arange(rows.shape[1]) == i, np.nan, rows))[:, i]
+        exact[:, i] = ~np.isnan(implied)
+        found[0, exact[:, i], i] = implied[exact[:, i]]
+    for i in np.flatnonzero(tried.any(axis=0)).tolist():
+        truth, column = rows[tried[:, i], i], np.full(tried[:, i].sum(), i)
+        estimate, low, high = (legal.support.nearest(v, column) for v in found[:, tried[:, i], i])
+        if schema.columns[i].is_category:
+            commonest = np.bincount(truth.astype(np.intp)).max()
+            results[:2, i] = np.mean(estimate != truth), 1 - commonest / len(truth)
+        else:
+            has_width = ~exact[tried[:, i], i] & (found[1] < found[2])[tried[:, i], i]
+            inside = has_width & (low <= truth) & (truth <= high)
+            error = np.sqrt(np.mean((estimate - truth) ** 2))
+            results[:, i] = error, np.std(truth - truth[0]), inside.sum(), has_width.sum()
+    return Scores(*results)

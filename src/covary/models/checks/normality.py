@@ -1,10 +1,18 @@
-"""Measures of shape, and Mardia's tests of multivariate normality."""
+"""Measures of shape, and tests of multivariate normality."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from covary.algebra import arrays
+from covary.algebra.factorize import factorize
+from covary.data.memory import InMemory
+from covary.data.rows import Block, sample_rows
+from covary.models.gaussian.fitted import GaussianFit
+
+_MOST_ROWS = 4000
+_MOST_COLUMNS = 500
 
 
 class SkewAndKurtosis(NamedTuple):
@@ -30,6 +38,38 @@ def shape_of(rows: np.ndarray) -> SkewAndKurtosis:
             np.nansum(power, axis=0) / counts for power in (squares, squares * offsets, squares**2)
         )
         return SkewAndKurtosis(third / variance**1.5, fourth / variance**2 - 3)
+
+
+def p_value(fit: GaussianFit, rows: np.ndarray) -> float:
+    """Mardia's two tests and each column's skew, as one. It is NaN if the rows are too few.
+
+    Holes are drawn from the fit, so they never count against it.
+    """
+    if rows.shape[1] > _MOST_COLUMNS or len(rows) < fit.gaussian.rank + 5:
+        return np.nan
+    if np.isnan(rows := rows[sample_rows(len(rows), _MOST_ROWS)]).any():
+        fills = next(fit.samplers(InMemory(rows), [0]))(Block(rows), 0)
+        rows[fills.row, fills.column] = fills.values[0]
+    offsets = rows - np.median(rows, axis=0)
+    offsets /= np.where(offsets.any(axis=0), abs(offsets).max(axis=0), 1)
+    offsets -= offsets.mean(axis=0)
+    triangle = factorize(offsets.T @ offsets / len(rows))
+    if not 0 < (rank := int(triangle.rank())) <= len(rows) - 5:
+        return np.nan
+    skewed = rank * _skew_test(np.nanmax(abs(shape_of(offsets).skew)), len(rows))
+    return min(3 * min(*mardia(triangle.solve(offsets)[:, :rank]), skewed), 1.0)
+
+
+def _skew_test(skew: float, n: int) -> float:
+    """D'Agostino's (1970) two-sided test of one column."""
+    if n < 8:
+        return 1
+    kurtosis = (
+        3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    )
+    w2 = math.sqrt(2 * (kurtosis - 1)) - 1
+    y = skew * math.sqrt((n + 1) * (n + 3) / (6 * (n - 2)) * (w2 - 1) / 2)
+    return math.erfc(math.asinh(y) / math.sqrt(math.log(w2)))
 
 
 def mardia(z: np.ndarray) -> tuple[float, float]:

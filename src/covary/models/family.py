@@ -1,0 +1,167 @@
+"""``family="auto"``: one Gaussian if a table is Gaussian, and otherwise an average of mixtures."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.algebra import arrays
+from covary.data.memory import InMemory
+from covary.data.rows import Block, Rows
+from covary.distributions.gaussian import belief_of
+from covary.errors import CovaryError
+from covary.kernels.blas import one_blas_thread
+from covary.models.checks import normality
+from covary.models.gaussian.fitted import GaussianFit
+from covary.models.margins import Margins
+from covary.models.mixture import robust
+from covary.models.mixture.fit import Columns, fit_ensemble, stand_ins
+from covary.models.mixture.fitted import MixtureFit
+from covary.models.mixture.selection import LEAST_NOISE
+from covary.models.relations import related_columns
+from covary.models.support import Support, Tally
+
+MOST_ROWS = 20_000  # that mixtures are fitted to
+MOST_COLUMNS = 100  # of numbers alone; twice as many if some are categories
+_MOST_CELLS = 2_000_000
+_FEWEST_ROWS, _ROWS_PER_COLUMN = 30, 5  # for mixtures of numbers alone
+_SIGNIFICANT = 1e-5  # so that a Gaussian table all but always gets the Gaussian's answers
+_MOST_ERRORS = 0.25  # the share of rows far from a Gaussian bulk beyond which they are a group
+_FENCE = 2  # sds beyond the fitted cells
+
+
+class Chosen(NamedTuple):
+    support: Support
+    mixture: MixtureFit | None
+    notes: list[str]
+
+
+def has_room_for_mixtures(rows: float, columns: int) -> bool:
+    """Whether a table of numbers alone is long enough for mixtures to beat one Gaussian."""
+    return columns <= MOST_COLUMNS and rows >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * columns)
+
+
+def choose(
+    rows: Rows,
+    margins: Margins,
+    single: GaussianFit | None,
+    kinds: Mapping[Hashable, str],
+    *,
+    mixtures: bool,
+    is_robust: bool,
+) -> Chosen:
+    """The support of the columns, and their mixtures unless the ``single`` Gaussian will do."""
+    schema, most = rows.schema, min(MOST_ROWS, max(_MOST_CELLS // len(rows.names), 200))
+    sample = _equally_weighted(rows.sample(most).weighed(), most)
+    tallies = [Tally.of(column) for column in sample.values.T]
+    support = Support.of(schema, sample, tallies, kinds)
+    categories = {i: len(c.levels) for i, c in enumerate(schema.columns) if c.levels is not None}
+    numbers = [i for i in range(len(tallies)) if i not in categories]
+    needed = bool(categories) or sample.bounds is not None
+    if not mixtures or not (needed or (single and has_room_for_mixtures(single.n, len(numbers)))):
+        return Chosen(support, None, [])
+
+    p_values, related = np.ones(len(sample.values)), np.zeros(len(tallies), bool)
+    if single is not None:
+        latent = margins.to_latent(sample.values)[:, numbers]
+        p_values = _p_values(single, latent) if is_robust else p_values
+        is_discrete = support.levels or any(t.piles_up(end) for t in tallies for end in (0, -1))
+        if not (needed or is_discrete) and (
+            _is_nearly_singular(single) or _is_gaussian(single, latent, p_values)
+        ):
+            return Chosen(support, None, [])
+        related[numbers] = related_columns(single.gaussian)
+
+    columns = Columns(support, categories, np.isin(range(len(tallies)), list(margins.of)), related)
+    notes = []
+    if rows.count > most:
+        notes.append(f"The mixtures were fitted to a random sample of {most:,} rows.")
+    with one_blas_thread():
+        if is_robust:
+            ensemble, ignored = robust.fit_robustly(sample, columns, p_values)
+            notes += [f"The fit left out {ignored:,} unlikely cell{'s' * (ignored > 1)}."] * (
+                ignored > 0
+            )
+        else:
+            ensemble = fit_ensemble(sample, columns)
+    n, counts = _counts(rows)
+    fences = _fences(stand_ins(sample, support), categories)
+    return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences), notes)
+
+
+def with_bounded_cells_drawn(mixture: MixtureFit, block: Block) -> Block:
+    """A block without bounds, for a Gaussian that takes none."""
+    if block.bounds is None:
+        return block
+    rows, rng = np.array(block.values), np.random.default_rng(0)
+    bounded = np.isfinite(block.bounds).any(axis=0) & np.isnan(rows)
+    member = mixture.ensemble.member(int(mixture.ensemble.weights.argmax()))
+    own = np.flatnonzero(bounded.any(axis=1))
+    rows[own] = member.draw(block.take(own), rng)
+    support = mixture.ensemble.encoding.support
+    rows = np.where(bounded, rows.clip(support.low, support.high), block.values)
+    # The log of a zero would be refused, and a cell at the floor of its range is a rare draw.
+    return Block(np.where(bounded & (rows == 0), stand_ins(block) / 10, rows), block.weights)
+
+
+def _equally_weighted(sample: Block, most: int) -> Block:
+    """Rows that have a cell. Whole weights become copies, and others are scaled to their worth."""
+    known = ~np.isnan(sample.values)
+    if sample.bounds is not None:
+        known |= np.isfinite(sample.bounds).any(axis=0)
+    sample = sample.take(known.any(axis=1))
+    if sample.bounds is not None and not np.isfinite(sample.bounds).any():
+        sample = sample._replace(bounds=None)
+    if not len(sample.values):
+        raise CovaryError("The table has no rows with values in them, so there is nothing to fit.")
+    if (weights := sample.weights) is None:
+        return sample
+    if (weights % 1).any():
+        return sample._replace(weights=weights * (weights.sum() / (weights @ weights)))
+    # Systematic resampling, which makes exactly the copies that are counted if there is room.
+    ends, count = np.cumsum(weights), int(min(weights.sum(), most))
+    copies = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
+    return sample.take(copies)._replace(weights=None)
+
+
+def _p_values(single: GaussianFit, latent: np.ndarray) -> np.ndarray:
+    distance, cells, *_ = single.scorer(InMemory(latent))(Block(latent))
+    return np.nan_to_num(single.p_value(distance, cells, True), nan=1)
+
+
+def _is_nearly_singular(single: GaussianFit) -> bool:
+    """Whether much of the table, as with powers of one column, is finer than mixtures resolve."""
+    belief = belief_of(single.gaussian)
+    sds = np.linalg.svdvals(belief.factor / arrays.nonzero(belief.sd())[:, None])
+    fine = np.count_nonzero(sds[: single.gaussian.rank] ** 2 < LEAST_NOISE)
+    return bool(fine > max(len(sds) / 3, 1))
+
+
+def _is_gaussian(single: GaussianFit, latent: np.ndarray, p_values: np.ndarray) -> bool:
+    """Whether the rows are Gaussian, but for as many far ones as may be errors."""
+    if np.count_nonzero(p_values < 0.01 / len(latent)) > _MOST_ERRORS * len(latent):
+        return False
+    return not normality.p_value(single, latent[p_values > 1e-3]) < _SIGNIFICANT
+
+
+def _counts(rows: Rows) -> tuple[float, np.ndarray]:
+    """The rows that have a cell, and those that have each column, as ``fit`` counts weights."""
+    squares, fractions, n, *counts = rows.reduce(_count).tolist()
+    worth = n / squares if fractions else 1
+    return int(n) if not fractions else n * worth, np.array(counts) * worth
+
+
+def _count(block: Block) -> np.ndarray:
+    block = block.weighed()
+    seen = ~np.isnan(stand_ins(block))
+    weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
+    return np.r_[weights @ weights, (weights % 1).sum(), weights.sum(), weights @ seen]
+
+
+def _fences(rows: np.ndarray, categories: Mapping[int, int]) -> np.ndarray:
+    rows = np.where(np.isnan(rows).all(axis=0), 0, rows)
+    least, most = np.fmin.reduce(rows), np.fmax.reduce(rows)
+    reach = _FENCE * np.nanstd(rows - least, axis=0) + 1e-6 * np.maximum(abs(least), abs(most))
+    for i, levels in categories.items():
+        reach[i] = levels
+    return np.array([least - reach, most + reach])

@@ -1,0 +1,208 @@
+"""An average of mixtures, and what it says of the missing cells of rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from covary import kernels
+from covary.data.rows import Block
+from covary.distributions.components import Components, Conditioned
+from covary.models.mixture import halves
+from covary.models.mixture.cells import Cells, LevelCells, NumberCells
+from covary.models.mixture.margins import Encoding
+
+NEGLIGIBLE = 1e-4  # the weight below which a component is left out of a cell's distribution
+_TERMS = 2**19  # holes times components, at a time
+# In rows x components x variables. About a second of NumPy, which is what loading the kernel costs.
+PATIENCE = kernels.Patience(2.5e7)
+
+
+@dataclass(frozen=True, eq=False)
+class Ensemble:
+    """Members ``2 p`` and ``2 p + 1`` are mixtures that were fitted to complementary halves.
+
+    Each member is conditioned by itself and the answers are averaged, as over a posterior. The
+    first component of a member is one Gaussian of all its rows, which takes over far from them.
+    """
+
+    encoding: Encoding
+    weights: np.ndarray  # (M,): of the members
+    starts: np.ndarray  # (M + 1,): each member's first component, and then their number
+    log_weights: np.ndarray  # (K,): within a member
+    means: np.ndarray  # (K, latent variables)
+    factors: np.ndarray  # (K, latent variables, latent variables): lower triangular
+    level_shares: Mapping[int, np.ndarray]  # for each column with levels, (K, levels)
+    compiled: bool = field(default=False, kw_only=True)
+
+    def for_job(self, rows: float) -> "Ensemble":
+        """The same, on the kernel if a job of so many rows calls for it."""
+        compiled = PATIENCE.exceeded(rows * self.means.size)
+        return self._on_kernel if compiled and not self.compiled else self
+
+    def member(self, index: int) -> "Ensemble":
+        own = slice(*self.starts[index : index + 2])
+        return replace(
+            self,
+            weights=np.ones(1),
+            starts=np.array([0, own.stop - own.start]),
+            log_weights=self.log_weights[own],
+            means=self.means[own],
+            factors=self.factors[own],
+            level_shares={i: shares[own] for i, shares in self.level_shares.items()},
+        )
+
+    @cached_property
+    def components(self) -> Components:
+        covs = self.factors @ self.factors.mT
+        return Components(self.log_weights, self.means, covs, self.starts, self.compiled)
+
+    def runs(self, block: Block, every: bool = False) -> Iterator[np.ndarray]:
+        """The rows with holes, or ``every`` row, few enough at a time to bound the memory."""
+        holes = np.isnan(block.values) @ np.diff(self.encoding.starts)
+        rows = np.flatnonzero(holes + every)
+        run = np.cumsum(holes[rows] + 2) * len(self.means) // _TERMS
+        yield from filter(len, np.split(rows, np.flatnonzero(np.diff(run)) + 1))
+
+    def condition(self, block: Block) -> Conditioned:
+        latent = self.encoding.to_latent(block.values)
+        return self.components.condition(latent, self.encoding.latent_bounds(block))
+
+    def log_densities(self, log_joint: np.ndarray) -> np.ndarray:
+        """From ``(n, K)`` to each member's log density of each row, ``(n, M)``."""
+        top = np.maximum.reduceat(log_joint, self.starts[:-1], axis=1)
+        terms = np.exp(np.maximum(log_joint - self.spread(top), -100))
+        return top + np.log(np.add.reduceat(terms, self.starts[:-1], axis=1))  # type: ignore[no-any-return]
+
+    def responsibilities(self, log_joint: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each component's share of each row, when the members have these weights."""
+        top = np.maximum.reduceat(log_joint, self.starts[:-1], axis=1)
+        terms = np.exp(np.maximum(log_joint - self.spread(top), -100))
+        return terms * self.spread(weights / np.add.reduceat(terms, self.starts[:-1], axis=1))  # type: ignore[no-any-return]
+
+    def spread(self, of_members: np.ndarray) -> np.ndarray:
+        """A value for each member, on the last axis, as one for each component."""
+        return of_members.repeat(np.diff(self.starts), axis=-1)
+
+    def without_own(self, rows: np.ndarray) -> np.ndarray:
+        """For each row, weights that leave out every member that would have been fitted to it."""
+        cells = halves.cell_hashes(self.encoding.margins, self.encoding.scores, rows)
+        hashes = halves.row_hashes(cells)
+        return 2 * self.weights * ~halves.membership(hashes, len(self.weights) // 2)  # type: ignore[no-any-return]
+
+    def shares(self, found: Conditioned, weights: np.ndarray | None = None) -> np.ndarray:
+        """``responsibilities``, without those that are negligible."""
+        weights = self.weights if weights is None else weights
+        shares = self.responsibilities(found.log_joint, weights)
+        shares *= shares >= NEGLIGIBLE
+        return shares / shares.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+    def cells(
+        self,
+        block: Block,
+        found: Conditioned | None = None,
+        shares: np.ndarray | None = None,
+        only: int | None = None,
+    ) -> list[Cells]:
+        """The distributions of the holes, or of those in ``only`` one column."""
+        found, encoding = found or self.condition(block), self.encoding
+        shares = self.shares(found) if shares is None else shares
+        column = encoding.source[found.column]
+        wanted = found.column == encoding.starts[column]
+        wanted &= only is None or column == only
+        bounds = encoding.latent_bounds(block)
+        parts: list[Cells] = []
+        for i in encoding.support.levels:
+            if len(holes := np.flatnonzero(wanted & (column == i))):
+                parts.append(self._level_cells(i, found, holes, shares, bounds))
+                wanted[holes] = False
+        if len(holes := np.flatnonzero(wanted)):
+            row, (sizes, terms, _, weight) = found.row[holes], _terms(found, holes, shares)
+            ends = bounds and np.array([side[row, found.column[holes]] for side in bounds])
+            latent = found.mean.take(terms), found.sd.take(terms)
+            parts.append(NumberCells(encoding, row, column[holes], sizes, weight, *latent, ends))  # type: ignore[arg-type]
+        return parts
+
+    def draw(self, block: Block, rng: np.random.Generator) -> np.ndarray:
+        """The rows of a block with their holes filled at random, from an ensemble of one member."""
+        rows = np.array(block.values)
+        for run in self.runs(block):
+            rows[run] = self._draw(block.take(run), rng)
+        return rows
+
+    def _draw(self, block: Block, rng: np.random.Generator) -> np.ndarray:
+        """A component for each row; in that, the bounded cells, the numbers, and the levels."""
+        rows, encoding, log_joint = block.values, self.encoding, self.condition(block).log_joint
+        chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
+
+        def one_by_one(wanted: np.ndarray) -> None:
+            for i in np.flatnonzero((wanted := wanted & np.isnan(rows)).any(axis=0)).tolist():
+                which = np.flatnonzero(wanted[:, i])
+                shares = np.eye(len(self.means))[chosen[which]]
+                (cells,) = self.cells(block.take(which), shares=shares, only=i)
+                rows[which, i] = cells.quantile(rng.uniform(1e-12, 1 - 1e-12, len(which)))
+
+        if block.bounds is not None:
+            one_by_one(np.isfinite(block.bounds).any(axis=0))
+        # A free draw, moved as far as its seen cells must move to agree, is a conditional draw.
+        latent = encoding.to_latent(rows)
+        noise = rng.standard_normal(latent.shape)
+        for k in np.unique(chosen).tolist():
+            noise[chosen == k] = noise[chosen == k] @ self.factors[k].T
+        row, variable, mean, *_ = self.components.condition(latent - noise)
+        drawn = mean[np.arange(len(row)), chosen[row]] + noise[row, variable]
+        has_levels = np.isin(range(rows.shape[1]), list(encoding.support.levels))
+        numbers = ~has_levels[column := encoding.source[variable]]
+        cells = encoding.margins.take(column[numbers]).to_cells(drawn[numbers])
+        rows[row[numbers], column[numbers]] = cells
+        one_by_one(has_levels)
+        return rows
+
+    @cached_property
+    def _on_kernel(self) -> "Ensemble":
+        return replace(self, compiled=True)
+
+    def _level_cells(
+        self,
+        column: int,
+        found: Conditioned,
+        holes: np.ndarray,
+        shares: np.ndarray,
+        bounds: tuple[np.ndarray, np.ndarray] | None,
+    ) -> LevelCells:
+        """Bayes' rule in each component, as in discriminant analysis.
+
+        The odds of a level are its share of the component, times the ratio of the densities of its
+        scores given the row and before it.
+        """
+        own, scores = self.encoding.variables(column), self.encoding.level_scores(column)
+        row, (sizes, terms, k, weight) = found.row[holes], _terms(found, holes, shares)
+        terms = terms + len(self.means) * np.arange(scores.shape[1])[:, None]
+        after = found.sd.take(terms) ** -2
+        before = 1 / np.vecdot(self.factors[:, own], self.factors[:, own]).T
+        pull = found.mean.take(terms) * after - (self.means[:, own].T * before).take(k, axis=1)
+        log_odds = scores @ pull - scores**2 / 2 @ (after - before.take(k, axis=1))
+        log_odds += np.log(self.level_shares[column].T).take(k, axis=1)
+        if bounds is not None:
+            low, high = (side[row, own.start].repeat(sizes) for side in bounds)
+            log_odds[(scores[:, :1] < low) | (scores[:, :1] > high)] = -np.inf
+        odds = np.exp(log_odds - log_odds.max(axis=0))
+        odds *= weight / odds.sum(axis=0)
+        return LevelCells(
+            row,
+            np.full(len(row), column),
+            self.encoding.support.levels[column],
+            np.add.reduceat(odds, np.cumsum(sizes) - sizes, axis=1).T,
+            self.level_shares[column][self.starts[:-1]].mean(axis=0),
+            column not in self.encoding.scores,
+        )
+
+
+def _terms(found: Conditioned, holes: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+    """For these holes, the components with a share: how many, where, which, and what share."""
+    present, count = (shares > 0)[row := found.row[holes]], shares.shape[1]
+    sizes = np.count_nonzero(present, axis=1)
+    k = np.flatnonzero(present) - (count * np.arange(len(holes))).repeat(sizes)
+    weight = shares.take((count * row).repeat(sizes) + k)
+    return sizes, (count * holes).repeat(sizes) + k, k, weight

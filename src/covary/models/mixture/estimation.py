@@ -1,0 +1,112 @@
+"""The two steps of EM for several mixtures at once, with the priors that small components need."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from covary.data.rows import Block
+from covary.distributions.components import Components, Expected
+
+Total = TypeVar("Total")
+
+_BROAD = 0.02  # the weight of each mixture's first component, which is one Gaussian of all its rows
+_ROWS_PER_VARIABLE = 0.3  # that the pooled covariance is worth, as a prior for each component's
+_VARIANCE_ROWS = (
+    5  # that the pooled variances are worth, when that prior is rescaled to a component
+)
+_DETERMINED = 0.05  # a variable that keeps less of its variance, given the rest, is rescaled less
+
+
+class Sample(NamedTuple):
+    """Latent rows in memory. The block's weights have a column for each mixture."""
+
+    block: Block
+
+    def reduce(self, work: Callable[[Block], Total]) -> Total:
+        return work(self.block)
+
+
+@dataclass(frozen=True, eq=False)
+class OneGaussian:
+    """A quick Gaussian of all rows. The mixtures start from it and are pulled toward it."""
+
+    noise: np.ndarray  # the variance of each variable's rounding
+    compiled: bool
+
+    def at(self, mean: np.ndarray, cov: np.ndarray) -> Components:
+        return Components(np.zeros(1), mean[None], cov[None], np.arange(2), self.compiled)
+
+    def expect(self, parameters: Components) -> Callable[[Block], Expected]:
+        return partial(_expect, parameters)
+
+    def maximize(self, statistics: Expected) -> Components:
+        (rows,), (mean,), (scatter,) = _moments(statistics.sums)
+        cov, columns_per_row = scatter / rows + np.diag(self.noise), len(mean) / rows
+        # Few rows fit exactly by chance, so a ridge on whole variances comes in below 3 a variable.
+        cov += np.diag(cov.diagonal() * max(3 * columns_per_row - 1, 0) / 10)
+        return self.at(mean, cov + np.diag(columns_per_row * _residual_variances(cov)))
+
+
+@dataclass(frozen=True, eq=False)
+class Mixtures:
+    """Each covariance has an inverse-Wishart prior at the pooled covariance of its mixture."""
+
+    starts: np.ndarray
+    overall: np.ndarray  # the covariance of one Gaussian of all rows
+    noise: np.ndarray
+    compiled: bool
+
+    def expect(self, parameters: Components) -> Callable[[Block], Expected]:
+        return partial(_expect, parameters)
+
+    def maximize(self, statistics: Expected) -> Components:
+        firsts, sizes = self.starts[:-1], np.diff(self.starts)
+        rows, means, covs = _moments(statistics.sums)
+        all_rows, means[firsts], scatter = _moments(np.add.reduceat(statistics.sums, firsts))
+        pooled = (np.add.reduceat(covs, firsts) + self._prior) / (all_rows + 1)[:, None, None]
+        # The prior keeps the pooled correlations, but takes on the component's own spreads.
+        ratio = _diagonal(covs).clip(0) / (_diagonal(pooled) + self.noise).repeat(sizes, axis=0)
+        ratio = ((ratio + _VARIANCE_ROWS) / (rows[:, None] + _VARIANCE_ROWS)) ** self._rescaling
+        strength = 1 + _ROWS_PER_VARIABLE * len(self.noise)
+        covs += (strength * pooled).repeat(sizes, axis=0) * ratio[:, :, None] * ratio[:, None]
+        covs /= (rows + strength)[:, None, None]
+        covs[firsts] = (scatter + self._prior) / (all_rows + 1)[:, None, None]
+        _diagonal(covs)[:] += self.noise
+        rows[firsts] = _BROAD * all_rows
+        log_weights = np.log(rows / np.add.reduceat(rows, firsts).repeat(sizes))
+        return Components(log_weights, means, covs, self.starts, self.compiled)
+
+    @cached_property
+    def _prior(self) -> np.ndarray:
+        """One row of the whole table's scatter, and a ridge that spares near-exact relations."""
+        return self.overall + np.diag(2 * _residual_variances(self.overall))  # type: ignore[no-any-return]
+
+    @cached_property
+    def _rescaling(self) -> np.ndarray:
+        """The power of a ratio of variances: a half, but less where that would bend a relation."""
+        kept = _residual_variances(self.overall) / self.overall.diagonal()
+        return np.minimum(kept / _DETERMINED, 1) / 2  # type: ignore[no-any-return]
+
+
+def _expect(components: Components, block: Block) -> Expected:
+    assert block.weights is not None
+    return components.expect(block.values, block.weights, block.bounds)
+
+
+def _moments(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Counts, means and scatter. A hundredth of a row at zero keeps an empty component finite."""
+    rows, totals = sums[:, -1, -1] + 0.01, sums[:, -1, :-1]
+    means = totals / rows[:, None]
+    return rows, means, sums[:, :-1, :-1] - totals[:, :, None] * means[:, None]
+
+
+def _diagonal(matrices: np.ndarray) -> np.ndarray:
+    return np.einsum("kii->ki", matrices)  # type: ignore[no-any-return]
+
+
+def _residual_variances(cov: np.ndarray) -> np.ndarray:
+    """Each variable's variance given all the others."""
+    return 1 / np.linalg.inv(cov).diagonal()

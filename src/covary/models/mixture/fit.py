@@ -1,0 +1,185 @@
+"""From a sample of rows to an ``Ensemble``: margins, then a few steps of EM on random halves."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from covary.data.rows import Block
+from covary.distributions.components import Components, Expected
+from covary.models.estimation import em
+from covary.models.mixture import halves, selection
+from covary.models.mixture.ensemble import PATIENCE, Ensemble
+from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample
+from covary.models.mixture.margins import Encoding, ShiftedLog
+from covary.models.support import Support, Tally
+
+# The components of each pair of mixtures, over the square root of the rows that each is fitted to.
+_SIZES = np.array([0, 0.5, 0.7, 1, 1, 1.4, 1.4, 2, 2.5])
+_FEWEST_ROWS = 3  # in a component. One with fewer is dropped, as it would all but hold a row.
+_MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
+_STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
+_STACKED_ROWS = 400
+_EQUAL_ROWS = 15  # for each pair: the prior that the pairs deserve equal weights
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What is known of the columns before the mixtures are fitted."""
+
+    support: Support
+    categories: Mapping[int, int]  # the number of levels of each
+    logged: np.ndarray  # by the user's choice
+    related: np.ndarray  # those in an exact relation, which only straight margins keep
+
+
+def fit_ensemble(
+    block: Block, columns: Columns, ignored: np.ndarray | None = None, detail: float = 1
+) -> Ensemble:
+    """The mixtures of these rows, less any ``ignored`` cells, with ``detail`` times the components.
+
+    Neither the order of the rows and columns nor their units changes the result.
+    """
+    margins = ShiftedLog.straight(stand_ins(block, columns.support), columns.logged)
+    cells = halves.cell_hashes(margins, columns.categories, block.values)
+    order = np.argsort(hashes := halves.row_hashes(cells), kind="stable")
+    if ignored is not None:
+        block = block._replace(values=np.where(ignored, np.nan, block.values))
+    block, cells, hashes = block.take(order), cells[order], hashes[order]
+    weights = np.ones((len(order), 1)) if block.weights is None else block.weights[:, None]
+    repeat = np.arange(len(order)) - np.searchsorted(hashes, hashes)
+    inside = halves.membership(hashes, len(_SIZES), repeat)
+
+    rows = stand_ins(block, columns.support)
+    encoding = selection.straight_encoding(rows, columns.support, columns.categories, margins)
+    starts = _starts(len(rows), float(weights.sum()), len(encoding.source), detail)
+    compiled = PATIENCE.exceeded(_STEPS / 2 * len(rows) * starts[-1] * len(encoding.source))
+    encoding, noise, gaussian = _choose_margins(encoding, block, weights, columns, compiled)
+
+    latent = selection.latent_block(encoding, block, weights * inside)
+    family = Mixtures(starts, gaussian.covs[0], noise, compiled)
+    rank = np.argsort(np.argsort(cells.sum(axis=0), kind="stable"))[encoding.source]
+    start = family.maximize(_random_cells(gaussian, latent, starts, rank))
+    last = em.run(family, Sample(latent), start, _STEPS)
+    ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
+    first = slice(_STACKED_ROWS)
+    keys = np.where(cells[first] > 0, (cells[first] ^ hashes[first, None]) >> np.uint64(1), 0)
+    return replace(ensemble, weights=_stack(ensemble, latent.take(first), keys))
+
+
+def stand_ins(block: Block, support: Support | None = None) -> np.ndarray:
+    """The rows with a rough value for each bounded cell: its range's middle, or its one end."""
+    if block.bounds is None:
+        return block.values
+    low, high = block.bounds
+    with np.errstate(invalid="ignore"):
+        floor = np.where((high > 0) & (support is None or support.low == 0), 0, -np.inf)
+        low = np.where(np.isfinite(high) & (low == -np.inf), floor, low)
+        rough = np.where(low == -np.inf, high, np.where(high == np.inf, low, (low + high) / 2))
+    return np.where(np.isfinite(rough), rough, block.values)
+
+
+def _starts(rows: int, weight: float, variables: int, detail: float) -> np.ndarray:
+    """Where each mixture's components start. Each has one broad component besides."""
+    half = min(rows, weight) / 2
+    scale = min(detail * half**0.5, _MOST_WORK / (rows * variables**2 * 2 * _SIZES.sum()))
+    sizes = np.minimum(scale * _SIZES, half / (2 * _FEWEST_ROWS)).astype(int)
+    return np.r_[0, np.cumsum(1 + np.where(sizes > 1, sizes, 0).repeat(2))]
+
+
+def _choose_margins(
+    encoding: Encoding, block: Block, weights: np.ndarray, columns: Columns, compiled: bool
+) -> tuple[Encoding, np.ndarray, Components]:
+    """The final encoding, the least variance of its variables, and one Gaussian of them."""
+    rows, size = stand_ins(block, columns.support), len(encoding.source)
+    tallies = [Tally.of(column) for column in block.values.T]
+    family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
+    sample = Sample(selection.latent_block(encoding, block, weights))
+    gaussian = em.run(family, sample, family.at(np.zeros(size), np.eye(size)), _STEPS).updated
+    free = ~columns.related & ~columns.logged & [len(tally.values) > 2 for tally in tallies]
+    free[list(columns.categories)] = False
+    encoding = selection.bent_encoding(encoding, gaussian, rows, free)
+    family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
+    sample = Sample(selection.latent_block(encoding, block, weights))
+    return encoding, family.noise, em.run(family, sample, gaussian, _STEPS).updated
+
+
+def _random_cells(
+    gaussian: Components, latent: Block, starts: np.ndarray, rank: np.ndarray
+) -> Expected:
+    """A start: the Voronoi cells of random rows, in a random metric for each mixture.
+
+    ``rank`` numbers the variables' columns in an order that does not depend on the table's.
+    """
+    assert latent.weights is not None
+    rng, (count, size) = np.random.default_rng(0), latent.values.shape
+    found = gaussian.condition(latent.values, latent.bounds)
+    filled = np.column_stack([latent.values, np.ones(count)])
+    filled[found.row, found.column] = found.mean[:, 0]
+    if latent.bounds is not None:
+        filled[:, :-1] = filled[:, :-1].clip(*latent.bounds)
+    sums = np.zeros((starts[-1], size + 1, size + 1))
+    for first, stop, weights in zip(starts, starts[1:], latent.weights.T, strict=False):
+        rows, weights = filled[weights > 0], weights[weights > 0]
+        points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
+        nearest = np.zeros(len(rows), np.intp)
+        if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
+            # The small term settles a tie between equal rows, whatever the round-off.
+            lengths = np.vecdot(centres, centres) + 1e-6 * np.arange(len(centres))
+            nearest = 1 + (lengths - 2 * points @ centres.T).argmin(axis=1)
+        order = np.argsort(nearest, kind="stable")
+        rows = rows[order] * np.sqrt(weights[order, None])
+        ends = np.searchsorted(nearest[order], np.arange(stop - first + 1)).tolist()
+        for k, (low, high) in enumerate(pairwise(ends), first):
+            np.dot(rows[low:high].T, rows[low:high], out=sums[k])
+    # Filled holes lie on a plane, so each cell is also given some of the overall spread.
+    sums[:, :-1, :-1] += 0.1 * sums[:, -1:, -1:] * gaussian.covs[0]
+    return Expected(sums, np.empty(0))
+
+
+def _assemble(
+    encoding: Encoding, fit: Components, expected: Expected, block: Block, weights: np.ndarray
+) -> Ensemble:
+    """The components that have enough rows, with the share of each level in them."""
+    shares, firsts = expected.responsibilities, fit.starts[:-1]
+    shares[:, firsts] = weights
+    kept = expected.sums[:, -1, -1] >= _FEWEST_ROWS
+    kept[firsts] = True
+    level_shares = {}
+    for i, levels in encoding.support.levels.items():
+        indicators = block.values[:, [i]] == levels
+        overall = weights.mean(axis=1) @ indicators + 0.25
+        counts = (shares.T @ indicators)[kept] + 0.5 * overall / overall.sum()
+        level_shares[i] = counts / counts.sum(axis=1, keepdims=True)
+    return Ensemble(
+        encoding,
+        np.full(len(firsts), 1 / len(firsts)),
+        np.r_[0, np.cumsum(kept)][fit.starts],
+        fit.log_weights[kept],
+        fit.means[kept],
+        np.linalg.cholesky(fit.covs[kept]),
+        level_shares,
+        compiled=fit.compiled,
+    )
+
+
+def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:
+    """The members' weights under which held-out cells are likeliest (Yao and others, 2018).
+
+    Each row hides its cell of the greatest key, a number if it has one. In each pair, the member
+    that was fitted without the row predicts that cell.
+    """
+    assert latent.weights is not None
+    keys[:, list(ensemble.encoding.scores)] >>= np.uint64(32)
+    hidden = ensemble.encoding.source == keys.argmax(axis=1)[:, None]
+    whole, rest = (
+        ensemble.log_densities(ensemble.components.condition(rows).log_joint)
+        for rows in (latent.values, np.where(hidden, np.nan, latent.values))
+    )
+    log = (whole - rest)[latent.weights == 0].reshape(len(whole), -1)
+    density, weights = np.exp(log - log.max(axis=1, keepdims=True)), ensemble.weights[::2] * 2
+    for _ in range(20):
+        weights = weights * (1 / (density @ weights) @ density) + _EQUAL_ROWS
+        weights /= weights.sum()
+    return weights.repeat(2) / 2

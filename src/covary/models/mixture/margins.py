@@ -1,0 +1,172 @@
+"""The margins of a mixture: a shifted logarithm for a number, and scores for a category."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from covary.data.rows import Block
+from covary.distributions.components import CellBounds
+from covary.models.support import Support
+
+STRAIGHT = 1e-12  # the bend of a straight margin, which spares the formulas a special case
+_FURTHEST = 1e50  # in sds: a fill value such as 1e300 would overflow when squared
+_GAP = 0.7  # in sds: how far a point mass is put from the cells next to it
+
+
+class ShiftedLog(NamedTuple):
+    """``t = log(1 + bend u) / bend`` for a standardised cell ``u``, in each column.
+
+    That is the three-parameter lognormal, which skews either way and needs no natural zero. Outside
+    ``first`` to ``last`` it goes on along its tangent, so it takes any value and extrapolates.
+    """
+
+    logged: np.ndarray  # whether the user asked for the log, which is then taken first
+    centre: np.ndarray
+    scale: np.ndarray
+    bend: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    mean: np.ndarray  # of t, like the next: the latent value is t standardised
+    sd: np.ndarray
+
+    @classmethod
+    def straight(cls, rows: np.ndarray, logged: np.ndarray) -> "ShiftedLog":
+        """Standardises rows by a winsorised mean and sd, which a wild cell cannot move."""
+        cells, counts = np.sort(_log_where(logged, rows), axis=0), np.sum(rows == rows, axis=0)
+        columns, cut = np.arange(len(counts)), counts // 20
+        low, high = cells[cut, columns], cells[counts - 1 - cut, columns]
+        cells = np.where(low < high, cells.clip(low, high), cells)
+        centre = low + _mean(cells - low)
+        scale = np.sqrt(_mean((cells - centre) ** 2))
+        scale = np.where(scale > 0, scale, np.where(centre != 0, abs(centre), 1))
+        zero = np.zeros(len(counts))
+        return cls(logged, centre, scale, zero + STRAIGHT, zero - 1, zero + 1, zero, zero + 1)
+
+    def fitted(self, rows: np.ndarray, bend: np.ndarray) -> "ShiftedLog":
+        """With these bends, and with latent values of mean 0 and sd 1 in these rows."""
+        u = self.standardize(rows)
+        least, most = np.fmin.reduce(u, initial=-0.1), np.fmax.reduce(u, initial=0.1)
+        # A tenth of the range further, but only halfway to where the logarithm ends.
+        room, pole = (most - least) / 10, -1 / bend
+        first = np.maximum(least - room, np.where(bend > 0, (least + pole) / 2, -np.inf))
+        last = np.minimum(most + room, np.where(bend < 0, (most + pole) / 2, np.inf))
+        raw = self._replace(bend=bend, first=first, last=last, mean=0 * bend, sd=0 * bend + 1)
+        mean = _mean(t := raw.to_latent(rows))
+        sd = np.sqrt(_mean((t - mean) ** 2))
+        return raw._replace(mean=mean, sd=np.where(sd > 1e-6, sd, 1))
+
+    def take(self, columns: np.ndarray) -> "ShiftedLog":
+        return ShiftedLog._make(field.take(columns) for field in self)
+
+    def standardize(self, cells: np.ndarray) -> np.ndarray:
+        return (_log_where(self.logged, cells) - self.centre) / self.scale  # type: ignore[no-any-return]
+
+    def to_latent(self, cells: np.ndarray) -> np.ndarray:
+        return self._bent(self.standardize(cells))
+
+    def long_tail(self) -> np.ndarray:
+        """The latent ends of the fitted range, but infinite on a side that has no long tail."""
+        is_long = np.array([-self.bend, self.bend]) > STRAIGHT
+        return np.where(
+            is_long, self._bent(np.array([self.first, self.last])), [[-np.inf], [np.inf]]
+        )
+
+    def log_slope(self, cells: np.ndarray) -> np.ndarray:
+        """The log of the derivative of ``to_latent``."""
+        inner = self.standardize(cells).clip(self.first, self.last)
+        log = np.log((1 + self.bend * inner) * self.scale * self.sd)
+        return -log - np.where(self.logged, _log_where(self.logged, cells), 0)  # type: ignore[no-any-return]
+
+    @np.errstate(over="ignore")
+    def to_cells(self, latent: np.ndarray, repeats: np.ndarray | int = 1) -> np.ndarray:
+        """The inverse of ``to_latent``, with each margin serving so many entries in turn."""
+        # The arguments are large, so the arithmetic is folded into the margins and done in place.
+        ends = np.log1p(self.bend * self.first), np.log1p(self.bend * self.last)
+        terms = self.sd * self.bend, self.mean * self.bend, np.minimum(*ends), np.maximum(*ends)
+        slope, offset, first, last = np.repeat(terms, repeats, axis=-1)
+        beyond = latent * slope + offset
+        inner = np.minimum(np.maximum(beyond, first), last)
+        beyond -= inner
+        cells = np.expm1(inner, out=inner)
+        cells += beyond * (1 + cells)
+        cells *= np.repeat(self.scale / self.bend, repeats)
+        cells += np.repeat(self.centre, repeats)
+        if self.logged.any():
+            np.exp(cells, out=cells, where=np.repeat(self.logged, repeats))
+        return cells  # type: ignore[no-any-return]
+
+    def _bent(self, u: np.ndarray) -> np.ndarray:
+        inner = u.clip(self.first, self.last)
+        t = np.log1p(self.bend * inner) / self.bend + (u - inner) / (1 + self.bend * inner)
+        return (t - self.mean) / self.sd  # type: ignore[no-any-return]
+
+
+@np.errstate(divide="ignore")
+def _log_where(logged: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    if not logged.any():
+        return cells
+    return np.log(np.maximum(cells, 0), out=np.array(cells), where=logged)  # type: ignore[no-any-return]
+
+
+def _mean(cells: np.ndarray) -> np.ndarray:
+    seen = cells == cells
+    return np.sum(cells, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A table's rows as latent rows: one variable for a number, and a few for a category."""
+
+    support: Support
+    margins: ShiftedLog  # of every column, though those of categories are idle
+    scores: Mapping[int, np.ndarray]  # for each category, (levels, variables)
+    point_masses: np.ndarray  # (2, d): whether cells pile up at the low and at the high limit
+
+    @cached_property
+    def source(self) -> np.ndarray:
+        """The table's column for each latent variable."""
+        columns = range(len(self.support.low))
+        return np.repeat(
+            columns, [len(self.scores[i].T) if i in self.scores else 1 for i in columns]
+        )
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """Each column's first latent variable, and then their number."""
+        return np.searchsorted(self.source, np.arange(len(self.support.low) + 1))
+
+    def variables(self, column: int) -> slice:
+        return slice(*self.starts[column : column + 2])
+
+    def level_scores(self, column: int) -> np.ndarray:
+        """The latent values of each level of a category or an ordered column."""
+        if column in self.scores:
+            return self.scores[column]
+        levels = self.support.levels[column][:, None]
+        return self.margins.take(np.array([column])).to_latent(levels)
+
+    def to_latent(self, rows: np.ndarray) -> np.ndarray:
+        latent = self.margins.to_latent(rows).clip(-_FURTHEST, _FURTHEST)
+        if self.point_masses.any():
+            low, high = self.point_masses
+            latent -= _GAP * (low & (rows <= self.support.low))
+            latent += _GAP * (high & (rows >= self.support.high))
+        if not self.scores:
+            return latent
+        latent = latent.take(self.source, axis=1)
+        for i, scores in self.scores.items():
+            seen = np.flatnonzero(rows[:, i] == rows[:, i])
+            latent[seen, self.variables(i)] = scores[rows[seen, i].astype(np.intp)]
+        return latent
+
+    def latent_bounds(self, block: Block) -> CellBounds | None:
+        if block.bounds is None:
+            return None
+        low, high = map(self.margins.to_latent, self.support.rounding_to(*block.bounds))
+        # A range outside the support is taken as no information, rather than as impossible.
+        unbounded = ~(low < high) | (block.values == block.values)
+        low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
+        return low.take(self.source, axis=1), high.take(self.source, axis=1)

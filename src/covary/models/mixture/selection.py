@@ -1,0 +1,135 @@
+"""Choosing each column's margin from the data."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from covary.data.rows import Block
+from covary.distributions.components import Components
+from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
+from covary.models.support import Support, Tally
+
+_MOST_SCORES = 4
+_MOST_ROWS = 400  # that judge a bend
+# How far from its pole to the centre a logarithm's argument falls, at the column's end. Negative
+# numbers bend the other way.
+_SKEWS = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 0.99, -0.3, -0.6, -0.87])
+_SHRINK = 0.9  # of the likeliest bend, which is right for the bulk but overshoots in the long tail
+LEAST_NOISE = 1e-8  # a latent variance, which keeps an exact relation from being singular
+_LEVEL_NOISE = 0.08  # of a category's scores, which have variance 1
+_POINT_NOISE = 1e-3  # of a column with a point mass
+_ROUNDING = 0.2  # of the variance that rounding to the steps between tied values would have
+
+
+def straight_encoding(
+    rows: np.ndarray, support: Support, categories: Mapping[int, int], margins: ShiftedLog
+) -> Encoding:
+    """Standardised numbers, and scores for the ``categories``, which maps them to their sizes."""
+    margins = margins.fitted(rows, np.full(rows.shape[1], STRAIGHT))
+    standard = margins.to_latent(rows)
+    standard[:, list(categories)] = rows[:, list(categories)]
+    scores = _optimal_scores(standard, categories)
+    return Encoding(support, margins, scores, np.zeros((2, rows.shape[1]), bool))
+
+
+def bent_encoding(
+    encoding: Encoding, gaussian: Components, rows: np.ndarray, free: np.ndarray
+) -> Encoding:
+    """With the ``free`` columns bent as Box and Cox would, and their point masses set apart.
+
+    Each bend is the likeliest for the regression of its column on what the ``gaussian`` of straight
+    margins predicts for it. So a skewed column that others predict linearly stays straight.
+    """
+    bend, support = np.full(len(free), STRAIGHT), encoding.support
+    u = encoding.margins.standardize(rows)
+    least, most = np.fmin.reduce(u, initial=-0.1), np.fmax.reduce(u, initial=0.1)
+    # The likelihood is unbounded as the pole nears an end, so cells at the ends have no say.
+    inner = (u > least) & (u < most)
+    inner &= inner.cumsum(axis=0) <= _MOST_ROWS
+    inner &= free & (inner.sum(axis=0) >= 8)
+    column, row = np.nonzero(inner.T)
+    if len(row):
+        hidden, variable = encoding.to_latent(rows)[row], encoding.starts[column]
+        hidden[np.arange(len(row)), variable] = np.nan
+        found = gaussian.condition(hidden)
+        own = found.column == variable[found.row]
+        options = np.vstack([bend, _SKEWS[:, None] / np.where(_SKEWS[:, None] > 0, -least, most)])
+        columns, firsts = np.unique(column, return_index=True)
+        fit = u[row, column], found.mean[own, 0], found.sd[own, 0]
+        best = _log_likelihood(options[:, column], *fit, firsts).argmax(axis=0)
+        bend[columns] = _SHRINK * options[best, columns]
+    limits = np.array([support.low, support.high])[:, None]
+    piled = np.mean(rows == limits, axis=1) * len(rows) > np.maximum(0.03 * len(rows), 2)
+    piled[:, list(support.levels)] = False
+    dense = support.whole & (encoding.margins.scale < 10)  # such as a count, whose zero is a step
+    margins = encoding.margins.fitted(rows, bend)
+    return replace(encoding, margins=margins, point_masses=piled & free & ~dense)
+
+
+def rounding_noise(encoding: Encoding, tallies: list[Tally]) -> np.ndarray:
+    """A least variance for each latent variable, lest a component collapse on tied values."""
+    noise = np.full(len(encoding.source), LEAST_NOISE)
+    for i, (values, counts) in enumerate(tallies):
+        if i in encoding.scores:
+            noise[encoding.variables(i)] = _LEVEL_NOISE
+        elif len(values) < 2:
+            noise[encoding.variables(i)] = 1
+        elif counts.max() > 1:
+            steps = np.diff(encoding.margins.take(np.array([i])).to_latent(values))
+            ties = (counts[1:] + counts[:-1] - 2) / (2 * counts.sum())
+            noise[encoding.variables(i)] += _ROUNDING * steps**2 @ ties / 12
+    return noise + _POINT_NOISE * encoding.point_masses.any(axis=0)[encoding.source]  # type: ignore[no-any-return]
+
+
+def latent_block(encoding: Encoding, block: Block, weights: np.ndarray) -> Block:
+    return Block(encoding.to_latent(block.values), weights, encoding.latent_bounds(block))
+
+
+def _log_likelihood(
+    bends: np.ndarray, u: np.ndarray, predicted: np.ndarray, sd: np.ndarray, firsts: np.ndarray
+) -> np.ndarray:
+    """For each option and column, per cell. The columns' cells start at ``firsts``."""
+    sizes, weight = np.diff(firsts, append=len(u)), sd**-2
+
+    def total(terms: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(terms, firsts, axis=-1)
+
+    def centred(terms: np.ndarray) -> np.ndarray:
+        return terms - (total(weight * terms) / total(weight)).repeat(sizes, axis=-1)  # type: ignore[no-any-return]
+
+    logs = np.log1p(bends * u)
+    x, y = centred(predicted), centred(logs / bends)
+    spread = total(weight * y * y) + 1e-12 * total(weight)
+    explained = total(weight * x * y) ** 2 / np.maximum(total(weight * x * x), 1e-12 * spread)
+    residual = np.maximum(spread - explained, 1e-12 * spread)
+    # Akaike's penalty, for the parameter that a straight margin does without.
+    return -np.log(residual) / 2 - (total(logs) + (np.arange(len(bends)) > 0)[:, None]) / sizes  # type: ignore[no-any-return]
+
+
+def _optimal_scores(rows: np.ndarray, sizes: Mapping[int, int]) -> dict[int, np.ndarray]:
+    """For each category, the few scores of its levels that the other columns predict best.
+
+    These are Fisher's optimal scores, from a canonical correlation with a ridge. ``rows`` has
+    standardised numbers, and the indices of levels in the categories.
+    """
+    designs, contrasts = list(np.nan_to_num(rows).T[:, :, None]), {}
+    for i, size in sizes.items():
+        indicators = rows[:, [i]] == np.arange(size)
+        counts = indicators.sum(axis=0) + 0.5
+        root = np.sqrt(counts / counts.sum())[:, None]
+        # Uncorrelated contrasts of mean 0 and sd 1, which span every function of the level.
+        contrasts[i] = (
+            np.linalg.qr(root, mode="complete")[0][:, 1:] / root if size > 1 else 0 * root
+        )
+        designs[i] = indicators @ contrasts[i]
+    if large := [i for i in sizes if sizes[i] > 2]:
+        owner = np.repeat(np.arange(len(designs)), [design.shape[1] for design in designs])
+        ridged = (design := np.hstack(designs)).T @ design
+        ridged += (len(owner) + len(rows) / 20) * np.eye(len(owner))
+        inverse = np.linalg.inv(ridged)
+        for i in large:
+            own = np.ix_(owner == i, owner == i)
+            explained = ridged[own] - np.linalg.inv(inverse[own])
+            contrasts[i] = contrasts[i] @ np.linalg.eigh(explained)[1][:, ::-1][:, :_MOST_SCORES]
+    return contrasts
