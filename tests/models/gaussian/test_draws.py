@@ -38,3 +38,17 @@ def test_pooled_intervals_cover_when_holes_depend_on_another_column():
         reach = stats.t.ppf(0.975, (count - 1) * (total / between) ** 2) * np.sqrt(total)
         hits.append(abs(columns.mean()) < reach)
     assert 0.91 <= np.mean(hits) <= 0.99
+
+
+def test_pooled_slopes_cover_when_the_fit_is_shrunk():
+    rng, hits = np.random.default_rng(0), []
+    for seed in range(25):
+        x = correlated(30, 10, rng, 0.7)
+        x[rng.random(x.shape) < 0.2] = np.nan
+        model = cv.fit(x)
+        assert model.shrink
+        tables = model.impute(x, draws=10, rng=seed)
+        for column in range(9):
+            slope = cv.pool(cv.regress(t[:, column], t[:, column + 1]) for t in tables).summary()
+            hits.append(slope.low[1] < 0.7 < slope.high[1])
+    assert 0.9 <= np.mean(hits) <= 0.99

@@ -4,6 +4,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary as cv
+from covary.models.estimation import likelihood
+from covary.models.gaussian import fit as gaussian_fit
 from tests.models.tables import LIBRARIES, assert_same, correlated, punch
 
 
@@ -77,3 +79,22 @@ def test_a_column_that_is_empty_or_seen_once_is_skipped(library, robust):
     assert model.names == ("a", "b")
     assert "Skipped as empty, or seen in only one row: 'empty', 'once'." in model.notes
     assert_allclose(model.impute(table)["a"], cv.fit(frame, robust=robust).impute(frame).a)
+
+
+def test_a_likelihood_too_flat_for_em_is_shrunk(monkeypatch):
+    monkeypatch.setattr(gaussian_fit, "_BEFORE_SHRINKING", likelihood.Effort(3))
+    assert cv.fit(punch(correlated(200, 4))).shrink > 0
+
+
+def test_moments_of_few_rows_need_a_number_to_shrink_by():
+    with pytest.raises(cv.CovaryError, match="give shrink= a number"):
+        cv.fit(moments := cv.Moments(x := correlated(6, 8)))
+    assert_allclose(
+        cv.fit(moments, shrink=0.5).given({0: 1}).sd, cv.fit(x, shrink=0.5).given({0: 1}).sd
+    )
+
+
+def test_rows_that_are_all_equally_far_differ_once_shrunk():
+    with pytest.raises(cv.CovaryError, match=r"equally far.*shrink='auto'"):
+        cv.fit(x := correlated(4, 3), shrink=0).outliers(x)
+    assert np.ptp(cv.fit(x, shrink="auto").outliers(x).p_value) > 0.1

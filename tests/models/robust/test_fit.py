@@ -146,7 +146,14 @@ def test_a_second_species_is_not_a_run_of_errors(penguins_csv):
     table = pd.read_csv(penguins_csv)
     model = cv.fit(table, robust=True)
     assert model.outliers(table).outlier.sum() <= 3
-    assert "mixes groups" in model.notes[-1]
+    assert "fit each apart" in model.notes[-1]
+    # That makes the test sharper: an error that is hidden among the species is found within one.
+    table.loc[0, "bill_length_mm"] = 50
+    adelie = table[table.species == "Adelie"]
+    together, apart = (
+        cv.fit(rows, robust=True).outliers(rows).p_value[0] for rows in (table, adelie)
+    )
+    assert apart < 0.001 < together
 
 
 def test_a_robust_model_survives_saving(tmp_path):

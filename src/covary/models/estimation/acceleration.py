@@ -35,6 +35,8 @@ class Anderson:
         progress = min(self._progress, lengths[-1] / travelled) if travelled else self._progress
         self._progress = max(progress, self._progress / 2, 1e-7)
         error = max(abs(step).max(initial=0) / self._progress, abs(step + jump).max())
+        if (step + jump) @ step < 0:  # that fixed point is a saddle, which the steps lead away from
+            jump = -jump
         trust, self._trust = self._trust, min(2 * self._trust, 1)
         return image + trust * jump, float(error)
 

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -34,17 +35,26 @@ class NoMaximum(CovaryError):
         super().__init__(f"{cause} Use {option('shrink', 'auto')}, or fit fewer columns.")
 
 
+class Effort(NamedTuple):
+    """EM stops within ``tolerance`` sds of the maximum, or after so many ``passes``."""
+
+    passes: int
+    tolerance: float = tolerances.CONVERGED
+    must_converge: bool = True
+
+
 def estimate(
     rows: Rows,
     stats: TableStats,
     prior: Prior,
     start: GaussianEstimate | None = None,
-    tolerance: float = tolerances.CONVERGED,
+    effort: Effort | None = None,
 ) -> GaussianEstimate:
-    """The likeliest Gaussian to within ``tolerance`` sds, under the prior."""
+    """The likeliest Gaussian under the prior."""
     if not stats.has_holes:
         return from_moments(stats.sums, prior)
-    origin, passes = stats.sums.mean, MOST_PASSES
+    effort = effort or Effort(MOST_PASSES)
+    origin, passes = stats.sums.mean, effort.passes
     coordinates = CholeskyCoordinates.of(stats.variances, stats.counts, prior.relations)
     point = coordinates.point(np.zeros(len(origin)), np.diag(stats.variances))
     if start is None and not prior.shrink:
@@ -53,9 +63,11 @@ def estimate(
         coordinates, point = coordinates.around(start._replace(mean=start.mean - origin))
     while passes:
         steps = _Steps(rows, stats, prior, coordinates)
-        last = em.run(steps, rows, point, passes, accelerator := _Accelerator(steps, tolerance))
-        if accelerator.converged:
-            return steps.finish(last.parameters, last.statistics)
+        last = em.run(
+            steps, rows, point, passes, accelerator := _Accelerator(steps, effort.tolerance)
+        )
+        if accelerator.converged or (last.passes == passes and not effort.must_converge):
+            return steps.finish(*accelerator.accepted)
         passes -= last.passes
         coordinates, point = coordinates.around(last.updated)
         if not prior.shrink:
@@ -63,18 +75,9 @@ def estimate(
         if coordinates.shares().min(initial=1) < tolerances.rank_pivot(EPS, len(origin)) / 4:
             raise _unbounded(rows, coordinates)
     raise NoMaximum(
-        f"EM did not converge in {MOST_PASSES} passes: the rows say too little about "
+        f"EM did not converge in {effort.passes} passes: the rows say too little about "
         f"{rows.names[stats.counts.argmin()]!r} or another column with holes."
     )
-
-
-def rough_estimate(rows: Rows, stats: TableStats, prior: Prior) -> GaussianEstimate:
-    """After a few passes of plain EM, about the columns' seen means."""
-    if not stats.has_holes:
-        return from_moments(stats.sums, prior)
-    coordinates = CholeskyCoordinates.of(stats.variances, stats.counts, prior.relations)
-    start = coordinates.point(np.zeros(len(stats.counts)), np.diag(stats.variances))
-    return em.run(_Steps(rows, stats, prior, coordinates), rows, start, 8).updated
 
 
 def from_moments(sums: Sums, prior: Prior, triangle: Triangle | None = None) -> GaussianEstimate:
@@ -153,7 +156,7 @@ def _link_unseen_pairs(cov: np.ndarray, unseen: np.ndarray, free: np.ndarray) ->
         cov[column, others] = cov[others, column] = cross[1:] @ cross[0]
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Steps:
     """EM's two steps. The origin is at the columns' means, so shifted data keeps its digits."""
 
@@ -163,11 +166,8 @@ class _Steps:
     coordinates: CholeskyCoordinates
 
     def expect(self, point: GaussianEstimate) -> Callable[[Block], _Expected]:
-        # A small fit never waits for the kernel to load, but is twice as fast once it has.
-        numbers = kernels.LARGE if "covary.kernels.holes" in sys.modules else self.rows.size
-        self._solver = Solver(point.belief(), numbers, point.triangle)
-        compiled = self.rows.size >= kernels.LARGE
-        return partial(_expect, self._solver, compiled, self.stats.sums.mean, self.stats.empty > 0)
+        solver, compiled = self._solver(point), self.rows.size >= kernels.LARGE
+        return partial(_expect, solver, compiled, self.stats.sums.mean, self.stats.empty > 0)
 
     def maximize(self, expected: _Expected) -> GaussianEstimate:
         cov = (expected.filled.scatter + expected.spread) / expected.filled.n
@@ -183,10 +183,11 @@ class _Steps:
         return float((1 - shrink) * expected.loglik / self.stats.n + shrink * imagined)
 
     def finish(self, point: GaussianEstimate, expected: _Expected) -> GaussianEstimate:
-        """The estimate at the point of the last E step."""
-        loglik, plan, origin = expected.loglik, self._solver.plan, self.stats.sums.mean
+        """The estimate at this point, where the E step gave these statistics."""
+        solver = self._solver(point)
+        loglik, plan, origin = expected.loglik, solver.plan, self.stats.sums.mean
         if len(self.coordinates.free) < self.stats.varying:
-            loglik = self.rows.reduce(partial(_loglik, self._solver, origin))
+            loglik = self.rows.reduce(partial(_loglik, solver, origin))
         # The rows' precisions, each over its seen cells, add up to n P - P spread P.
         precision, spread = plan.matrix, expected.spread / plan.unit / plan.unit[:, None]
         lost = np.vecdot(precision @ spread, precision) / arrays.nonzero(precision.diagonal())
@@ -194,9 +195,16 @@ class _Steps:
         observed = np.where(plan.in_basis, np.clip(share, 0.01, 1), 1)
         return GaussianEstimate(origin + point.mean, point.triangle, loglik, observed)
 
+    def _solver(self, point: GaussianEstimate) -> Solver:
+        # A small fit never waits for the kernel to load, but is twice as fast once it has.
+        numbers = kernels.LARGE if "covary.kernels.holes" in sys.modules else self.rows.size
+        return Solver(point.belief(), numbers, point.triangle)
+
 
 class _Accelerator:
     """Steers EM by Anderson's method, until it converges or needs new coordinates."""
+
+    accepted: tuple[GaussianEstimate, _Expected]  # the latest pass that was not a step backward
 
     def __init__(self, steps: _Steps, tolerance: float) -> None:
         self._steps, self._tolerance, self.converged = steps, tolerance, False
@@ -214,6 +222,7 @@ class _Accelerator:
         if fallback and not objective >= self._best - 8 * noise * (1 + abs(self._best)):
             self._anderson.back_off()
             return fallback
+        self.accepted = point, expected
         if not (least := coordinates.shares(plain).min(initial=1)) > EPS:
             raise _unbounded(rows, coordinates.around(point)[0])
         if least < coordinates.shares().min(initial=1) / 30:

@@ -31,6 +31,8 @@ from covary.models.margins import Margins
 
 MOST_DENSE = 5000  # columns in a full covariance matrix
 _WIDE = 1000  # columns, beyond which fewer rows than columns get a factor model alone
+# A likelihood that is too flat for EM to settle in this many passes is better shrunk.
+_BEFORE_SHRINKING = likelihood.Effort(300)
 
 
 def fit_gaussian(
@@ -170,7 +172,7 @@ def _choose_estimate(rows: Rows, stats: TableStats, flat: Prior) -> _Result:
         plain = found if _is_sound(found := _estimate(rows, stats, flat), stats) else None
     elif shrinkage.rows_suffice(stats, stats.varying):
         with suppress(likelihood.NoMaximum):
-            plain = _estimate(rows, stats, flat)
+            plain = likelihood.estimate(rows, stats, flat, None, _BEFORE_SHRINKING)
     if plain and not shrinkage.could_gain(stats, int(plain.triangle.rank())):
         return _Result.of(plain, stats, flat)
     trial = (trials := shrinkage.CrossValidation(rows, stats)).best()

@@ -7,6 +7,7 @@ pulls correlations toward zero. Neither depends on units.
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from covary.distributions.holes import Solver
 from covary.models.estimation import factor, likelihood, relations
 from covary.models.estimation.coordinates import GaussianEstimate
 from covary.models.estimation.factor import FactorModel, PrincipalComponents
+from covary.models.estimation.likelihood import Effort
 from covary.models.estimation.prior import Prior
 from covary.models.estimation.table_stats import TableStats, summarize_block
 
@@ -30,6 +32,8 @@ _LIGHT = 0.02  # the shrinkage of the rough fit in which exact relations are sou
 _RATIO = 2.5  # between the amounts that are tried
 _MOST_FACTORS = 40
 _ROUGH_PASSES, _FINAL_PASSES = 3, 10  # of the factor model's EM
+# Stopping early only shrinks a little more, so these fits need not converge.
+_ROUGH, _FINAL = Effort(20, 0.5, must_converge=False), Effort(150, must_converge=False)
 
 
 def rows_suffice(stats: TableStats, rank: int) -> bool:
@@ -74,7 +78,7 @@ class _Fold:
 
     def fit(self, prior: Prior, start: GaussianEstimate | None) -> GaussianEstimate:
         """A rough fit is enough to compare amounts by."""
-        return likelihood.estimate(self.rows, self.stats, prior, start, tolerance=0.5)
+        return likelihood.estimate(self.rows, self.stats, prior, start, _ROUGH)
 
     def scores(self, fit: GaussianEstimate, exact: int) -> np.ndarray:
         """``exact`` columns follow from others. A fit with still fewer dimensions fails."""
@@ -136,38 +140,28 @@ class CrossValidation:
         return bool(mean - 2 * error > 1)
 
     def settle(self, amount: float) -> tuple[GaussianEstimate, Prior]:
-        """The fit to all the rows with this amount, or with more if EM needs more."""
-        target = self.factor_model()
-        while True:
-            prior = self._prior(target, amount, self._stats)
-            try:
-                return likelihood.estimate(self._rows, self._stats, prior), prior
-            except likelihood.NoMaximum:
-                if prior.shrink > 0.5:
-                    raise
-                amount *= _RATIO**2
+        """The fit to all the rows with this amount."""
+        prior = self._prior(self.factor_model(), amount, self._stats)
+        return likelihood.estimate(self._rows, self._stats, prior, None, _FINAL), prior
 
     @cached_property
     def _relations(self) -> tuple[relations.Relation, ...]:
         stats, light = self._stats, Prior.independent(_LIGHT, self._stats.variances)
         if len(self._rows.names) > _WIDE or not self.folds:
             return ()
-        rough = likelihood.rough_estimate(self._rows, stats, light).belief()
+        effort = Effort(8, must_converge=False)
+        rough = likelihood.estimate(self._rows, stats, light, None, effort).belief()
         unit = arrays.nonzero(rough.sd())
         return relations.search(self._rows, stats, rough.covariance.matrix / unit / unit[:, None])
 
     def _prior(self, model: FactorModel, amount: float, stats: TableStats) -> Prior:
         """So many rows of the model. Complete rows keep their variances exactly."""
         sd = np.sqrt(arrays.squares(model.loadings) + model.noise**2)
-        scale = (
-            np.ones(len(sd)) if stats.has_holes else np.sqrt(stats.variances) / arrays.nonzero(sd)
-        )
-        kept = tuple(
-            each.about(stats.sums.mean - self._stats.sums.mean) for each in self._relations
-        )
-        return Prior(
-            amount / (amount + stats.n), model.loadings * scale[:, None], model.noise * scale, kept
-        )
+        scale = (sd if stats.has_holes else np.sqrt(stats.variances)) / arrays.nonzero(sd)
+        origin = stats.sums.mean - self._stats.sums.mean
+        kept = tuple(relation.about(origin) for relation in self._relations)
+        shrink = amount / (amount + stats.n)
+        return Prior(shrink, model.loadings * scale[:, None], model.noise * scale, kept)
 
     def _choose_factors(self) -> tuple[int, list[FactorModel]]:
         """The number whose models predict best alone, and those models."""
@@ -183,11 +177,11 @@ class CrossValidation:
     def _attempt(self, amount: float, near: Trial | None = None) -> Trial:
         """Fit each fold with this amount, starting from the fits of a trial that is ``near``."""
         starts = near.fits if near and near.fits else [None] * len(self.folds)
-        cases = zip(self.folds, self._targets, starts, strict=True)
+        priors = map(
+            self._prior, self._targets, repeat(amount), (fold.stats for fold in self.folds)
+        )
         try:
-            fits = [
-                fold.fit(self._prior(model, amount, fold.stats), at) for fold, model, at in cases
-            ]
+            fits = list(map(_Fold.fit, self.folds, priors, starts))
         except likelihood.NoMaximum:
             return Trial(amount, [], np.full(len(self._weights), -np.inf))
         exact = sum(not relation.noise for relation in self._relations)
