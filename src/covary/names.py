@@ -45,9 +45,10 @@ def locate(names: Names, keys: Any, noun: str = "variable") -> list[int]:
     positions = []
     for key in keys:
         try:
-            if isinstance(key, (bool, np.bool_)):
-                raise ValueError(key)
-            key = int(key) if isinstance(key, np.integer) else key  # a range finds an int at once
+            if isinstance(key, (bool, np.bool_, np.integer)):
+                if not isinstance(key, np.integer):
+                    raise ValueError(key)
+                key = int(key)  # which a range finds at once
             positions.append(names.index(key) if lookup is None else lookup[key])
         except (ValueError, KeyError, TypeError):
             positional = type(key) is not bool and isinstance(key, int | np.integer)

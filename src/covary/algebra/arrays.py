@@ -48,6 +48,15 @@ def as_floats(value: Any, what: str, like: Array | None = None) -> Array:
     return xp.astype(value, widest if like is None else like.dtype)
 
 
+def is_like(value: Any, like: Array, shape: tuple[int, ...]) -> bool:
+    """Whether ``value`` is already a NumPy array of this shape and of the type of ``like``."""
+    return (
+        type(value) is type(like) is np.ndarray
+        and value.dtype is like.dtype
+        and value.shape == shape
+    )
+
+
 def _as_numpy(value: Any, what: str) -> np.ndarray:
     try:
         array = np.asarray(_unmask(value))

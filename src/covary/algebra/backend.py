@@ -16,6 +16,7 @@ Array: TypeAlias = Any
 Value = TypeVar("Value")
 
 _NUMPY = (np.ndarray, np.generic)
+_NO_GRADIENTS = {np.ndarray, np.float64, int, tuple}
 
 
 def library(value: Any) -> str | None:
@@ -115,15 +116,16 @@ class cached(cached_property[Value]):
         if instance is None:
             return self  # type: ignore[return-value]
         value = self.func(instance)
-        if type(value) is np.ndarray or not _holds_gradients(value):
+        first = value[0] if isinstance(value, tuple) and value else value
+        if type(first) in _NO_GRADIENTS or not _holds_gradients(first):
             instance.__dict__[self.attrname] = value
         return value
 
 
 def _holds_gradients(value: Any) -> bool:
-    """Whether this is a differentiable array, or a tuple or object whose first field is one."""
-    fields = value if isinstance(value, tuple) else getattr(value, "__dict__", {}).values()
-    return is_differentiable(value) or is_differentiable(next(iter(fields), None))
+    """Whether this is a differentiable array, or an object whose first attribute is one."""
+    attributes = getattr(value, "__dict__", {}).values()
+    return is_differentiable(value) or is_differentiable(next(iter(attributes), None))
 
 
 def detach(array: Array) -> Array:

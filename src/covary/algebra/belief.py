@@ -136,7 +136,7 @@ def marginal(belief: Belief, index: Any) -> Belief:
     """The belief about the variables at these positions."""
     if type(index) is range and index == range(belief.size):
         return belief
-    index = index if type(index) is range or len(index) < 1000 else np.array(index)  # just once
+    index = index if type(index) is range else np.array(index, np.intp)  # once, for all the arrays
     flat, error = belief.flat, belief.mean_error
     return Belief(
         arrays.take(belief.mean, index, -1),

@@ -53,7 +53,7 @@ from covary.algebra.woodbury import Woodbury
 
 def condition(belief: Belief, index: Sequence[int], values: Array, rest: Sequence[int]) -> Update:
     """The variables ``rest``, given that those at ``index`` have these values, or are NaN."""
-    if isinstance(belief.covariance, (Diagonal, LowRank, Projected)) and belief.flat is None:
+    if type(belief.covariance) in (Diagonal, LowRank, Projected) and belief.flat is None:
         exact = Belief(values, Diagonal(arrays.zeros((len(index),), values)), eps=belief.eps)
         whole = observe(belief, index, exact)
         return whole._replace(belief=marginal(whole.belief, rest))
@@ -119,13 +119,11 @@ def _regular(factor: Array, residual: Array, mean: Array, eps: float) -> Update 
     """
     if (lower := cholesky_of(factor, eps)) is None:
         return None
-    conditional = Conditional.split(lower, residual.shape[-1])
-    (shift, z), left = conditional.at(residual), conditional.rest.factor
+    conditional = Conditional.split(lower, residual.shape[-1], regular=True)
+    shift, z = conditional.at(residual)
     distance = arrays.squares(z)
     log_evidence = density.log_normalizer(conditional.known) - distance / 2
-    return Update(
-        Belief(mean + shift, Dense(left, Triangle(left)), None, eps), log_evidence, distance
-    )
+    return Update(Belief(mean + shift, conditional.rest, None, eps), log_evidence, distance)
 
 
 def _observe_regular(belief: Belief, through: Array, reading: Belief) -> Update | None:

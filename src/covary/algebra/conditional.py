@@ -22,10 +22,14 @@ class Conditional(NamedTuple):
     rest: Covariance  # of the noise: what x leaves unknown of y
 
     @classmethod
-    def split(cls, lower: Array, count: int) -> "Conditional":
-        """The later variables given the first ``count``, from a lower triangular factor of all."""
+    def split(cls, lower: Array, count: int, *, regular: bool = False) -> "Conditional":
+        """The later variables given the first ``count``, from a lower triangular factor of all.
+
+        If that is ``regular``, or far from singular, the rest need no factorization of their own.
+        """
         left = lower[..., count:, count:]
-        return cls(Triangle(lower[..., :count, :count]), lower[..., count:, :count], Dense(left))
+        rest = Dense(left, Triangle(left) if regular else None)
+        return cls(Triangle(lower[..., :count, :count]), lower[..., count:, :count], rest)
 
     @classmethod
     def of(cls, known: Array, others: Array, eps: float) -> "Conditional":

@@ -47,6 +47,8 @@ def squared_distance(belief: Belief, triangle: Whitener, x: Array) -> Array:
         quick = triangle.quick_distance(x - belief.mean)
         if quick is not None:
             return quick
+    elif triangle.live is None:
+        return arrays.squares(triangle.solve(x - belief.mean))
     z, outside = standardize(belief, triangle, x)
     distance = arrays.squares(z)
     return distance if outside is None else namespace(z).where(outside, float("inf"), distance)

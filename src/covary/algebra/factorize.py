@@ -23,13 +23,13 @@ def validate(cov: Array, what: str, names: Labels, eps: float) -> tuple[Array, T
     Every decision is made on the correlation matrix, so units do not matter. ``what`` and
     ``names`` are for messages; ``eps`` is the precision of ``cov``, if coarser than its type's.
     """
-    xp, eps = namespace(cov), max(eps, arrays.epsilon(cov))
-    variance = arrays.diagonal(cov)
+    eps, variance = max(eps, arrays.epsilon(cov)), arrays.diagonal(cov)
     lower = backend.cholesky(cov)
     comfortable = is_comfortable(lower, variance, eps)
     if comfortable and known_all(cov == cov.mT):
         return cov, Triangle(lower)
 
+    xp = namespace(cov)
     check_finite(cov, what)
     _refuse(cov, what, names, arrays.diagonal_matrix(variance) < 0, "a variance cannot be negative")
     sd = arrays.root(abs(variance))

@@ -70,7 +70,7 @@ class Woodbury:
         weights, scaled = self.weights[..., None], self.scales.solve_columns(matrix)
         white = arrays.matmul(self._inverse, arrays.matmul(self.loadings.mT, scaled * weights))
         factors = arrays.matmul(self._shifted_inverse.mT, white)
-        return scaled - weights * arrays.matmul(self.loadings, factors)
+        return arrays.matmul(self.loadings, -factors) * weights + scaled  # NumPy works in place
 
     def quick_distance(self, offsets: Array) -> Array | None:
         """``squares(solve(offsets))`` in half the work, unless its subtraction loses digits."""

@@ -132,6 +132,8 @@ class Distribution(ABC):
 
     def _read_points(self, x: Any, like: Array, what: str = "x") -> Array:
         """``x`` with shape ``(..., d)`` beside ``like``. Its batch must broadcast with ours."""
+        if arrays.is_like(x, like, (len(self._names),)) and not self._scalar:  # one plain point
+            return x
         if self._scalar and not isinstance(x, dict) and not frames.is_frame(x):
             x = arrays.as_floats(x, what, like)[..., None]
         else:

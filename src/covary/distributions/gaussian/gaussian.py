@@ -615,7 +615,8 @@ class Gaussian(Distribution):
         return self._belief
 
     def _proper(self, task: str) -> Belief:
-        return flat.proper(self._belief, self._names, task)
+        belief = self._belief
+        return belief if belief.flat is None else flat.proper(belief, self._names, task)
 
     def _points(self, x: Any, what: str = "x") -> Array:
         return self._read_points(x, self._belief.mean, what)
@@ -653,7 +654,7 @@ class Gaussian(Distribution):
             for kind in set(map(columns.dtype, range(belief.size))):
                 belief = belief.promote(np.empty(0, kind))
             return self._evaluator.score_columns(belief, columns, log_density)
-        points = self._points(x)
+        points = self._read_points(x, self._belief.mean)
         return self._evaluator.score(self._proper("density").promote(points), points, log_density)
 
     def _precision_root(self, task: str) -> Array:

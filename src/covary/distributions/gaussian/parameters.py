@@ -74,6 +74,8 @@ def read_spread(
     what, value = given[0]
     if what == "sd":
         belief = _from_sd(mean, names, sd, corr)
+    elif arrays.is_like(value, mean, (len(names),) * 2):
+        belief = _from_matrix(mean, names, what, value)
     elif _is_number(value):
         belief = _from_number(mean, what, arrays.as_floats(value, what, mean))
     else:
