@@ -1,6 +1,7 @@
 """The commands that answer questions: given, prob, fit and check."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import covary as cv
+from covary.cli import prob
 from covary.cli.application import COMMANDS
 
 X, Y = np.array([1, 2, 3, 4, 5, 7.0]), np.array([2, 5, 6, 8, 11, 13.0])
@@ -66,6 +68,8 @@ def test_weights_count_rows(covary, tmp_path):
 
 def test_a_log_column_and_the_note_that_suggests_it(covary, shared):
     question = ["given", shared / "tables" / "airquality.csv", "Wind=15", "Temp=60", "--json"]
+    assert covary(*question).json[0]["low"] > 0
+    question += ["--family", "gaussian"]
     assert "--log Ozone" in covary(*question).err
     logged = covary(*question, "--log", "ozone")
     assert logged.json[0]["low"] > 0
@@ -89,26 +93,81 @@ def test_a_fact_in_the_wrong_units_gets_a_note(covary, saved):
     ],
 )
 def test_prob(covary, doses, conditions, low, high):
-    [record] = covary("prob", doses, "--json", "--", *conditions).json
-    expected = np.diff(stats.norm.cdf([low, high], Y.mean(), Y.std(ddof=1))).item()
+    [record] = covary("prob", doses, "--json", "--family", "gaussian", "--", *conditions).json
+    expected = np.diff(stats.t.cdf([low, high], 5, Y.mean(), Y.std(ddof=1) * (7 / 6) ** 0.5)).item()
     assert (record["value"], record["log"]) == pytest.approx((expected, np.log(expected)))
 
 
-def test_prob_with_a_fact_and_in_a_far_tail(covary, doses):
-    at_the_mean = covary("prob", doses, f"effect>{Y.mean()}", f"dose_mg={X.mean()}")
-    assert at_the_mean.out.endswith(" = 0.5\n")
-    power = stats.norm.logsf(400, Y.mean(), Y.std(ddof=1)) / np.log(10)
-    assert covary("prob", doses, "effect>400").out.endswith(f"e{np.floor(power):.0f}\n")
+def test_prob_includes_the_error_of_the_fit(covary, tmp_path):
+    a, b = np.arange(1.0, 6), [2.2, 3.1, 3.5, 5.4, 5.6]
+    pl.DataFrame({"a": a, "b": b}).write_csv(path := tmp_path / "t.csv")
+    line = stats.linregress(a, b)
+    sd = line.stderr * np.sqrt(10 * (1 + 1 / 5) + (7 - 3) ** 2)
+    expected = stats.t.sf(9.5, 3, line.intercept + 7 * line.slope, sd)
+    assert covary("prob", path, "b>9.5", "a=7").out == f"P(b>9.5 | a=7) = {expected:.4g}\n"
+
+
+def test_a_probability_too_small_for_a_float_is_still_printed():
+    assert prob._text(np.log(2.5) - 2000 * np.log(10), 0) == "2.500e-2000"
+
+
+def test_a_whole_number_may_equal_its_bound(covary, saved):
+    over, from_on = (
+        covary("prob", saved, c, "--json").json[0] for c in ("year>2008", "year>=2008")
+    )
+    assert (over["value"], from_on["value"]) == pytest.approx((120 / 344, 234 / 344), abs=0.03)
+
+
+def test_given_takes_levels_and_ranges_as_python_does(covary, saved):
+    run = covary("given", saved, "body_mass_g>=4000", "Island=biscoe", "--json")
+    prediction = cv.load(saved).given(body_mass_g=cv.above(4000), island="Biscoe")
+    records = {record["variable"]: record for record in run.json}
+    assert [records[name]["estimate"] for name in prediction.names] == pytest.approx(
+        prediction.mean
+    )
+    assert records["species"]["probabilities"] == pytest.approx(prediction["species"].probabilities)
+    assert records["species"]["estimate"] == "Gentoo"
+    assert re.search(
+        r"species +Gentoo +0\.[89]", covary("given", saved, "flipper_length_mm=210").out
+    )
+
+
+def test_a_level_may_look_like_a_condition_and_kinds_make_a_category(covary, tmp_path):
+    rows = "".join(
+        f"{age},{code},{code + i / 50}\n"
+        for i in range(20)
+        for age, code in [("<=20", 1), (">20", 9)]
+    )
+    (path := tmp_path / "t.csv").write_text("age,zip,x\n" + rows)
+    x, code = covary("given", path, "age=<=20", "--kinds", "ZIP=category", "--json").json
+    assert (x["estimate"] < 2, code["estimate"]) == (True, 1)
+    kinds = {
+        r["variable"]: r["kind"]
+        for r in covary("fit", path, "--kinds", "zip=category", "--json").json
+    }
+    assert kinds == {"x": "number", "age": "ordered", "zip": "category"}
+
+
+def test_nines_are_settled_either_way(covary, tmp_path):
+    (path := tmp_path / "t.csv").write_text("x\n44\n-999\n41\n-999\n47\n")
+    assert covary("fit", path).status == 1
+    assert covary("fit", path, "--missing", "-999", "--json").json[0]["mean"] == 44
+    assert (
+        covary("fit", path, "--kinds", "x=number", "-o", model := tmp_path / "m.json").status == 0
+    )
+    assert covary("impute", path, "--model", model).status == 1
+    assert covary("impute", path, "--model", model, "--kinds", "x=number").status == 0
 
 
 def test_check_tells_skewed_from_gaussian(covary, tmp_path):
     values = np.random.default_rng(0).normal(size=(400, 2))
     pl.DataFrame({"a": values[:, 0], "b": np.exp(values[:, 1])}).write_csv(tmp_path / "t.csv")
-    assert "--log" in covary("check", tmp_path / "t.csv").out
+    one = ["--family", "gaussian"]
+    assert "--log" in covary("check", tmp_path / "t.csv", *one).out
     covary("check", tmp_path / "t.csv", "--plot", tmp_path / "qq.svg")
     assert "<svg" in (tmp_path / "qq.svg").read_text()
-    assert not covary("check", tmp_path / "t.csv", "--json").json[0]["suitable"]
-    assert covary("check", tmp_path / "t.csv", "--log", "b", "--json").json[0]["suitable"]
+    assert not covary("check", tmp_path / "t.csv", *one, "--json").json[0]["suitable"]
+    assert covary("check", tmp_path / "t.csv", *one, "--log", "b", "--json").json[0]["suitable"]
 
 
 @pytest.mark.parametrize(
@@ -119,10 +178,18 @@ def test_check_tells_skewed_from_gaussian(covary, tmp_path):
         ("given TABLE year=2,007", "'2,007' is not a number"),
         ("given TABLE year=inf", "infinite"),
         ("given TABLE year=1 YEAR=2", "both 1 and 2"),
-        ("given TABLE species=Adelie", "--by"),
+        ("given TABLE species=Adelie --family gaussian", "--by"),
+        ("given MODEL species=Gento", "Did you mean 'Gentoo'"),
+        ("given MODEL species>1", "is a category"),
+        ("given TABLE --family normal", "auto or gaussian"),
+        ("given TABLE --kinds year", "COLUMN=KIND"),
+        ("given TABLE --kinds year=text", "Choose from 'number'"),
         ("given TABLE year=1 --columns year", "none is left"),
         ("given TABLE --level 95", "between 0 and 1"),
-        ("given TABLE --columns species", "line 2: column 'species' must hold numbers"),
+        (
+            "given TABLE --columns species --family gaussian",
+            "line 2: column 'species' must hold numbers",
+        ),
         ("given TABLE --log delta13c", "'delta13c'"),
         ("given TABLE --by body_mass_g", "Where body_mass_g is '2700'"),
         ("given TABLE --encoding klingon", "unknown"),

@@ -157,7 +157,7 @@ def test_a_pandas_file_keeps_its_index_and_types(covary, tmp_path, index):
     frame = pd.DataFrame({"x": X, "y": Y, "grade": grade, "month": month}, index)
     frame.to_parquet(path := tmp_path / "t.parquet")
     for table in path, pa.table(frame.drop(columns="month")):
-        assert cv.fit(table).names == ("x", "y")
+        assert cv.fit(table, family="gaussian").names == ("x", "y")
     covary("impute", path, "--draws", 2, "-o", tmp_path / "two.parquet")
     assert pd.read_parquet(tmp_path / "two.parquet").index.equals(index.append(index))
     assert covary("impute", path, "-o", path).status == 0

@@ -114,8 +114,9 @@ def test_each_group_is_filled_by_its_own_model(covary, frame, batched):
     filled = pl.read_csv(covary("impute", batched, "--by", "kind").out.encode())
     for label in "uv":
         part = frame.filter(kind=label)
-        assert_frame_equal(filled.filter(kind=label), cv.fit(part).impute(part), abs_tol=1e-7)
-    assert_frame_equal(filled[:1], cv.fit(frame).impute(frame[:1]), abs_tol=1e-7)
+        expected = cv.fit(part.drop("kind")).impute(part)
+        assert_frame_equal(filled.filter(kind=label), expected, abs_tol=1e-7)
+    assert_frame_equal(filled[:1], cv.fit(frame.drop("kind")).impute(frame[:1]), abs_tol=1e-7)
 
 
 def test_a_saved_model_fills_a_table_that_spells_names_otherwise(covary, frame, tmp_path):
@@ -214,6 +215,4 @@ def test_a_pipe_in_and_a_closed_pipe_out(penguins_csv):
         process.stdin.close()
         assert process.stdout.readline().startswith(b"species,")
         process.stdout.close()
-        assert process.stderr.read().splitlines() == [
-            b"Skipped as text: 'species', 'island', 'sex'."
-        ]
+        assert process.stderr.read() == b""

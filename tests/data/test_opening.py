@@ -145,9 +145,9 @@ LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_new_level_is_unobserved_and_stays(library):
     schema = Schema((Column("kind", ("a", "b")), Column("x")))
-    rows = read_rows(library({"kind": ["c", None, "a"], "x": [1.0, 2.0, 3.0]}), schema)
+    with pytest.warns(cv.CovaryWarning, match="'kind' has 'c'"):
+        rows = read_rows(library({"kind": ["c", None, "a"], "x": [1.0, 2.0, 3.0]}), schema)
     assert_array_equal(rows.sample(3).values[:, 0], [np.nan, np.nan, 0])
-    assert "'c'" in rows.schema.notes[0]
     assert nw.from_native(rows.map(fill_with_ones))["kind"].to_list() == ["c", "b", "a"]
 
 

@@ -1,6 +1,8 @@
 """``covary fit``."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,6 +13,7 @@ from covary.cli.options import By, Fitting, Json, ReadingOptions, Source
 from covary.cli.printing import count, note, say, show, show_json
 from covary.distributions.summary import rounded
 from covary.errors import CovaryError
+from covary.names import listing
 
 if TYPE_CHECKING:
     from covary.models.model import Model
@@ -30,9 +33,10 @@ def fit(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a Gaussian to a table, holes and all.
+    """Fit a model to a table, holes and all.
 
-    Prints each column's mean, sd and correlations. The other commands take the saved model.
+    Prints each column's kind, and its mean, sd and correlations or its levels. The other commands
+    take the saved model.
 
     \b
     Examples:
@@ -52,37 +56,85 @@ def fit(
     for i, group in enumerate([] if as_json else study.labelled):
         if i:
             say()
-        rows = f"{count(group.model.n, 'row')}, log-likelihood {group.model.loglik:.2f}"
-        show(_cells(group.model), study.heading(group, rows))
+        _show(group.model, partial(study.heading, group))
     if output is not None:
         note(f"Saved the model to {output}.")
 
 
+def _show(model: "Model", heading: Callable[[str], str]) -> None:
+    title = count(model.n, "row")
+    if model.mixture is not None:
+        title += f", an average of {count(len(model.mixture.ensemble.weights), 'mixture')}"
+    elif model.single is not None:
+        title += f", log-likelihood {model.loglik:.2f}"
+    say(heading(title))
+    numbers, categories = list(_numbers(model)), list(_categories(model))
+    if numbers:
+        show(_cells(numbers, with_kinds=model.family != "gaussian"))
+    if numbers and categories:
+        say()
+    if categories:
+        rows = (
+            [str(r["variable"]), r["kind"], f"{r['seen']:,.10g}", listing(r["levels"], 5)]
+            for r in categories
+        )
+        show([["variable", "kind", "seen", "levels"], *rows])
+
+
 def _records(model: "Model") -> Iterator[dict[str, Any]]:
-    gaussian = model.gaussian
-    # A wide model is a few factors, and its correlations would be far larger than it.
-    corr = gaussian.corr if len(model.names) <= MOST_CORRELATED else [()] * len(model.names)
-    columns = model.names, model.counts, gaussian.mean, gaussian.sd, corr
-    for name, seen, mean, sd, row in zip(*columns, strict=True):
-        yield {
+    yield from _numbers(model)
+    yield from _categories(model)
+
+
+def _described(model: "Model") -> dict[Hashable, dict[str, Any]]:
+    """What the records of numbers and of categories start with."""
+    columns, logged = zip(model.kinds.items(), model.counts.tolist(), strict=True), set(model.log)
+    return {
+        name: {
             "variable": name,
-            "log": name in model.log,
-            "seen": int(seen) if seen.is_integer() else seen,
-            "mean": mean,
-            "sd": sd,
-            "corr": dict(zip(model.names, row, strict=False)),
+            "kind": kind,
+            "log": name in logged,
+            "seen": int(n) if n % 1 == 0 else n,
         }
+        for (name, kind), n in columns
+    }
 
 
-def _cells(model: "Model") -> list[list[str]]:
-    """A row for each column, ending in its correlations with those above it."""
-    size = len(model.names)
-    across = size - 1 if size <= WIDEST_MATRIX else 0
-    rows = [["variable", "seen", "mean", "sd", *(f"r({j + 1})" for j in range(across))]]
-    for i, record in enumerate(_records(model)):
+def _numbers(model: "Model") -> Iterator[dict[str, Any]]:
+    if model.single is None:
+        return
+    gaussian, names, start = model.gaussian, model.gaussian.names, _described(model)
+    # A wide model is a few factors, and its correlations would be far larger than it.
+    corr = gaussian.corr if len(names) <= MOST_CORRELATED else [()] * len(names)
+    for name, mean, sd, row in zip(names, gaussian.mean, gaussian.sd, corr, strict=True):
+        yield {**start[name], "mean": mean, "sd": sd, "corr": dict(zip(names, row, strict=False))}
+
+
+def _categories(model: "Model") -> Iterator[dict[str, Any]]:
+    start = _described(model)
+    for column in model.schema.columns:
+        if column.is_category:
+            yield {
+                **start[column.name],
+                "mean": None,
+                "sd": None,
+                "corr": {},
+                "levels": column.levels,
+            }
+
+
+def _cells(records: list[dict[str, Any]], with_kinds: bool) -> list[list[str]]:
+    """A row for each column of numbers, ending in its correlations with those above it."""
+    across = len(records) - 1 if len(records) <= WIDEST_MATRIX else 0
+    header = ["variable", *["kind"] * with_kinds, "seen", "mean", "sd"]
+    rows = [[*header, *(f"r({j + 1})" for j in range(across))]]
+    for i, record in enumerate(records):
         name = f"log({record['variable']})" if record["log"] else str(record["variable"])
-        corr = [f"{r:z.2f}" if j < i else "" for j, r in enumerate(record["corr"].values())]
+        corr = [
+            f"{r:z.2f}" if j < i else ""
+            for j, r in enumerate(islice(record["corr"].values(), across))
+        ]
         numbers = rounded([record["mean"], record["sd"]], record["sd"])
-        label = f"{i + 1} {name}" if across else name
-        rows.append([label, f"{record['seen']:,.10g}", *numbers, *corr[:across]])
+        label = [f"{i + 1} {name}" if across else name, *[record["kind"]] * with_kinds]
+        rows.append([*label, f"{record['seen']:,.10g}", *numbers, *corr])
     return rows

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from covary.data.choosing import Request
     from covary.data.files.table import Table
     from covary.data.rows import Rows
+    from covary.data.schema import Schema
     from covary.data.streaming import Streamed
     from covary.models.groups import Group
 
@@ -39,6 +40,13 @@ class Study:
     @property
     def names(self) -> tuple[Hashable, ...]:
         return tuple(dict.fromkeys(name for group in self.groups for name in group.model.names))
+
+    @property
+    def schema(self) -> "Schema":
+        """Every column and level that some group's model has."""
+        from covary.data.schema import merged
+
+        return merged([group.model.schema for group in self.groups])
 
     @property
     def labelled(self) -> "list[Group]":
@@ -79,7 +87,8 @@ def open_study(
     from covary.data.files.table import open_table
 
     table, address = open_table(origin, reading), fitting.scheduler
-    models = None if saved is None else _load(Origin(saved), fitting, by)
+    # Beside a saved model, --kinds still says that a column's nines are measurements.
+    models = None if saved is None else _load(Origin(saved), replace(fitting, kinds=None), by)
     if address is not None:
         from covary.data.partitions import connect
 
@@ -89,7 +98,7 @@ def open_study(
         if models is None:
             yield _with_notes(_fit(table, fitting, by, robust))
         else:
-            yield _with_notes(_attach(table, models, address is not None))
+            yield _with_notes(_attach(table, models, _kinds(fitting, table), address is not None))
 
 
 def protect(output: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str] | None) -> None:
@@ -121,30 +130,35 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
 
     by, on_cluster = None if by is None else table.column(by), fitting.scheduler is not None
     columns = None if fitting.columns is None else listed(fitting.columns, table.columns)
-    request = Request(columns, fitting.weights, ignore=listed(fitting.ignore, table.columns), by=by)
+    shrink, family, kinds = _shrink(fitting.shrink), fitting.family.lower(), _kinds(fitting, table)
+    if family not in ("auto", "gaussian"):
+        raise CovaryError(f"--family is {family!r}, but must be auto or gaussian.")
+    categories, ignore = family == shrink == "auto", listed(fitting.ignore, table.columns)
+    request = Request(columns, fitting.weights, categories, kinds, ignore, by)
     stream, split = _open(table, request, on_cluster)
+    kinds = {name: kind for name, kind in kinds.items() if name in stream.names and name != by}
     log = [require_name(name, stream.names, "column") for name in listed(fitting.log, stream.names)]
-    shrink, groups = _shrink(fitting.shrink), []
-    robust = robust if fitting.robust is None else fitting.robust
+    robust, groups = robust if fitting.robust is None else fitting.robust, []
     for label, rows in split.items():
         with naming(by, label):
-            model = fit(rows, log=log, weights=fitting.weights, shrink=shrink, robust=robust)
+            model = fit(
+                rows, None, log, fitting.weights, 1, shrink, robust, family=family, kinds=kinds
+            )
         groups.append(Group(label, model, rows))
     study = Study(by, groups, on_cluster=on_cluster)
     return replace(study, stream=stream.narrowed({*study.names, by}))
 
 
-def _attach(table: "Table", saved: Study, on_cluster: bool) -> Study:
+def _attach(table: "Table", saved: Study, kinds: dict[Hashable, str], on_cluster: bool) -> Study:
     """Saved models, each with its rows of this table."""
     from covary.data.choosing import Request
-    from covary.data.schema import Column, merged
+    from covary.data.schema import Column
     from covary.data.selection import present_columns
     from covary.models.groups import Group
 
-    schema = merged([group.model.schema for group in saved.groups])
-    schema = present_columns(schema, lambda name: table.find(str(name)))
+    schema = present_columns(saved.schema, lambda name: table.find(str(name)))
     by = None if saved.by is None else table.column(saved.by)
-    request = Request(schema.names, None, schema.bounds, by=by, known=schema.columns)
+    request = Request(schema.names, None, schema.bounds, kinds, by=by, known=schema.columns)
     stream, split = _open(table, request, on_cluster)
     models = {group.label: group.model for group in saved.groups}
     labels, groups = Column(by, tuple(filter(None, models))), []
@@ -199,6 +213,17 @@ def listed(typed: Sequence[str] | None, names: Sequence[Hashable]) -> list[str]:
     """Names given one by one or between commas. One with a comma in it stays whole."""
     parts = ([item] if find_name(item, names) else item.split(",") for item in typed or ())
     return [name.strip() for part in parts for name in part if name.strip()]
+
+
+def _kinds(fitting: Fitting, table: "Table") -> dict[Hashable, str]:
+    kinds: dict[Hashable, str] = {}
+    for typed in fitting.kinds or ():
+        for pair in [typed] if typed.count("=") == 1 else typed.split(","):
+            name, equals, kind = pair.rpartition("=")
+            if not equals:
+                raise CovaryError(f"--kinds {pair}: write COLUMN=KIND, as in zip=category.")
+            kinds[table.column(name)] = kind.strip().lower()
+    return kinds
 
 
 def _shrink(typed: str) -> float | str:

@@ -67,9 +67,16 @@ class Fitting:
     """How a table is fitted."""
 
     columns: Annotated[
-        list[str] | None, option("A,B", "Use these columns, and not all that hold numbers.")
+        list[str] | None, option("A,B", "Use these columns, and not all that can be fitted.")
     ] = None
     ignore: Annotated[list[str] | None, option("A,B", "Leave these columns out.")] = None
+    family: Annotated[
+        str,
+        option("auto|gaussian", "Mixtures as far as they help, or one Gaussian of the numbers."),
+    ] = "auto"
+    kinds: Annotated[
+        list[str] | None, option("A=KIND", "Make a column a number, whole, ordered or category.")
+    ] = None
     log: Annotated[
         list[str] | None, option("A,B", "Fit the logarithm of these positive, skewed columns.")
     ] = None

@@ -5,8 +5,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from covary.cli.facts import is_condition, read_conditions, read_facts
-from covary.cli.given import predicting
+from covary.cli.given import predicting, read_question
 from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Source, share
 from covary.cli.printing import say, show_json
@@ -27,7 +26,7 @@ def prob(
 ) -> None:
     """The probability that a new row meets all of the conditions.
 
-    It is the fitted Gaussian's, and its error is that of the integration alone.
+    It includes the error of the fit. The +/- that it may have is that of the integration.
 
     \b
     Examples:
@@ -35,22 +34,18 @@ def prob(
       covary prob examples/penguins.csv '40<bill_length_mm<45' 'bill_depth_mm>18'
       covary prob examples/penguins.csv 'body_mass_g>5000' flipper_length_mm=210
     """
-    events = [text.strip() for text in conditions if is_condition(text)]
-    facts = [text.strip() for text in conditions if not is_condition(text)]
+    with open_study(source, fitting, reading, by) as study:
+        known, events, lower, upper = read_question(conditions, study)
     if not events:
         raise CovaryError(
             "There is no condition. Put each in quotes, such as 'Ozone>100': otherwise the shell "
-            "takes > as an order to write a file."
+            "takes > as an order to write a file. For the probability of a level, see covary given."
         )
-    with open_study(source, fitting, reading, by) as study:
-        known, (lower, upper) = read_facts(facts, study.names), read_conditions(events, study.names)
-    if both := [name for name in lower if name in known]:
-        raise CovaryError(f"{both[0]!r} has both a value and a condition. Drop one.")
-    answers = []
+    facts, answers = [text.strip() for text in conditions if text.strip() not in events], []
     for group in study.labelled:
         with predicting(study, group, known) as prediction:
-            distribution = prediction[list(lower)].distribution
-            answers.append((group, distribution.prob(lower=lower, upper=upper, rtol=rtol)))
+            answers.append((group, prediction[list(lower)].prob(lower, upper, rtol=rtol)))
+        study.note(group, prediction.notes)
     if as_json:
         return show_json(
             {**study.key(group), "value": p.value, "log": p.log, "error": p.error}

@@ -1,6 +1,7 @@
 """Which columns of a table take part, and whether as numbers or as categories."""
 
 import re
+import warnings
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
 from covary.data.refusals import Places, refuse_odd_cells
 from covary.data.schema import Column, Schema, as_label
 from covary.data.times import is_date
-from covary.errors import CovaryError, option
+from covary.errors import CovaryError, CovaryWarning, option
 from covary.names import Names, listing
 
 MOST_COLUMNS = 50_000
@@ -117,7 +118,7 @@ def choose(
         if (profile := profiles.get(name)) is None:
             found: Column | str = Column(name)
         elif name in known:
-            found = _as_known(profile, known[name], notes)
+            found = _as_known(profile, known[name])
         else:
             found = _judge(profile, request, notes)
         if isinstance(found, Column):
@@ -154,15 +155,16 @@ def check_width(names: Names, notes: Iterable[str] = ()) -> None:
         )
 
 
-def _as_known(profile: Profile, column: Column, notes: list[str]) -> Column:
+def _as_known(profile: Profile, column: Column) -> Column:
     name, unit = profile.name, profile.notation.unit
     if column.is_category:
         cells = (cell for cell in profile.labels or () if not is_hole(cell, profile.notation))
         if new := [cell for cell in cells if column.code(cell) is None]:
-            notes.append(
+            message = (
                 f"Column {name!r} has {listing(new, 5)}, which the fitted table did not. Such "
                 "cells are left as they are, and tell nothing about the rest of their row."
             )
+            warnings.warn(message, CovaryWarning, stacklevel=7)
         if profile.labels is None:
             raise _too_many_levels(name)
         return replace(column, name=name)
