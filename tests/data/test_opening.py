@@ -197,6 +197,13 @@ def test_kinds_force_a_column_of_a_frame_or_a_matrix():
         open_rows(matrix, kinds={0: "text"})
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_a_sample_of_a_long_frame_is_that_of_its_matrix(library):
+    matrix = np.arange(300_000).reshape(-1, 2) % 1000 + 2
+    frame = library({"a": matrix[:, 0], "b": matrix[:, 1].astype(str).tolist()})
+    assert_array_equal(open_rows(frame).sample(50).values, open_rows(matrix).sample(50).values)
+
+
 def test_na_is_a_level_among_two_letter_codes():
     rows = open_rows({"continent": ["EU", "NA", "AS"] * 2}, categories=True)
     assert rows.schema.columns[0].levels == ("AS", "EU", "NA")

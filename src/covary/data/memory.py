@@ -85,7 +85,8 @@ class InMemory(Rows):
             return self._block(0, self.count)
         rows = sample_rows(self.count, count)
         runs = np.split(rows, np.flatnonzero(np.diff(rows // self._columns.step)) + 1)
-        return join_blocks([self._block(run[0], run[-1] + 1).take(run - run[0]) for run in runs])
+        blocks = (self._block(int(run[0]), int(run[-1]) + 1).take(run - run[0]) for run in runs)
+        return join_blocks(list(blocks))
 
     def map(self, work: Work) -> Any:
         output = self.patched(work)
