@@ -170,6 +170,16 @@ def test_pairs_draws_the_rows_and_names_as_text(table, tmp_path):
     assert set(AWKWARD) <= texts_in_svg(grid, tmp_path / "a.svg")
 
 
+def test_pairs_colours_a_category_under_the_models_contour(penguins_csv):
+    columns = ["sex", "bill_depth_mm", "flipper_length_mm"]
+    grid = plot.pairs(cv.fit(penguins_csv), penguins_csv, columns)
+    assert legend(grid[0, 1]) == ["female", "male", "95% contour"]
+    assert [len(dots.get_xdata()) for dots in grid[1, 0].lines] == [11, 165, 168]
+    (contour,) = (patch.get_path() for patch in grid[1, 0].patches)
+    # The second point is inside one Gaussian's ellipse, but no bird is like it.
+    assert contour.contains_points([[15, 215], [15, 190]]).tolist() == [True, False]
+
+
 def test_pairs_puts_log_columns_on_log_axes(table):
     table = table.drop_nans()
     ax = plot.pairs(cv.fit(table, log=AWKWARD[:1]), table)[1, 0]

@@ -24,8 +24,8 @@ def plot(
 ) -> None:
     """Draw the model over its data, two columns at a time.
 
-    Each pair of columns gets its rows and the model's ellipse, and each column its histogram and
-    the model's density. A saved model is drawn without rows.
+    Each pair of columns gets its rows and the model's contour, and each column its histogram and
+    the model's density. The first category colours the rows. A saved model is drawn without rows.
 
     \b
     Examples:

@@ -19,7 +19,7 @@ def literal(value: Any) -> str:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return f"{{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in value.items())}}}"
+        return _dict({key: literal(item) for key, item in value.items()})
     if isinstance(value, list):
         return f"[{', '.join(map(literal, value))}]"
     if isinstance(value, tuple):
@@ -35,9 +35,14 @@ def keywords(values: Mapping[Any, Any]) -> str:
     >>> print(keywords({"height": 190}), keywords({"Solar.R": 190}))
     height=190 {"Solar.R": 190}
     """
-    if all(_is_identifier(name) for name in values):
-        return ", ".join(f"{name}={literal(value)}" for name, value in values.items())
-    return literal(values)
+    return keyword_sources({name: literal(value) for name, value in values.items()})
+
+
+def keyword_sources(sources: Mapping[Any, str]) -> str:
+    """``keywords``, for values that are source already."""
+    if all(_is_identifier(name) for name in sources):
+        return ", ".join(f"{name}={source}" for name, source in sources.items())
+    return _dict(sources)
 
 
 def call(function: str, first: str, **options: Any) -> str:
@@ -48,6 +53,10 @@ def call(function: str, first: str, **options: Any) -> str:
 def printed(label: str, source: str) -> str:
     """A statement that prints a label, and the value of some source."""
     return f"print({literal(label)}, {source})"
+
+
+def _dict(sources: Mapping[Any, str]) -> str:
+    return f"{{{', '.join(f'{literal(key)}: {source}' for key, source in sources.items())}}}"
 
 
 def _is_identifier(name: Any) -> bool:

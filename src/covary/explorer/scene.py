@@ -1,6 +1,6 @@
 """The parts of a scene, as the JSON that the page draws. A ``role`` chooses a colour or a style."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,7 +87,7 @@ def figure(value: float, scale: float | None = None) -> str:
 
 
 def field(kind: str, id: str, label: Hashable, value: Any = None, **more: Any) -> Part:
-    """A "number", "switch", "choice", "button" or "pin"."""
+    """A "number", "switch", "choice", "button", "pin" or "level"."""
     return {"kind": kind, "id": id, "label": str(label), "value": value, **more}
 
 
@@ -99,3 +99,9 @@ def table(title: str, role: str, rows: Iterable[Sequence[Any]], header: Sequence
     """Numbers to show. The first cell of a row names it."""
     cells = [list(map(str, row)) for row in rows]
     return {"title": title, "role": role, "header": list(header), "rows": cells}
+
+
+def bars(title: str, role: str, probabilities: Mapping[Any, float]) -> Part:
+    """A table of probabilities, each with a bar."""
+    rows = ([outcome, f"{p:.3f}"] for outcome, p in probabilities.items())
+    return {**table(title, role, rows), "bars": [round(p, 4) for p in probabilities.values()]}

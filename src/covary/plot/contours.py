@@ -1,49 +1,171 @@
-"""Contours of any density of two variables, such as a mixture's."""
+"""The density of a mixture of Gaussians after a change of variables, as points to draw."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from contourpy import contour_generator
 
-_REACH = 1.25  # of the grid, as a multiple of the extent of the draws
-_THINNEST = 1e-12  # the ratio of the principal variances below which draws lie on a line
-_FLOOR = -12  # of the log density, from its peak
+from covary.distributions.gaussian import Gaussian
+from covary.plot import geometry
+from covary.plot.geometry import Bell
+
+_REACH = 3.4  # sds, of each component
+_OMITTED = 0.004  # the weight of the components that may reach beyond a grid, on each side
+_THINNEST = 1e-12  # the ratio of the principal variances below which a density is a line
+_FLOOR = -14  # of the log density, from its peak
+_BINS = 500  # of heights, between the peak and the floor
+_STEP = 1e-4  # in sds, for the derivative of the change of variables
+_EVERYWHERE = np.array([[-np.inf, -np.inf], [np.inf, np.inf]])
 
 
-def contours(
-    logpdf: Callable[[np.ndarray], np.ndarray],
-    draws: np.ndarray,
-    masses: Sequence[float] = (0.5, 0.95),
-    size: int = 40,
-) -> list[list[np.ndarray]]:
-    """For each mass, the closed paths ``(n, 2)`` around the densest region that holds it.
+class Density(NamedTuple):
+    """A mixture over one or two latent variables. ``to_axes`` maps each, increasingly, to its axis.
 
-    ``draws`` from the density place a grid of ``size`` by ``size`` along their principal axes, so
-    that any correlation is resolved. If they lie on a line, that line is the only path.
-
-    >>> import covary as cv
-    >>> g = cv.Gaussian([0, 0], sd=[1, 100], corr=0.999)
-    >>> [[path]] = contours(g.logpdf, g.sample(200, rng=0), [0.95])
-    >>> print(np.allclose(g.mahalanobis(path), g.ellipse(0.95).radius, rtol=0.02))
-    True
+    >>> means, covs = np.array([[-9.0, 0], [9, 0]]), np.array([np.eye(2)] * 2)
+    >>> [paths] = Density(np.array([0.5, 0.5]), means, covs).contours([0.95])
+    >>> print([round(path[:, 0].mean()) for path in paths])
+    [-9, 9]
     """
-    center, scale = draws.mean(axis=0), np.ptp(draws, axis=0)
-    unit = (draws - center) / np.where(scale > 0, scale, np.inf)
-    variances, directions = np.linalg.eigh(unit.T @ unit)
-    along = unit @ directions
-    if variances[0] <= _THINNEST * variances[1]:
-        tails = ([(1 - mass) / 2, (1 + mass) / 2] for mass in masses)
-        ends = (np.outer(np.quantile(along[:, 1], tail), directions[:, 1]) for tail in tails)
-        return [[center + scale * each] for each in ends]
-    x, y = np.linspace(_REACH * along.min(axis=0), _REACH * along.max(axis=0), size).T
-    basis = directions.T * scale
-    grid = center + np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2) @ basis
-    heights = np.nan_to_num(logpdf(grid), nan=-np.inf)
-    # Logs are nearly quadratic, so they interpolate well. Their floor closes paths at the rim.
-    heights = np.maximum(heights - heights.max(), _FLOOR).reshape(size, size)
-    heights[[0, -1]] = heights[:, [0, -1]] = _FLOOR
-    ranked = np.sort(heights, axis=None)[::-1]
-    held = np.cumsum(np.exp(ranked))
-    lines = contour_generator(x, y, heights, line_type="Separate").lines
-    levels = np.interp(masses, held / held[-1], ranked)
-    return [[center + np.asarray(path) @ basis for path in lines(level)] for level in levels]
+
+    weights: np.ndarray  # (K,)
+    means: np.ndarray  # (K, d)
+    covs: np.ndarray  # (K, d, d)
+    to_axes: Callable[[np.ndarray], np.ndarray] = np.asarray  # of points (n, d)
+    # Two corners on the axes. Mass beyond the limits lies on them; beyond the box there is none.
+    limits: np.ndarray = _EVERYWHERE
+    box: np.ndarray = _EVERYWHERE
+
+    def contours(self, masses: Sequence[float], size: int = 38) -> list[list[np.ndarray]]:
+        """For each mass, the closed paths ``(n, 2)`` around the densest region that holds it.
+
+        The grid lies along the principal axes, so that it resolves any correlation.
+        """
+        center = self.weights @ self.means
+        offsets = self.means - center
+        cov = np.tensordot(self.weights, self.covs, 1) + offsets.T * self.weights @ offsets
+        sd = np.sqrt(cov.diagonal())
+        scale = np.where(sd > 0, sd, np.inf)
+        variances, directions = np.linalg.eigh(cov / np.outer(scale, scale))
+        is_ellipse = len(self.weights) == 1 and np.isinf(self.box).all()
+        if is_ellipse or variances[0] <= _THINNEST * variances[1]:
+            whole = Gaussian(center, factor=sd[:, None] * directions * np.sqrt(variances.clip(0)))
+            return [[self._placed(geometry.outline(whole.ellipse(mass)))] for mass in masses]
+        into, back = directions / sd[:, None], directions.T * sd
+        means, covs = offsets @ into, into.T @ self.covs @ into
+        x, y = (_span(self.weights, means[:, i], covs[:, i, i], size) for i in (0, 1))
+        grid = np.column_stack([np.tile(x, size), y.repeat(size)])
+        pdf = _on_a_plane(self.weights, means, covs + _blur(x, y), grid)
+        points = self.to_axes(latent := center + grid @ back)
+        with np.errstate(all="ignore"):
+            slopes = (self.to_axes(latent + _STEP * sd) - points) / (_STEP * sd)
+            heights = np.log(pdf) - np.log(slopes[:, 0]) - np.log(slopes[:, 1])
+            # Each cell counts by its share that is within the box.
+            widths = slopes * (np.array([x[1] - x[0], y[1] - y[0]]) @ abs(back))
+            below_low, below_high = ((self.box[:, None] - points) / widths).clip(-0.5, 0.5)
+            held = pdf * (below_high - below_low).prod(axis=1)
+        if not (counted := np.isfinite(heights) & (held > 0)).any():
+            return []
+        # Logs are nearly quadratic, so they interpolate well. Their floor closes paths at the rim.
+        heights = np.where(np.isfinite(heights), heights - heights[counted].max(), _FLOOR).clip(
+            _FLOOR
+        )
+        heights = heights.reshape(size, size)
+        levels = _levels(heights, np.where(counted, held, 0), masses)
+        heights[[0, -1]] = heights[:, [0, -1]] = _FLOOR
+        lines = contour_generator(x, y, heights, line_type="Separate").lines
+        return [
+            [self._placed(center + np.asarray(path) @ back) for path in lines(level)]
+            for level in levels
+        ]
+
+    def marginal(self, axis: int, size: int = 81) -> Bell:
+        """The density along one axis."""
+        weights, means, variances = self.weights, self.means[:, axis], self.covs[:, axis, axis]
+        t = _span(weights, means, variances, size)
+        x = self.to_axes(t[:, None].repeat(self.means.shape[1], axis=1))[:, axis]
+        if not (np.diff(x) > 0).all():
+            return Bell.spike(x[size // 2])
+        variances = np.maximum(variances, (t[1] - t[0]) ** 2 / 4)  # or the steps would miss it
+        terms = np.exp(np.maximum(-((t[:, None] - means) ** 2) / (2 * variances), -80))
+        pdf = terms @ (weights / np.sqrt(2 * np.pi * variances)) * (t[1] - t[0]) / np.gradient(x)
+        if np.isinf(self.box).all():
+            return Bell(x.clip(*self.limits[:, axis]), pdf, exact=False)
+        if self.means.shape[1] == 2:
+            pdf = pdf * self._share_within(axis, t, terms * (weights / np.sqrt(variances)))
+        low, high = self.box[:, axis]
+        cut = np.concatenate([x[:1], x, x[-1:]]).clip(low, high)
+        pdf = np.concatenate([[0], np.interp(cut[1:-1], x, pdf), [0]])
+        pdf /= np.trapezoid(pdf, cut) or np.inf
+        return Bell(cut.clip(*self.limits[:, axis]), pdf, exact=False)
+
+    def interval(self, mass: float) -> np.ndarray:
+        """The central interval that holds this mass of the first variable."""
+        x, pdf, _ = self.marginal(0)
+        held = np.cumsum(np.diff(x) * (pdf[1:] + pdf[:-1]))
+        return np.asarray(np.interp(held[-1] * np.array([1 - mass, 1 + mass]) / 2, held, x[1:]))
+
+    def _share_within(self, axis: int, t: np.ndarray, terms: np.ndarray) -> np.ndarray:
+        """The probability that the other variable is in its range, at each latent value ``t``."""
+        from scipy.special import ndtr
+
+        other = 1 - axis
+        if np.isinf(self.box[:, other]).all():
+            return np.ones(len(t))
+        means, covs = self.means, self.covs
+        steps = _span(self.weights, means[:, other], covs[:, other, other], len(t))
+        ends = np.interp(
+            self.box[:, other], self.to_axes(steps[:, None].repeat(2, 1))[:, other], steps
+        )
+        slopes = covs[:, 0, 1] / covs[:, axis, axis]
+        sd = np.sqrt(
+            np.maximum(
+                covs[:, other, other] - slopes * covs[:, 0, 1], _THINNEST * covs[:, other, other]
+            )
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            low, high = ndtr(
+                (ends[:, None, None] - means[:, other] - slopes * (t[:, None] - means[:, axis]))
+                / sd
+            )
+        return np.asarray(np.vecdot(terms, np.nan_to_num(high - low, nan=1)) / terms.sum(axis=1))
+
+    def _placed(self, path: np.ndarray) -> np.ndarray:
+        return self.to_axes(path).clip(*self.limits).clip(*self.box)  # type: ignore[no-any-return]
+
+
+def _levels(heights: np.ndarray, held: np.ndarray, masses: Sequence[float]) -> np.ndarray:
+    """The height above which each mass lies. A cell's mass is spread over the heights across it."""
+    across = np.hypot(*np.gradient(heights)).ravel()[:, None] * [-1 / 3, 0, 1 / 3]
+    steps = ((heights.ravel()[:, None] + across) / _FLOOR * _BINS).clip(-_BINS, _BINS)
+    above = np.bincount((steps + _BINS).astype(int).ravel(), held.repeat(3)).cumsum()
+    places = np.interp(masses, above / above[-1], np.arange(len(above)) + 1)
+    return np.asarray((places - _BINS) / _BINS * _FLOOR)
+
+
+def _blur(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """A covariance to add to each component, so that none falls between the points of a grid."""
+    return np.diag(np.square([x[1] - x[0], y[1] - y[0]]) / 12)
+
+
+def _span(weights: np.ndarray, means: np.ndarray, variances: np.ndarray, size: int) -> np.ndarray:
+    """Even steps over nearly all of a mixture of one variable."""
+    reach, ends = _REACH * np.sqrt(variances.clip(0)), []
+    for sign in (-1, 1):
+        order = np.argsort(-(outer := sign * means + reach))
+        ends.append(sign * outer[order[np.searchsorted(weights[order].cumsum(), _OMITTED)]])
+    return np.linspace(ends[0], ends[1], size)
+
+
+def _on_a_plane(
+    weights: np.ndarray, means: np.ndarray, covs: np.ndarray, grid: np.ndarray
+) -> np.ndarray:
+    """The density up to a factor. Each exponent is linear in ``x², xy, y², x, y, 1``."""
+    precisions = np.linalg.inv(covs)
+    pull = np.matvec(precisions, means)
+    peaks = np.log(weights / np.sqrt(np.linalg.det(covs))) - np.vecdot(pull, means) / 2
+    quadratic = precisions.reshape(-1, 4)[:, [0, 1, 3]] * [-0.5, -1, -0.5]
+    x, y = grid.T
+    powers = np.array([x * x, x * y, y * y, x, y, np.ones(len(x))], np.float32)
+    terms = np.column_stack([quadratic, pull, peaks]).astype(np.float32) @ powers
+    return np.exp(np.maximum(terms, -60, out=terms), out=terms).sum(axis=0).astype(float)  # type: ignore[no-any-return]

@@ -25,6 +25,10 @@ class Bell(NamedTuple):
     density: np.ndarray
     exact: bool
 
+    @classmethod
+    def spike(cls, at: float) -> "Bell":
+        return cls(np.full(3, at), np.array([0.0, 1.0, 0.0]), exact=True)
+
 
 def drawable(subject: Any, size: int | None = None, *, batched: bool = False) -> Gaussian:
     """A Gaussian, or that of a model, in NumPy and with ``size`` variables."""
@@ -118,7 +122,7 @@ def bell(gaussian: Gaussian | Composite, count: int = 141, reach: float = REACH)
     """The density of one variable, from end to end."""
     alone = gaussian[gaussian.names[0]]
     if alone.sd == 0:
-        return Bell(np.full(3, alone.mean), np.array([0.0, 1.0, 0.0]), exact=True)
+        return Bell.spike(alone.mean)
     if isinstance(alone, Composite):
         x = densities.positions(alone[list(alone.names)], 0, count)
     else:

@@ -11,6 +11,7 @@ from tests.explorer.static.user import (
     control,
     open_table,
     pin,
+    row,
     settle,
     show,
 )
@@ -92,3 +93,14 @@ def test_a_refused_pin_is_explained_beside_it(page):
     refusal = page.locator(".cv-pin", has_text="year").get_by_role("alert")
     expect(refusal).to_contain_text("2007")
     expect(refusal).not_to_contain_text("observe")
+
+
+def test_levels_and_ranges_are_pinned_and_an_extrapolation_is_called_one(page, penguins_csv):
+    open_table(page, "birds.csv", penguins_csv.read_text())
+    expect(page.get_by_role("list", name="Colours")).to_have_text("AdelieChinstrapGentoo")
+    page.get_by_role("combobox", name="island", exact=True).select_option(label="Biscoe")
+    pin(page, "body_mass_g", "< 3700")
+    assert float(row(page, "species", "Adelie").last.text_content()) > 0.9
+    expect(page.locator("code")).to_contain_text('island="Biscoe", body_mass_g=cv.below(3700)')
+    pin(page, "bill_depth_mm", "170")
+    expect(page.locator(".cv-warning")).to_contain_text("extrapolation")

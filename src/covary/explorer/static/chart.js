@@ -45,6 +45,11 @@ export function chart({ axes, marks, handles = [], sides }, ui) {
   );
 }
 
+export function legend(entries) {
+  const entry = ([text, role]) => h("li", { class: classesOf(role) }, text);
+  return h("ul", { class: "cv-legend", "aria-label": "Colours" }, entries.map(entry));
+}
+
 // A long name is set smaller, so that all of it shows.
 const axisName = (label, size) => ({
   class: "cv-name",

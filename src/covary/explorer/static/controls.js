@@ -19,7 +19,9 @@ export function controlGroup(group, ui) {
       { class: "cv-fields" },
       group.fields.map((field) => KINDS[field.kind](field, ui)),
     ),
-    group.fields[0]?.kind !== "pin" && owns(group, ui.message?.id) && refusal(ui.message),
+    !["pin", "level"].includes(group.fields[0]?.kind) &&
+      owns(group, ui.message?.id) &&
+      refusal(ui.message),
   );
 }
 
@@ -107,9 +109,28 @@ function pin(field, ui) {
   );
 }
 
+// A category: the list that pins it to a level.
+function level({ id, label, value, options }, ui) {
+  const onchange = ({ target }) => ui.emit(id, target.value);
+  const list = { "data-id": id, "aria-label": label, value: value ?? "", onchange };
+  return h(
+    "div",
+    { key: id, class: value === null ? "cv-pin" : "cv-pin cv-pinned" },
+    h("span", {}, label),
+    h(
+      "select",
+      list,
+      h("option", { value: "" }, "any"),
+      options.map((text, value) => h("option", { value }, text)),
+    ),
+    ui.message?.id === id && refusal(ui.message),
+  );
+}
+
 const KINDS = {
   number: (field, ui) => captioned(field, numberBox(field, ui)),
   switch: toggle,
   choice,
   pin,
+  level,
 };

@@ -1,6 +1,6 @@
 // Arranges a scene: tabs, the picture, controls, numbers and code.
 import { h } from "./dom.js";
-import { chart } from "./chart.js";
+import { chart, legend } from "./chart.js";
 import { controlGroup, owns, refusal } from "./controls.js";
 import { FILE_EVENTS, fileCard } from "./files.js";
 import { grid } from "./grid.js";
@@ -50,6 +50,7 @@ function body(scene, ui) {
       { class: "cv-stage" },
       h("div", { class: "cv-bar" }, h("p", {}, scene.hint), actions.map(action)),
       h("div", { class: "cv-picture" }, picture),
+      scene.chart?.legend?.length > 0 && legend(scene.chart.legend),
       unplaced && refusal(ui.message),
     ),
     h(
@@ -60,6 +61,9 @@ function body(scene, ui) {
     h(
       "div",
       { class: "cv-numbers" },
+      scene.warnings?.map((text) =>
+        h("p", { key: text, class: "cv-warning", role: "status" }, text),
+      ),
       scene.numbers.map((table) => numberTable(table, ui)),
     ),
     listing(scene.code),

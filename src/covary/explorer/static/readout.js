@@ -18,7 +18,8 @@ export function numberTable({ title, role, header, rows, bars, notes = [] }, { w
     );
   const longest = (column) => Math.max(...[header, ...rows].map((cells) => cells[column].length));
   const crowded =
-    header.length === 4 && header.reduce((sum, _, i) => sum + 7 * longest(i), 45) > widths.numbers;
+    header.length === 4 &&
+    header.reduce((sum, _, i) => sum + 7.3 * longest(i), 55) > widths.numbers;
   const head =
     header.length > 0 &&
     h(

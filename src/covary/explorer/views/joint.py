@@ -163,5 +163,4 @@ def _scores(outcomes: list[Any]) -> np.ndarray:
 
 def _distribution(title: str, role: str, table: JointTable) -> Part:
     (outcomes,), probabilities = table.outcomes.values(), table.probabilities
-    rows = zip(outcomes, (f"{p:.3f}" for p in probabilities), strict=True)
-    return {**scene.table(title, role, rows), "bars": probabilities.round(4).tolist()}
+    return scene.bars(title, role, dict(zip(outcomes, probabilities.tolist(), strict=True)))
