@@ -127,15 +127,11 @@ class Scatter:
 
         own = (prediction or self.subject)[[self.names[i] for i in columns]]
         if isinstance(own, MixturePrediction):
-            weights, batch = own._latent_gaussians()
             margins, ends = own._margins, np.array([self.support.low, self.support.high])
-            limits = self.to_axes(ends[:, columns], columns)
             return Density(
-                weights,
-                batch.mean,
-                batch.cov,
-                lambda x: self.to_axes(margins.to_cells(x), columns),
-                limits,
+                *own._latent_gaussians(),
+                lambda latent: self.to_axes(margins.to_cells(latent), columns),
+                self.to_axes(ends[:, columns], columns),
             )
         if not isinstance(own, Gaussian):
             own = own.gaussian if own._ranged is None else own._truncated

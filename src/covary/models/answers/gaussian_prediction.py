@@ -151,7 +151,7 @@ class GaussianPrediction(Prediction):
             median, _, low, high = self._student.interval(abs(2 * level - 1) or 0.5)
             latent = median if level == 0.5 else low if level < 0.5 else high
         cells = self._margins.to_cells(latent)
-        columns = np.broadcast_to(self._columns, cells.shape).ravel()
+        columns = np.broadcast_to(np.array(self._columns, np.intp), cells.shape).ravel()
         return self._legal.support.nearest(cells.ravel(), columns).reshape(cells.shape)
 
     def _moments(self, verb: str) -> Gaussian:

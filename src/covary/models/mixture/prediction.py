@@ -10,6 +10,7 @@ import numpy as np
 from covary.data import labelled
 from covary.data.rows import Block, no_bounds
 from covary.data.schema import Schema
+from covary.distributions.components import Conditioned
 from covary.distributions.gaussian import Gaussian
 from covary.distributions.seeds import read_counts, read_generator
 from covary.errors import CovaryError
@@ -17,7 +18,7 @@ from covary.models.answers.facts import Facts
 from covary.models.answers.legal import Legal
 from covary.models.answers.prediction import Prediction
 from covary.models.mixture.cells import Cells, LevelCells
-from covary.models.mixture.ensemble import NEGLIGIBLE, Ensemble
+from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.margins import ShiftedLog
 from covary.names import is_label, listing
 
@@ -43,15 +44,26 @@ class Conditioning:
     @cached_property
     def parts(self) -> list[tuple[np.ndarray, Cells]]:
         """The distributions of the open cells, each with its rows."""
-        runs = self.ensemble.runs(self.block)
-        return [(run[c.row], c) for run in runs for c in self.ensemble.cells(self.block.take(run))]
+        runs = list(self.ensemble.runs(self.block))
+        found = (self.ensemble.cells(self.block.take(run), self.of_one_row) for run in runs)
+        return [
+            (run[cells.row], cells) for run, own in zip(runs, found, strict=True) for cells in own
+        ]
+
+    @cached_property
+    def of_one_row(self) -> Conditioned | None:
+        """The usual case, of one row in which the facts imply no cell, is conditioned only once."""
+        rows = self.facts.block.values
+        is_plain = len(rows) == 1 and np.array_equal(rows, self.block.values, equal_nan=True)
+        return self.ensemble.condition(self.block) if is_plain else None
 
     def distance(self) -> tuple[np.ndarray, np.ndarray]:
         """The facts' squared distance from the nearest component, and its degrees of freedom."""
         rows, sizes = self.facts.block.values, np.diff(self.ensemble.encoding.starts)
         distance = np.zeros(len(rows))
         for run in self.ensemble.runs(block := Block(rows), every=True):
-            distance[run] = self.ensemble.condition(block.take(run)).distance.min(axis=1)
+            found = self.of_one_row or self.ensemble.condition(block.take(run))
+            distance[run] = found.distance.min(axis=1)
         return distance, (rows == rows) @ sizes
 
     def log_densities(self, block: Block) -> np.ndarray:
@@ -223,7 +235,7 @@ class MixturePrediction(Prediction):
 
     def _quantiles(self, level: float) -> np.ndarray:
         values = self._each(lambda cells: cells.quantile(level))
-        columns = np.broadcast_to(self._numbers, values.shape).ravel()
+        columns = np.broadcast_to(np.array(self._numbers, np.intp), values.shape).ravel()
         legal = self._given.legal.support.nearest(values.ravel(), columns).reshape(values.shape)
         known = self._given.block.values[:, self._numbers].reshape(values.shape)
         return np.where(np.isnan(known), legal, known)
@@ -237,39 +249,49 @@ class MixturePrediction(Prediction):
         return moments[self.names[0]] if self._scalar else moments
 
     def _correlation_factor(self, row: int) -> np.ndarray:
-        weights, components = self._latent_gaussians(row)
-        mean, sd = components.mean, components.sd
+        weights, mean, covs = self._latent_gaussians(row)
+        sd = np.sqrt(covs.diagonal(0, 1, 2).clip(0))
         low, centre, high = (self._margins.to_cells(mean + side * sd) for side in (-1, 0, 1))
         centre = centre - centre[0]  # so that a shift costs no digits
         centre, spread = centre - weights @ centre, (high - low) / 2 * weights[:, None] ** 0.5
         slopes = spread / np.where(sd > 0, sd, 1)
-        cov = np.einsum("ki,kij,kj->ij", slopes, components.cov, slopes)
+        cov = np.einsum("ki,kij,kj->ij", slopes, covs, slopes)
         cov += centre.T * weights @ centre
         unit = np.sqrt(np.where(cov.diagonal() > 0, cov.diagonal(), 1))
         values, vectors = np.linalg.eigh(cov / unit / unit[:, None])
         return vectors * np.sqrt(values.clip(0))  # type: ignore[no-any-return]
 
-    def _latent_gaussians(self, row: int = 0) -> tuple[np.ndarray, Any]:
-        """The weights of the components that matter to a row, and a batch of them on ``names``."""
-        from covary.distributions.composite.ranges import between
+    def _latent_gaussians(self, row: int = 0) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights, means and covariances over ``names`` of the components that matter to a row.
 
+        They are given its facts, with a range by matching moments.
+        """
         ensemble, block = self._given.ensemble, self._given.facts.block.take(np.array([row]))
-        weights = ensemble.responsibilities(ensemble.condition(block).log_joint, ensemble.weights)[
-            0
+        (weights,) = ensemble.shares(self._given.of_one_row or ensemble.condition(block))
+        kept, size = np.flatnonzero(weights), len(self._numbers)
+        (latent,) = ensemble.encoding.to_latent(block.values)
+        bounds = np.array(ensemble.encoding.latent_bounds(block) or no_bounds((1, len(latent))))[
+            :, 0
         ]
-        kept = np.flatnonzero(weights >= NEGLIGIBLE)
-        components = self._components(block.values[0], kept)
-        if (bounds := ensemble.encoding.latent_bounds(block)) is not None:
-            ends = enumerate(zip(bounds[0][0], bounds[1][0], strict=True))
-            components = components.given({i: between(*e) for i, e in ends if np.isfinite(e).any()})
-        # A column that some other row of the batch leaves open, and this one gives, gets zeros.
-        shown = ensemble.encoding.starts[self._numbers, None] == components.names
-        return weights[kept] / weights[kept].sum(), shown.astype(float) @ components
+        shown, seen = ensemble.encoding.starts[self._numbers], np.flatnonzero(latent == latent)
+        open_ = np.r_[shown, np.setdiff1d(np.flatnonzero(np.isfinite(bounds).any(axis=0)), shown)]
+        factors, means = ensemble.factors[kept], ensemble.means[kept]
+        wanted, known = factors[:, open_], factors[:, seen]
+        slopes = np.linalg.solve(known @ known.mT, known @ wanted.mT).mT
+        means = means[:, open_] + np.matvec(slopes, latent[seen] - means[:, seen])
+        covs = (rest := wanted - slopes @ known) @ rest.mT
+        if block.bounds is not None:
+            from covary.distributions.box.propagation import propagate
 
-    def _components(self, row: np.ndarray, kept: Any = slice(None)) -> Any:
-        """Some components given the seen cells of a row, as a batch over the other variables."""
+            ends = bounds[:, open_, None]
+            cut = propagate(means.T[:, None], covs.transpose(1, 2, 0)[:, :, None], *ends)
+            means, covs = cut.mean[:, 0].T, cut.cov[:, :, 0].transpose(2, 0, 1)
+        return weights[kept], means[:, :size], covs[:, :size, :size]
+
+    def _components(self, row: np.ndarray) -> Any:
+        """The components given the seen cells of a row, as a batch over the other variables."""
         ensemble = self._given.ensemble
-        components = Gaussian(ensemble.means[kept], factor=ensemble.factors[kept])
+        components = Gaussian(ensemble.means, factor=ensemble.factors)
         (latent,) = ensemble.encoding.to_latent(row[None])
         seen = np.flatnonzero(latent == latent).tolist()
         return components.given({i: latent[i] for i in seen})
