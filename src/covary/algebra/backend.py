@@ -130,6 +130,8 @@ def _holds_gradients(value: Any) -> bool:
 
 def detach(array: Array) -> Array:
     """The same values, without gradients."""
+    if type(array) is np.ndarray:
+        return array
     if library(array) == "jax":
         import jax
 

@@ -326,15 +326,15 @@ def add(first: Covariance, second: Covariance, size: int, eps: float) -> Covaria
     return Dense(compress(arrays.join([first.factor, second.factor], -1)))
 
 
-def plus(first: Covariance, second: Covariance) -> np.ndarray:
+def plus(first: Covariance, second: Covariance) -> Array:
     """The sum of two NumPy covariances, as a new matrix."""
     if isinstance(first, Diagonal):
         first, second = second, first
     if not isinstance(second, Diagonal):
-        return np.asarray(first.matrix + second.matrix)
+        return first.matrix + second.matrix
     total = first.matrix.copy()
     total[np.diag_indices_from(total)] += second.sd**2
-    return np.asarray(total)
+    return total
 
 
 def is_on_host(covariance: Covariance) -> bool:

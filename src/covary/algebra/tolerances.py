@@ -24,6 +24,7 @@ def comfortable_pivot(eps: float) -> float:
     return float(eps ** (1 / 3))
 
 
+@cache
 def subtractable(eps: float) -> float:
     """A variance this large a part of another keeps half its digits when found by subtraction."""
     return float(eps**0.5)

@@ -688,6 +688,8 @@ class Gaussian(Distribution):
         if not isinstance(other, Gaussian):
             raise CovaryError(f"The {task} needs another Gaussian, not {type(other).__name__}.")
         ours, theirs = self._belief, other._belief
+        if arrays.is_like(ours.mean, theirs.mean, theirs.mean.shape) and not ours.batch_shape:
+            return ours, theirs
         arrays.check_together(ours.mean, theirs.mean, "the other Gaussian")
         labelled.batch_shape({"this Gaussian": ours.batch_shape, "the other": theirs.batch_shape})
         return ours.promote(theirs.mean), theirs.promote(ours.mean)
