@@ -1,10 +1,15 @@
 """Simulated tables for the tests of models."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 
+import covary as cv
+
+fit, outliers = partial(cv.fit, family="gaussian"), partial(cv.outliers, family="gaussian")
 LIBRARIES = [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas]
 
 

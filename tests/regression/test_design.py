@@ -74,3 +74,15 @@ def test_refusals(penguins):
         cv.regress(penguins, [1, 2])
     with pytest.raises(cv.CovaryError, match=r"one of 'Adelie', .* in row 0, column 'species'"):
         cv.regress(penguins, "body_mass_g").predict(penguins[:1].assign(species="Emperor"))
+
+
+def test_limits_are_refused_and_can_be_drawn_first():
+    rng = np.random.default_rng(0)
+    x = rng.normal(10, 1, 300)
+    cells = [f"{value:.3f}" if value > 9.5 else "<9.5" for value in x]
+    table = pd.DataFrame({"x": cells, "y": 2 * x + rng.normal(size=300)})
+    with pytest.raises(cv.CovaryError, match=r"'x' has cells such as <0.5.*Draw them first"):
+        cv.regress(table, "y")
+    tables = cv.fit(table).impute(table, draws=10, rng=0)
+    summary = cv.pool(cv.regress(each, "y") for each in tables).summary()
+    assert summary.low[1] < 2 < summary.high[1]

@@ -10,7 +10,7 @@ from scipy import stats
 
 import covary as cv
 from covary.models.estimation import likelihood, monotone
-from tests.models.tables import LIBRARIES, assert_same, correlated, punch
+from tests.models.tables import LIBRARIES, assert_same, correlated, fit, punch
 
 
 @pytest.mark.parametrize("library", LIBRARIES, ids=["pandas", "polars", "arrow"])
@@ -18,7 +18,7 @@ from tests.models.tables import LIBRARIES, assert_same, correlated, punch
 def test_fits_and_conditionals_match_r(shared, name, library):
     r = json.loads((shared / "tables" / f"{name}.json").read_text())
     frame = pd.read_csv(shared / "tables" / f"{name}.csv")
-    model = cv.fit(library(frame), r["columns"], ddof=0)
+    model = fit(library(frame), r["columns"], ddof=0)
     assert_same(model.gaussian, r["mean"], r["cov"], 1e-8)
     assert model.loglik == pytest.approx(r["loglik"], abs=1e-7)
     assert model.n == r["n_rows"] - r["n_rows_all_missing"]
@@ -34,7 +34,7 @@ def test_fits_and_conditionals_match_r(shared, name, library):
 @pytest.mark.parametrize("shape", [(30, 20), (60_001, 2), (20_003, 24), (9001, 37), (1001, 300)])
 def test_complete_rows_give_the_sample_covariance(shape, order):
     x = np.asarray(correlated(*shape) + 5, order=order)
-    model = cv.fit(x, shrink=0)
+    model = fit(x, shrink=0)
     assert_same(model.gaussian, x.mean(axis=0), np.cov(x.T), 1e-12)
     assert_array_equal(model.latent.signs, np.sign(x.min(axis=0)))
     assert_array_equal(cv.Moments(x).sums.lowest, x.min(axis=0))
@@ -52,21 +52,21 @@ def test_slow_em_truly_converges(count):
     mean = [x[:, 0].mean(), intercept + slope * x[:, 0].mean()]
     cov = variance * np.outer([1, slope], [1, slope]) + np.diag([0, rest])
     x[~seen, 1] = np.nan
-    assert_same(cv.fit(x, ddof=0).gaussian, mean, cov, 1e-8)
+    assert_same(fit(x, ddof=0).gaussian, mean, cov, 1e-8)
 
 
 def test_not_converging_is_an_error(monkeypatch):
     monkeypatch.setattr(likelihood, "MOST_PASSES", 4)
     with pytest.raises(cv.CovaryError, match="did not converge"):
-        cv.fit(punch(correlated(200, 4)), shrink=0)
+        fit(punch(correlated(200, 4)), shrink=0)
 
 
 @pytest.mark.parametrize("share", [0, 0.15])
 @pytest.mark.parametrize("count", [300, 150_000])
 def test_timestamps_keep_their_digits(count, share):
     x = punch(correlated(count, 2) * [1e-3, 1] + [1.7e9, 0], share)
-    near_zero = cv.fit(x - [1.7e9, 0]).gaussian
-    assert_allclose(cv.fit(x).gaussian.cov, near_zero.cov, rtol=1e-8)
+    near_zero = fit(x - [1.7e9, 0]).gaussian
+    assert_allclose(fit(x).gaussian.cov, near_zero.cov, rtol=1e-8)
 
 
 @pytest.mark.parametrize("share", [0, 0.15])
@@ -75,7 +75,7 @@ def test_exact_relations_stay_exact(count, share):
     x = correlated(count, 8) * [1, 10, 1e3, 1, 1, 1, 1, 1]
     x[:, 5], x[:, 6], x[:, 7] = x[:, :3].sum(axis=1), 2 * x[:, 3] + 1, 0.1
     holed = punch(x, share)
-    model = cv.fit(holed, ddof=0)
+    model = fit(holed, ddof=0)
     assert (model.gaussian.rank, model.shrink) == (5, 0)
     assert model.loglik == pytest.approx(model.gaussian.logpdf(holed).sum())
     rows = x[:4].copy()
@@ -90,7 +90,7 @@ def test_exact_relations_stay_exact(count, share):
 def test_a_rounded_total_is_not_made_exact(noise):
     x = correlated(1000, 4)
     x[:, 3] = x[:, 0] + x[:, 1] + noise * np.random.default_rng(2).normal(size=1000)
-    model = cv.fit(punch(x))
+    model = fit(punch(x))
     assert model.shrink == 0
     assert model.gaussian.given({0: 0, 1: 0, 2: 0}).sd == pytest.approx(noise, rel=0.1)
 
@@ -104,7 +104,7 @@ def test_derived_columns_take_few_passes_however_they_were_rounded(digits, monke
     x = np.c_[parts, total, some, total - some, percent, 100 - percent, np.log(total), 1.2 * total]
     x = x if digits is None else x.round(digits)
     with pytest.warns(cv.CovaryWarning, match="never negative"):
-        filled = cv.fit(holed := punch(x, 0.2), shrink=0).impute(holed)
+        filled = fit(holed := punch(x, 0.2), shrink=0).impute(holed)
     assert_allclose(filled[:, :5].sum(axis=1), filled[:, 5], atol=10.0 ** (1 - (digits or 10)))
 
 
@@ -117,16 +117,16 @@ def test_series_that_start_on_different_days_need_no_plain_em(stray, weighted, m
     weights = np.arange(400) % 3 if weighted else None
     with monkeypatch.context() as patched:
         patched.setattr(monotone, "maximize", lambda *_: None)
-        iterated = cv.fit(x, weights=weights).gaussian
+        iterated = fit(x, weights=weights).gaussian
     monkeypatch.setattr(likelihood, "MOST_PASSES", 1)
-    assert_same(cv.fit(x, weights=weights, shrink=0).gaussian, iterated.mean, iterated.cov, 1e-8)
+    assert_same(fit(x, weights=weights, shrink=0).gaussian, iterated.mean, iterated.cov, 1e-8)
 
 
 def test_the_powers_of_x_keep_their_rank():
     rng = np.random.default_rng(0)
     x, at = rng.uniform(-9, -3, 82), -5.5
     y = np.sin(x) + 0.003 * rng.normal(size=82)
-    model = cv.fit(np.c_[x[:, None] ** np.arange(1, 11), y])
+    model = fit(np.c_[x[:, None] ** np.arange(1, 11), y])
     prediction = model.given(dict(enumerate(at ** np.arange(1, 11))))[10]
     # The same regression in Chebyshev's basis is well conditioned.
     design, point = (np.polynomial.chebyshev.chebvander(v / 3 + 2, 10) for v in (x, at))

@@ -9,7 +9,7 @@ from covary.algebra.belief import Belief
 from covary.distributions.holes import Solver
 from covary.models.estimation.factor import FactorModel
 from covary.models.gaussian.factors import FactorSolver
-from tests.models.tables import punch
+from tests.models.tables import fit, punch
 
 SIZE = 6000
 
@@ -26,7 +26,7 @@ def table():
 
 @pytest.fixture(scope="module")
 def model(table):
-    return cv.fit(table[1][:80])
+    return fit(table[1][:80])
 
 
 @pytest.mark.parametrize("share", [0, 0.3])
@@ -86,9 +86,9 @@ def test_it_is_saved_in_its_own_form(model, table, tmp_path):
 def test_units_never_matter(model, table):
     unit = 10.0 ** np.linspace(-6, 6, SIZE) * (-1) ** np.arange(SIZE)
     x = table[1][:80]
-    assert_allclose(cv.fit(x * unit).impute(x * unit) / unit, model.impute(x), atol=1e-7)
+    assert_allclose(fit(x * unit).impute(x * unit) / unit, model.impute(x), atol=1e-7)
 
 
 def test_a_number_for_shrink_is_refused(table):
     with pytest.raises(cv.CovaryError, match=r"Over 5,000 columns.*shrink='auto'"):
-        cv.fit(table[0], shrink=0.5)
+        fit(table[0], shrink=0.5)

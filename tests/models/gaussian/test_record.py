@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import covary as cv
 from covary.models.gaussian import record
-from tests.models.tables import correlated, punch
+from tests.models.tables import correlated, fit, punch
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -25,7 +25,7 @@ def test_a_first_version_with_measured_intervals_keeps_them(penguins_csv):
 
 
 def test_every_damaged_field_of_a_posterior_is_refused():
-    model = cv.fit(punch(correlated(12, 8)))
+    model = fit(punch(correlated(12, 8)))
     sound = record.to_record(model.latent)
     for key in sound["posterior"]:
         for damage in "x", [[{}]], float("nan"), [1.0] * 3:

@@ -8,6 +8,7 @@ import pytest
 
 import covary as cv
 from covary.models.robust.mcd import best_subset
+from tests.models.tables import fit, outliers
 
 
 def normal(rows, columns, seed=0, holes=0.0):
@@ -18,7 +19,7 @@ def normal(rows, columns, seed=0, holes=0.0):
 
 
 def flagged(x, **options):
-    return np.flatnonzero(cv.fit(x, robust=True, **options).outliers(x, fitted=True).outlier)
+    return np.flatnonzero(fit(x, robust=True, **options).outliers(x, fitted=True).outlier)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -32,18 +33,18 @@ def test_the_subset_is_the_best_of_all_subsets(seed):
 def test_hbk_matches_r(shared):
     table = pd.read_csv(shared / "robust/hbk.csv")[["X1", "X2", "X3"]]
     reference = json.loads((shared / "robust/hbk.json").read_text())["mcd_alpha_0.5"]
-    model = cv.fit(table, robust=True)
+    model = fit(table, robust=True)
     assert best_subset(table.to_numpy()).tolist() == reference["best_subset_row0"]
     assert model.robust["log_determinant"] == pytest.approx(reference["logdet_subset_cov_ddof1"])
     np.testing.assert_allclose(model.gaussian.mean, reference["center"])
     kept = model.gaussian.cov / model.robust["inflation"]
     np.testing.assert_allclose(kept, reference["cov_of_kept_rows_ddof1"])
-    assert np.flatnonzero(cv.outliers(table).outlier).tolist() == list(range(14))
+    assert np.flatnonzero(outliers(table).outlier).tolist() == list(range(14))
 
 
 @pytest.mark.parametrize(("rows", "size", "holes"), [(4000, 3, 0), (30_000, 1, 0), (6000, 4, 0.2)])
 def test_it_is_consistent(rows, size, holes):
-    model = cv.fit(normal(rows, size, holes=holes), robust=True)
+    model = fit(normal(rows, size, holes=holes), robust=True)
     np.testing.assert_allclose(model.gaussian.cov, np.eye(size), atol=5 / rows**0.5)
 
 
@@ -51,12 +52,12 @@ def test_it_is_consistent(rows, size, holes):
 def test_units_and_order_change_nothing_and_a_fit_repeats(holes):
     x, unit = normal(400, 4, holes=holes), np.array([1e-5, 1, 1e9, 3])
     x[:60] += 6
-    model, scaled = cv.fit(x, robust=True), cv.fit((x[::-1] + 50) * unit, robust=True)
+    model, scaled = fit(x, robust=True), fit((x[::-1] + 50) * unit, robust=True)
     np.testing.assert_allclose(scaled.gaussian.mean / unit - 50, model.gaussian.mean, atol=1e-7)
     np.testing.assert_allclose(
         scaled.gaussian.cov / np.outer(unit, unit), model.gaussian.cov, atol=1e-7
     )
-    np.testing.assert_array_equal(cv.fit(x, robust=True).gaussian.cov, model.gaussian.cov)
+    np.testing.assert_array_equal(fit(x, robust=True).gaussian.cov, model.gaussian.cov)
 
 
 @pytest.mark.parametrize(
@@ -73,10 +74,10 @@ def test_units_and_order_change_nothing_and_a_fit_repeats(holes):
 def test_a_cluster_of_outliers_does_not_mask_itself(rows, size, share, spread, holes):
     x, count = normal(rows, size, holes=holes), int(rows * share)
     x[:count] = 6 + spread * x[:count]
-    model = cv.fit(x, robust=True)
+    model = fit(x, robust=True)
     assert abs(model.gaussian.mean).max() < 0.5
     assert (model.outliers(x[:count:25]).p_value < 1e-4).all()
-    assert (cv.fit(x).outliers(x).p_value[:count] < 1e-4).mean() < 0.1
+    assert (fit(x).outliers(x).p_value[:count] < 1e-4).mean() < 0.1
 
 
 def test_outliers_against_the_correlation_are_found_through_holes():
@@ -112,7 +113,7 @@ def test_degenerate_columns(column, rank, holes):
     sd = x[:, 3].std()
     x[1:][rng.random((299, 4)) < holes] = np.nan
     x[0, 0] = 12
-    model = cv.fit(x, robust=True)
+    model = fit(x, robust=True)
     assert model.gaussian.rank == rank
     assert model.gaussian.sd[3] == pytest.approx(sd, rel=0.2, abs=1e-15)
     assert (scores := model.outliers(x)).outlier[0]
@@ -125,40 +126,38 @@ def test_a_gross_value_in_a_tied_column_is_set_aside():
     x[:, 2] = tied(x, np.random.default_rng(1))
     x[:10, 2] = -999
     assert flagged(x).tolist() == list(range(10))
-    assert "Only gross values were set aside in 2" in cv.fit(x, robust=True).notes[-1]
+    assert "Only gross values were set aside in 2" in fit(x, robust=True).notes[-1]
 
 
 def test_rows_that_break_an_exact_relation_are_infinitely_far():
     x = normal(200, 3)
     x[:, 2] = x[:, 0] + x[:, 1]
     x[:5, 2] += 0.01
-    assert np.flatnonzero(np.isinf(cv.outliers(x).distance)).tolist() == list(range(5))
+    assert np.flatnonzero(np.isinf(outliers(x).distance)).tolist() == list(range(5))
 
 
 def test_whole_weights_are_repeated_rows():
     x, weights = normal(150, 3), np.random.default_rng(1).integers(0, 4, 150)
     x[:20] += 8
-    weighted, repeated = cv.fit(x, weights=weights, robust=True), np.repeat(x, weights, axis=0)
-    np.testing.assert_allclose(weighted.gaussian.cov, cv.fit(repeated, robust=True).gaussian.cov)
+    weighted, repeated = fit(x, weights=weights, robust=True), np.repeat(x, weights, axis=0)
+    np.testing.assert_allclose(weighted.gaussian.cov, fit(repeated, robust=True).gaussian.cov)
 
 
 def test_a_second_species_is_not_a_run_of_errors(penguins_csv):
     table = pd.read_csv(penguins_csv)
-    model = cv.fit(table, robust=True)
+    model = fit(table, robust=True)
     assert model.outliers(table).outlier.sum() <= 3
     assert "fit each apart" in model.notes[-1]
     # That makes the test sharper: an error that is hidden among the species is found within one.
     table.loc[0, "bill_length_mm"] = 50
     adelie = table[table.species == "Adelie"]
-    together, apart = (
-        cv.fit(rows, robust=True).outliers(rows).p_value[0] for rows in (table, adelie)
-    )
+    together, apart = (fit(rows, robust=True).outliers(rows).p_value[0] for rows in (table, adelie))
     assert apart < 0.001 < together
 
 
 def test_a_robust_model_survives_saving(tmp_path):
     x = normal(60, 4, holes=0.1)
-    model = cv.fit(x, robust=True)
+    model = fit(x, robust=True)
     model.save(tmp_path / "model.json")
     for copy in cv.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(model)):
         np.testing.assert_array_equal(copy.outliers(x).p_value, model.outliers(x).p_value)
@@ -169,13 +168,13 @@ def test_an_infinity_is_refused_and_not_set_aside(rows):
     x = normal(rows, 2)
     x[rows // 2, 1] = np.inf
     with pytest.raises(cv.CovaryError, match="'b' holds an infinite"):
-        cv.fit(x, ["a", "b"], robust=True)
+        fit(x, ["a", "b"], robust=True)
 
 
 def test_too_few_rows_are_refused():
     with pytest.raises(cv.CovaryError, match=r"9 rows .* 4 columns needs 10.*robust=False"):
-        cv.fit(normal(9, 4), robust=True)
-    assert cv.fit(normal(9, 4), robust=False).n == 9
+        fit(normal(9, 4), robust=True)
+    assert fit(normal(9, 4), robust=False).n == 9
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -184,7 +183,7 @@ def test_units_do_not_matter_with_holes_and_an_exact_total(seed):
     x = rng.normal(size=(200, 5))
     x = np.where(rng.random((200, 6)) < 0.05, np.nan, np.c_[x, x.sum(axis=1)])
     units = 10.0 ** rng.integers(-8, 9, 6)
-    plain, scaled = (cv.fit(table, robust=True).gaussian for table in (x, (x + 100) * units))
+    plain, scaled = (fit(table, robust=True).gaussian for table in (x, (x + 100) * units))
     np.testing.assert_allclose(scaled.sd / units, plain.sd, rtol=1e-6)
 
 
@@ -192,7 +191,7 @@ def test_a_rare_column_survives_when_only_outlying_rows_have_it():
     x = normal(3322, 4)
     x[:23, :3] += 12
     x[23:, 3], x[0, 3] = np.nan, 999
-    model = cv.fit(x, robust=True)
+    model = fit(x, robust=True)
     assert abs(model.gaussian.mean[:3]).max() < 0.1
     assert model.gaussian.mean[3] == pytest.approx(x[1:23, 3].mean())
     assert model.outliers(x).outlier[:23].all()
