@@ -30,3 +30,8 @@ def test_refusals(covary, penguins_csv):
         run = covary("regress", penguins_csv, target)
         assert (run.status, run.out) == (1, "")
         assert words in run.err
+
+
+def test_kinds_gives_each_value_a_weight(covary, penguins_csv):
+    run = covary("regress", penguins_csv, "body_mass_g", "--kinds", "year=category")
+    assert "year=2009" in run.out

@@ -86,3 +86,11 @@ def test_limits_are_refused_and_can_be_drawn_first():
     tables = cv.fit(table).impute(table, draws=10, rng=0)
     summary = cv.pool(cv.regress(each, "y") for each in tables).summary()
     assert summary.low[1] < 2 < summary.high[1]
+
+
+def test_kinds_makes_numbers_a_category():
+    table = {"arm": [1, 1, 2, 2, 3, 3], "y": [0.0, 2, 5, 7, 1, 5]}
+    fit = cv.regress(table, "y", kinds={"arm": "category"})
+    assert fit.weights.names == ("intercept", "arm=2", "arm=3")
+    assert_allclose(fit.weights.mean, [1, 5, 2])
+    assert_allclose(fit.predict({"arm": [3, 1]}).mean, [3, 1])

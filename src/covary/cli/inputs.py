@@ -98,7 +98,9 @@ def open_study(
         if models is None:
             yield _with_notes(_fit(table, fitting, by, robust))
         else:
-            yield _with_notes(_attach(table, models, _kinds(fitting, table), address is not None))
+            yield _with_notes(
+                _attach(table, models, read_kinds(fitting.kinds, table), address is not None)
+            )
 
 
 def protect(output: str | os.PathLike[str] | None, *inputs: str | os.PathLike[str] | None) -> None:
@@ -130,7 +132,11 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
 
     by, on_cluster = None if by is None else table.column(by), fitting.scheduler is not None
     columns = None if fitting.columns is None else listed(fitting.columns, table.columns)
-    shrink, family, kinds = _shrink(fitting.shrink), fitting.family.lower(), _kinds(fitting, table)
+    shrink, family, kinds = (
+        _shrink(fitting.shrink),
+        fitting.family.lower(),
+        read_kinds(fitting.kinds, table),
+    )
     if family not in ("auto", "gaussian"):
         raise CovaryError(f"--family is {family!r}, but must be auto or gaussian.")
     categories, ignore = family == shrink == "auto", listed(fitting.ignore, table.columns)
@@ -215,9 +221,9 @@ def listed(typed: Sequence[str] | None, names: Sequence[Hashable]) -> list[str]:
     return [name.strip() for part in parts for name in part if name.strip()]
 
 
-def _kinds(fitting: Fitting, table: "Table") -> dict[Hashable, str]:
+def read_kinds(options: Sequence[str] | None, table: "Table") -> dict[Hashable, str]:
     kinds: dict[Hashable, str] = {}
-    for typed in fitting.kinds or ():
+    for typed in options or ():
         for pair in [typed] if typed.count("=") == 1 else typed.split(","):
             name, equals, kind = pair.rpartition("=")
             if not equals:

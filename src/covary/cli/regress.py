@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from covary.cli.inputs import listed
+from covary.cli.inputs import listed, read_kinds
 from covary.cli.options import Json, Level, ReadingOptions, Table, option
 from covary.cli.printing import count, note, show, show_json
 from covary.data.files.origin import Origin
@@ -18,6 +18,9 @@ def regress(
         list[str] | None, option("A,B", "Use these predictors, and not all the other columns.")
     ] = None,
     ignore: Annotated[list[str] | None, option("A,B", "Leave these columns out.")] = None,
+    kinds: Annotated[
+        list[str] | None, option("A=category", "Give each value of this column its own weight.")
+    ] = None,
     level: Level = 0.95,
     as_json: Json = False,
 ) -> None:
@@ -39,7 +42,7 @@ def regress(
     file = open_table(Origin(table), reading)
     target = file.column(target)
     named = None if columns is None else [*listed(columns, file.columns), target]
-    request = Request(named, categories=True, ignore=listed(ignore, file.columns))
+    request = Request(named, None, True, read_kinds(kinds, file), listed(ignore, file.columns))
     fit = fitting.regress(open_stream(file, request), target)
     for text in fit.notes:
         note(text)

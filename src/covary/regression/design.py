@@ -8,7 +8,7 @@ import numpy as np
 
 from covary.algebra import backend
 from covary.data import frames, labelled
-from covary.data.opening import is_lazy, open_rows, read_rows
+from covary.data.opening import is_lazy, read_rows
 from covary.data.rows import Block, Rows
 from covary.data.schema import Column, Schema
 from covary.data.selection import select
@@ -75,9 +75,8 @@ def needs_design(table: Any) -> bool:
     return not all(kind.is_numeric() or kind == nw.Boolean for kind in kinds)
 
 
-def read_table(table: Any, y: Any, intercept: bool) -> tuple[Design, np.ndarray, np.ndarray]:
+def read_table(rows: Rows, y: Any, intercept: bool) -> tuple[Design, np.ndarray, np.ndarray]:
     """The design, its matrix, and ``y``, which names a column or is a number for each row."""
-    rows = open_rows(table, categories=True)
     predictors, notes = list(rows.schema.columns), list(rows.schema.notes)
     values = _whole(rows)
     if isinstance(y, str):

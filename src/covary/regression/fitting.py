@@ -1,13 +1,14 @@
 """``regress``: from a table, with its categories and holes, to a regression."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from covary.algebra.backend import known_any, known_finite, namespace
 from covary.data.memory import InMemory
+from covary.data.opening import open_rows
 from covary.data.rows import Block
 from covary.errors import CovaryError
 from covary.names import Names
@@ -26,12 +27,15 @@ def regress(
     prior_sd: Any | Literal["auto"] = None,
     noise_sd: Any = None,
     intercept: bool = True,
+    *,
+    kinds: Mapping[Any, str] | None = None,
 ) -> Regression | PooledRegression:
     """The weights ``w`` in ``y = intercept + X w + noise``, given the data.
 
     ``X`` is an array, a frame or a path, and ``y`` a vector or the name of a column. Each level of
-    a category gets a weight, relative to the first. Rows without ``y`` are left out, and holes in
-    ``X`` are handled by multiple imputation from the rest of the row, ``y`` included.
+    a category gets a weight, relative to the first; ``kinds`` can make numbers a category, as in
+    ``fit``. Rows without ``y`` are left out, and holes in ``X`` are handled by multiple imputation
+    from the rest of the row, ``y`` included.
 
     ``prior_sd=None`` is a flat prior and gives least squares; a number gives ridge, with penalty
     ``(noise_sd / prior_sd)²``; ``"auto"`` maximises the evidence. ``noise_sd=None`` estimates the
@@ -43,8 +47,9 @@ def regress(
     dose         1.9400  0.0906   1.5504    2.3296
     """
     design = None
-    if needs_design(X):
-        design, X, y = read_table(X, y if isinstance(y, str) else aligned(X, y, None), intercept)
+    if kinds or needs_design(X):
+        y = y if isinstance(y, str) else aligned(X, y, None)
+        design, X, y = read_table(open_rows(X, categories=True, kinds=kinds), y, intercept)
     x, y, columns = read_data(X, y, holes=True)
     columns = columns if design is None else design.names
     check_width(len(columns))

@@ -30,6 +30,18 @@ def t_quantile(level: float, freedom: np.ndarray) -> np.ndarray:
     return quantiles[which].reshape(np.shape(freedom))
 
 
+@np.errstate(all="ignore")
+def _log_t_tail(t: np.ndarray, freedom: np.ndarray) -> np.ndarray:
+    """The log of the chance of passing ``t``, by Mills's ratio where that would underflow."""
+    from scipy.special import betaln, stdtr
+
+    growth = np.logaddexp(0, 2 * np.log(t) - np.log(freedom))
+    far = (1 - freedom) / 2 * growth - betaln(freedom / 2, 0.5) - np.log(t * np.sqrt(freedom))
+    far -= freedom / (freedom + 2) / t**2
+    tail = stdtr(freedom, -t)
+    return np.where((tail < 1e-300) & (t < np.inf), far, np.log(tail))
+
+
 @dataclass(frozen=True, eq=False)
 class StudentPredictive:
     """A ``Predictive`` whose columns are joined by the Gaussian's correlations."""
@@ -73,7 +85,7 @@ class StudentPredictive:
 
     def prob(self, lower: np.ndarray, upper: np.ndarray, rtol: float) -> "Probability":
         """Each bound is moved to where the Gaussian passes it as often as Student's t does."""
-        from scipy.special import ndtri, stdtr
+        from scipy.special import ndtri_exp
 
         from covary.distributions.box.probability import of_box
 
@@ -83,7 +95,7 @@ class StudentPredictive:
         @np.errstate(divide="ignore", invalid="ignore")
         def moved(bound: np.ndarray) -> np.ndarray:
             t = (bound - mean) / sd
-            z = np.copysign(ndtri(stdtr(freedom, -abs(t))), t)
+            z = np.copysign(ndtri_exp(_log_t_tail(abs(t), freedom)), t)
             return np.where(sd > 0, mean + sd * z, bound)
 
         return of_box(belief_of(gaussian), gaussian.names, moved(lower), moved(upper), rtol)
