@@ -1,10 +1,9 @@
-"""The tracker: one online update, an hour's log from file to file, and memory over a long run."""
+"""The tracker: one online update, the command on a long log and a short one, and memory."""
 
 import math
 import subprocess
 import sys
 import tempfile
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -14,16 +13,19 @@ from filterpy.common import Q_continuous_white_noise
 from filterpy.kalman import KalmanFilter
 
 import covary as cv
-from benchmarks.harness import Row, race
+from benchmarks.harness import Row, race, seconds
 from covary.tracking import ConstantVelocity, LatLon, Sensor, simulate_drive
 
 DT, STEPS, HOUR = 0.1, 2000, 3600
+TRACK = [sys.executable, "-m", "covary", "track", "--smooth"]
+EXAMPLE = Path(__file__).parents[2] / "examples" / "drive"
 
 
 def rows():
     yield online(sd=2.0, noise=1.0)
     yield online(sd=None, noise=None)
     yield hour()
+    yield example()
     yield long_run()
 
 
@@ -50,7 +52,7 @@ def online(sd, noise):
         np.testing.assert_allclose(mine, other, atol=1e-6 if sd else 2)
 
     work = f"{STEPS} online updates, 4 states, noise {'stated' if sd else 'learned'}"
-    return race(work, ours, {"filterpy": theirs}, 2, agree)
+    return race(work, ours, {"filterpy": theirs}, 4, agree)
 
 
 def hour():
@@ -63,15 +65,21 @@ def hour():
     wheels = np.interp(between, log["speed"]["t"], log["speed"]["speed"])
     log["speed"] = {"t": between, "speed": np.random.default_rng(0).normal(wheels, 0.1)}
     with tempfile.TemporaryDirectory() as folder:
-        command = [Path(sys.executable).with_name("covary"), "track", "--smooth", "-o", "track.csv"]
+        command = [*TRACK, "-o", "track.csv"]
         for name, table in log.items():
             pl.DataFrame(table).write_csv(Path(folder, f"{name}.csv"))
             command += [f"--{name}", f"{name}.csv"]
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        took = time.perf_counter() - start
-    figure = f"{took / HOUR:.2%} ({took:.1f} s)"
-    return Row("covary track --smooth, an hour at 100 Hz", figure, "2%", took < 0.02 * HOUR)
+        took = seconds(lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True))
+    return Row("covary track --smooth, an hour at 100 Hz", f"{took:.1f} s", "5 s", took <= 5)
+
+
+def example():
+    def job(command):
+        return lambda: subprocess.run(command, cwd=EXAMPLE, check=True, capture_output=True)
+
+    ours = job([*TRACK, *(f"--{name}={name}.csv" for name in ("gps", "imu", "lidar"))])
+    peer = job([sys.executable, "-c", "import scipy.stats"])
+    return race("the example drive", ours, {"import scipy.stats": peer}, 0.5, lambda *_: None)
 
 
 def long_run(steps=1_000_000):

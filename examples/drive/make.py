@@ -12,7 +12,7 @@ from covary.tracking import LatLon, simulate_drive
 
 ORIGIN = 48.15, 11.57
 
-drive = simulate_drive(90, rng=4, imu_rate=10, lidar_period=1, spikes=0.04)
+drive = simulate_drive(90, rng=4, imu_rate=10, lidar_period=1, spikes=0.04, gps_persistence=0)
 gps, lidar, imu = (pl.DataFrame(drive.log[name]) for name in ("gps", "lidar", "imu"))
 lat, lon = LatLon(origin=ORIGIN).degrees(gps["x"].to_numpy(), gps["y"].to_numpy())
 tables = {

@@ -8,9 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from covary.tracking import simulate_drive
+from tests.tracking.drives import raw_imu
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "drive"
-DRIVE = simulate_drive(60, rng=0, imu_rate=10, lidar_period=0.5, spikes=0.03, start_speed=5)
+DRIVE = simulate_drive(
+    60, rng=0, imu_rate=10, lidar_period=0.5, spikes=0.03, start_speed=5, gps_persistence=0
+)
 TABLES = {name: pl.DataFrame(table) for name, table in DRIVE.log.items()}
 SUBSETS = [names for count in (1, 2, 3, 4) for names in itertools.combinations(TABLES, count)]
 
@@ -84,12 +87,112 @@ def test_degrees_are_matched_to_the_frame_of_the_lidar(track, turn, shift):
     assert_allclose(table["t", "lat", "lon"], in_degrees(pl.DataFrame(DRIVE.truth)), atol=3e-5)
 
 
+@pytest.mark.parametrize("form", [in_degrees, lambda table: table], ids=["degrees", "metres"])
+def test_odometry_needs_no_flag(track, form):
+    odometry = {"lidar_period": 0.1, "lidar_sd": 0.005, "lidar_drift": 0.01}
+    drive = simulate_drive(200, rng=1, imu_rate=10, gps_period=5, gps_sd=0.3, **odometry)
+    gps, lidar = form(pl.DataFrame(drive.log["gps"])), pl.DataFrame(drive.log["lidar"])
+    run, table = track("--smooth", "--sd", "gps=0.3", gps=gps, lidar=lidar)
+    assert "odometry" in run.err
+    if "lat" in table:
+        x, y, _ = pymap3d.geodetic2enu(*table["lat", "lon"].to_numpy().T, 0, -33, 151, 0)
+        table = table.with_columns(x=x, y=y)
+    assert rmse(table, drive.truth) < 0.6
+
+
+def test_the_receivers_own_speed_may_stand_for_the_wheels(track):
+    drive = simulate_drive(400, rng=0, imu_rate=1, gps_sd=0.3, gps_persistence=1)
+    speed = pl.DataFrame(drive.truth).select("t", "speed")
+    run, table = track(gps=pl.DataFrame(drive.log["gps"]), speed=speed)
+    assert run.err.split("\n")[2].split()[:3] == ["gps", "401", "0"]
+    assert rmse(table, drive.truth) < 1.5
+
+
 def test_sparse_fixes_alone_do_not_talk_their_noise_down(track):
     fixes = pl.DataFrame(simulate_drive(600, rng=0, imu_rate=1, gps_period=10, gps_sd=3).log["gps"])
-    run, table = track("--smooth", gps=fixes)
-    assert "at least 3 m" in run.err
-    assert table["x_sd"].min() > 2.9
-    assert "at least" not in track("--sd", "gps=1", gps=fixes)[0].err
+    assert track("--smooth", gps=fixes)[1]["x_sd"].min() > 2.9
+
+
+def with_velocity(fixes):
+    truth = pl.DataFrame(DRIVE.truth).select("t", "speed", course=90 - pl.col("heading").degrees())
+    return fixes.join(truth, "t", maintain_order="left")
+
+
+def test_speed_and_course_are_used_unless_the_fixes_contradict_them(track):
+    fixes = with_velocity(TABLES["gps"])
+    plain, (run, table) = track(gps=TABLES["gps"])[1], track(gps=fixes)
+    assert "gps_velocity" in run.err
+    assert rmse(table, DRIVE.truth) < 0.9 * rmse(plain, DRIVE.truth)
+    for wrong, word in [(pl.col("speed") * 3.6, "km/h"), (pl.col("course") + 90, "clockwise")]:
+        run, table = track(gps=fixes.with_columns(wrong))
+        assert word in run.err
+        assert table.equals(plain)
+
+
+@pytest.mark.parametrize(
+    ("headers", "speed", "clock"),
+    [
+        ("seconds_elapsed,latitude,longitude,speed,bearing,horizontalAccuracy", 1, (1, 0)),
+        (
+            "Time (s),Latitude (°),Longitude (°),Velocity (km/h),Direction (°),"
+            "Horizontal Accuracy (m)",
+            3.6,
+            (1, 0),
+        ),
+        (
+            "UnixTimeMillis,LatitudeDegrees,LongitudeDegrees,SpeedMps,BearingDegrees,"
+            "AccuracyMeters",
+            1,
+            (1e3, 1.7e12),
+        ),
+        ("timestamp,lat,lng,speed_knots,course,accuracy", 3600 / 1852, (1e3, 1.7e12)),
+        (
+            "locationTimestamp_since1970(s),locationLatitude(WGS84),locationLongitude(WGS84),"
+            "locationSpeed(m/s),locationCourse(°),locationHorizontalAccuracy(m)",
+            1,
+            (1, 1.7e9),
+        ),
+    ],
+)
+def test_the_headers_of_phone_loggers_need_no_map(track, headers, speed, clock):
+    fixes = with_velocity(in_degrees(TABLES["gps"])).with_columns(accuracy=2.0)
+    logged = fixes.with_columns(pl.col("speed") * speed, pl.col("t") * clock[0] + clock[1])
+    logged.columns = headers.split(",")
+    assert_allclose(track(gps=logged)[1][:, 1:], track(gps=fixes)[1][:, 1:], atol=1e-6)
+
+
+LONG = simulate_drive(200, rng=2, imu_rate=10, gps_sd=0.5)
+FIXES, PLANAR = pl.DataFrame(LONG.log["gps"]), pl.DataFrame(LONG.log["imu"])
+RAW = pl.DataFrame(raw_imu(LONG, (0.1, 0.2, 2), np.random.default_rng(0)))
+OF_DAY = pl.col("t") + 14 * 3600 + 59 * 60
+HHMMSS = OF_DAY // 3600 * 10000 + OF_DAY // 60 % 60 * 100 + OF_DAY % 60
+
+
+@pytest.mark.parametrize(
+    ("tables", "wrong"),
+    [
+        ({"gps": FIXES}, pl.col("t") * 1000),
+        ({"gps": FIXES}, pl.col("t") * 1000 + 1.7e12),
+        ({"gps": FIXES}, pl.col("t") * 1e6),
+        ({"gps": FIXES}, pl.col("t") / 3600),
+        ({"gps": FIXES}, HHMMSS),
+        ({"gps": FIXES}, HHMMSS * 1000),
+        ({"gps": FIXES, "imu": PLANAR}, -pl.col("yaw_rate")),
+        ({"gps": FIXES, "imu": PLANAR}, -pl.col("accel")),
+        ({"gps": FIXES, "imu": PLANAR}, pl.col("accel") / 9.81),
+        ({"gps": FIXES, "imu": RAW}, pl.col("ax", "ay", "az") / 9.81),
+        ({"gps": FIXES, "imu": RAW}, pl.col("gx", "gy", "gz") * 57.29578),
+        ({"gps": FIXES, "imu": RAW}, -pl.col("gz")),
+        ({"gps": FIXES, "imu": RAW}, -pl.col("ax")),
+    ],
+)
+def test_a_wrong_clock_unit_or_sign_is_refused_with_a_fix_that_works(track, tables, wrong):
+    *_, last = tables
+    damaged = tables | {last: tables[last].with_columns(wrong)}
+    run, _ = track(**damaged)
+    assert run.status == 1
+    _, mended = track("--map", run.err.split("--map '")[1].split("'")[0], **damaged)
+    assert_allclose(mended["x", "y"], track(**tables)[1]["x", "y"], atol=1e-3)
 
 
 def test_an_origin_makes_degrees_the_same_as_metres(track):
@@ -140,8 +243,8 @@ def test_dates_come_back(track):
 
 def test_noise_from_an_option_or_a_column(track):
     fixes = TABLES["gps"].with_columns(sd=7.0)
-    assert track(gps=fixes)[1]["x_sd"][0] == 7
-    assert track("--sd", "gps=4", gps=fixes)[1]["x_sd"][0] == 4
+    assert track(gps=fixes)[1]["x_sd"][0] == pytest.approx(7)
+    assert track("--sd", "gps=4", gps=fixes)[1]["x_sd"][0] == pytest.approx(4)
     assert "0.25" in track("--sd", "accel=0.25", gps=fixes, imu=TABLES["imu"])[0].err
 
 

@@ -1,6 +1,7 @@
 """Scores a track against the truth, and feeds a log to a tracker one reading at a time."""
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 from scipy.stats import chi2
 
 
@@ -30,6 +31,23 @@ def readings(log):
         for row in np.column_stack(list(table.values())).tolist()
     ]
     return sorted(rows, key=lambda row: row[0])
+
+
+def raw_imu(drive, mounting, rng):
+    """What an IMU feels that is turned by a rotation vector, on a road that rises and falls."""
+    t, heading, speed = (drive.truth[name] for name in ("t", "heading", "speed"))
+    heading, distance = np.unwrap(heading), np.cumsum(speed) * (t[1] - t[0])
+    angles = np.column_stack([heading, 0.06 * np.sin(distance / 40), 0.03 * np.sin(distance / 25)])
+    body = Rotation.from_euler("ZYX", angles)
+    velocity = speed[:, None] * body.apply([1, 0, 0]) / np.cos(angles[:, 1:2])
+    force = body.inv().apply(np.gradient(velocity, t, axis=0) + np.array([0, 0, 9.81]))
+    rates = (body[:-2].inv() * body[2:]).as_rotvec() / (t[2] - t[0])
+    rates, turned = np.vstack([rates[:1], rates, rates[-1:]]), Rotation.from_rotvec(mounting)
+    force = turned.apply(force) + rng.normal(0, 0.1, 3) + rng.normal(0, 0.05, force.shape)
+    rates = turned.apply(rates) + rng.normal(0, 0.005, 3) + rng.normal(0, 0.002, rates.shape)
+    return dict(
+        zip(["t", "ax", "ay", "az", "gx", "gy", "gz"], [t, *force.T, *rates.T], strict=True)
+    )
 
 
 def only(log, sensors):

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose
 from covary import CovaryError, Gaussian, Tracker
 from covary.tracking import (
     ConstantVelocity,
+    Gps,
     Imu,
     Input,
     LatLon,
@@ -18,6 +19,8 @@ from covary.tracking import (
     RandomWalk,
     RangeBearing,
     Sensor,
+    SpeedCourse,
+    State,
     Vehicle,
     simulate_drive,
 )
@@ -93,6 +96,47 @@ def test_the_sample_rate_does_not_change_own_noise(steps):
         tracker.update(t, "meter", np.nan)
     variance = math.exp(-10) + 4 * (1 - math.exp(-10)) / 2  # of Ornstein and Uhlenbeck's process
     assert_allclose(tracker.estimate().cov[0, 0], variance, rtol=0.01)
+
+
+def test_a_bias_that_persists_equals_generalised_least_squares():
+    rng = np.random.default_rng(0)
+    t, x = np.cumsum(rng.uniform(0.5, 3, 12)), rng.normal(size=12)
+    cov = 0.25 * np.eye(12) + 4 * np.exp(-abs(t[:, None] - t) / 7)
+    weights = np.linalg.solve(cov, np.ones(12))
+    meter = Sensor("x", sd=0.5, bias=State(mean=1, sd=2, time=7))
+    tracker = Tracker(RandomWalk("x", noise=0), meter=meter, gate=False)
+    states = tracker.smooth({"meter": {"t": t, "x": x}}).states
+    assert states.names == ("x", "meter_bias")
+    assert_allclose(states["x"].mean, weights @ (x - 1) / weights.sum())
+    assert_allclose(states["x"].sd, weights.sum() ** -0.5)
+
+
+def test_a_vehicle_learns_the_bias_of_its_compass_without_calling_python(monkeypatch):
+    monkeypatch.setattr("covary.tracking.functions.linearize", None)
+    drive = simulate_drive(120, rng=0, imu_rate=10)
+    noisy = np.random.default_rng(0).normal(drive.truth["heading"] + 0.1, 0.05)
+    log = drive.log | {"compass": {"t": drive.truth["t"], "heading": noisy}}
+    compass = Sensor("heading", bias=State(sd=0.2))
+    tracker = Tracker(Vehicle(), gps=Gps(), imu=Imu(), speed=Sensor("speed"), compass=compass)
+    track = tracker.filter(log)
+    assert_allclose(track.states["compass_bias"].mean[-1], 0.1, atol=0.02)
+    assert_allclose(track.report["compass"].sd, 0.05, rtol=0.15)
+
+
+def test_a_function_may_use_a_state_that_its_sensor_brings():
+    t = np.arange(30.0)
+    meter = Sensor("far", function=lambda s: s.gain * s.x, states={"gain": State(1, 0.3)}, sd=0.01)
+    tracker = Tracker(ConstantVelocity("x"), ruler=Sensor("x", sd=0.01), meter=meter)
+    track = tracker.filter({"ruler": {"t": t, "x": t + 5}, "meter": {"t": t, "far": 1.2 * (t + 5)}})
+    assert_allclose(track.states["gain"].mean[-1], 1.2, atol=1e-3)
+
+
+def test_speed_and_course_give_the_velocity_at_the_first_fix():
+    tracker = Tracker(ConstantVelocity(), gps=Gps(), doppler=SpeedCourse())
+    tracker.update(0, "gps", {"x": 0, "y": 0, "accuracy": 8})
+    tracker.update(0, "doppler", [10, 30])
+    assert_allclose(tracker.estimate().mean, [0, 0, 5, 75**0.5], atol=1e-9)
+    assert_allclose(tracker.estimate().sd[:2], 8, rtol=0.15)
 
 
 def test_a_curved_function_of_unknown_states_is_refused():

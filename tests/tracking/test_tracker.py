@@ -24,7 +24,10 @@ from covary.tracking import (
     Learned,
     Motion,
     RandomWalk,
+    RawImu,
     Sensor,
+    SpeedCourse,
+    State,
     Vehicle,
     offline,
     simulate_drive,
@@ -79,17 +82,20 @@ def test_a_flat_start_is_least_squares():
 
 @pytest.mark.parametrize("sensors", ["gps", "gps imu", "gps lidar imu speed"])
 def test_online_equals_offline_whatever_the_order_of_arrival(sensors):
-    log = only(simulate_drive(30, rng=4, imu_rate=10, lidar_period=2, spikes=0.1).log, sensors)
+    log = only(simulate_drive(30, rng=4, imu_rate=25, lidar_period=2, spikes=0.1).log, sensors)
+    if "speed" in log:  # fast enough to be averaged
+        t = np.arange(0, 30, 0.03)
+        log["speed"] = {"t": t, "speed": np.interp(t, *log["speed"].values())}
     log["gps"] = held(log["gps"], 2, 0.25)
     tracker, rows = drive_tracker(log, compiled=True), readings(log)
     track = tracker.filter(log)
     delays = np.random.default_rng(0).uniform(0, 2, len(rows))
     for i in np.argsort([row[0] for row in rows] + delays):
         tracker.update(*rows[i])
-    assert_same(tracker.estimate(), track.states.batch[-1], 0)
-    assert_same(tracker.estimate(27.0), track.at(27.0), 0)
-    assert_same(tracker.estimate(33.3), track.at(33.3), 0)
-    # This filter believed no spike, so hindsight has none to take back.
+    assert_same(tracker.estimate(), track.states.batch[-1], 1e-12)
+    assert_same(tracker.estimate(27.0), track.at(27.0), 1e-12)
+    assert_same(tracker.estimate(33.3), track.at(33.3), 1e-12)
+    assert_same(tracker.estimate(28.13), track.at(28.13), 1e-12)
     assert_same(tracker.estimate(), tracker.smooth(log).states.batch[-1])
     assert repr(tracker.report) == repr(track.report)
 
@@ -207,7 +213,7 @@ def test_a_refused_reading_leaves_the_tracker_as_it_was(reading, message):
             r"'gps' has shape \(2,\) in 't' but \(1,\)",
         ),
         ({"gps": {"t": [0, NAN], "x": [0, 1], "y": [0, 1]}}, "'gps', row 1: the time is missing"),
-        ({"gps": {"t": [0, "?"], "x": [0, 1], "y": [0, 1]}}, "'gps', row 1: the time '.'"),
+        ({"gps": {"t": [0, "soon"], "x": [0, 1], "y": [0, 1]}}, "'gps', row 1: the time 'soon'"),
         ({"gps": pl.DataFrame({"t": [0, 1], "x": ["0", "a"], "y": [0, 1]})}, "'gps'.*'a'"),
         ({"gps": {"t": [0, 1], "x": [0, 1]}}, "'gps' lacks 'y'"),
         ({"gps": {"t": [], "x": [], "y": []}}, "no readings"),
@@ -243,6 +249,11 @@ def test_bad_logs(log, message):
         (lambda: Motion(lambda s, dt: s, ["x"], noise=None), "not learned"),
         (lambda: Sensor(["x", "y"]), "Name what the sensor reads"),
         (lambda: Tracker(Motion(lambda s, dt: s, ["x"], noise=1), push=Input("u")), "state, dt, u"),
+        (lambda: Tracker(RandomWalk(), meter=Sensor("x", bias=0.5)), "must be a State"),
+        (lambda: Tracker(RandomWalk(), doppler=SpeedCourse()), "velocity in x and y"),
+        (lambda: RawImu(up=(0, 0, 1)), "two different directions"),
+        (lambda: Tracker(Vehicle(), imu=RawImu()).update(0, "imu", [1.0] * 6), "learn"),
+        (lambda: State(sd=-1), "from 0 up"),
         (lambda: LatLon(origin=(100, 0)), "latitude is 100"),
     ],
 )

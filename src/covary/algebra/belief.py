@@ -100,13 +100,6 @@ class Belief:
             return self.replace(eps=max(eps, self.eps))
         return self.map(lambda own, _: arrays.cast(own, array))
 
-    def dense(self) -> "Belief":
-        """Old form, until the tracker has moved."""
-        return self
-
-    def __iter__(self) -> Any:
-        return iter((self.mean, self.factor, self.flat))
-
 
 def unknown(mean: Array) -> Belief:
     """The belief that knows nothing."""

@@ -11,11 +11,13 @@ from covary.errors import CovaryError
 
 def track(
     *,
-    gps: Annotated[str | None, option("FILE", "t, then lat, lon or x, y; perhaps sd.")] = None,
+    gps: Annotated[str | None, option("FILE", "GPX, NMEA, or t with lat, lon or x, y.")] = None,
     imu: Annotated[
-        str | None, option("FILE", "t, accel (forward, m/s²), yaw_rate (anticlockwise, rad/s).")
+        str | None, option("FILE", "t with ax, ay, az, gx, gy, gz, or with accel, yaw_rate.")
     ] = None,
-    lidar: Annotated[str | None, option("FILE", "t, x, y in metres.")] = None,
+    lidar: Annotated[
+        str | None, option("FILE", "t, x, y in metres: odometry, or on a map.")
+    ] = None,
     speed: Annotated[str | None, option("FILE", "t, speed in m/s; negative in reverse.")] = None,
     smooth: Annotated[bool, typer.Option("--smooth", help="Use later readings too.")] = False,
     output: Output = None,
@@ -38,11 +40,13 @@ def track(
 ) -> None:
     """Fuse any of GPS, IMU, lidar and wheel-speed logs into one track.
 
-    Times are seconds or dates. The result has a row for each distinct time. Noise levels, biases
-    and the starting heading are learned; spikes and repeated fixes are left out.
+    Times are seconds or dates. The result has a row for each distinct time. Noise levels, biases,
+    latency and how the IMU is mounted are learned; spikes and copied fixes are left out. -o also
+    writes .gpx, .geojson and .kml.
 
     \b
     Examples:
+      covary track --gps drive.nmea --smooth -o track.gpx
       covary track --gps gps.csv --imu imu.csv --lidar lidar.csv --smooth -o track.csv
       covary track --gps gps.csv --imu imu.csv --map accel=acc_fwd,yaw_rate=-gyro_down --sd gps=2
     """
@@ -58,15 +62,22 @@ def track(
     from covary.distributions.summary import text_table
     from covary.tracking.drive import track_drive
     from covary.tracking.drive_files import read_drive, stated_levels
+    from covary.tracking.formats import is_map_file, write_map
 
-    format_of(output)
+    if not is_map_file(output):
+        format_of(output)
     inputs.protect(output, *paths.values())
     if figure:
         prepare(figure)
     levels, place = stated_levels(sd or [], list(paths)), _place(origin)
-    result = track_drive(*read_drive(paths, mapped or [], reading), levels, place, smooth)
+    files = read_drive(paths, mapped or [], reading)
+    if is_map_file(output) and not ("gps" in files and "lat" in files["gps"].sources):
+        raise CovaryError(f"{output} needs latitudes and longitudes, and no --gps file has any.")
+    result = track_drive(files, levels, place, smooth)
     if as_json:
         printing.show_json(result.table().iter_rows(named=True))
+    elif output and is_map_file(output):
+        write_map(result.table(), output)
     else:
         write_table((part.fill_nan(None) for part in result.table().iter_slices(2**15)), output)
     if figure:

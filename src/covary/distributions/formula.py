@@ -139,6 +139,3 @@ def _advice(names: Names) -> str:
 def _is_domain_error(error: ValueError) -> bool:
     """Whether this is how ``math`` says NaN, in any version of Python."""
     return str(error).startswith(("math domain error", "expected a"))
-
-
-Point = NamedPoint

@@ -10,7 +10,6 @@ from types import ModuleType
 
 from covary.kernels import Patience
 from covary.kernels.kalman import series
-from covary.kernels.tracker import loop
 
 
 class Loops(Patience):
@@ -34,4 +33,3 @@ class Loops(Patience):
 
 
 LINEAR = Loops(series, 4000)  # in steps × (states + readings + 2)
-TRACKER = Loops(loop, 2500)  # in readings

@@ -2,40 +2,43 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from covary.distributions.gaussian import Gaussian
 from covary.errors import CovaryError
+from covary.kernels.tracker.components import FASTEST
 from covary.names import locate
+from covary.tracking import checks
+from covary.tracking.gps import LEVEL, Gps, LatLon, SpeedCourse, check_degrees, is_fix
+from covary.tracking.imu import Imu, RawImu
 from covary.tracking.levels import Learned, Levels
 from covary.tracking.logs import Log, check_overlap
 from covary.tracking.motion import ConstantVelocity
-from covary.tracking.sensors import GPS, LatLon, Sensor, check_degrees, is_fix
-from covary.tracking.survey import align, distinct_places
+from covary.tracking.pose import JITTER, Match, Pose, is_odometry, match
+from covary.tracking.sensors import Sensor
 from covary.tracking.track import Track
 from covary.tracking.tracker import Tracker
-from covary.tracking.vehicle import Imu, Vehicle
+from covary.tracking.vehicle import Vehicle
 
-SENSORS = ("imu", "speed", "lidar", "gps")
+if TYPE_CHECKING:
+    from covary.tracking.drive_files import DriveFile
+
+SENSORS = ("imu", "speed", "lidar", "gps", "gps_velocity")
 NEARBY = 0.05  # degrees
-SPARSE = 5.0  # seconds between fixes
-FASTEST = 50.0  # m/s
-LIDAR, WHEELS = Learned(0.5, least=0.01), Learned(0.3, least=0.03)
+WHEELS = Learned(0.2, least=0.03)  # m/s
+# In m/s per √s: a straight road may end in a corner. Speeding up at 1 m/s² for three seconds is as
+# much as the second, which costs nothing where a receiver measures the velocity.
+MANOEUVRES, BRISK_MANOEUVRES = Learned(1.5, least=1.0, within=2), 3.0
 
 
 def drive_tracker(
-    sensors: Collection[str],
-    sd: Mapping[str, Levels] | None = None,
-    *,
-    gps: Sensor | None = None,
-    **options: Any,
+    sensors: Collection[str], sd: Mapping[str, Levels] | None = None, **options: Any
 ) -> Tracker:
-    """The tracker of ``covary track``, for some of "gps", "lidar", "imu" and "speed".
+    """The tracker of ``covary track``, for some of the ``SENSORS``.
 
-    ``sd`` states noise levels by sensor. ``gps`` is that sensor, if it does not read x and y.
-    The options are the Tracker's.
+    ``sd`` states noise levels by sensor. The options are the Tracker's, or replace a sensor.
 
     >>> drive_tracker(["gps", "lidar"], sd={"lidar": 0.2}).names
     ('x', 'y', 'vx', 'vy')
@@ -45,62 +48,126 @@ def drive_tracker(
     every = {
         "imu": Imu(sd=sd.get("imu")),
         "speed": Sensor("speed", sd=sd.get("speed", WHEELS)),
-        "lidar": Sensor("x", "y", sd=sd.get("lidar", LIDAR)),
-        "gps": gps or Sensor("x", "y", sd=sd.get("gps", GPS)),
+        "lidar": Sensor("x", "y", sd=sd.get("lidar", JITTER)),
+        "gps": Gps(sd=sd.get("gps")),
+        "gps_velocity": SpeedCourse(),
     }
-    motion = Vehicle() if {"imu", "speed"} & set(sensors) else ConstantVelocity()
+    noise = BRISK_MANOEUVRES if "gps_velocity" in sensors else MANOEUVRES
+    motion = Vehicle() if {"imu", "speed"} & set(sensors) else ConstantVelocity(noise=noise)
     chosen: dict[str, Any] = {name: sensor for name, sensor in every.items() if name in sensors}
-    return Tracker(motion, **options, **chosen)
+    return Tracker(motion, **chosen | options)
 
 
 def track_drive(
-    logs: Mapping[str, Log],
-    in_degrees: bool,
+    files: Mapping[str, "DriveFile"],
     sd: Mapping[str, Levels],
     origin: tuple[float, float] | None,
     smooth: bool,
 ) -> Track:
-    """What ``covary track`` makes of these logs. A stated level replaces a column of sds."""
-    logs = {name: log._replace(sd=None) if name in sd else log for name, log in logs.items()}
-    check_overlap(logs)
-    if origin and not in_degrees:
+    """What ``covary track`` makes of these files. A stated level replaces a column of sds."""
+    logs = {n: file.log._replace(sd=None) if n in sd else file.log for n, file in files.items()}
+    places = {name: log for name, log in logs.items() if name in {"gps", "lidar"}}
+    sensors: dict[str, Sensor] = {}
+    notes: list[str] = []
+    plane = matched = None
+    if "gps" in files and "lat" in files["gps"].sources:
+        sensors["gps"] = plane = LatLon(sd=sd.get("gps"), origin=origin or _first_fix(logs["gps"]))
+        places["gps"] = _on_plane(plane, logs["gps"])
+    elif origin:
         raise CovaryError("--origin places latitudes and longitudes, and no --gps file has any.")
-    places = {name: log for name, log in logs.items() if name in ("gps", "lidar")}
-    notes, gps = [], None
-    if _is_unlearnable(logs) and "gps" not in sd:
-        sd = {**sd, "gps": replace(GPS, least=GPS.guess)}
-        notes.append(
-            f"The fixes are too far apart to show their noise, so it is taken to be at least "
-            f"{GPS.guess:g} m. State it with --sd gps=METRES."
-        )
-    if in_degrees:
-        gps = LatLon(sd=sd.get("gps"), origin=origin or _first_fix(logs["gps"]))
-        if "lidar" in logs and not origin:
-            gps.offset, gps.rotation, error = align(_on_plane(gps, logs["gps"]), logs["lidar"])
-            notes.append(
-                f"Matched the GPS fixes to the lidar's frame, to about {error:.2g} m. Its x axis "
-                f"is {np.degrees(gps.rotation):z.1f}° anticlockwise from east."
-            )
-        elif gps.origin and not origin:
-            notes.append(
-                "x and y are metres east and north of {:.10g}, {:.10g}.".format(*gps.origin)
-            )
-        places["gps"] = _on_plane(gps, logs["gps"])
-    if not places:
+    _check(files, places)
+    check_overlap(logs)
+
+    if len(places) == 2:
+        matched = _relate_frames(places, sensors, sd, None if origin else plane, notes)
+    elif plane and plane.origin and not origin:
+        notes.append("x and y are metres east and north of {:.10g}, {:.10g}.".format(*plane.origin))
+    elif not places:
         notes.append("With no GPS or lidar, the track starts at (0, 0), heading along x.")
+    if plane:
+        places["gps"] = _on_plane(plane, logs["gps"])
+    if isinstance(sensors.get("lidar"), Pose):
+        del places["lidar"]
+    if "imu" in files and "ax" in files["imu"].sources:
+        sensors["imu"] = RawImu(sd=sd.get("imu"))
+    if (
+        "gps" in files
+        and (velocity := files["gps"].velocity)
+        and (velocity.values[:, 0] >= 0).any()
+    ):
+        doppler = SpeedCourse(rotation=plane.rotation if plane else 0)
+        converted = velocity._replace(values=doppler.convert(velocity.values, velocity.where))
+        if fault := checks.velocity_fault(converted, places["gps"]):
+            notes.append(f"Only the positions of the GPS were used, because {fault}.")
+        else:
+            logs["gps_velocity"], sensors["gps_velocity"] = velocity, doppler
 
     start = min(log.times.min() for log in logs.values())
-    tracker = drive_tracker(logs, sd, gps=gps, prior=_prior(places, start, len(logs) > len(places)))
+    prior = _prior(places, start, bool({"imu", "speed"} & set(logs)))
+    tracker = drive_tracker(logs, sd, prior=prior, **sensors)
     track = tracker.learn(logs).smooth(logs) if smooth else tracker.filter(logs)
-    return replace(track, notes=(*notes, *_doubts(track), *track.notes))
+    track = track.widened(matched.error) if matched else track
+    return replace(track, notes=(*notes, *track.notes, *_doubts(track)))
 
 
-def _is_unlearnable(logs: Mapping[str, Log]) -> bool:
-    """Whether manoeuvres that no sensor sees hide the scatter of the GPS fixes."""
-    if "gps" not in logs or logs["gps"].sd is not None or {"imu", "lidar"} & set(logs):
-        return False
-    times = distinct_places(logs["gps"])[0]
-    return len(times) > 1 and bool(np.median(np.diff(times)) >= SPARSE)
+def _check(files: Mapping[str, "DriveFile"], places: Mapping[str, Log]) -> None:
+    """A column that the user has mapped is taken as meant."""
+    for name, (log, sources, _) in files.items():
+        if not sources["t"].mapped:
+            checks.refuse_clock(
+                places.get(name, log), sources["t"].column, name == "imu", name in places
+            )
+        checks.refuse_absurd(log)
+    if "imu" in files:
+        _, *quantities = files["imu"].sources.items()
+        half = len(quantities) // 2
+        forces, gyros = (
+            {q: s.column for q, s in part} for part in (quantities[:half], quantities[half:])
+        )
+        # An entry like ax=ax only says that the column is right. Any other is still checked.
+        if not any(
+            source.mapped and source.column == q and source.factor == 1 for q, source in quantities
+        ):
+            place = places.get("lidar", places.get("gps"))
+            checks.refuse_imu(files["imu"].log, place, forces, gyros)
+
+
+def _relate_frames(
+    places: Mapping[str, Log],
+    sensors: dict[str, Sensor],
+    sd: Mapping[str, Levels],
+    plane: LatLon | None,
+    notes: list[str],
+) -> Match | None:
+    """Put a ``plane`` on the lidar's axes, and give a lidar that is not a map a frame of its own.
+
+    Returns the match if the track leaves its error out, as it does when the lidar is a map.
+    """
+    fixes, poses = places["gps"], places["lidar"]
+    claims = [each for each in (sd.get("gps"), fixes.sd, fixes.accuracy) if each is not None]
+    level = np.median(np.nan_to_num(np.asarray(claims[0], float), nan=LEVEL)) if claims else LEVEL
+    if (matched := match(fixes, poses, float(level))) is None:
+        if plane:
+            raise CovaryError(
+                "The GPS log has latitude and longitude and the lidar log has x and y, and they "
+                "share too few moments to relate them. Give the place of the lidar's 0, 0: "
+                "--origin LAT,LON."
+            )
+        return None
+    offset, factor = matched.rigid() if plane else (0j, 1 + 0j)
+    is_map = matched.fits(offset, factor) and not is_odometry(poses, on_same_axes=not plane)
+    if plane:
+        plane.offset, plane.rotation = offset, -float(np.angle(factor))
+        error = f", to about {matched.error(matched.poses).mean():.2g} m" * bool(is_map)
+        notes.append(
+            f"Matched the GPS fixes to the lidar's frame{error}. Its x axis is "
+            f"{np.degrees(plane.rotation):z.1f}° anticlockwise from east."
+        )
+    if is_map:
+        return matched if plane else None
+    sensors["lidar"] = Pose(sd=sd.get("lidar"), turn=matched.first_turn() + float(np.angle(factor)))
+    notes.append("The lidar is taken as odometry, whose offset, turn and scale drift.")
+    return None
 
 
 def _first_fix(log: Log) -> tuple[float, float]:
@@ -139,9 +206,9 @@ def _prior(places: Mapping[str, Log], start: float, driven: bool) -> Gaussian | 
 
 
 def _doubts(track: Track) -> Iterator[str]:
-    if "wheel_scale" in track.states.names:
-        scale = float(track.states.batch[-1]["wheel_scale"].mean)
+    if "wheel_scale" in track.knots.states.names:
+        scale = float(track.knots.states.batch[-1]["wheel_scale"].mean)
         if scale > 1.25:
-            yield f"Speed reads {scale:.2g} times too high. For km/h: --map speed=speed/3.6."
+            yield f"Speed reads {scale:.2g} times too high. For km/h: --map speed.speed=speed/3.6."
     if any(track.report[name].recovered > 3 for name in ("gps", "lidar") if name in track.report):
         yield "If the filter is often lost, check the signs and units of the columns; see --map."

@@ -1,7 +1,9 @@
-"""Sets up the kernel's memory for a motion model and its sensors, and runs events through it."""
+"""Sets up the kernel's memory for a model, and runs events through it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -9,34 +11,40 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.kernels.kalman.steps import enter
-from covary.kernels.loops import TRACKER
+from covary.kernels.loops import Loops
+from covary.kernels.tracker import loop
+from covary.kernels.tracker.components import wrap
 from covary.kernels.tracker.memory import (
+    CHOICE,
     EMPTY,
+    END,
+    HYPOTHESES,
     IMPOSSIBLE,
-    INPUT,
-    LASTING,
     SENSOR,
+    SOUND,
+    STOP,
     TIME,
     VALUES,
-    VERDICT,
+    Memory,
     allocate,
-    unpack,
+    unpack_slot,
 )
-from covary.kernels.tracker.sensing import wrap
 from covary.tracking import functions
-from covary.tracking.levels import RANGE, Learned, Noise
-from covary.tracking.motion import Dynamics, Motion
-from covary.tracking.sensors import Input, Sensor
+from covary.tracking.levels import RANGE, Learned
+from covary.tracking.model import TrackerModel
+from covary.tracking.motion import Motion
+from covary.tracking.sensors import Sensor
 
+LOOPS = Loops(loop, 2500)  # in readings
+CACHED = 8  # loading the loops from the cache is worth it for this many times fewer
 NO_TAPE = np.empty((0, 0))
-PATIENCE = 1.0, 5.0  # seconds for which one reading, or several together, may agree and be wrong
 
 
 class Setup(NamedTuple):
     """What a tracker is, before any reading."""
 
-    motion: Dynamics
-    sensors: Mapping[str, Sensor]
+    model: TrackerModel
+    sensors: Mapping[str, Sensor]  # the model's, with any origin or mounting that a log has shown
     prior: Belief  # of the held states
     start: float  # the time of the prior, or NaN for that of the first reading
     gate: bool
@@ -45,181 +53,169 @@ class Setup(NamedTuple):
 
     def loops(self, readings: int) -> ModuleType:
         if self.compiled is None:
-            return TRACKER.choose(readings)
-        return TRACKER.choose(math.inf) if self.compiled else TRACKER.plain
-
-    def noises(self) -> list[tuple[str | None, Noise]]:
-        """Each distinct noise with its sensor, or None for the motion. The learned come first."""
-        owned: list[tuple[str | None, Noise]] = [(None, noise) for noise in self.motion.noises]
-        for name, sensor in self.sensors.items():
-            measured = isinstance(sensor, Input)
-            owned += [(name, n) for n in sensor.noises if not (measured and _is_learned(n))]
-        return sorted(dict.fromkeys(owned), key=lambda pair: not _is_learned(pair[1]))
+            return LOOPS.choose(readings * (CACHED if _was_compiled() else 1))
+        return LOOPS.choose(math.inf) if self.compiled else LOOPS.plain
 
 
 class Engine:
     """One run of the filter."""
 
     def __init__(self, setup: Setup, smoothing: bool = False) -> None:
-        self.setup, self.size, self._noises = setup, setup.prior.size, setup.noises()
+        self.setup, self.model, self.size = setup, setup.model, setup.prior.size
         counts = [len(sensor.names) for sensor in setup.sensors.values()]
-        learned = sum(_is_learned(noise) for _, noise in self._noises)
-        sizes = len(counts), sum(counts), max(counts), len(self._noises), learned
-        self.layout, self.array = allocate(self.size, *sizes, smoothing)
-        self.memory = unpack(self.layout, self.array)
-        self.lasting = self.array[: self.layout[LASTING, 0]]
+        records = {"states": self.size, "sensors": len(counts), "channels": sum(counts)}
+        records |= {"components": len(self.model.components), "noises": len(self.model.noises)}
+        learned = sum(noise.is_learned for _, noise in self.model.noises)
+        self.layout, self.array = allocate(records, max(*counts, 2), learned, smoothing)
+        self.slots = [unpack_slot(self.layout, self.array, k) for k in range(HYPOTHESES + 1)]
+        self.memory, self.slot_size = self.slots[0], int(self.layout[END, 0])
         self.width = VALUES + max(counts)  # of an event
-        self._sensors = list(setup.sensors.items())
-        self.calls_back = isinstance(setup.motion, Motion) or any(
-            sensor.function for sensor in setup.sensors.values()
-        )
-        self._set_motion()
-        self._set_sensors()
+        self.calls_back = isinstance(self.model.motion, Motion) or bool(self.model.functions)
+        self._set_records(counts)
         self._set_noises()
-        self._set_prior()
+        prior, clock = setup.prior, self.memory.clock
+        self.memory.mean[0, : self.size] = prior.mean
+        clock["flat"] = enter(self.memory.sources, prior.factor.T, np.asarray(prior.flat).T)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy makes views of its own array. Only an engine for filtering is ever copied."""
-        return Engine, (self.setup,), self.lasting.tobytes()
+        return Engine, (self.setup,), self.snapshot()
 
     def __setstate__(self, snapshot: bytes) -> None:
         self.restore(snapshot)
 
+    def snapshot(self) -> bytes:
+        return self.array[: self.memory.clock["alive"][0] * self.slot_size].tobytes()
+
     def restore(self, snapshot: bytes) -> None:
-        """Go back to when ``lasting.tobytes()`` was this."""
-        self.lasting[:] = np.frombuffer(snapshot)
+        self.array[: len(snapshot) // 8] = np.frombuffer(snapshot)
 
     def run(self, loops: ModuleType, events: np.ndarray, tape: np.ndarray = NO_TAPE) -> int:
         """As ``loop.forward``, stopping to linearise any function of the user's."""
+        slots = self.slots if loops is LOOPS.plain else self.layout
         if not self.calls_back:
-            return int(loops.forward(self.layout, self.array, events, tape))
-        verdict, tick = EMPTY, self.ticks(0.0)
+            return int(loops.forward(slots, self.array, events, tape))
+        verdict, stop, motion = EMPTY, self.blank(0.0, STOP), self.model.motion
         for i, event in enumerate(events):
-            if isinstance(motion := self.setup.motion, Motion) and event[TIME] > self.time:
-                self._supply_motion(motion, event[TIME] - self.time)
-            if event[SENSOR] >= 0 and self._sensors[int(event[SENSOR])][1].function:
-                tick[0, TIME] = event[TIME]
-                loops.forward(self.layout, self.array, tick, tape)
-                self._supply_reading(int(event[SENSOR]), event[VALUES:])
-            verdict = loops.forward(self.layout, self.array, events[i : i + 1], tape)
+            living, dt = self.slots[: self.memory.clock["alive"][0]], event[TIME] - self.time
+            if isinstance(motion, Motion) and dt > 0:
+                for memory in living:
+                    self._supply_motion(memory, motion, dt)
+            if (index := int(event[SENSOR])) in self.model.functions:
+                stop[0, TIME] = event[TIME]
+                loops.forward(slots, self.array, stop, tape)
+                for memory in living:
+                    self._supply_reading(memory, index, event[VALUES:])
+            verdict = loops.forward(slots, self.array, events[i : i + 1], tape)
             if verdict == IMPOSSIBLE:
                 break
         return verdict
 
-    def ticks(self, times: Any) -> np.ndarray:
-        """Events that only move the clock."""
+    def blank(self, times: Any, sensor: Any) -> np.ndarray:
+        """Events with no values."""
         events = np.full((np.size(times), self.width), np.nan)
-        events[:, TIME], events[:, SENSOR], events[:, VERDICT] = times, -1, EMPTY
+        events[:, TIME], events[:, SENSOR], events[:, CHOICE] = times, sensor, SOUND
         return events
 
     @property
     def time(self) -> float:
         return float(self.memory.clock["time"][0])
 
-    def held(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The present mean, sources and count of flat ones, each as a stack of one."""
-        memory, size = self.memory, self.size
-        sources = memory.sources[None, :size, :size]
-        return memory.mean[:, :size].copy(), sources.copy(), memory.clock["flat"].copy()
+    def held(self, memory: Memory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The mean, the sources and the count of flat ones, each as a stack of one."""
+        sources = memory.sources[None, : self.size, : self.size]
+        return memory.mean[:, : self.size].copy(), sources.copy(), memory.clock["flat"].copy()
 
-    def _set_motion(self) -> None:
-        motion, clock, rows = self.setup.motion, self.memory.clock[0], self.memory.rows
-        clock["time"] = clock["fixed"] = self.setup.start
-        clock["motion"], clock["order"], clock["gated"] = motion.kind, motion.order, self.setup.gate
-        rows["widest"] = motion.widest
-        rows["cause"][: len(motion.noises)] = [self._noises.index((None, n)) for n in motion.noises]
+    def _set_records(self, counts: list[int]) -> None:
+        memory, model, index = self.memory, self.model, self.model.noises.index
+        clock = {"time": self.setup.start, "step": model.motion.step, "sampled": -math.inf}
+        clock |= {"alive": 1, "gated": self.setup.gate, "learning": len(memory.doubt) > 0}
+        clock["belief"] = self.layout[Memory._fields.index("slopes"), 0]
+        _fill(memory.clock, [clock])
+        _fill(memory.components, model.components)
+        memory.states["widest"] = model.sd
+        memory.states["cause"][list(model.causes)] = list(map(index, model.causes.values()))
 
-    def _set_sensors(self) -> None:
-        sensors, channels, first = self.memory.sensors, self.memory.channels, 0
-        sensors["time"] = channels["time"] = channels["value"] = np.nan
-        for record, (name, sensor) in zip(sensors, self._sensors, strict=True):
-            count = len(sensor.names)
-            record["first"], record["count"], record["patience"] = first, count, PATIENCE[count > 1]
-            for fields, noise in zip(
-                sensor.channels(self.setup.motion), sensor.noises, strict=True
-            ):
-                index = self._noises.index((name, noise)) if (name, noise) in self._noises else -1
-                for field, value in {**fields, "noise": index}.items():
-                    channels[first][field] = value
-                first += 1
-        self._inputs = np.flatnonzero(channels["kind"] == INPUT)
-        self.memory.clock["inputs"] = self._inputs[0] if len(self._inputs) else -1
+        channels = [c | {"noise": index(c["noise"]) if c["noise"] else -1} for c in model.channels]
+        pools = [channel.pop("pool", 0) for channel in channels]
+        memory.channels["time"], memory.channels["last"] = -math.inf, math.nan
+        _fill(memory.channels, channels)
+        sensors = memory.sensors
+        sensors[["time", "changed_at", "period", "spiked"]], sensors["inflation"] = math.nan, 1
+        sensors["first"], sensors["count"] = np.cumsum(counts) - counts, counts
+        sensors["pool"] = np.take(pools, sensors["first"]) * (sensors["count"] == 1)
 
     def _set_noises(self) -> None:
         noises, doubt = self.memory.noises, self.memory.doubt
-        for i, (_, (_, level)) in enumerate(self._noises):
+        for i, (_, (_, level)) in enumerate(self.model.noises):
             if isinstance(level, Learned):
                 noises["least"][i] = max(level.least, level.guess / RANGE) ** 2
                 noises["most"][i] = (level.guess * RANGE) ** 2
                 doubt[i, i] = (2 * math.log(level.within)) ** 2
             noises["variance"][i] = (level.guess if isinstance(level, Learned) else level) ** 2
-        noises["guess"] = noises["variance"]
         if self.setup.learned:
             noises["variance"], doubt[:] = self.setup.learned
 
-    def _set_prior(self) -> None:
-        prior, memory = self.setup.prior, self.memory
-        memory.mean[0, : self.size] = prior.mean
-        memory.clock["flat"] = enter(memory.sources, prior.factor.T, np.asarray(prior.flat).T)
-
-    def _supply_motion(self, motion: Motion, dt: float) -> None:
-        memory, size = self.memory, self.size
-        names = [name for _, s in self._sensors if isinstance(s, Input) for name in s.names]
-        held = np.nan_to_num(memory.channels["value"][self._inputs]).tolist()
-        inputs = dict(zip(names, held, strict=True))
+    def _supply_motion(self, memory: Memory, motion: Motion, dt: float) -> None:
+        channels, size = memory.channels[self.model.inputs], len(motion.names)
+        names = [name for sensor in self.setup.sensors.values() for name in sensor.names]
+        inputs = dict(
+            zip((names[i] for i in self.model.inputs), channels["value"].tolist(), strict=True)
+        )
 
         def over(span: float) -> tuple[np.ndarray, ...]:
             def step(state: Any) -> Any:
                 return motion.function(state, span, **inputs)
 
             parts = motion.names, motion.names, motion.angles, "the motion"
-            return self._linearize(functions.on_points(step, *parts), "the motion")
+            return self._linearize(memory, functions.on_points(step, *parts), size, "the motion")
 
         moved, slopes, curved = over(dt)
         noise = functions.process_noise(motion.sd, slopes, dt, lambda span: over(span)[1])
-        memory.rows["share"] = 0  # none of this noise is learned
-        memory.moved[0, :size], memory.transition[:, :size] = moved, slopes
-        memory.push[:, :size] = np.linalg.qr(np.vstack([noise, curved]), mode="r")
+        push = np.linalg.qr(np.vstack([noise, curved]), mode="r")
+        memory.own_step[: 2 * size + 1, :size] = np.vstack([moved, slopes, push])
 
-    def _supply_reading(self, index: int, values: np.ndarray) -> None:
-        (name, sensor), memory = self._sensors[index], self.memory
+    def _supply_reading(self, memory: Memory, index: int, values: np.ndarray) -> None:
+        (name, sensor), states = list(self.setup.sensors.items())[index], self.model.names
         count, first, what = len(sensor.names), memory.sensors["first"][index], f"sensor {name!r}"
-        if sensor.function is None or np.isnan(values[:count]).all():
+        if np.isnan(values[:count]).all():
             return
-        states = self.setup.motion.names
-        function = functions.on_points(sensor.function, states, sensor.names, sensor.angles, what)
-        expected, slopes, curved = self._linearize(function, what)
+        parts = states, sensor.names, sensor.angles, what
+        function = functions.on_points(self.model.functions[index], *parts)
+        expected, slopes, curved = self._linearize(memory, function, len(states), what)
         residual = values[:count] - expected
         residual[sensor.angles] = wrap(residual[sensor.angles])
-        memory.observation[:] = 0
-        memory.observation[:, :count], channels = slopes, memory.channels[first : first + count]
-        channels["gap"], channels["blur"] = residual, (curved**2).sum(axis=0)
+        memory.own_reading[: len(slopes), :count], memory.own_reading[-1, :count] = slopes, residual
+        memory.channels["blur"][first : first + count] = (curved**2).sum(axis=0)
 
-    def _linearize(self, function: functions.Function, what: str) -> tuple[np.ndarray, ...]:
-        """A function of the shown states, as a line in the held ones."""
-        mean, sources, (flat,) = self.held()
-        shown, jacobian = self.setup.motion.show(mean, sources)
-        rows = sources[0] if jacobian is None else sources[0] @ jacobian[0]
+    def _linearize(
+        self, memory: Memory, function: functions.Function, count: int, what: str
+    ) -> tuple[np.ndarray, ...]:
+        """A function of the first ``count`` shown states, as a line in the held ones."""
+        mean, sources, (flat,) = self.held(memory)
+        shown, jacobian = self.model.show(mean, sources)
+        rows = sources[0, :, : self.model.shown_size]
+        rows, point = (
+            (rows if jacobian is None else rows @ jacobian[0])[:, :count],
+            shown[0, :count],
+        )
         normal = rows * (np.arange(self.size) >= flat)[:, None]
-        value, slopes, curved = functions.linearize(function, shown[0], normal)
-        if flat:
-            slopes = functions.add_flat_slopes(function, shown[0], rows[:flat], slopes, what)
+        value, slopes, curved = functions.linearize(function, point, normal)
+        if len(unknown := rows[:flat][rows[:flat].any(axis=1)]):
+            slopes = functions.add_flat_slopes(function, point, unknown, slopes, what)
         return value, slopes if jacobian is None else jacobian[0] @ slopes, curved
 
 
-def shown_belief(
-    motion: Dynamics, means: np.ndarray, sources: np.ndarray, flats: np.ndarray
-) -> Belief:
-    """A stack of held beliefs, in the states that users see."""
-    means, jacobian = motion.show(means, sources)
-    if motion.angles:
-        means[:, motion.angles] = wrap(means[:, motion.angles])
-    factor = (sources if jacobian is None else sources @ jacobian).mT
-    if not (most := flats.max()):
-        return Belief(means, factor)
-    is_flat = (np.arange(factor.shape[-1]) < flats[:, None])[:, None, :]
-    return Belief(means, factor * ~is_flat, (factor * is_flat)[..., :most])
+@cache
+def _was_compiled() -> bool:
+    """Whether Numba has cached the loops since their source last changed, without importing it."""
+    kernels = Path(loop.__file__).parents[1]
+    changed = max(source.stat().st_mtime for source in kernels.glob("*/*.py"))
+    indexes = kernels.glob("tracker/__pycache__/loop.forward-*.nbi")
+    return any(index.stat().st_mtime > changed for index in indexes)
 
 
-def _is_learned(noise: Noise) -> bool:
-    return isinstance(noise.level, Learned)
+def _fill(records: np.ndarray, rows: Sequence[Mapping[str, Any]]) -> None:
+    for record, fields in zip(records, rows, strict=True):
+        for name, value in fields.items():
+            record[name] = value

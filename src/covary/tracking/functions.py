@@ -7,9 +7,9 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.distributions import sigma_points
-from covary.distributions.formula import Point
+from covary.distributions.formula import NamedPoint
 from covary.errors import CovaryError
-from covary.kernels.tracker.sensing import wrap
+from covary.kernels.tracker.components import wrap
 from covary.names import listing, unknown
 
 MOST_PAIRED = 8  # with more states, pairs of them would take too many calls for every reading
@@ -18,7 +18,7 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 
 def on_points(
-    function: Callable[[Point], Any],
+    function: Callable[[NamedPoint], Any],
     states: Sequence[str],
     names: Sequence[str],
     angles: list[int],
@@ -27,7 +27,7 @@ def on_points(
     """``function`` for rows of points. Its angles are unwrapped about those of the first row."""
 
     def at(point: np.ndarray) -> Any:
-        result = function(Point(point.copy(), states))
+        result = function(NamedPoint(point.copy(), states))
         if not isinstance(result, Mapping):
             return result
         for name in result:

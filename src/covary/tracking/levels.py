@@ -43,6 +43,10 @@ class Noise(NamedTuple):
     names: tuple[str, ...]
     level: float | Learned
 
+    @property
+    def is_learned(self) -> bool:
+        return isinstance(self.level, Learned)
+
 
 def noises(levels: Levels, names: Sequence[str], defaults: Sequence[Any], what: str) -> list[Noise]:
     """The noise of each name, from one level, a list or a mapping. Axes of space share theirs."""

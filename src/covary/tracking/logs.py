@@ -2,20 +2,21 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.algebra import arrays
 from covary.data import frames
+from covary.data.times import parse_times
 from covary.errors import CovaryError
-from covary.kernels.tracker.memory import SD, SENSOR, TIME, VALUES
 from covary.names import listing
+from covary.tracking.gps import PER_HDOP, Gps
 from covary.tracking.sensors import Sensor, Where
 
 LARGEST = 1e100  # the square of a larger value might overflow
 APART = 3  # logs that are more than this many intervals apart are not of one journey
+QUALITY = ("accuracy", "hdop")  # what a receiver may say of each fix
 
 
 class Log(NamedTuple):
@@ -27,16 +28,36 @@ class Log(NamedTuple):
     dated: bool
     where: Where
     notes: Sequence[str] = ()
+    accuracy: np.ndarray | None = None  # in metres, as a receiver claims it for each row
 
 
 def read_log(name: str, sensor: Sensor, table: Any) -> Log:
     """A sensor's columns of a table, checked."""
+    optional = ("sd", *QUALITY * isinstance(sensor, Gps))
     if isinstance(table, str | os.PathLike) or type(table).__name__ == "LazyFrame":
-        from covary.data.files.table import open_table
+        from covary.tracking.formats import open_log
 
-        file = open_table(table)
-        table = read_file(name, file, "t", sensor.columns, "sd" if file.find("sd") else None)
-    return checked(table if isinstance(table, Log) else _read_columns(name, sensor, table))
+        file = open_log(table)
+        extras = [column for column in optional if file.find(column)]
+        table = with_extras(read_file(name, file, "t", [*sensor.columns, *extras]), extras)
+    return checked(
+        table if isinstance(table, Log) else _read_columns(name, sensor, table, optional)
+    )
+
+
+def with_extras(log: Log, extras: Sequence[str]) -> Log:
+    """The log, with its last columns of values, which have these names, put in their places."""
+    count = log.values.shape[1] - len(extras)
+    named = dict(zip(extras, log.values[:, count:].T, strict=True))
+    accuracy = accuracy_of(named) if set(named) & set(QUALITY) else None
+    return log._replace(values=log.values[:, :count], sd=named.get("sd"), accuracy=accuracy)
+
+
+def accuracy_of(fixes: Mapping[str, Any]) -> np.ndarray:
+    """What a receiver claims, in metres, or NaN. Loggers write 0 or -1 for no figure."""
+    accuracy, hdop = (np.asarray(fixes.get(name), float) for name in QUALITY)
+    claimed = np.where(accuracy > 0, accuracy, PER_HDOP * hdop)
+    return np.where((claimed > 0) & (claimed < LARGEST), claimed, np.nan)
 
 
 def checked(log: Log) -> Log:
@@ -47,6 +68,7 @@ def checked(log: Log) -> Log:
             times=log.times[rows],
             values=log.values[rows],
             sd=None if log.sd is None else log.sd[rows],
+            accuracy=None if log.accuracy is None else log.accuracy[rows],
             where=lambda row: where(int(rows[row])),
         )
     for wrong, fault in [
@@ -62,26 +84,25 @@ def checked(log: Log) -> Log:
     return log
 
 
-def read_file(name: str, file: Any, time: str, columns: Sequence[str], sd: str | None) -> Log:
+def read_file(name: str, file: Any, time: str, columns: Sequence[str]) -> Log:
     """These columns of an open table."""
     from covary.data.streaming import read_numbers
 
     try:
-        times = file.times(time)
-        numbers, notes = read_numbers(file, [*columns, sd] if sd else columns)
+        times, (numbers, notes) = file.times(time), read_numbers(file, columns)
     except CovaryError as error:
         raise CovaryError(f"Sensor {name!r}, {error}") from None
     return Log(
         times.seconds,
-        numbers[:, : len(columns)],
-        numbers[:, -1] if sd else None,
+        numbers,
+        None,
         times.dated,
         lambda row: f"Sensor {name!r}, {file.where(row)}",
         [f"Sensor {name!r}: {note}" for note in notes],
     )
 
 
-def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
+def _read_columns(name: str, sensor: Sensor, table: Any, optional: Sequence[str]) -> Log:
     wanted, what = ["t", *sensor.columns], f"The log of sensor {name!r}"
     if not (frames.is_frame(table) or isinstance(table, Mapping)):
         raise CovaryError(f"{what} must be a frame, a dict of arrays or a path: {listing(wanted)}.")
@@ -94,9 +115,9 @@ def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
     def where(row: int) -> str:
         return f"Sensor {name!r}, row {row}"
 
-    times, dated = as_seconds(table["t"], where)
-    numbers = []
-    for column in [*sensor.columns, *["sd"] * ("sd" in present)]:
+    times, dated = parse_times(table["t"], where)
+    numbers, extras = [], [column for column in optional if column in present]
+    for column in [*sensor.columns, *extras]:
         try:
             cells = (
                 frames.to_matrix(table, [column])[:, 0] if frames.is_frame(table) else table[column]
@@ -109,40 +130,12 @@ def _read_columns(name: str, sensor: Sensor, table: Any) -> Log:
                 f"{what} has shape {times.shape} in 't' but {numbers[-1].shape} in {column!r}. "
                 "Each column needs one number for each row."
             )
-    sd = numbers.pop() if "sd" in present else None
-    return Log(times, np.column_stack(numbers), sd, dated, where)
+    return with_extras(Log(times, np.column_stack(numbers), None, dated, where), extras)
 
 
 def _is_indexed_by_time(table: Any) -> bool:
     index = table.index if hasattr(table, "reset_index") and "t" not in table else None
     return index is not None and (index.name == "t" or index.dtype.kind in "mM")
-
-
-def as_seconds(times: Any, where: Where) -> tuple[np.ndarray, bool]:
-    """Numbers as they are, or dates as seconds since 1970; and whether they were dates."""
-    cells = np.asarray(times)
-    if cells.dtype.kind in "iuf":
-        return cells.astype(float), False
-    if cells.dtype.kind in "mM":
-        dated = cells.dtype.kind == "M"
-        return (cells - np.datetime64(0, "s") if dated else cells) / np.timedelta64(1, "s"), dated
-    seconds, dated = np.empty(cells.shape), False
-    for row, cell in enumerate(np.asarray(times, object).flat):
-        try:
-            seconds.flat[row] = np.nan if cell is None else float(cell)
-        except (TypeError, ValueError):
-            seconds.flat[row], dated = _date(cell, where(row)), True
-    return seconds, dated
-
-
-def _date(cell: Any, place: str) -> float:
-    try:
-        date = cell if isinstance(cell, datetime) else datetime.fromisoformat(str(cell))
-        return (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp()
-    except ValueError:
-        raise CovaryError(
-            f"{place}: the time {cell!r} is neither seconds nor a date like 2025-03-01T12:00:00."
-        ) from None
 
 
 def check_overlap(logs: Mapping[str, Log]) -> None:
@@ -171,18 +164,3 @@ def _spell(log: Log, row: Any) -> str:
 
 def as_dates(seconds: np.ndarray) -> np.ndarray:
     return np.asarray(np.rint(seconds * 1e6)).astype("datetime64[us]")
-
-
-def merge(logs: Mapping[int, Log], ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The logs and ticks as events, by time and then by sensor; and each one's row in its log."""
-    parts, rows = [ticks], [np.zeros(len(ticks), int)]
-    for index, log in logs.items():
-        part = np.full((len(log.times), ticks.shape[1]), np.nan)
-        part[:, TIME], part[:, SENSOR] = log.times, index
-        part[:, SD] = np.nan if log.sd is None else log.sd
-        part[:, VALUES : VALUES + log.values.shape[1]] = log.values
-        parts.append(part)
-        rows.append(np.arange(len(part)))
-    events = np.concatenate(parts)
-    order = np.lexsort((events[:, SENSOR], events[:, TIME]))
-    return events[order], np.concatenate(rows)[order]

@@ -1,7 +1,8 @@
 """How a state moves between readings. Noise is per √second, so the sample rate does not matter."""
 
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -20,6 +21,7 @@ class Dynamics:
 
     kind: int
     order = 0
+    step = math.inf  # the longest, in seconds
     noises: Sequence[Noise] = ()
 
     def __init__(self, names: Sequence[str], angles: Sequence[str]) -> None:
@@ -27,7 +29,7 @@ class Dynamics:
         if not 0 < len(self.names) <= MOST_STATES:
             raise CovaryError(f"Name from 1 to {MOST_STATES} states, not {len(self.names)}.")
         self.angles = locate(self.names, angles, "state")
-        self.widest = np.full(len(self.names), np.inf)  # the most that a recovery adds to each sd
+        self.widest = np.full(len(self.names), np.inf)  # the sd of each held state, when lost
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(str, self.names))})"
@@ -38,10 +40,19 @@ class Dynamics:
             raise CovaryError(f"{self} takes no inputs. Use Vehicle, or a Motion of your own.")
         return self
 
-    def channel(self, name: str) -> dict[str, int]:
-        """How a sensor reads this state."""
+    def channel(self, name: str) -> dict[str, Any] | None:
+        """How the kernel reads this state, if it can."""
         (state,) = locate(self.names, name, "state")
         return {"kind": ANGLE if state in self.angles else STATE, "state": state}
+
+    def velocity(self) -> dict[str, int] | None:
+        """What a channel needs to read the velocity in the plane, if the motion has one."""
+        if self.order < 2 or not {"vx", "vy"} <= set(self.names):
+            return None
+        return {"x": self.names.index("vx"), "y": self.names.index("vy")}
+
+    def velocity_of(self, shown: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        return shown["vx"], shown["vy"]
 
     def start(self, prior: Belief, known: list[int]) -> Belief:
         """The belief to hold at first, given a prior for the states ``known``."""

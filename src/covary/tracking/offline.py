@@ -1,35 +1,28 @@
-"""Filters or smooths a whole log, a block of events at a time."""
+"""Filters or smooths a whole log, a segment of events at a time."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import ModuleType
-from typing import NamedTuple
 
 import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels.kalman.steps import blank, start
-from covary.kernels.tracker.loop import FLAT, MEAN
+from covary.kernels.tracker.loop import AT, FLAT, MEAN, MOST_STEPS
 from covary.kernels.tracker.memory import (
+    CHOICE,
+    EXPLANATIONS,
     IMPOSSIBLE,
-    INERTIAL,
-    STEP,
+    ROW,
+    SENSOR,
     TIME,
     VERDICT,
-    WHEELED,
 )
-from covary.kernels.tracker.motion import LONGEST_STEP, MOST_STEPS
-from covary.tracking.engine import NO_TAPE, Engine, shown_belief
+from covary.kernels.tracker.mixture import CHOICES
+from covary.tracking.engine import NO_TAPE, Engine
 
-TAPE = 2**21  # numbers on the tape of one block
-Tapes = Iterator[tuple[slice, np.ndarray]]  # some distinct times, and the tape that holds them
-
-
-class Segment(NamedTuple):
-    times: slice
-    events: slice
-    tape: tuple[int, int]  # a row for each step that it can take
+TAPE = 2**21  # numbers on the tape of one segment
 
 
 @dataclass(frozen=True)
@@ -46,69 +39,110 @@ class OfflinePass:
         for first in range(0, len(self.events), 2**16):  # Ctrl-C is heard between calls
             self._run(slice(first, first + 2**16), NO_TAPE)
 
-    def estimate(self, smoothing: bool) -> Belief:
-        """The belief at each distinct time."""
-        size, motion = self.engine.size, self.engine.setup.motion
-        first = MEAN + self.engine.memory.mean.shape[1]  # of the sources, in a row of the tape
-        last = np.flatnonzero(np.diff(self.events[:, TIME], append=np.inf))  # event of each time
-        shape, most = (len(last), len(motion.names), size), 0
-        means, factors = np.empty(shape[:2]), np.empty(shape)
-        flats = np.zeros(shape)  # zeros take no memory until they are written
+    def filter(self) -> tuple[np.ndarray, Belief]:
+        """Each distinct time, and the belief then."""
+        model, is_last = self.engine.model, np.diff(self.events[:, TIME], append=np.inf) > 0
 
-        blocks = list(self._blocks(last, first + size * size * (3 if smoothing else 1)))
-        for times, tape in self._smoothed(blocks) if smoothing else self._filtered(blocks):
-            kept = tape[self.events[last[times], STEP].astype(int), : first + size * size]
-            if not np.isfinite(kept).all():
-                time = self.events[last[times][~np.isfinite(kept).all(axis=1)][0], TIME]
-                raise CovaryError(
-                    f"The estimate overflows by t={time:g}. Look for an absurd reading or time."
-                )
-            sources = kept[:, first:].reshape(-1, size, size)
-            held = kept[:, MEAN : MEAN + size], sources, kept[:, FLAT].astype(int)
-            means[times], factors[times], flat, *_ = shown_belief(motion, *held)
-            if flat is not None:
-                flats[times, :, : flat.shape[-1]], most = flat, max(most, flat.shape[-1])
-        return Belief(means, factors, flats[..., :most] if most else None)
+        def tapes() -> Iterator[np.ndarray]:
+            for span, tape in self._segments(is_last, 1):
+                self.events[span, ROW] = np.where(is_last[span], is_last[span].cumsum() - 1, -1)
+                self._run(span, tape)
+                yield tape[: is_last[span].sum()]
 
-    def _blocks(self, last: np.ndarray, width: int) -> Iterator[Segment]:
-        steps = 2.0 * np.diff(last, prepend=-1) + 1  # one to reach a time; a reading may add two
-        if self.engine.setup.motion.kind in (WHEELED, INERTIAL):
-            times = self.events[last, TIME]
-            gaps = np.diff(times, prepend=np.fmin(self.engine.time, times[0]))
-            steps += np.minimum(gaps / LONGEST_STEP, MOST_STEPS) // 1
-        ends = np.flatnonzero(np.diff(np.cumsum(steps) * width // TAPE, append=np.inf)) + 1
-        for first, end in zip([0, *ends], ends, strict=False):
-            events = slice(last[first - 1] + 1 if first else 0, last[end - 1] + 1)
-            yield Segment(slice(first, end), events, (int(steps[first:end].sum()) + 1, width))
+        # A step leaves the sources triangular, so those after these touch no state that is shown.
+        return self._gather(tapes(), model.needed + int(np.isinf(model.sd[model.needed :]).sum()))
 
-    def _filtered(self, blocks: list[Segment]) -> Tapes:
-        for block in blocks:
-            yield block.times, self._run(block.events, np.empty(block.tape))
+    def smooth(self) -> tuple[np.ndarray, Belief]:
+        """The time of each step, and the belief then given all readings."""
+        return self._gather(self._smoothed(), self.engine.size, order=-1)
 
-    def _smoothed(self, blocks: list[Segment]) -> Tapes:
-        """Each block is filtered again on the way back, so only one tape is ever in memory."""
-        engine, size = self.engine, self.engine.size
-        snapshots = [engine.lasting.tobytes()]
-        for block in blocks[:-1]:
-            self._run(block.events, NO_TAPE)
-            snapshots.append(engine.lasting.tobytes())
+    def _smoothed(self) -> Iterator[np.ndarray]:
+        """The tapes, from the last. They follow the hypothesis that leads at the end.
+
+        Each segment is filtered again on the way back, so only one tape is ever in memory.
+        """
+        engine, size, clock = self.engine, self.engine.size, self.engine.memory.clock
+        segments, snapshots = list(self._segments(self._most_steps(), 3)), []
+        for span, _ in segments:
+            snapshots.append(engine.snapshot())
+            self._run(span, NO_TAPE)
 
         (centre, spread), scratch = start(size), blank(2 * size, size)
         spread[:size, :size] = np.eye(size)
-        for block in reversed(blocks):
-            engine.restore(snapshots.pop())
-            tape = self._run(block.events, np.empty(block.tape))
-            if block is blocks[-1]:
-                end, flat = engine.lasting.tobytes(), int(engine.memory.clock["flat"][0])
-            # The first row of a later block is the last of the block before.
-            own = tape[1:] if snapshots else tape
+        end, flat, hypothesis = engine.snapshot(), int(clock["flat"][0]), 0
+        for span, tape in reversed(segments):
+            hypothesis = _trace(self.events[span, CHOICE], hypothesis)
+            engine.restore(snapshots.pop()[8 * engine.slot_size * hypothesis :])
+            clock[["alive", "gated", "row"]] = 1, False, 0
+            self._run(span, tape)
+            # The first row of a later segment is the last of the one before.
+            own = tape[min(span.start, 1) : clock["row"][0] + 1]
             flat = self.loops.backward(own, centre, spread, flat, scratch)
-            yield block.times, tape
+            yield own
         engine.restore(end)
 
-    def _run(self, span: slice, tape: np.ndarray) -> np.ndarray:
-        clock, events = self.engine.memory.clock, self.events[span]
-        clock["step"] = 0
+    def _most_steps(self) -> np.ndarray:
+        """For each event: those that reach its time and, for a reading, two more."""
+        times, sensors = self.events[:, TIME], self.engine.memory.sensors
+        gaps = np.diff(times, prepend=np.fmin(self.engine.time, times[0]))
+        is_input = np.append(np.isin(sensors["first"], self.engine.model.inputs), [False, False])
+        if (step := self.engine.model.motion.step) == np.inf:
+            return np.full(len(times), 3)
+        reading = ~is_input[self.events[:, SENSOR].astype(int)]
+        return np.asarray(2 * np.minimum(gaps / step, MOST_STEPS) + 2 * reading)
+
+    def _segments(self, rows: np.ndarray, records: int) -> Iterator[tuple[slice, np.ndarray]]:
+        """Spans of whole times, each with room for the ``rows`` that its events may take."""
+        width = MEAN + self.engine.memory.mean.shape[1] + records * self.engine.size**2
+        last = np.flatnonzero(np.diff(self.events[:, TIME], append=np.inf))
+        totals = np.cumsum(rows)[last]
+        ends = np.flatnonzero(np.diff(totals * width // TAPE, append=np.inf))
+        tape = np.empty((int(np.diff(totals[ends], prepend=0).max()) + 4, width))
+        for first, end in zip([0, *last[ends] + 1], last[ends] + 1, strict=False):
+            yield slice(first, end), tape
+
+    def _gather(
+        self, tapes: Iterator[np.ndarray], height: int, order: int = 1
+    ) -> tuple[np.ndarray, Belief]:
+        size, first = self.engine.size, MEAN + self.engine.memory.mean.shape[1]
+        times, beliefs = [], []
+        for tape in filter(len, tapes):
+            means = tape[:, MEAN : MEAN + size]
+            sources = tape[:, first : first + height * size].reshape(-1, height, size)
+            if len(bad := np.flatnonzero(~np.isfinite(means.sum(1) + sources.sum((1, 2))))):
+                raise CovaryError(
+                    f"The estimate overflows by t={tape[bad[0], AT]:g}. Look for an absurd reading "
+                    "or time."
+                )
+            times.append(tape[:, AT].copy())
+            beliefs.append(
+                self.engine.model.belief(means, sources.copy(), tape[:, FLAT].astype(int))
+            )
+        return np.concatenate(times[::order]), _joined(beliefs[::order])
+
+    def _run(self, span: slice, tape: np.ndarray) -> None:
+        events = self.events[span]
         if self.engine.run(self.loops, events, tape) == IMPOSSIBLE:
             raise self.refusal(span.start + int(np.argmax(events[:, VERDICT] == IMPOSSIBLE)))
-        return tape[: clock["step"][0] + 1]
+
+
+def _trace(choices: np.ndarray, hypothesis: int) -> int:
+    """Replace the choices by how one hypothesis explained each event, and return where it began."""
+    for row in np.flatnonzero(choices)[::-1].tolist():
+        choice = int(choices[row]) // CHOICES**hypothesis % CHOICES
+        hypothesis, choices[row] = divmod(choice, len(EXPLANATIONS))
+    return hypothesis
+
+
+def _joined(beliefs: list[Belief]) -> Belief:
+    mean, factor = (
+        np.concatenate([getattr(b, part) for b in beliefs]) for part in ("mean", "factor")
+    )
+    if not (most := max(0 if b.flat is None else b.flat.shape[-1] for b in beliefs)):
+        return Belief(mean, factor)
+    flat, first = np.zeros((*mean.shape, most)), 0  # zeros take no memory until they are written
+    for belief in beliefs:
+        if belief.flat is not None:
+            flat[first : first + len(belief.mean), :, : belief.flat.shape[-1]] = belief.flat
+        first += len(belief.mean)
+    return Belief(mean, factor, flat)

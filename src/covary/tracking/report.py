@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.distributions.summary import text_table
+from covary.kernels.tracker.components import LEAST_PERSISTENT
+from covary.kernels.tracker.memory import FIX, INPUT
 from covary.names import unknown
 from covary.tracking.engine import Engine
-from covary.tracking.sensors import Input
 
 ENOUGH = 30  # innovations, before their statistics are worth a note
 
@@ -22,10 +23,11 @@ class SensorReport(NamedTuple):
     rejected: int  # as spikes
     repeated: int
     late: int  # older than the window
-    recovered: int  # times that the filter gave way to readings beyond the gate
+    recovered: int  # times that the filter was lost, and gave way
     nis: float  # mean squared, per number read: 1 if the noise levels are right
     autocorrelation: float  # from one reading to the next: 0 if the errors are independent
     sd: tuple[float, ...]  # of each value, as stated or last learned
+    latency: tuple[float, float] | None  # a receiver's, in seconds, and its sd
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,11 +68,20 @@ class Report(Mapping[str, SensorReport]):
 def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
     """The report of a run so far."""
     memory, sensors, notes = engine.memory, {}, []
-    for record, (name, sensor) in zip(memory.sensors, engine.setup.sensors.items(), strict=True):
+    for record, name in zip(memory.sensors, engine.setup.sensors, strict=True):
         channels = memory.channels[record["first"] : record["first"] + record["count"]]
-        variances = channels["variance"]
-        if isinstance(sensor, Input):
-            variances = np.where(channels["noise"] < 0, channels["scatter"], variances)
+        first, variances, latency = channels[0], channels["variance"] * record["inflation"], None
+        excess = float(record["inflation"])  # of the variance over what was stated
+        if first["kind"] == INPUT:
+            variances = np.where(channels["noise"] < 0, channels["scatter"], variances)[:2]
+        if first["kind"] == FIX:
+            white, floor = memory.noises["variance"][first["noise"]], memory.components["floor"]
+            share = max(1 - white, LEAST_PERSISTENT, floor[first["component"]])
+            variances = variances + share * channels["level"] ** 2
+            excess = 1 if floor[first["component"]] else white
+        if first["kind"] == FIX and first["lag"] >= 0 and record["used"]:
+            spread = memory.sources[: engine.size, first["lag"]]
+            latency = float(memory.mean[0, first["lag"]]), float(np.linalg.norm(spread))
         with np.errstate(invalid="ignore"):
             nis, echo = record["squares"] / record["terms"], record["products"] / record["squares"]
         sensors[name] = each = SensorReport(
@@ -82,12 +93,14 @@ def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
             float(nis),
             float(echo),
             tuple(np.sqrt(variances if record["used"] else variances * np.nan).tolist()),
+            latency,
         )
-        notes += [f"Sensor {name!r}: {doubt}." for doubt in _doubts(each, int(record["terms"]))]
+        doubts = _doubts(each, int(record["terms"]), excess)
+        notes += [f"Sensor {name!r}: {doubt}." for doubt in doubts]
     motion = {
         name: math.sqrt(variance)
         for (owner, noise), variance in zip(
-            engine.setup.noises(), memory.noises["variance"], strict=True
+            engine.model.noises, memory.noises["variance"], strict=True
         )
         for name in noise.names
         if owner is None
@@ -95,7 +108,9 @@ def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
     return Report(sensors, motion, tuple(notes))
 
 
-def _doubts(report: SensorReport, terms: int) -> Iterator[str]:
+def _doubts(report: SensorReport, terms: int, excess: float) -> Iterator[str]:
+    if report.latency:
+        yield "its latency against the other sensors is {:z.2f} ± {:.2f} s".format(*report.latency)
     if report.late:
         yield f"{report.late} readings came too late to be used. A longer window would take them"
     if report.rejected > max(report.used / 4, 5):
@@ -104,7 +119,9 @@ def _doubts(report: SensorReport, terms: int) -> Iterator[str]:
     if report.recovered:
         times = "once" if report.recovered == 1 else f"{report.recovered} times"
         yield f"the filter lost track of it {times}, and gave way to its readings"
-    if terms >= ENOUGH and report.nis > 2:
+    if excess > 2:
+        yield "its readings stray further than the stated sd allows, so that was raised"
+    elif terms >= ENOUGH and report.nis > 2:
         yield "its readings stray further than the noise levels allow, so the sds are too small"
-    elif terms >= ENOUGH and report.autocorrelation > max(0.4, 3 / terms**0.5):
+    elif terms >= ENOUGH and min(report.nis, 1) * report.autocorrelation > max(0.4, 3 / terms**0.5):
         yield "its errors persist from one reading to the next, so the sds are too small"

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,15 +10,19 @@ import numpy as np
 from covary.data import frames
 from covary.distributions.gaussian import from_belief
 from covary.errors import CovaryError
-from covary.kernels.tracker.memory import SENSOR, TIME, VALUES, VERDICT
+from covary.kernels.tracker.memory import ACCURACY, SD, SENSOR, STOP, TICK, TIME, VALUES, VERDICT
 from covary.names import locate
 from covary.tracking import logs
 from covary.tracking.engine import Engine, Setup
-from covary.tracking.hindsight import reject_false_starts
+from covary.tracking.gps import LatLon, is_fix
+from covary.tracking.imu import WINDOW, RawImu
 from covary.tracking.offline import OfflinePass
+from covary.tracking.pose import velocities
 from covary.tracking.report import report_on
-from covary.tracking.sensors import LatLon, Sensor, is_fix
-from covary.tracking.track import SensorReadings, Track
+from covary.tracking.sensors import Sensor
+from covary.tracking.track import Knots, SensorReadings, Track
+
+TOWN_SPEED = 10.0  # m/s, taken for a vehicle whose speed nothing reads
 
 
 class Run:
@@ -43,62 +46,106 @@ class Run:
                 raise CovaryError(
                     f"{each.where(int(early.argmax()))} is before the tracker's start."
                 )
-        self.setup = setup._replace(sensors=anchored(setup.sensors, read))
-        self.logs = {
-            index: read[name]._replace(values=sensor.convert(read[name].values, read[name].where))
-            for index, (name, sensor) in enumerate(self.setup.sensors.items())
-            if name in read
-        }
+        sensors = anchored(setup.sensors, read)
+        # A raw IMU comes last, because its mounting is found from the others.
+        for name in sorted(read, key=lambda name: isinstance(sensors[name], RawImu)):
+            if isinstance(imu := sensors[name], RawImu) and imu.axes is None:
+                sensors[name] = imu.mounted(*read[name][:2], _speeds(sensors, read))
+            converted = sensors[name].convert(read[name].values, read[name].where)
+            read[name] = read[name]._replace(values=converted)
+        self.setup = setup._replace(sensors=sensors)
+        self.logs = {index: read[name] for index, name in enumerate(sensors) if name in read}
         self.like = _library(log.values())
 
     def __getstate__(self) -> dict[str, Any]:
         """A track keeps its run, but has no more need of the open files that name its rows."""
         return vars(self) | {"logs": {i: log._replace(where=str) for i, log in self.logs.items()}}
 
-    def levels(self) -> tuple[np.ndarray, np.ndarray]:
-        """The variances at the end of the log, and the doubt about the learned ones."""
-        sweep = self._sweep(False, ())
-        sweep.run()
-        if reject_false_starts(sweep):
-            sweep = replace(sweep, engine=Engine(self.setup))
-            sweep.run()
-        return sweep.engine.memory.noises["variance"].copy(), sweep.engine.memory.doubt.copy()
+    def taught(self) -> Setup:
+        """The setup with the variances at the end of the log, and the doubt about them."""
+        (offline := self._begin(False, ())).run()
+        memory = offline.engine.memory
+        return self.setup._replace(learned=(memory.noises["variance"].copy(), memory.doubt.copy()))
 
     def track(self, smoothing: bool, stops: Any = ()) -> Track:
-        sweep, sensors = self._sweep(smoothing, stops), list(self.setup.sensors.items())
-        events, belief = sweep.events, sweep.estimate(smoothing)
-        if smoothing and reject_false_starts(sweep):
-            del belief  # to make room
-            sweep = replace(sweep, engine=Engine(self.setup, smoothing))
-            belief = sweep.estimate(smoothing)
+        offline, sensors = self._begin(smoothing, stops), list(self.setup.sensors.items())
+        events, (knots, belief) = (
+            offline.events,
+            offline.smooth() if smoothing else offline.filter(),
+        )
         readings = {}
         for index in self.logs:
             (name, sensor), own = sensors[index], events[events[:, SENSOR] == index]
             values = own[:, VALUES : VALUES + len(sensor.names)]
             codes = own[:, VERDICT].astype("i1")
             readings[name] = SensorReadings(sensor.names, own[:, TIME], values, codes)
-        report = report_on(sweep.engine, {})
+            # With hindsight, these are not the verdicts that the filter counted.
+            counts = tuple(np.bincount(codes, minlength=3)[:3])
+            offline.engine.memory.sensors[["used", "rejected", "repeated"]][index] = counts
+        report = report_on(offline.engine, {})
         return Track(
-            np.unique(events[:, TIME]),
-            from_belief(belief, self.setup.motion.names),
+            events[np.diff(events[:, TIME], append=np.inf) > 0, TIME],
             smoothing,
             readings,
             report,
-            (*(note for log in self.logs.values() for note in log.notes), *report.notes),
+            (
+                *dict.fromkeys(note for log in self.logs.values() for note in log.notes),
+                *report.notes,
+            ),
+            Knots(
+                knots, from_belief(belief, self.setup.model.names), self.setup.model.motion.angles
+            ),
             any(log.dated for log in self.logs.values()),
             next((s for _, s in sensors if isinstance(s, LatLon) and s.origin), None),
             self.like,
             partial(self.track, smoothing),
         )
 
-    def _sweep(self, smoothing: bool, stops: Any) -> OfflinePass:
-        engine = Engine(self.setup, smoothing)
-        events, rows = logs.merge(self.logs, engine.ticks(stops))
+    def _begin(self, smoothing: bool, stops: Any) -> OfflinePass:
+        """The logs as events, by time and then by sensor. A stop ends them."""
+        engine, parts = (
+            Engine(self.setup, smoothing),
+            {i: log.times for i, log in self.logs.items()},
+        )
+        parts[TICK] = np.asarray(stops, float)
+        parts[STOP] = np.array([max(times.max(initial=-np.inf) for times in parts.values())])
+        counts, times = list(map(len, parts.values())), np.concatenate(list(parts.values()))
+        order, firsts = np.argsort(times, kind="stable"), np.cumsum([0, *counts])
+        events = engine.blank(times[order], np.repeat(list(parts), counts)[order])
+        places = np.empty_like(order)
+        places[order] = np.arange(len(order))
+        for log, rows in zip(self.logs.values(), np.split(places, firsts[1:]), strict=False):
+            events[rows, VALUES : VALUES + log.values.shape[1]] = log.values
+            for column, figures in {SD: log.sd, ACCURACY: log.accuracy}.items():
+                if figures is not None:
+                    events[rows, column] = figures
 
         def refusal(event: int) -> CovaryError:
-            return impossible(self.logs[int(events[event, SENSOR])].where(rows[event]))
+            index = int(events[event, SENSOR])
+            return impossible(
+                self.logs[index].where(order[event] - firsts[list(parts).index(index)])
+            )
 
         return OfflinePass(engine, self.setup.loops(len(events)), events, refusal)
+
+
+def _speeds(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> np.ndarray:
+    """Rows of time and speed: from a sensor that reads it, or else from positions."""
+    found = [
+        (log.times, log.values[:, 0])
+        for n, log in read.items()
+        if sensors[n].names[0] in ("speed", "ground_speed")
+    ]
+    for name, log in read.items():
+        if sensors[name].names == ("x", "y"):
+            times, velocity = velocities(log, WINDOW)
+            found.append((times, abs(velocity)))
+    for times, speed in found:
+        rows = np.column_stack([times, speed])[~np.isnan(speed)]
+        if len(rows) > 2:
+            return np.asarray(rows[np.argsort(rows[:, 0])])
+    times = np.sort(np.concatenate([log.times for log in read.values()]))
+    return np.column_stack([times, np.full(len(times), TOWN_SPEED)])
 
 
 def anchored(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> dict[str, Sensor]:

@@ -6,30 +6,38 @@ import struct
 from bisect import bisect_right
 from collections import Counter, deque
 from collections.abc import Mapping
-from itertools import islice
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.data import labelled
+from covary.data.times import parse_times
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.errors import CovaryError
-from covary.kernels.loops import TRACKER
-from covary.kernels.tracker.memory import IMPOSSIBLE, VALUES
+from covary.kernels.tracker.memory import IMPOSSIBLE, SOUND, STOP, VALUES, VERDICT
 from covary.names import as_names, is_unnamed, locate, unknown
 from covary.tracking import logs
-from covary.tracking.engine import NO_TAPE, Engine, Setup, shown_belief
+from covary.tracking.engine import LOOPS, NO_TAPE, Engine, Setup
+from covary.tracking.gps import Gps, LatLon
 from covary.tracking.logs import LARGEST
+from covary.tracking.model import TrackerModel
 from covary.tracking.motion import Dynamics
 from covary.tracking.report import Report, report_on
 from covary.tracking.run import Run, anchored, impossible
-from covary.tracking.sensors import Input, LatLon, Sensor
+from covary.tracking.sensors import Input, Sensor
 from covary.tracking.track import VERDICTS, Track
 
-Entry = tuple[float, int, bytes, bytes]  # a reading's time, sensor and event; the memory before it
 NUMBERS = (float, int, np.float64, np.int64)
 STREAM = 25  # one online reading foretells about this many more
+BETWEEN_SNAPSHOTS = 32  # readings; replaying them takes about as long as one snapshot
+
+
+class Checkpoint(NamedTuple):
+    """The memory at some moment, and the time, sensor and event of each reading since."""
+
+    snapshot: bytes
+    readings: list[tuple[float, int, bytes]]
 
 
 class Tracker:
@@ -68,19 +76,19 @@ class Tracker:
         motion = motion.fitted_to(read, [str(name) for name in inputs])
         first = math.nan if start is None else _as_time(start, "start")
         self.window = float(window)
-        self._begin(Setup(motion, sensors, _held_prior(motion, prior), first, bool(gate), compiled))
+        model = TrackerModel(motion, sensors)
+        held = model.start(_held_prior(motion, prior))
+        self._begin(Setup(model, sensors, held, first, bool(gate), compiled))
         if compiled:
-            self._setup.loops(0).forward(
-                self._engine.layout, self._engine.array, self._event[:0], NO_TAPE
-            )
+            self._run(self._event[:0])
 
     def _begin(self, setup: Setup) -> None:
         self._setup, self._engine = setup, Engine(setup)
         self._sensors = dict(setup.sensors)  # with the origin that a first fix has set
-        self._history: deque[Entry] = deque()
+        self._history = deque([Checkpoint(self._engine.snapshot(), [])])
         self._latest = -math.inf, -1
         self._late: Counter[str] = Counter()
-        self._event: Any = self._engine.ticks(0.0)
+        self._event: Any = self._engine.blank(0.0, STOP)
         self._prepare()
 
     def _prepare(self) -> None:
@@ -88,7 +96,7 @@ class Tracker:
         self._packers = {}
         for i, (name, sensor) in enumerate(self._sensors.items()):
             pack = struct.Struct(f"{VALUES + len(sensor.names)}d").pack_into
-            self._packers[name] = i, pack, isinstance(sensor, LatLon)
+            self._packers[name] = i, pack, type(sensor).convert is not Sensor.convert
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_forward", "_packers")}
@@ -100,7 +108,7 @@ class Tracker:
     @property
     def names(self) -> tuple[str, ...]:
         """The states."""
-        return self._setup.motion.names
+        return self._setup.model.names
 
     @property
     def report(self) -> Report:
@@ -108,7 +116,7 @@ class Tracker:
         return report_on(self._engine, self._late)
 
     def __repr__(self) -> str:
-        return f"Tracker of {self._setup.motion}\n{self.report!r}"
+        return f"Tracker of {self._setup.model.motion}\n{self.report!r}"
 
     def update(self, t: Any, sensor: str, values: Any, sd: float | None = None) -> str:
         """Take the reading that ``sensor`` made at time ``t``, in seconds or as a date.
@@ -119,34 +127,37 @@ class Tracker:
         """
         event, engine, sensors = self._event, self._engine, self._sensors
         try:  # the usual case, in which packing checks the types and the count
-            index, pack, in_degrees = self._packers[sensor]
+            index, pack, converts = self._packers[sensor]
             plain = values.tolist() if type(values) is np.ndarray else values
             plain = (plain,) if isinstance(plain, float) else plain
             usual = type(plain) in (list, tuple) and type(t) in NUMBERS
             usual = usual and abs(t + sum(plain)) < LARGEST and (sd is None or 0 <= sd < LARGEST)
-            if usual and in_degrees:
+            if usual and converts:
                 plain = _in_metres(sensors[sensor], *plain)
-            pack(event, 0, t, index, math.nan if sd is None else sd, 0, 0, *plain)
+            pack(event, 0, t, index, math.nan if sd is None else sd, math.nan, 0, SOUND, -1, *plain)
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             usual = False
         if not usual:
             t, index, sensors = self._pack(t, sensor, values, sd)
 
-        history, key = self._history, (t, index)
-        if key < self._latest or t < self._setup.start:
+        if (t, index) < self._latest or t < self._setup.start:
             return self._insert(t, index, sensor, sensors)
-        before = engine.lasting.tobytes()
-        if self._forward:
-            verdict = self._forward(engine.layout, engine.array, event, NO_TAPE)
-        else:
-            verdict = self._run(event, before)
-        if verdict == IMPOSSIBLE:
-            engine.restore(before)
-            raise impossible(f"Sensor {sensor!r} at t={t:.15g}")
-        self._latest, self._sensors = key, sensors
-        history.append((t, index, event.tobytes(), before))
-        while history[0][0] < t - self.window:
-            history.popleft()
+        readings = self._history[-1].readings
+        if len(readings) >= (BETWEEN_SNAPSHOTS if self._forward else 1):
+            readings = self._checkpoint()
+        try:
+            if self._forward:
+                verdict = self._forward(engine.layout, engine.array, event, NO_TAPE)
+            else:
+                verdict = self._run(event)
+            if verdict == IMPOSSIBLE:
+                raise impossible(f"Sensor {sensor!r} at t={t:.15g}")
+        except BaseException:
+            engine.restore(self._history[-1].snapshot)
+            self._replay(readings)
+            raise
+        self._latest, self._sensors = (t, index), sensors
+        readings.append((t, index, event.tobytes()))
         return VERDICTS[verdict]
 
     def estimate(self, t: Any = None) -> Gaussian:
@@ -155,25 +166,26 @@ class Tracker:
         ``t`` may be in the future, or in the past as far as the window reaches.
         """
         engine = self._engine
-        if t is None or (t := _as_time(t, "t")) == engine.time:
-            held = engine.held()
+        t = self._latest[0] if t is None else _as_time(t, "t")
+        if t == engine.time or t == -math.inf:
+            held = engine.held(engine.memory)
         elif self._is_out_of_reach(t):
             raise CovaryError(
                 f"t={t:.15g} is before the start, or more than window={self.window:g} seconds "
                 "before the latest reading. Lengthen the window, or use filter on the whole log."
             )
         else:
-            present = engine.lasting.tobytes()
+            present = engine.snapshot()
             try:
-                self._rewind(t, len(self._sensors))
-                self._run(engine.ticks(t), present)
-                held = engine.held()
+                if t < self._latest[0]:
+                    place, position = self._find(t, len(self._sensors))
+                    engine.restore(self._history[place].snapshot)
+                    self._replay(self._history[place].readings[:position])
+                self._run(engine.blank(t, STOP))
+                held = engine.held(engine.memory)
             finally:
                 engine.restore(present)
-        mean, factor, flat, *_ = shown_belief(self._setup.motion, *held)
-        return from_belief(
-            Belief(mean[0], factor[0], None if flat is None else flat[0]), self.names
-        )
+        return from_belief(engine.model.belief(*held).map(lambda stack, _: stack[0]), self.names)
 
     def filter(self, log: Mapping[str, Any]) -> Track:
         """The state at each time of a log, given the readings up to then.
@@ -188,9 +200,9 @@ class Tracker:
         return Run(self._setup, log).track(smoothing=True)
 
     def learn(self, log: Mapping[str, Any]) -> Self:
-        """A fresh tracker that starts from the noise levels which this log ends with."""
+        """A fresh tracker that starts from the noise levels and any mounting that a log shows."""
         taught = copy.copy(self)
-        taught._begin(self._setup._replace(learned=Run(self._setup, log).levels()))
+        taught._begin(Run(self._setup, log).taught())
         return taught
 
     def _pack(
@@ -201,6 +213,10 @@ class Tracker:
             raise unknown(name, list(self._sensors), "sensor")
         t, sensor = _as_time(t, f"Sensor {name!r}"), self._sensors[name]
         place = f"Sensor {name!r} at t={t:.15g}"
+        accuracy = math.nan
+        if isinstance(sensor, Gps) and isinstance(values, Mapping):
+            accuracy = float(logs.accuracy_of(values))
+            values = {k: v for k, v in values.items() if k not in logs.QUALITY}
         try:
             values = [values] if np.isscalar(values) else values
             row = np.asarray(
@@ -215,7 +231,7 @@ class Tracker:
         sensors = anchored(self._sensors, {name: log})
         index, pack, _ = self._packers[name]
         (converted,) = sensors[name].convert(log.values, log.where)
-        pack(self._event, 0, t, index, spread[0], 0, 0, *converted)
+        pack(self._event, 0, t, index, spread[0], accuracy, 0, SOUND, -1, *converted)
         return t, index, sensors
 
     def _insert(self, t: float, index: int, name: str, sensors: dict[str, Sensor]) -> str:
@@ -223,40 +239,55 @@ class Tracker:
         if self._is_out_of_reach(t):
             self._late[name] += 1
             return "late"
-        engine, present = self._engine, self._engine.lasting.tobytes()
-        position, replayed, verdicts = self._rewind(t, index), [], []
-        later = (entry[:3] for entry in islice(self._history, position, None))
-        for time, sensor, packed in [(t, index, self._event.tobytes()), *later]:
-            replayed.append((time, sensor, packed, engine.lasting.tobytes()))
-            verdicts.append(self._run(np.frombuffer(packed).reshape(1, -1).copy(), present))
-            if verdicts[-1] == IMPOSSIBLE:
-                engine.restore(present)
-                raise impossible(f"Sensor {name!r} at t={t:.15g}")
-        for _ in replayed[1:]:
-            self._history.pop()
-        self._history.extend(replayed)
-        self._sensors = sensors
-        return VERDICTS[verdicts[0]]
+        engine, (place, position) = self._engine, self._find(t, index)
+        present, history = engine.snapshot(), list(self._history)
+        readings = history[place].readings.copy()
+        readings.insert(position, (t, index, self._event.tobytes()))
+        history[place] = history[place]._replace(readings=readings)
+        try:
+            engine.restore(history[place].snapshot)
+            verdicts = []
+            for i in range(place, len(history)):
+                history[i] = history[i]._replace(snapshot=engine.snapshot())
+                verdicts += self._replay(history[i].readings)
+                if IMPOSSIBLE in verdicts:
+                    raise impossible(f"Sensor {name!r} at t={t:.15g}")
+        except BaseException:
+            engine.restore(present)
+            raise
+        self._history, self._sensors = deque(history), sensors
+        return VERDICTS[verdicts[position]]
+
+    def _checkpoint(self) -> list[tuple[float, int, bytes]]:
+        """Take a snapshot, and forget the readings that have left the window."""
+        history = self._history
+        while history and history[0].readings[-1][0] < self._latest[0] - self.window:
+            history.popleft()
+        history.append(Checkpoint(self._engine.snapshot(), []))
+        return history[-1].readings
 
     def _is_out_of_reach(self, t: float) -> bool:
         return t < max(self._latest[0] - self.window, self._setup.start)
 
-    def _rewind(self, t: float, index: int) -> int:
-        """Restore the memory to before the readings that follow this one, and count the others."""
-        position = bisect_right(self._history, (t, index), key=lambda entry: entry[:2])
-        if position < len(self._history):
-            self._engine.restore(self._history[position][3])
-        return position
+    def _find(self, t: float, index: int) -> tuple[int, int]:
+        """The checkpoint that a reading belongs to, and its place among the readings there."""
+        place = len(self._history) - 1
+        while True:
+            position = bisect_right(self._history[place].readings, (t, index), key=lambda r: r[:2])
+            if position or not place:
+                return place, position
+            place -= 1
 
-    def _run(self, event: np.ndarray, fallback: bytes) -> int:
+    def _replay(self, readings: list[tuple[float, int, bytes]]) -> list[int]:
+        events = np.frombuffer(bytearray().join(event for *_, event in readings))
+        self._run(events := events.reshape(-1, self._engine.width))
+        return list(map(int, events[:, VERDICT].tolist()))
+
+    def _run(self, events: np.ndarray) -> int:
         loops = self._setup.loops(STREAM)
-        if loops is not TRACKER.plain and not self._engine.calls_back:
+        if loops is not LOOPS.plain and not self._engine.calls_back:
             self._forward = loops.forward
-        try:
-            return self._engine.run(loops, event)
-        except BaseException:
-            self._engine.restore(fallback)
-            raise
+        return self._engine.run(loops, events)
 
 
 def _check_parts(motion: Any, sensors: Mapping[str, Any], window: Any) -> None:
@@ -280,18 +311,21 @@ def _held_prior(motion: Dynamics, prior: Any) -> Belief:
         raise CovaryError("prior must be one Gaussian, of some or all of the states.")
     if is_unnamed(prior.names) and len(prior.names) != len(motion.names):
         raise CovaryError(f"The prior has {len(prior.names)} variables. Name them, from {motion}.")
-    mean, factor, flat, *_ = belief_of(prior).dense()
-    host = Belief(np.asarray(mean, float), np.asarray(factor, float), flat)
+    belief = belief_of(prior)
+    host = Belief(np.asarray(belief.mean, float), np.asarray(belief.factor, float), belief.flat)
     return motion.start(host, locate(motion.names, prior.names, "state"))
 
 
-def _in_metres(globe: Any, lat: float, lon: float) -> tuple[float, ...]:
-    """Plainly good degrees as x and y. Any others give nothing, and so take the careful path."""
-    return globe.metres(lat, lon) if globe.origin and 0 < abs(lat) <= 90 and abs(lon) <= 360 else ()
+def _in_metres(sensor: Sensor, *values: float) -> tuple[float, ...]:
+    """Plainly good degrees as x and y. Any other reading gives nothing, and is then checked."""
+    if not (isinstance(sensor, LatLon) and sensor.origin):
+        return ()
+    lat, lon = values
+    return sensor.metres(lat, lon) if 0 < abs(lat) <= 90 and abs(lon) <= 360 else ()
 
 
 def _as_time(t: Any, what: str) -> float:
-    seconds = logs.as_seconds(t, lambda _: what)[0]
+    seconds = parse_times(t, lambda _: what)[0]
     if seconds.ndim or not np.isfinite(seconds):
         raise CovaryError(
             f"{what}: the time is {t!r}, but must be one number of seconds or a date."

@@ -76,10 +76,10 @@ class DriveView:
 
     @classmethod
     def begin(cls, fusion: View, gaps: Mapping[str, Gaps] | None = None) -> "DriveView":
-        from covary.tracking import Imu, Sensor, Vehicle
+        from covary.tracking import Gps, Imu, Sensor, Vehicle
         from covary.tracking.tracker import Tracker
 
-        gps, lidar = (Sensor("x", "y", sd=sd) for sd in _SD.values())
+        gps, lidar = Gps(sd=_SD["gps"]), Sensor("x", "y", sd=_SD["lidar"])
         # A few readings a frame do not repay a wait for the compiler.
         tracker = Tracker(Vehicle(), window=0, compiled=False, gps=gps, imu=Imu(), lidar=lidar)
         return cls(fusion, tracker, gaps or dict.fromkeys(SENSORS, ()))._advanced()
@@ -211,12 +211,12 @@ class DriveView:
         ]
 
     def _code(self) -> list[str]:
-        gps, lidar = (f'Sensor("x", "y", sd={sd})' for sd in _SD.values())
+        gps, lidar = f"Gps(sd={_SD['gps']})", f'Sensor("x", "y", sd={_SD["lidar"]})'
         off = {sensor: self._silences(sensor) for sensor in SENSORS}
         settings = list(_SIMULATION.items())
         return [
             IMPORT,
-            "from covary.tracking import Imu, Sensor, Vehicle, simulate_drive",
+            "from covary.tracking import Gps, Imu, Sensor, Vehicle, simulate_drive",
             f"drive = simulate_drive({keywords(dict(settings[:4]))},",
             f"                       {keywords(dict(settings[4:]))})",
             f"gps, lidar = {gps}, {lidar}",

@@ -7,87 +7,90 @@ import numpy as np
 
 from covary.kernels.kalman import steps
 from covary.kernels.kalman.rows import clear, copy
-from covary.kernels.tracker.gate import arrive, judge, loosen, tally
+from covary.kernels.tracker import components, mixture, noise
 from covary.kernels.tracker.memory import (
+    CHOICE,
     EMPTY,
-    HEADING,
+    HYPOTHESES,
     IMPOSSIBLE,
-    INERTIAL,
-    INPUT,
-    OVERRULED,
+    JUMP,
+    LOST,
+    NOISIER,
     PENDING,
     REJECTED,
     REPEATED,
+    ROW,
     SD,
     SENSOR,
-    STEP,
-    SUPPLIED,
+    SOUND,
+    SPIKE,
+    STOP,
     TIME,
     USED,
-    VALUES,
     VERDICT,
-    WHEELED,
     Memory,
-    direction,
-    is_vehicle_fix,
-    pair,
-    unpack,
-    variance_along,
+    slot,
 )
-from covary.kernels.tracker.motion import FORWARD, LONGEST_STEP, MOST_STEPS, move
-from covary.kernels.tracker.noise import absorb, carry, hold, learn, repent
-from covary.kernels.tracker.sensing import VAGUE, sense
+from covary.kernels.tracker.samples import admit
 
-SCALE_SD = 0.05  # how far from one a vehicle's wheel scale may be
-FLAT, LOST, MEAN = range(3)  # a row of the tape: these two, the mean, and then the sources
+MOST_STEPS = 256  # in which a gap is crossed
+FURTHEST = 300.0  # sds; where nothing else is known, even a spike says this much of the state
+AT, FLAT, DROPPED, MEAN = range(4)  # a row of the tape: these three, the mean, and the sources
 
 
-def forward(layout: np.ndarray, array: np.ndarray, events: np.ndarray, tape: np.ndarray) -> int:
-    """Take events in order of time, writing their verdicts and steps, and return the last verdict.
+def forward(slots: Any, array: np.ndarray, events: np.ndarray, tape: np.ndarray) -> int:
+    """Take events in order of time, writing their verdicts, and return the last verdict.
 
-    A tape, unless it is empty, gets a row for each step. An impossible reading ends the run.
-    The calls are kept shallow, because Numba compiles a function again for each caller above it.
+    For smoothing, the tape gets a row for each step; otherwise, the rows that the events ask for.
+    An impossible reading ends the run.
     """
-    memory, verdict = unpack(layout, array), EMPTY
-    clock = memory.clock[0]
+    leader, verdict = slot(slots, array, 0), EMPTY
+    clock = leader.clock[0]
+    smoothing = len(tape) > 0 and leader.mean.shape[1] > leader.moved.shape[1]
+    every_step = tape[: len(tape) * smoothing]
     for i in range(len(events)):
-        time, values, sd = events[i, TIME], events[i, VALUES:], events[i, SD]
-        for left in range(_steps_until(clock, time), 0, -1):
-            dt = (time - clock["time"]) / left
-            if clock["motion"] != SUPPLIED:
-                move(memory, dt)
-            _predict(memory, tape)
-            clock["time"] += dt
-        clock["time"] = time
-
-        sensor = memory.sensors[max(int(events[i, SENSOR]), 0)]
-        verdict, changed = _admit(memory, sensor, values)
-        gated, overruled = clock["gated"] > 0, False
-        if verdict == PENDING and sd == math.inf:
-            verdict = REJECTED
-        if verdict == PENDING:
-            _keep_scale(memory, _compass(memory, sensor, values))
-        while verdict == PENDING:
-            sense(memory, sensor, values, sd)
-            flat = _plan(memory, sensor["count"])
-            verdict = judge(memory, sensor, values, gated)
+        event, alive, best = events[i], clock["alive"], -math.inf
+        index, verdict = int(event[SENSOR]), EMPTY
+        for k in range(alive):
+            memory = slot(slots, array, k)
+            _advance(memory, event[TIME], index == STOP or clock["step"] == math.inf, every_step)
+            if index >= 0:
+                verdict = admit(memory, memory.sensors[index], event)
             if verdict == PENDING:
-                loosen(memory, sensor)
-                _predict(memory, tape)
-                gated, changed, overruled = False, False, True
-            elif verdict == USED:
-                _commit(memory, sensor["count"], flat)
-                _take_stock(memory, sensor, math.isnan(sd), changed)
-                if math.isnan(sd) and repent(memory, sensor):
-                    _predict(memory, tape)
-                _keep_scale(memory, _after_fix(memory, sensor))
-        sensor["used"] += verdict == USED
-        sensor["rejected"] += verdict == REJECTED
-        events[i, VERDICT], events[i, STEP] = OVERRULED if overruled else verdict, clock["step"]
-        if verdict == IMPOSSIBLE:
-            break
-    if len(tape):
-        _record(memory, tape[clock["step"]])
+                _advance(memory, event[TIME], True, every_step)
+                components.sense(memory, memory.sensors[index], event[SD])
+                _plan(memory, memory.sensors[index]["count"])
+                mixture.score(memory, memory.sensors[index])
+                best = max(best, memory.scores[0, SOUND])
+
+        if verdict == PENDING and best == -math.inf:
+            event[VERDICT] = IMPOSSIBLE
+            return IMPOSSIBLE
+        if verdict == PENDING:
+            if clock["gated"]:
+                alive = mixture.branch(slots, array, alive)
+            else:
+                clock["explanation"] = int(event[CHOICE])
+            for k in range(alive):
+                _update(slot(slots, array, k), index, event[SD], every_step)
+            if clock["gated"]:
+                event[CHOICE] = mixture.prune(slots, array, alive)
+            verdict = _verdict(leader, leader.sensors[index])
+        event[VERDICT] = verdict
+        for k in range(clock["alive"] * (index >= 0)):
+            sensor = slot(slots, array, k).sensors[index]
+            sensor["used"] += verdict == USED
+            sensor["rejected"] += verdict == REJECTED
+            sensor["repeated"] += verdict == REPEATED
+
+        if len(tape) and not smoothing and event[ROW] >= 0:
+            mixture.duplicate(array, 0, HYPOTHESES, clock["belief"])
+            ahead = slot(slots, array, HYPOTHESES)
+            ahead.clock[0]["learning"], ahead.clock[0]["due"] = False, True
+            _advance(ahead, event[TIME], True, every_step)
+            _record(ahead, tape[int(event[ROW])])
+    if smoothing:
+        _record(leader, tape[clock["row"]])
     return verdict
 
 
@@ -99,128 +102,113 @@ def backward(
     for t in range(len(tape) - 1, -1, -1):
         mean = tape[t, MEAN : MEAN + wide].reshape(1, wide)
         record = tape[t, MEAN + wide :].reshape(3 * size, size)
-        tape[t, FLAT], lost = flat, int(tape[t, LOST])
+        tape[t, FLAT], lost = flat, int(tape[t, DROPPED])
         flat = steps.smooth(centre, spread, flat, mean, record, lost, scratch, record[:size])
     return flat
 
 
-def _steps_until(clock: Any, time: float) -> int:
+def _advance(memory: Memory, time: float, exactly: bool, tape: np.ndarray) -> None:
+    """Step to within one step of ``time``, or to ``exactly`` then. Steps end on inputs' samples."""
+    clock = memory.clock[0]
     if math.isnan(clock["time"]):
-        clock["fixed"] = time
-    if not time > clock["time"]:
-        return 0
-    if clock["motion"] in (WHEELED, INERTIAL):
-        return math.ceil(min(float(time - clock["time"]) / LONGEST_STEP, MOST_STEPS))
-    return 1
+        clock["time"] = time
+    step = max(clock["step"], (time - clock["time"]) / MOST_STEPS)
+    while time - clock["time"] > step or (exactly and (time > clock["time"] or clock["due"])):
+        end = time
+        if time - clock["time"] > step:
+            end = clock["sampled"] if clock["sampled"] > clock["time"] else clock["time"] + step
+            end = end if end > clock["time"] else time  # the step may be lost in round-off
+        components.move(memory, end - clock["time"])
+        _predict(memory, tape)
+        clock["time"], clock["due"] = end, False
+        if end < time:
+            _constrain(memory)
 
 
 def _predict(memory: Memory, tape: np.ndarray) -> None:
     clock = memory.clock[0]
     if len(tape):
-        _record(memory, tape[clock["step"]])
-        clock["step"] += 1
+        _record(memory, tape[clock["row"]])
+        clock["row"] += 1
     clock["flat"], clock["lost"] = steps.predict(
         memory.sources, clock["flat"], memory.transition, memory.push, 0
     )
     clear(memory.mean)
     copy(memory.mean[:, : memory.moved.shape[1]], memory.moved)
-    if len(memory.doubt):
-        carry(memory)
+    if clock["learning"]:
+        noise.carry(memory)
 
 
 def _record(memory: Memory, row: np.ndarray) -> None:
-    size, wide = len(memory.push), memory.mean.shape[1]
-    row[FLAT], row[LOST] = memory.clock[0]["flat"], memory.clock[0]["lost"]
+    clock, size, wide = memory.clock[0], len(memory.push), memory.mean.shape[1]
+    row[AT], row[FLAT], row[DROPPED] = clock["time"], clock["flat"], clock["lost"]
     copy(row[MEAN : MEAN + wide].reshape(1, wide), memory.mean)
-    record = row[MEAN + wide :].reshape(-1, size)
-    if len(record) > size:
-        steps.remember(memory.sources, record)
-    else:
-        copy(record, memory.sources)
+    steps.remember(memory.sources, row[MEAN + wide :].reshape(-1, size))
 
 
-def _admit(memory: Memory, sensor: Any, values: np.ndarray) -> tuple[int, bool]:
-    """Settle what needs no update: no reading, a repeat or an input. And has any value changed?"""
-    time, channels = memory.clock[0]["time"], memory.channels[sensor["first"] :]
-    seen, changed, is_input = 0, False, channels[0]["kind"] == INPUT
-    for j in range(sensor["count"]):
-        if is_input and abs(values[j]) > channels[j]["most"]:
-            return REJECTED, False
-        if not math.isnan(values[j]):
-            seen, changed = seen + 1, changed or values[j] != channels[j]["value"]
-    if not seen:
-        return EMPTY, False
-    # One number may well come again. Two noisy ones come again only if they were copied.
-    if not changed and (time == sensor["time"] or (seen > 1 and not is_input)):
-        sensor["repeated"] += 1
-        return REPEATED, False
-    arrive(sensor, time)
-    for j in range(sensor["count"]):
-        if not is_input:
-            channels[j]["value"] = values[j]
-        elif not math.isnan(values[j]):
-            hold(memory, channels[j], time, values[j])
-    return USED if is_input else PENDING, changed
-
-
-def _take_stock(memory: Memory, sensor: Any, own_noise: bool, changed: bool) -> None:
-    """Learn from the innovations of an update."""
-    for j in range(sensor["count"]):
-        channel, sd = memory.channels[sensor["first"] + j], memory.sd[0, j]
-        if sd > 0 and len(memory.doubt):
-            absorb(memory, j, channel["noise"] if own_noise else -1, channel["variance"])
-        if 0 < sd < math.inf:
-            white = memory.residual[0, j] / sd
-            tally(sensor, channel, white, sd)
-            # A value that has not changed says nothing of the noise, and would bring it to zero.
-            if changed and len(memory.doubt):
-                learn(memory, white)
-
-
-def _compass(memory: Memory, sensor: Any, values: np.ndarray) -> complex:
-    """The direction that this reading gives a vehicle, or zero."""
-    for j in range(sensor["count"]):
-        if memory.channels[sensor["first"] + j]["kind"] == HEADING and not math.isnan(values[j]):
-            return complex(math.cos(values[j]), math.sin(values[j]))
-    return 0j
-
-
-def _after_fix(memory: Memory, sensor: Any) -> complex:
-    """A vehicle's direction, if this sensor reads its position and that has shown it; or zero."""
-    if is_vehicle_fix(memory, sensor):
-        memory.clock[0]["fixed"], forward = memory.clock[0]["time"], pair(memory.mean, 0, FORWARD)
-        across = variance_along(memory, FORWARD, FORWARD + 1, direction(forward) * 1j)
-        if across < (VAGUE * abs(forward)) ** 2:
-            return direction(forward)
-    return 0j
-
-
-def _keep_scale(memory: Memory, ahead: complex) -> None:
-    """Tell a vehicle that its heading vector reaches about one along ``ahead``, if that is news."""
-    if ahead == 0:
+def _update(memory: Memory, index: int, sd: float, tape: np.ndarray) -> None:
+    """Act on a planned reading, as this hypothesis explains it."""
+    sensor, explanation = memory.sensors[index], memory.clock[0]["explanation"]
+    if explanation == SPIKE:
+        for j in range(sensor["count"]):
+            channel = memory.channels[sensor["first"] + j]
+            channel["missed"] = memory.residual[0, j]
+            if math.isnan(sensor["spiked"]):
+                channel["missed_sd"] = memory.sd[0, j]
+        if math.isnan(sensor["spiked"]):
+            sensor["spiked"] = sensor["time"]
+        if memory.clock[0]["planned"] < memory.clock[0]["flat"]:
+            components.sense(memory, sensor, sd)
+            for j in range(sensor["count"]):
+                memory.noise[j, j] *= FURTHEST
+            _plan(memory, sensor["count"])
+            _commit(memory, sensor["count"])
         return
-    along = variance_along(memory, FORWARD, FORWARD + 1, ahead)
-    gap = 1 - (ahead.conjugate() * pair(memory.mean, 0, FORWARD)).real
-    if along > max(2 * SCALE_SD, abs(gap) / 3) ** 2:
-        across = variance_along(memory, FORWARD, FORWARD + 1, ahead * 1j)
-        clear(memory.observation)
-        memory.observation[FORWARD, 0], memory.observation[FORWARD + 1, 0] = ahead.real, ahead.imag
-        memory.residual[0, 0] = gap
-        memory.noise[0, 0] = math.sqrt(SCALE_SD**2 + min(across, VAGUE**2) ** 2 / 2)
-        _commit(memory, 1, _plan(memory, 1))
-        if len(memory.doubt):
-            absorb(memory, 0, -1, 0.0)
+    if explanation == LOST:  # learning may have excused the filter, by blaming the sensor
+        noise.match_level(memory, sensor, 0.0, 1.0)
+    if explanation in (JUMP, LOST):
+        components.loosen(memory, sensor, explanation == LOST)
+        _predict(memory, tape)
+        sensor["recovered"] += 1
+        for learned in range(len(memory.doubt) * (explanation == LOST)):
+            noise.reopen(memory, learned)
+    elif explanation == NOISIER:
+        noise.match_level(memory, sensor, 1.0, math.inf)
+    if explanation != SOUND:
+        components.sense(memory, sensor, sd)
+        _plan(memory, sensor["count"])
+    sensor["spiked"] = math.nan
+    components.remember(memory)
+    _commit(memory, sensor["count"])
+    noise.take_stock(memory, sensor, sd)
+    components.realign(memory, sensor)
+    _constrain(memory)
 
 
-def _plan(memory: Memory, count: int) -> int:
-    """Leave the innovations in ``residual``. Returns how many sources would stay flat."""
-    residual, sd, work = memory.residual, memory.sd, memory.work
-    flat, noise = memory.clock[0]["flat"], memory.noise[:count]
-    flat = steps.plan(memory.sources, flat, memory.observation, noise, residual, sd, work)[0]
+def _constrain(memory: Memory) -> None:
+    if components.constrain(memory):
+        _plan(memory, 2)
+        _commit(memory, 2)
+        for j in range(2):
+            if memory.sd[0, j] > 0:
+                noise.absorb(memory, j, -1, 0.0)
+
+
+def _verdict(memory: Memory, sensor: Any) -> int:
+    if memory.clock[0]["explanation"] == SPIKE:
+        return REJECTED if sensor["changed"] else REPEATED
+    return USED
+
+
+def _plan(memory: Memory, count: int) -> None:
+    """Work out an update, and leave the innovations in ``residual``."""
+    residual, sd, work, clock = memory.residual, memory.sd, memory.work, memory.clock[0]
+    reading = memory.observation, memory.noise[:count]
+    flat = steps.plan(memory.sources, clock["flat"], reading[0], reading[1], residual, sd, work)[0]
     steps.weigh(residual, sd[:, :count], work, memory.spare[0])
-    return int(flat)
+    clock["planned"] = flat
 
 
-def _commit(memory: Memory, count: int, flat: int) -> None:
+def _commit(memory: Memory, count: int) -> None:
     steps.commit(memory.mean, memory.sources, memory.residual, memory.work, count)
-    memory.clock[0]["flat"] = flat
+    memory.clock[0]["flat"] = memory.clock[0]["planned"]

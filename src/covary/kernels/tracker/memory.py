@@ -1,23 +1,32 @@
 """Everything that a tracker knows, laid out in one array.
 
-One array is quick to hand to a kernel, and a copy of its first part is a snapshot to go back to.
+The array has a slot for each hypothesis about which readings were bad, the likeliest first. One
+array is quick to hand to a kernel, and a copy of the slots in use is a snapshot to go back to.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary.kernels.kalman.rows import length
 from covary.kernels.kalman.steps import blank, padded
 
-# Motion. With SUPPLIED, the caller has filled in `moved`, `transition` and `push`.
-KINEMATIC, WHEELED, INERTIAL, SUPPLIED = range(4)
-# What a channel of a sensor reads. With LINEARIZED, the caller has filled in its column
-# of `observation` and its `gap`.
-STATE, ANGLE, RANGE, BEARING, HEADING, LINEARIZED, INPUT = range(7)
-# What became of a reading. For OVERRULED, it was used against what came before.
-USED, REJECTED, REPEATED, EMPTY, OVERRULED, IMPOSSIBLE, PENDING = range(7)
-# The columns of an event. One with no values only moves the clock; an infinite sd rejects it.
-TIME, SENSOR, SD, VERDICT, STEP, VALUES = range(6)
+HYPOTHESES = 8  # followed at once; one more slot is for scratch
+
+# How the states of a component move. With SUPPLIED, the caller has filled in `own_step`.
+KINEMATIC, WHEELED, INERTIAL, SUPPLIED, MARKOV, RECEIVER, FRAME = range(7)
+# What a channel of a sensor reads. With LINEARIZED, the caller has filled in `own_reading`.
+STATE, ANGLE, RANGE, BEARING, HEADING, LINEARIZED, INPUT, FIX, VELOCITY, POSE = range(10)
+# What became of a reading.
+USED, REJECTED, REPEATED, EMPTY, IMPOSSIBLE, PENDING = range(6)
+# How a hypothesis explains a reading.
+EXPLANATIONS = SOUND, SPIKE, NOISIER, JUMP, LOST = 0, 1, 2, 3, 4
+# The columns of an event. SD is the noise that the user states for it, and ACCURACY what its device
+# claims. CHOICE is how each hypothesis came by it; where none are weighed, it is given. ROW is
+# where on the tape the estimate goes.
+TIME, SENSOR, SD, ACCURACY, VERDICT, CHOICE, ROW, VALUES = range(8)
+# In place of a sensor: let time pass, or also bring the estimate to that very moment.
+TICK, STOP = -1, -2
 
 
 def _record(floats: str, integers: str) -> np.dtype[Any]:
@@ -25,94 +34,142 @@ def _record(floats: str, integers: str) -> np.dtype[Any]:
     return np.dtype(fields + [(name, "i8") for name in integers.split()], align=True)
 
 
-# `fixed` is when the position was last read, `order` the number of derivatives that are states,
-# and `inputs` the channel of the first input, or -1.
-CLOCK = _record("time fixed", "motion order inputs gated flat lost step")
-# `level` follows the median surprise. `trust` counts the readings that passed the gate since the
-# last gap, and `wary` counts down after a recovery. A streak is a run of readings that did not
-# pass: it began at `since`, with the surprise `onset`. `echo` is positive while misses persist.
-# `misfit` is minus the log-likelihood of the values used, up to a constant for each of the `terms`.
-SENSORS = _record(
-    "time interval level since onset patience squares products misfit echo",
-    "first count trust wary streak terms used rejected repeated recovered",
+CLOCK = _record(
+    "time "  # of the belief
+    "step "  # the longest, in seconds; infinite if a step of any length is exact
+    "sampled "  # the time of the last input
+    "weight",  # the log of this hypothesis's probability over the leader's
+    "alive parent explanation "  # the slots in use; where this one came from, and how
+    "gated learning "
+    "belief "  # the length of the first fields, which are all that a prediction needs
+    "due "  # whether a component needs a step before the next reading, though no time has passed
+    "flat lost planned "  # flat sources: now, dropped by the last step, and after the update
+    "row",  # of the tape
 )
-# An input beyond `most` is rejected.
-# `blur` is variance beyond the sensor's noise, `missed` the last innovation that failed the gate
-# and `white` the last standardised one that passed. `sharpness` is the mean precision with
-# which its recent readings were weighed, and `x` and `y` place a station.
+COMPONENTS = _record(
+    "rate centre "  # a Gauss-Markov state decays at this rate to this value
+    "level floor "  # a receiver's error in metres, and the least share of it that persists
+    "x y "  # the pose at a frame's anchor, or the heading that a vehicle last read
+    "ax ay yaw_rate raw "  # of a vehicle over the last step, and whether a raw IMU drove it
+    "across "  # the variance of its heading vector, sideways, before an update
+    "since",  # seconds since a vehicle was last constrained
+    "placed "  # whether a frame's turn has ever been known
+    "kind first count "  # its states
+    "axes channel",  # of a kinematic motion; its first input, or its sensor's first channel
+)
+SENSORS = _record(
+    "time accepted changed_at period "  # of the last row, reading and change; between changes
+    "pool opened pooled "  # seconds over which samples are averaged; since when, and how many
+    "spiked "  # when the present run of spikes began, or NaN
+    "inflation "  # of a stated variance that the readings have disproved
+    "echo "  # the recent mean product of successive standardised innovations
+    "squares products",  # sums of standardised innovations, each times itself or the one before
+    "first count changed terms used rejected repeated recovered",
+)
 CHANNELS = _record(
-    "most value gap change time interval scatter variance blur missed white sharpness x y",
-    "kind state partner noise samples",
+    "most "  # a sample beyond this is rejected
+    "last value time "  # the last sample; the value to use, and its time
+    "total spread "  # an input and its noise, integrated since the belief's time; or a pool's sums
+    "change interval scatter curved "  # between samples; when they were last off a straight line
+    "lead "  # whether an input's samples are of a smooth rate, and not each a step
+    "level usual "  # the size of a receiver's error: now, and when nothing says
+    "weight variance blur "  # of the noise: its factor, itself, and what linearising adds
+    "missed missed_sd "  # the last innovation, and the sd of the first in a run of spikes
+    "white "  # the last one that was used, standardised
+    "x y",  # a station
+    "kind state partner bias lag component stated noise samples",
 )
 # The learned noises come first. `trend` sums their recent scores, and `spread` is its variance.
-NOISES = _record("variance guess least most trend spread slope bend reach step", "")
-# The noise that a row of `push` comes from, and its share of that row's variance.
-ROWS = _record("share widest", "noise cause")
-RECORDS = {"clock": CLOCK, "sensors": SENSORS, "channels": CHANNELS, "noises": NOISES, "rows": ROWS}
+NOISES = _record("variance least most trend spread slope bend reach step", "")
+# `cause` lists a component's noises down its states. `share` of a row of `push` comes from `noise`.
+# `widest` is a state's prior sd.
+STATES = _record("share widest", "noise cause")
+RECORDS = {
+    "clock": CLOCK,
+    "components": COMPONENTS,
+    "sensors": SENSORS,
+    "channels": CHANNELS,
+    "noises": NOISES,
+    "states": STATES,
+}
 
 
 class Memory(NamedTuple):
-    """Views of the array. The fields up to ``doubt`` last from one event to the next."""
+    """Views of one slot."""
 
     clock: np.ndarray
+    components: np.ndarray  # the motion's come first
     sensors: np.ndarray
     channels: np.ndarray
     noises: np.ndarray
+    states: np.ndarray
     mean: np.ndarray
     sources: np.ndarray
     slopes: np.ndarray  # of the covariance and then the mean, by each learned log variance
     doubt: np.ndarray  # the covariance of the learned log variances
-    rows: np.ndarray
-    moved: np.ndarray
+    moved: np.ndarray  # a step: the new mean, its Jacobian and the sources of its noise
     transition: np.ndarray
     push: np.ndarray
-    observation: np.ndarray
+    own_step: np.ndarray  # those three, stacked, of the user's motion
+    own_reading: np.ndarray  # the slopes of the user's sensor, and then its residuals
+    observation: np.ndarray  # a reading: its slopes, noise, residuals and their spread
     noise: np.ndarray
     residual: np.ndarray
     sd: np.ndarray
+    scores: np.ndarray  # the log density of that reading under each explanation
     work: np.ndarray
     spare: np.ndarray
 
 
-LASTING = Memory._fields.index("rows")
+END = len(Memory._fields)  # the row of the layout that says where the next slot starts
 
 
 def allocate(
-    size: int, sensors: int, channels: int, widest: int, noises: int, learned: int, smoothing: bool
+    records: dict[str, int], widest: int, learned: int, smoothing: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The start, height and width of each field, and zeros to hold them all."""
-    narrow, readings = padded(size), padded(widest)
+    """The start, height and width of each field of a slot, and zeros to hold all the slots."""
+    size, readings = records["states"], padded(widest)
+    narrow = padded(size)
     wide = narrow * (1 + smoothing)
-    shapes = {
-        "clock": (1, CLOCK.itemsize // 8),
-        "sensors": (sensors, SENSORS.itemsize // 8),
-        "channels": (channels, CHANNELS.itemsize // 8),
-        "noises": (noises, NOISES.itemsize // 8),
+    shapes = {name: (records.get(name, 1), kind.itemsize // 8) for name, kind in RECORDS.items()}
+    shapes |= {
         "mean": (1, wide),
         "sources": (2 * size, wide),
         "slopes": (learned * (size + 1), narrow),
         "doubt": (learned, learned),
-        "rows": (size, ROWS.itemsize // 8),
         "moved": (1, narrow),
         "transition": (size, narrow),
         "push": (size, narrow),
+        "own_step": (2 * size + 1, narrow),
+        "own_reading": (size + 1, readings),
         "observation": (size, readings),
         "noise": (widest, readings),
         "residual": (1, readings),
         "sd": (1, readings),
+        "scores": (1, len(EXPLANATIONS)),
         "work": (size + 2 * widest + 2, readings + wide),
-        "spare": ((learned + 1) * (size + 1), narrow),
+        "spare": ((learned + 1) * (size + 1) + 4, narrow),
     }
     starts = np.cumsum([0, *(padded(height * width) for height, width in shapes.values())])
-    return np.column_stack([starts[:-1], list(shapes.values())]), blank(1, starts[-1])[0]
+    layout = np.column_stack([starts, [*shapes.values(), (0, 0)]])
+    return layout, blank(HYPOTHESES + 1, starts[-1]).ravel()
 
 
 def unpack(layout: np.ndarray, array: np.ndarray) -> Memory:
     views = []
-    for name, (start, height, width) in zip(Memory._fields, layout.tolist(), strict=True):
+    for name, (start, height, width) in zip(Memory._fields, layout.tolist(), strict=False):
         field = array[start : start + height * width]
         views.append(field.view(RECORDS[name]) if name in RECORDS else field.reshape(height, width))
     return Memory(*views)
+
+
+def slot(slots: Any, array: np.ndarray, index: int) -> Memory:
+    """Python keeps a list of the slots' views. A kernel is given the layout in its place."""
+    return slots[index]  # type: ignore[no-any-return]
+
+
+def unpack_slot(layout: np.ndarray, array: np.ndarray, index: int) -> Memory:
+    return unpack(layout, array[index * layout[END, 0] :])
 
 
 def pair(rows: np.ndarray, row: int, column: int) -> complex:
@@ -124,22 +181,36 @@ def set_pair(rows: np.ndarray, row: int, column: int, vector: complex) -> None:
     rows[row, column], rows[row, column + 1] = vector.real, vector.imag
 
 
+def dot(first: complex, second: complex) -> float:
+    return first.real * second.real + first.imag * second.imag
+
+
 def direction(vector: complex) -> complex:
     """The unit vector along this one, or any if it is zero."""
     length = abs(vector)
     return vector * (1 / length) if length > 0 else 1 + 0j
 
 
-def is_vehicle_fix(memory: Memory, sensor: Any) -> bool:
-    """Whether this sensor bears on the position of a vehicle, which is its first two states."""
-    on_position = memory.channels[sensor["first"]]["state"] < 2
-    return bool(on_position and memory.clock[0]["motion"] in (WHEELED, INERTIAL))
+def variance(memory: Memory, state: int) -> float:
+    """Leaving out the flat part."""
+    return length(memory.sources[memory.clock[0]["flat"] : len(memory.push)], state) ** 2
 
 
 def variance_along(memory: Memory, first: int, second: int, weights: complex) -> float:
     """The variance of a weighted sum of two states, leaving out the flat part."""
-    total = 0.0
+    total, sources = 0.0, memory.sources
     for i in range(memory.clock[0]["flat"], len(memory.push)):
-        row = memory.sources[i]
-        total += (row[first] * weights.real + row[second] * weights.imag) ** 2
+        total += (sources[i, first] * weights.real + sources[i, second] * weights.imag) ** 2
     return total
+
+
+def caused(memory: Memory, row: int, cause: int, weight: float, rest: float) -> float:
+    """``weight`` times the variance listed at ``cause``, plus the ``rest``, for a row of ``push``.
+
+    Notes the share of that cause, for learning.
+    """
+    noise = memory.states[cause]["cause"]
+    own = weight * float(memory.noises[noise]["variance"])
+    memory.states[row]["noise"] = noise
+    memory.states[row]["share"] = own / (own + rest) if own > 0 else 0.0
+    return own + rest

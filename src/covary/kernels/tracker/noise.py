@@ -8,16 +8,14 @@ of the mean, a filter that lags is told apart from a sensor that scatters.
 import math
 from typing import Any
 
-from covary.kernels.kalman.rows import copy, multiply
-from covary.kernels.tracker.memory import Memory, variance_along
-from covary.kernels.tracker.motion import stand_still
+from covary.kernels.kalman.rows import copy, multiply, transpose
+from covary.kernels.tracker.memory import FIX, Memory
 
 CLIP = 3.5  # standard deviations; an innovation beyond counts as this
 STRIDES = -0.4, 1.0  # the furthest that one reading moves a log variance down, and up
-CAUTION = 0.5
+CAUTION = 0.5  # the share by which a level that is wholly in doubt is overstated
 MEMORY = 15.0  # a trend is summed over this much information: 30 readings that tell all they can
 SIGNIFICANT = 3.5  # standard deviations of a trend, beyond which the level has changed
-UNDERRATED = 2.0  # a rise in variance that makes the present estimate overconfident
 REOPENED = 0.5  # the doubt about a log variance that has changed
 FORGETTING = 2e-5  # the doubt that each unit of information adds
 
@@ -27,21 +25,17 @@ def carry(memory: Memory) -> None:
     size, slopes, push = len(memory.push), memory.slopes, memory.push
     half, transposed = memory.spare[: len(slopes)], memory.spare[len(slopes) :]
     multiply(half, slopes, memory.transition, False)
-    for i in range(size):
-        for j in range(size):
-            transposed[i, j] = memory.transition[j, i]
+    transpose(transposed[:size, :size], memory.transition)
     for first in range(0, len(slopes), size + 1):
         multiply(slopes[first : first + size], transposed, half[first : first + size], False)
         copy(slopes[first + size : first + size + 1], half[first + size :])
     for r in range(size):
-        row = memory.rows[r]
-        if row["share"] > 0 and row["noise"] < len(memory.doubt):
-            first = row["noise"] * (size + 1)
+        state = memory.states[r]
+        if state["share"] > 0 and state["noise"] < len(memory.doubt):
             for i in range(size):
-                weight = row["share"] * push[r, i]
-                if weight != 0:
-                    for j in range(size):
-                        slopes[first + i, j] += weight * push[r, j]
+                transposed[i, 0] = state["share"] * push[r, i]
+            first = state["noise"] * (size + 1)
+            multiply(slopes[first : first + size], transposed, push[r : r + 1], True)
 
 
 def absorb(memory: Memory, column: int, noise: int, variance: float) -> None:
@@ -50,22 +44,21 @@ def absorb(memory: Memory, column: int, noise: int, variance: float) -> None:
     Leaves, for each noise, the slopes of the standardised innovation and of its log variance.
     """
     size, slopes, sd = len(memory.push), memory.slopes, memory.sd[0, column]
-    gain, spare = memory.work[column, memory.residual.shape[1] :], memory.spare
-    weight = memory.residual[0, column] / (sd * sd)
-    for i in range(size):
-        spare[1, i] = memory.observation[i, column]
+    pulls, seen, weights = memory.spare[:2], memory.spare[2:3], memory.spare[3 : size + 4]
+    innovation = memory.residual[0, column] / (sd * sd)
+    copy(pulls[1:], memory.work[column:, memory.residual.shape[1] :])  # the gain
+    transpose(seen[:, :size], memory.observation[:, column:])
     for p in range(len(memory.doubt)):
-        first = p * (size + 1)
+        own = slopes[p * (size + 1) : (p + 1) * (size + 1)]
         growth, drift = variance * (p == noise), 0.0
-        multiply(spare[:1], spare[1:], slopes[first : first + size], False)
+        multiply(pulls[:1], seen, own[:size], False)
         for i in range(size):
-            growth += spare[0, i] * spare[1, i]
-            drift -= slopes[first + size, i] * spare[1, i]
+            growth += pulls[0, i] * seen[0, i]
+            drift -= own[size, i] * seen[0, i]
         for i in range(size):
-            rest = spare[0, i] - gain[i] * growth
-            slopes[first + size, i] += gain[i] * drift + rest * weight
-            for j in range(size):
-                slopes[first + i, j] -= rest * gain[j] + gain[i] * spare[0, j]
+            weights[i, 0], weights[i, 1] = -pulls[1, i], pulls[1, i] * growth - pulls[0, i]
+        weights[size, 0], weights[size, 1] = innovation, drift - growth * innovation
+        multiply(own, weights, pulls, True)
         memory.noises[p]["slope"], memory.noises[p]["bend"] = drift / sd, growth / (sd * sd)
 
 
@@ -94,30 +87,45 @@ def learn(memory: Memory, white: float) -> None:
         rescale(noises[p], math.exp(stride))
 
 
-def repent(memory: Memory, sensor: Any) -> bool:
-    """If a sensor's level has risen far, set up a step that adds the doubt it should have left."""
-    size, push, owed = len(memory.push), memory.push, False
+def match_level(memory: Memory, sensor: Any, least: float, most: float) -> None:
+    """Scale a sensor's noise, within these factors, to the change from its last innovation."""
+    factor, previous = 0.0, -1
     for j in range(sensor["count"]):
-        channel = memory.channels[sensor["first"] + j]
-        noise = channel["noise"]
-        if noise < len(memory.doubt):
-            channel["samples"] += 1
-            weight = max(1 / channel["samples"], 1 / (2 * MEMORY))
-            variance = memory.noises[noise]["variance"]
-            channel["sharpness"] += weight * (1 / variance - channel["sharpness"])
-            if variance * channel["sharpness"] > UNDERRATED and not owed:
-                owed, ratio = True, variance * channel["sharpness"]
-                stand_still(memory)
-                for i in range(size):
-                    whole = variance_along(memory, i, i, 1 + 0j)
-                    own = memory.slopes[noise * (size + 1) + i, i]
-                    share = min(own / whole, 1.0) if min(own, whole) > 0 else 0.0
-                    for r in range(memory.clock[0]["flat"], size):
-                        push[r, i] = memory.sources[r, i] * math.sqrt((ratio - 1) * share)
-                    memory.rows[i]["noise"], memory.rows[i]["share"] = noise, 1.0
-            if owed:
-                channel["sharpness"] = 1 / variance
-    return owed
+        if 0 < memory.sd[0, j] < math.inf:
+            change = memory.residual[0, j] - memory.channels[sensor["first"] + j]["missed"]
+            factor += (change / memory.noise[j, j]) ** 2 / (2 * sensor["count"])
+    factor = max(least, min(factor, most))
+    for j in range(sensor["count"]):
+        noise = memory.channels[sensor["first"] + j]["noise"]
+        if noise >= len(memory.doubt) and j == 0:
+            sensor["inflation"] = max(sensor["inflation"] * factor, 1.0)
+        elif previous != noise < len(memory.doubt):
+            rescale(memory.noises[noise], factor)
+            reopen(memory, noise)
+        previous = noise
+
+
+def take_stock(memory: Memory, sensor: Any, sd: float) -> None:
+    """Learn from the innovations of an update, and add them to the sums behind the report."""
+    for j in range(sensor["count"]):
+        channel, spread = memory.channels[sensor["first"] + j], memory.sd[0, j]
+        if spread > 0 and len(memory.doubt):
+            learned = math.isnan(sd) or channel["kind"] == FIX
+            own = channel["variance"] * channel["weight"]
+            absorb(memory, j, channel["noise"] if learned else -1, own)
+        if 0 < spread < math.inf:
+            white = memory.residual[0, j] / spread
+            sensor["terms"] += 1
+            sensor["squares"] += white * white
+            sensor["products"] += white * channel["white"]
+            sensor["echo"] += (min(white * channel["white"], CLIP) - sensor["echo"]) / MEMORY
+            channel["white"], channel["missed"] = white, memory.residual[0, j]
+            if sensor["inflation"] > 1:
+                excess = (min(white * white, CLIP**2) - 1) / MEMORY
+                sensor["inflation"] = max(sensor["inflation"] * (1 + excess), 1.0)
+            # A value that has not changed says nothing of the noise, and would bring it to zero.
+            if sensor["changed"] and len(memory.doubt):
+                learn(memory, white)
 
 
 def reopen(memory: Memory, noise: int) -> None:
@@ -150,23 +158,3 @@ def _reach(memory: Memory) -> float:
             reach += memory.doubt[p, q] * noises[q]["slope"]
         noises[p]["reach"], total = reach, total + noises[p]["slope"] * reach
     return total
-
-
-def hold(memory: Memory, channel: Any, time: float, value: float) -> None:
-    """Keep a sample of an input. Unless stated, its noise is the scatter about a smooth line."""
-    if channel["samples"] and time > channel["time"]:
-        weight = max(1 / channel["samples"], 0.002)
-        interval, change = time - channel["time"], value - channel["value"]
-        square, channel["change"] = (change - channel["change"]) ** 2 / 6, change
-        settled = channel["samples"] > 10 and channel["scatter"] > 0
-        usual = min(square, CLIP**2 * channel["scatter"]) if settled else square
-        channel["scatter"] += weight * (usual - channel["scatter"])
-        if channel["interval"] > 0:
-            interval = min(interval, 2 * channel["interval"])
-        channel["interval"] += max(weight, 0.1) * (interval - channel["interval"])
-        stated = channel["noise"] >= 0
-        level = memory.noises[channel["noise"]]["variance"] if stated else channel["scatter"]
-        # A sample far from the line may be a spike, so it is doubted in proportion.
-        channel["variance"] = level + (square - usual) / 4
-    channel["time"], channel["value"] = time, value
-    channel["samples"] += 1
