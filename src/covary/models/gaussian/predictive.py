@@ -39,7 +39,7 @@ def _log_t_tail(t: np.ndarray, freedom: np.ndarray) -> np.ndarray:
     far = (1 - freedom) / 2 * growth - betaln(freedom / 2, 0.5) - np.log(t * np.sqrt(freedom))
     far -= freedom / (freedom + 2) / t**2
     tail = stdtr(freedom, -t)
-    return np.where((tail < 1e-300) & (t < np.inf), far, np.log(tail))
+    return np.asarray(np.where((tail < 1e-300) & (t < np.inf), far, np.log(tail)))
 
 
 @dataclass(frozen=True, eq=False)

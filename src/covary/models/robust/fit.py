@@ -117,7 +117,7 @@ def _find_filter(source: Rows) -> _RowFilter:
             continue
         center, gap = np.reshape([_middle(column) for column in rows.T[~judged]], (-1, 2)).T
         keep = _RowFilter(source.names, judged, inliers, center, _GROSS * gap, judged)
-        kept = seen[keep.keeps(rows)].sum(axis=0)
+        kept = (seen if seen.all() else seen[keep.keeps(rows)]).sum(axis=0)
         scarce = (kept < needed) & (2 * kept <= seen.sum(axis=0)) & ~seen.all(axis=0)
         if not (scarce & judged).any():
             return keep._replace(scarce=scarce)

@@ -67,7 +67,10 @@ def inflation(kept: float, size: float) -> float:
 def find_inliers(rows: np.ndarray, numbers: int) -> Inliers:
     """``rows`` may have holes, and are a sample of a table with so many ``numbers``."""
     rows = rows[~np.isnan(rows).all(axis=1)]
-    sample = _Sample(rows[np.lexsort(rows.T)], numbers)  # so that their order does not matter
+    # Sorted, so that their order does not matter. The last column often decides alone.
+    order = np.argsort(rows[:, -1])
+    is_decided = (np.diff(rows[order, -1]) > 0).all()
+    sample = _Sample(rows[order if is_decided else np.lexsort(rows.T)], numbers)
     if sample.has_holes:  # the first search sees holes that are filled without any correlation
         sample.search(0.5)
     inliers = sample.search(0.5)
