@@ -170,6 +170,15 @@ def test_a_name_never_becomes_a_formula(covary, frame, tmp_path):
     assert "'=cmd()_low" in cells(covary("impute", path, "--level", 0.9).out)[0]
 
 
+def test_a_models_level_never_becomes_a_formula(covary, frame, tmp_path):
+    labelled = frame.with_columns(
+        kind=pl.when(pl.col("a") > 0).then(pl.lit("=cmd()")).otherwise("kind")
+    )
+    cv.fit(labelled).save(saved := tmp_path / "m.json")
+    (path := tmp_path / "new.csv").write_text("a,b,c,kind\n1,1,1,\n-1,-1,-1,u\n")
+    assert cells(covary("impute", path, "--model", saved).out)[1][3] == "'=cmd()"
+
+
 def test_a_folder_gives_a_folder(covary, frame, tmp_path):
     frame.write_parquet(tmp_path / "in", partition_by="kind")
     run = covary("impute", tmp_path / "in", "-o", tmp_path / "out")

@@ -204,7 +204,31 @@ def test_a_sample_of_a_long_frame_is_that_of_its_matrix(library):
     assert_array_equal(open_rows(frame).sample(50).values, open_rows(matrix).sample(50).values)
 
 
-def test_na_is_a_level_among_two_letter_codes():
+@pytest.mark.parametrize(
+    ("cells", "taken_for"),
+    [
+        (["4", "6", "8"] * 5 + ["rotary"], "category"),
+        (["0", "1", "2", "3+"] * 4, "category"),
+        (["1935-", "1940-"] * 8, "category"),
+        ([*map(str, range(14)), "136A", "207b"], "skipped"),
+        ([f"{1990 + i} Q{1 + i % 4}" for i in range(16)], "skipped"),
+        (["4", "6", "8"] * 5 + ["about 6"], "refused"),
+        (["4", "6", "8", "inf"] * 4, "refused"),
+        ([*map(str, range(14)), "5kg", "7kg"], "refused"),
+    ],
+)
+def test_labels_that_are_mostly_digits(cells, taken_for):
+    try:
+        columns = open_rows({"x": np.ones(16), "c": cells}, categories=True).schema.columns
+        found = "skipped" if len(columns) == 1 else columns[1].is_category and "category"
+    except cv.CovaryError:
+        found = "refused"
+    assert found == taken_for
+
+
+def test_na_is_a_level_only_among_the_codes_of_places():
+    rows = open_rows({"type": ["WM", "NA", "WW"] * 2}, categories=True)
+    assert rows.schema.columns[0].levels == ("WM", "WW")
     rows = open_rows({"continent": ["EU", "NA", "AS"] * 2}, categories=True)
     assert rows.schema.columns[0].levels == ("AS", "EU", "NA")
 

@@ -23,6 +23,7 @@ from covary.names import Names, listing
 MOST_COLUMNS = 50_000
 USUAL_LEVELS = 100  # text with more is skipped, unless it is asked for
 KINDS = ("number", "whole", "ordered", "category")
+_IDENTIFIES = "as a row counter or identifier"
 
 # A name alone never gets a column skipped, and neither do values alone: doses run 1, 2, 3 too.
 _IDENTIFIER = re.compile(r"(?:.*[ _.])?id|id[ _.].*")  # with any whole numbers
@@ -194,14 +195,14 @@ def _judge(profile: Profile, request: Request, notes: list[str]) -> Column | str
         return numbers if asked else "as dates or times" if storage == "time" else "as text"
     if not asked and _is_identifier(profile):
         zip_codes = request.categories and profile.notation.identifier and _repeats(profile)
-        return _category(profile) if zip_codes else "as a row counter or identifier"
+        return _category(profile) if zip_codes else _IDENTIFIES
     is_text = storage == "text" and not profile.mostly_numbers
     if is_text and not profile.odd.count + profile.limits.count:
         is_padding = profile.header is not None and not profile.header.strip()
         return "" if is_padding else numbers  # it is empty, as after a separator that ends a line
     if storage in NUMERIC or (storage == "text" and not is_text):
         if not _are_labels(profile, request.categories):
-            return numbers
+            return _IDENTIFIES if _are_codes(profile) and not asked else numbers
         if profile.numbers and request.categories:
             notes.append(f"Read column {name!r} as categories, since it has {profile.odd.cell!r}.")
     if asked or (request.categories and not _is_date(profile) and _repeats(profile)):
@@ -241,11 +242,19 @@ def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
     if not profile.odd.count or not profile.labels:
         return False
     levels = count_levels(profile)
-    bare = [level for level in levels if re.fullmatch(r"[-+]?[\d.]+", str(level))]
-    others = [level for level in levels if level not in bare]
-    named = (is_range(v) or (levels[v] > 1 and re.search("[A-Za-z]", str(v))) for v in others)
-    few = len(levels) <= min(FEW_LEVELS, levels.total() / 2)
-    return few and (beside_numbers or not bare) and all(named)
+    others = [str(level) for level in levels if not re.fullmatch(r"[-+]?[\d.]+", str(level))]
+    if len(levels) > min(FEW_LEVELS, levels.total() / 2) or "inf" in map(str.lower, others):
+        return False
+    # What comes once and has digits, as "about 3" does, is a slip.
+    words = {label: "[A-Za-z]" if levels[label] > 1 else "^[A-Za-z ]+$" for label in others}
+    named = all(is_range(label) or re.search(word, label) for label, word in words.items())
+    return named and (beside_numbers or len(others) == len(levels))
+
+
+def _are_codes(profile: Profile) -> bool:
+    """Whether whole numbers stand beside the likes of 136A and c168."""
+    is_code = re.fullmatch(r"[A-Z]|[A-Za-z]+\d+[A-Za-z]*|\d+[A-Za-z]+", str(profile.odd.cell))
+    return bool(is_code) and profile.words > 1 and not np.any(profile.head % 1 > 0)
 
 
 def _is_date(profile: Profile) -> bool:

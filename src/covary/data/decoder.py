@@ -1,5 +1,6 @@
 """One column's cells as a block's values, and filled values as cells again."""
 
+import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -24,6 +25,7 @@ class Decoder:
     needs_decoding: bool = False  # whether it is more than plain numbers
     holes: int = 0  # cells to fill
     spellings: tuple[Any, ...] = ()  # each level as this table writes it
+    foreign: frozenset[str] = frozenset()  # the levels that it lacks, and that may be formulas
     is_long: bool = False  # whether it has integers that floats would alter
 
     @classmethod
@@ -41,7 +43,9 @@ class Decoder:
         own |= {code: cell for cell, code in codes.items()}
         convert = str if profile.storage == "text" and labels.keys() - {None} else lambda v: v
         spellings = (own.get(code, convert(level)) for code, level in enumerate(column.levels))
-        return cls(column, notation, True, holes, tuple(spellings))
+        absent = (str(level) for code, level in enumerate(column.levels) if code not in own)
+        foreign = frozenset(level for level in absent if re.search(r"^\s*[=@]|[(!|]", level))
+        return cls(column, notation, True, holes, tuple(spellings), foreign)
 
     def read(self, cells: Any) -> Parsed:
         """In a category, the ``odd`` rows have a level that the schema lacks."""

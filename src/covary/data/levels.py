@@ -13,8 +13,9 @@ from covary.data.schema import Column, as_label
 _AMOUNT = r"[$€£]?(-?\d[\d,]*(?:\.\d+)?)([kK])?"
 _RANGE = re.compile(
     rf"(?i)(?:(<|≤|under|below|less than|up to)|(>|≥|over|above|more than))?=?\s*[(\[]?{_AMOUNT}"
-    rf"(?:\s*(?:-|–|to|, ?)\s*{_AMOUNT}[)\]]?|\s*(\+|or more|and over))?"
+    rf"(?:\s*(?:-|–|to|, ?)\s*{_AMOUNT}[)\]]?|\s*(\+|-|or more|and over))?"
 )
+_PLACES = {"EU", "AF", "OC", "ZA", "NG"}
 
 
 def is_hole(value: Any, notation: Notation) -> bool:
@@ -26,8 +27,8 @@ def count_levels(profile: Profile) -> Counter[Any]:
     """How often each level occurs. Spellings that differ only by padding are one level."""
     assert profile.labels is not None
     cells = [value for value in profile.labels if not is_hole(value, profile.notation)]
-    # Among codes such as EU and AS, NA is North America or Namibia.
-    codes = len(cells) > 1 and all(re.fullmatch("[A-Z]{2}", str(cell)) for cell in cells)
+    # Among the codes of continents or countries, NA is North America or Namibia.
+    codes = all(re.fullmatch("[A-Z]{2}", str(cell)) for cell in cells) and _PLACES & set(cells)
     if codes and "NA" in profile.labels and not profile.notation.is_missing("NA", set()):
         cells.append("NA")
     labels = list(map(as_label, cells))

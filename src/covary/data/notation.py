@@ -25,9 +25,11 @@ AMBIGUOUS = re.compile(r"\D*[1-9]\d{0,2}[.,\s]\d{3}\D*")
 _CURRENCY = r"[$€£¥₹]\s*"
 _UNIT = r"\s?[%‰°$€£¥₹][CF]?|(?:\s[A-Za-zµ]|[a-zµ])[A-Za-zµ/²³]{0,6}[23]?"
 _WITH_UNIT = re.compile(rf"[-+−(]?({_CURRENCY})?[-+−(]?({NUMBER})({_UNIT})?\)?")
+# Any word is a unit if most cells have it. On a few, only these are: 2002 Jan and 7a are labels.
+_USUAL_UNIT = r"\s?(?:[%‰°$€£¥₹][CF]?|(?i:[kmcnµu]?[gmlsw]|[kbht]|bn|mn|lbs?|oz|ft|in|mi|min|yrs?))"
 _NEAR_NUMBER = re.compile(
     rf"[<>≤≥~≈(']?=?\s?[-+−]?(?:{_CURRENCY})?[-+−(]?{NUMBER}(?:[eE][-+]?\d+|D[-+]\d+)?"
-    rf"(?:(?<![.,])(?:{_UNIT}))?[)*-]?"
+    rf"(?:{_USUAL_UNIT}(?:/[A-Za-z]+)?[²³23]?)?[)*-]?"
     r"|#[A-Z/0]+[!?]"  # a spreadsheet's error
 )
 _ORDINAL = re.compile(r"\d(?:st|nd|rd|th|\s?[ap]m|\s[AP]M)$")

@@ -20,6 +20,7 @@ from covary.data.files.progress import report
 from covary.data.files.spool import Spool
 from covary.data.files.table import Table
 from covary.data.files.totals import Totals
+from covary.data.files.writer import as_text
 from covary.data.memory import InMemory
 from covary.data.notation import Parsed
 from covary.data.output import Output
@@ -128,8 +129,8 @@ class Streamed(Rows):
 
     def patched(self, work: Work, kind: str, first_row: int = 0) -> Iterator[Done]:
         """``map`` a batch at a time, for a file of this ``kind``."""
-        convert = None
-        for batch, block, output in self._outputs(work, first_row, kind in ("parquet", "arrow")):
+        convert, rows = None, self._defused() if kind == "text" else self
+        for batch, block, output in rows._outputs(work, first_row, kind in ("parquet", "arrow")):
             frame = output.table(keep_text=True)
             if kind != "text" and not self.table.typed:
                 convert = convert or Conversion(
@@ -137,6 +138,16 @@ class Streamed(Rows):
                 )
                 frame = convert(frame, batch)
             yield Done(batch, block, output.added, frame)
+
+    def _defused(self) -> "Streamed":
+        """A level that only the model has is marked as text, if a spreadsheet would run it."""
+        decoders = {
+            name: replace(
+                d, spellings=tuple(as_text(s) if s in d.foreign else s for s in d.spellings)
+            )
+            for name, d in self.choice.decoders.items()
+        }
+        return Streamed(self.table, Choice(self.schema, decoders), self.count, spool=self._spool)
 
     def _outputs(
         self, work: Work, first_row: int = 0, in_arrow: bool = False

@@ -22,7 +22,7 @@ _DAYS = [
     *(day + year for day in ("%d/%m/", "%m/%d/", "%d-%m-", "%m-%d-") for year in ("%Y", "%y")),
     *("%d.%m.%Y", "%d.%m.%y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y"),
-    *("%Y-%m", "%b %Y", "%B %Y"),
+    *("%Y-%m", "%b %Y", "%B %Y", "%Y %b"),
     "",  # a time of day alone
 ]
 _CONVERT = "convert the column to dates"

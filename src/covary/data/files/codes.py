@@ -42,8 +42,8 @@ class Codes:
                 raise CovaryError(
                     f"{place(lines[0])}: column {name!r} has {_spelled(code)} more than once, and "
                     f"otherwise runs from {self.lowest:g} to {self.highest:g}. If that marks a "
-                    f"hole, {passing('missing', _spelled(code))}; if it is a measurement, pass "
-                    f"{option('kinds', {name: 'number'})}."
+                    f"hole, {passing('missing', _spelled(code), 'make it missing')}; if it is a "
+                    f"measurement, pass {option('kinds', {name: 'number'})}."
                 )
 
 

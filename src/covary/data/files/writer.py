@@ -20,7 +20,7 @@ from covary.data.files.ahead import ahead
 from covary.data.files.atomic import whole_file
 from covary.errors import CovaryError
 
-_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", "")
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".out", ".tmp", "")
 _FORMATS = {
     **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
     **dict.fromkeys((".arrow", ".feather", ".ipc"), "arrow"),
