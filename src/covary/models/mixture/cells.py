@@ -1,7 +1,7 @@
 """The distribution of each missing cell by itself, in the table's units."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -119,8 +119,7 @@ class NumberCells:
     @np.errstate(all="ignore")
     def _quadrature(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Weights and cells for each term: Gauss-Hermite, or even quantiles within a bound."""
-        nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-        z, weights = nodes[:, None], (weights / weights.sum())[:, None]
+        z, weights = _gauss_hermite(count)
         if self._truncation is not None:
             terms, ranges, log_mass = self._truncation
             padding = (0, _BOUNDED_NODES - count), (0, 0)
@@ -200,3 +199,10 @@ class LevelCells:
 
 
 Cells = NumberCells | LevelCells
+
+
+@cache
+def _gauss_hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights for a standard normal, as columns."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes[:, None], (weights / weights.sum())[:, None]
