@@ -61,10 +61,11 @@ def choose(
     if not mixtures or not (needed or (single and has_room_for_mixtures(single.n, len(numbers)))):
         return Chosen(support, None, [])
 
-    p_values, related = np.ones(len(sample.values)), np.zeros(len(tallies), bool)
+    (distances, p_values), related = np.ones((2, len(sample.values))), np.zeros(len(tallies), bool)
     if single is not None:
         latent = margins.to_latent(sample.values)[:, numbers]
-        p_values = _p_values(single, latent) if is_robust else p_values
+        if is_robust:
+            distances, p_values = _distances(single, latent)
         is_discrete = support.levels or any(t.piles_up(end) for t in tallies for end in (0, -1))
         if not (needed or is_discrete) and (
             _is_nearly_singular(single) or _is_gaussian(single, latent, p_values)
@@ -78,7 +79,7 @@ def choose(
         notes.append(f"The mixtures were fitted to a random sample of {most:,} rows.")
     with one_blas_thread():
         if is_robust:
-            ensemble, ignored = robust.fit_robustly(sample, columns, p_values)
+            ensemble, ignored = robust.fit_robustly(sample, columns, distances)
             notes += [f"The fit left out {ignored:,} unlikely cell{'s' * (ignored > 1)}."] * (
                 ignored > 0
             )
@@ -124,9 +125,11 @@ def _equally_weighted(sample: Block, most: int) -> Block:
     return sample.take(copies)._replace(weights=None)
 
 
-def _p_values(single: GaussianFit, latent: np.ndarray) -> np.ndarray:
+def _distances(single: GaussianFit, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's distance for each of its cells, and its p-value."""
     distance, cells, *_ = single.scorer(InMemory(latent))(Block(latent))
-    return np.nan_to_num(single.p_value(distance, cells, True), nan=1)
+    p_values = np.nan_to_num(single.p_value(distance, cells, True), nan=1)
+    return np.sqrt(distance / np.maximum(cells, 1)), p_values
 
 
 def _is_nearly_singular(single: GaussianFit) -> bool:

@@ -7,35 +7,39 @@ from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.fit import Columns, fit_ensemble
 from covary.models.mixture.fitted import cell_tails
 
-_DETAIL = 0.4  # of the usual components, so that each has rows enough to judge a cell by
-_MOST_COMPONENTS = 12  # in a typical member, since every cell of a table is judged by them all
-_TRIMMED = 0.05  # the share of rows that the first fit may leave out, however many there are
-_FEWEST_IN_GROUP = 30  # rows. Fewer that lie apart from the rest are taken for errors.
-_UNLIKELY = 0.002  # a row's p-value below which its worst cell is left out of the fit
+_MOST_COMPONENTS = 16  # in a typical member, since each cell of a table is judged by them all
+_FEWEST_IN_GROUP = 30  # rows, or else this share. Fewer that lie apart are taken for errors.
+_LEAST_SHARE = 0.1
+_GAP = 2  # how many times as far out as the next row the rows are that lie apart
+_UNLIKELY = 0.1  # cells so unlikely that a clean table has this many are left out of the fit
 
 
-def fit_robustly(block: Block, columns: Columns, p_values: np.ndarray) -> tuple[Ensemble, int]:
-    """The ensemble, and the cells that it ignores. ``p_values`` are under a robust Gaussian.
+def fit_robustly(block: Block, columns: Columns, distances: np.ndarray) -> tuple[Ensemble, int]:
+    """The ensemble, and the cells that it ignores. ``distances`` are from a robust Gaussian.
 
-    The rows furthest from that Gaussian are left out at first, so that errors which agree with each
-    other get no component. Then only the cells that are unlikely without them stay out.
+    A lone error cannot mask itself, since no member that judges a row was fitted to it. But errors
+    that agree would earn a component. So a few rows that lie apart are left out at first, and then
+    only the cells that are unlikely without them.
     """
-    count, size = block.values.shape
-    detail = min(_DETAIL, _MOST_COMPONENTS / (count / 2) ** 0.5)
-    far = np.flatnonzero(p_values < 0.01 / count)
-    if len(far) > max(
-        _TRIMMED * count, min(count / 4, _FEWEST_IN_GROUP)
-    ):  # then most of them are skew or groups
-        far = far[np.argsort(p_values[far], kind="stable")[: int(_TRIMMED * count)]]
-    ignored = np.zeros((count, size), bool)
-    ignored[far] = True
-    ignored &= (block.values == block.values).sum(axis=0, where=~ignored) > 2
-    ignored[:, list(columns.categories)] = False
-    ensemble = fit_ensemble(block, columns, ignored, detail)
-    for _ in range(2):
-        tails = np.nan_to_num(cell_tails(ensemble, block), nan=1)
-        worst = tails == tails.min(axis=1, keepdims=True)
-        unlikely = tails < _UNLIKELY / size
-        ignored = unlikely & (worst | ignored)
+    count, seen = len(block.values), block.values == block.values
+    detail = min(1, _MOST_COMPONENTS / (count / 2) ** 0.5)
+    apart = np.zeros(seen.shape, bool)
+    apart[_rows_apart(distances)] = True
+    apart &= seen.sum(axis=0, where=~apart) > 2
+    apart[:, list(columns.categories)] = False
+    ensemble = fit_ensemble(block, columns, apart, detail)
+    tails = np.nan_to_num(cell_tails(ensemble, block), nan=1)
+    worst = tails == tails.min(axis=1, keepdims=True)
+    ignored = (tails < _UNLIKELY / seen.sum()) & (worst | apart)
+    if ignored.any() or apart.any():
         ensemble = fit_ensemble(block, columns, ignored, detail)
     return ensemble, int(ignored.sum())
+
+
+def _rows_apart(distances: np.ndarray) -> np.ndarray:
+    """The furthest rows, down to the last wide gap that has too few beyond it for a group."""
+    count = len(distances)
+    most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
+    order = np.argsort(-distances, kind="stable")[: most + 1]
+    gaps = np.flatnonzero(distances[order[:-1]] > _GAP * distances[order[1:]])
+    return order[: gaps[-1] + 1 if len(gaps) else 0]
