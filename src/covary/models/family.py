@@ -27,6 +27,7 @@ _MOST_CELLS = 2_000_000
 _FEWEST_ROWS, _ROWS_PER_COLUMN = 30, 5  # for mixtures of numbers alone
 _SIGNIFICANT = 1e-5  # so that a Gaussian table all but always gets the Gaussian's answers
 _MOST_ERRORS = 0.25  # the share of rows far from a Gaussian bulk beyond which they are a group
+_MOST_BREAKING = 0.03  # the share of rows that may break a relation that is taken as exact
 _FENCE = 2  # sds beyond the fitted cells
 
 
@@ -71,7 +72,9 @@ def choose(
             _is_nearly_singular(single) or _is_gaussian(single, latent, p_values)
         ):
             return Chosen(support, None, [])
-        related[numbers] = related_columns(single.gaussian)
+        # A robust fit also finds relations that hold only for its bulk, as among zero discounts.
+        if np.mean(distances == np.inf) <= _MOST_BREAKING:
+            related[numbers] = related_columns(single.gaussian)
 
     columns = Columns(support, categories, np.isin(range(len(tallies)), list(margins.of)), related)
     notes = []
@@ -87,7 +90,7 @@ def choose(
             ensemble = fit_ensemble(sample, columns)
     n, counts = _counts(rows)
     fences = _fences(stand_ins(sample, support), categories)
-    return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences), notes)
+    return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences, related), notes)
 
 
 def with_bounded_cells_drawn(mixture: MixtureFit, block: Block) -> Block:

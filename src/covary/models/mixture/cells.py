@@ -12,7 +12,7 @@ from covary.models.mixture.margins import Encoding, ShiftedLog
 if TYPE_CHECKING:
     from covary.distributions.box.interval import Interval
 
-_TOLERANCE = 1e-9  # of a quantile, in latent sds
+_TOLERANCE = 1e-7  # in latent sds, of the last step toward a quantile
 _REACH = 0.5  # in latent sds: how far a tail may go past a prediction that is itself past the data
 _MEAN_NODES, _SD_NODES, _BOUNDED_NODES = 3, 16, 32
 

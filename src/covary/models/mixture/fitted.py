@@ -33,6 +33,7 @@ class MixtureFit:
     n: float
     counts: np.ndarray
     fences: np.ndarray  # (2, d): a cell outside these is far from all that were fitted
+    related: np.ndarray  # (d,): whether a column is in an exact relation
 
     def checked(self, block: Block) -> Block:
         """The block, unless it has a cell that no margin takes."""

@@ -21,6 +21,7 @@ def to_record(fit: MixtureFit) -> dict[str, Any]:
     return {
         "n": fit.n,
         "counts": fit.counts.tolist(),
+        "related": fit.related.tolist(),
         "fences": fit.fences.ravel().tolist(),
         **{field: getattr(encoding.margins, field).tolist() for field in _MARGINS},
         "point_masses": encoding.point_masses.ravel().tolist(),
@@ -62,6 +63,7 @@ def from_record(record: Any, schema: Schema, support: Support, margins: Margins)
         int(n) if n.is_integer() else n,
         read_numbers(record, "counts", (size,), 0),
         read_numbers(record, "fences", (2 * size,)).reshape(2, size),
+        read_numbers(record, "related", (size,), 0, 1) > 0,
     )
 
 

@@ -11,7 +11,7 @@ _MOST_COMPONENTS = 16  # in a typical member, since each cell of a table is judg
 _FEWEST_IN_GROUP = 30  # rows, or else this share. Fewer that lie apart are taken for errors.
 _LEAST_SHARE = 0.1
 _GAP = 2  # how many times as far out as the next row the rows are that lie apart
-_UNLIKELY = 0.1  # cells so unlikely that a clean table has this many are left out of the fit
+_UNLIKELY = 0.01  # cells so unlikely that a clean table has this many are left out of the fit
 
 
 def fit_robustly(block: Block, columns: Columns, distances: np.ndarray) -> tuple[Ensemble, int]:
