@@ -5,13 +5,15 @@ import math
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TextIO
 
 from covary.cli import progress
 from covary.cli.escaping import harmless
 
 BOLD, DIM = 1, 2
+_records: list[list[str]] = []
 
 
 def say(text: str = "", style: int | None = None, stream: TextIO | None = None) -> None:
@@ -24,8 +26,20 @@ def say(text: str = "", style: int | None = None, stream: TextIO | None = None) 
 
 def note(text: str) -> None:
     """Tell the user something that is not the result."""
+    for record in _records:
+        record.append(text)
     sys.stdout.flush()  # so that the two streams keep their order in one file
     say(text, DIM, sys.stderr)
+
+
+@contextmanager
+def recorded_notes() -> Iterator[list[str]]:
+    """A list that gathers the notes meanwhile."""
+    _records.append([])
+    try:
+        yield _records[-1]
+    finally:
+        _records.pop()
 
 
 def flag(name: str, value: object = None) -> str:

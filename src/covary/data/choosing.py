@@ -254,7 +254,8 @@ def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
 def _are_codes(profile: Profile) -> bool:
     """Whether whole numbers stand beside the likes of 136A and c168."""
     is_code = re.fullmatch(r"[A-Z]|[A-Za-z]+\d+[A-Za-z]*|\d+[A-Za-z]+", str(profile.odd.cell))
-    return bool(is_code) and profile.words > 1 and not np.any(profile.head % 1 > 0)
+    several = profile.odd.count > 1 and profile.words > 0
+    return bool(is_code) and several and not np.any(profile.head % 1 > 0)
 
 
 def _is_date(profile: Profile) -> bool:
