@@ -34,7 +34,8 @@ def test_an_index_of_zoned_times_or_of_periods():
     assert (values.tolist(), zone) == ([datetime(2024, 7, 1, 10)], "Europe/Paris")
     months = pd.DataFrame({"x": [1]}, pd.PeriodIndex(["2024-07"], freq="M", name="month"))
     assert read_times(months, *date_columns(months)).values.tolist() == [datetime(2024, 7, 1)]
-    assert isinstance(new_table(months, {"x": np.ones(2)}), pd.DataFrame)
+    columns = {"month": read_times(months, "month").values, "x": [1]}
+    pd.testing.assert_frame_equal(new_table(months, columns, "month"), months)
 
 
 def test_an_unreadable_time_is_refused_with_its_row():

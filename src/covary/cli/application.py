@@ -13,6 +13,7 @@ from covary.cli.printing import say
 COMMANDS = (
     "given",
     "impute",
+    "forecast",
     "outliers",
     "check",
     "prob",

@@ -48,7 +48,7 @@ def fit(
     protect(output, source)
     if output is not None and output.suffix.lower() in _TABLES:
         raise CovaryError(f"A model is JSON, so {output} is no name for it. End the name in .json.")
-    with open_study(source, fitting, reading, by) as study:
+    with open_study(source, fitting, reading, by, timed=True) as study:
         if output is not None:
             save(study.by, study.groups, output)
     if as_json:

@@ -28,7 +28,7 @@ def impute(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Fill each hole from the rest of its row.
+    """Fill each hole from the rest of its row, and from nearby rows if they are in time order.
 
     Every other cell comes back as it was. Without -o the table goes to standard output.
 
@@ -43,7 +43,7 @@ def impute(
     if level is not None and draws is not None:
         raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")
     check_output(output, table, saved)
-    with open_study(table, fitting, reading, by, saved, needs_rows=True) as study:
+    with open_study(table, fitting, reading, by, saved, needs_rows=True, timed=True) as study:
         assert study.stream is not None
         models = study.stream.schema, study.by, study.groups
         works = [filling(*models, level)] if draws is None else drawing(*models, draws, seed)

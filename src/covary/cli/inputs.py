@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from covary.data.schema import Schema
     from covary.data.streaming import Streamed
     from covary.models.groups import Group
+    from covary.models.time_series.keys import Keys
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,12 @@ def open_study(
     *,
     needs_rows: bool = False,
     robust: bool = False,
+    timed: bool = False,
 ) -> Iterator[Study]:
-    """Load the models in ``source``, or those ``saved`` for its rows, or else fit its rows."""
+    """Load the models in ``source``, or those ``saved`` for its rows, or else fit its rows.
+
+    A command is ``timed`` if the order of the rows matters to it, so that dates are looked for.
+    """
     origin = source if isinstance(source, Origin) else Origin(source)
     if origin.holds_json and not needs_rows:
         yield _with_notes(_load(origin, fitting, by))
@@ -96,7 +101,7 @@ def open_study(
             raise CovaryError("--by does not run on a cluster. Leave out --scheduler.")
     with nullcontext() if address is None else connect(address):
         if models is None:
-            yield _with_notes(_fit(table, fitting, by, robust))
+            yield _with_notes(_fit(table, fitting, by, robust, timed))
         else:
             yield _with_notes(
                 _attach(table, models, read_kinds(fitting.kinds, table), address is not None)
@@ -125,7 +130,7 @@ def _load(origin: Origin, fitting: Fitting, by: str | None) -> Study:
     return Study(*groups.load(origin.path, origin.name))
 
 
-def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Study:
+def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool, timed: bool) -> Study:
     from covary.data.choosing import Request
     from covary.models.fitting import fit
     from covary.models.groups import Group, naming
@@ -140,6 +145,9 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
     if family not in ("auto", "gaussian"):
         raise CovaryError(f"--family is {family!r}, but must be auto or gaussian.")
     categories, ignore = family == shrink == "auto", listed(fitting.ignore, table.columns)
+    keys = _keys(table, fitting, by, timed and family == "auto", ignore)
+    time = keys and (keys.time if keys.asked else "auto")
+    ignore += map(str, keys.names if keys else ())
     request = Request(columns, fitting.weights, categories, kinds, ignore, by)
     stream, split = _open(table, request, on_cluster)
     kinds = {name: kind for name, kind in kinds.items() if name in stream.names and name != by}
@@ -148,11 +156,37 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool) -> Stud
     for label, rows in split.items():
         with naming(by, label):
             model = fit(
-                rows, None, log, fitting.weights, 1, shrink, robust, family=family, kinds=kinds
+                rows,
+                None,
+                log,
+                fitting.weights,
+                1,
+                shrink,
+                robust,
+                family=family,
+                kinds=kinds,
+                time=time,
+                series=keys and keys.series,
             )
         groups.append(Group(label, model, rows))
     study = Study(by, groups, on_cluster=on_cluster)
     return replace(study, stream=stream.narrowed({*study.names, by}))
+
+
+def _keys(
+    table: "Table", fitting: Fitting, by: str | None, search: bool, ignore: list[str]
+) -> "Keys | None":
+    from covary.models.time_series.keys import Keys
+
+    word = None if table.find(fitting.time) else fitting.time.lower()
+    time = word if word == "auto" else None if word == "none" else table.column(fitting.time)
+    series = fitting.series and table.column(fitting.series)
+    keys = Keys.choose(table, time, series, fitting.weights is not None, search and by is None)
+    if keys and by is not None:
+        raise CovaryError(f"--by does not keep rows in time order. Use --series {by} in its place.")
+    return (
+        keys if keys and (keys.asked or all(table.find(n) != keys.time for n in ignore)) else None
+    )
 
 
 def _attach(table: "Table", saved: Study, kinds: dict[Hashable, str], on_cluster: bool) -> Study:

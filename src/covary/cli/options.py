@@ -77,6 +77,10 @@ class Fitting:
     kinds: Annotated[
         list[str] | None, option("A=KIND", "Make a column a number, whole, ordered or category.")
     ] = None
+    time: Annotated[
+        str, option("COLUMN|auto|none", "Put rows in this order; auto uses a lone column of dates.")
+    ] = "auto"
+    series: Annotated[str | None, option("COLUMN", "The column that tells series apart.")] = None
     log: Annotated[
         list[str] | None, option("A,B", "Fit the logarithm of these positive, skewed columns.")
     ] = None
@@ -118,12 +122,6 @@ class ReadingOptions(Reading):
         str | None, option("TEXT", "Leave out lines that start with this; '' if none are comments.")
     ] = None
     sheet: Annotated[str | None, option("NAME", "The sheet of a workbook.")] = None
-
-
-@dataclass(frozen=True)
-class TimedReadingOptions(ReadingOptions):
-    """For a command that reads times as well."""
-
     date_format: Annotated[
         str | None, option("FORMAT", "How dates are written, such as %d/%m/%Y.")
     ] = None

@@ -42,7 +42,9 @@ def outliers(
     from covary.models.rowwise import scoring
 
     check_output(output, table, saved)
-    with open_study(table, fitting, reading, by, saved, needs_rows=True, robust=True) as study:
+    with open_study(
+        table, fitting, reading, by, saved, needs_rows=True, robust=True, timed=True
+    ) as study:
         rows = study.stream
         assert rows is not None
         fitted = True if saved is None else None

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from covary.cli.options import Json, Output, TimedReadingOptions, option
+from covary.cli.options import Json, Output, ReadingOptions, option
 from covary.errors import CovaryError
 
 
@@ -36,7 +36,7 @@ def track(
         Path | None, option("FIGURE", "Also draw the track: .png, .svg or .pdf.", "--plot")
     ] = None,
     as_json: Json = False,
-    reading: TimedReadingOptions,
+    reading: ReadingOptions,
 ) -> None:
     """Fuse any of GPS, IMU, lidar and wheel-speed logs into one track.
 

@@ -1,6 +1,7 @@
 """Columns that say which row is which, read whole from any table or ``Rows``: times and units."""
 
 from collections.abc import Callable, Hashable, Mapping
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from covary.data.opening import is_file, is_lazy
 from covary.data.refusals import Places
 from covary.data.rows import Labels, Rows
 from covary.data.times import is_date, parse_times
-from covary.names import locate
+from covary.names import as_names, locate
 
 _LOOK = 20  # cells that show whether text is dates
 _INDEX = "time"  # the name of an index that has none
@@ -34,6 +35,7 @@ def date_columns(table: Any) -> list[Hashable]:
     top = _top(table)
     if not frames.is_frame(top):
         return []
+    as_names(frames.column_names(top), "the table")  # which refuses a repeated one
     found = [] if _time_index(top) is None else [top.index.name or _INDEX]
     frame = frames.wrap(top)
     for name, kind in frame.schema.items():
@@ -45,15 +47,25 @@ def date_columns(table: Any) -> list[Hashable]:
     return found
 
 
-def read_times(table: Any, name: Hashable) -> TimeColumn:
-    """A column of dates or numbers, or the index of that name."""
+def has_column(table: Any, name: Hashable) -> bool:
+    """Whether a column, or a level of a pandas index, has this name."""
+    top = _top(table)
+    return name in frames.column_names(top) or _level(top, name) is not None
+
+
+def read_times(table: Any, name: Hashable, local: bool = False) -> TimeColumn:
+    """A column of dates or numbers, or the index of that name. ``local`` gives the wall clock."""
     cells, where, file = _column(table, name)
     seconds, dated = parse_times(cells, where) if file is None else file.times(name)
     if not dated:
         return TimeColumn(seconds)
     kind = getattr(cells, "type", None) or cells.dtype
     zone = getattr(kind, "tz", None) or getattr(kind, "time_zone", None)
-    return TimeColumn(np.rint(seconds * 1e6).astype("datetime64[us]"), zone and str(zone))
+    values = np.rint(seconds * 1e6).astype("datetime64[us]")
+    if zone and local:
+        zoned = _series(table, values).dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+        values = zoned.dt.replace_time_zone(None).to_numpy().astype(values.dtype)
+    return TimeColumn(values, zone and str(zone))
 
 
 def read_labels(table: Any, name: Hashable) -> Labels:
@@ -72,13 +84,61 @@ def read_labels(table: Any, name: Hashable) -> Labels:
     return Labels(np.array([*merged, -1])[codes], list(levels))
 
 
-def new_table(like: Any, columns: Mapping[Any, Any]) -> Any:
-    """A frame of these columns: in the library of ``like``, or else in Polars."""
+def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool = False) -> Any:
+    """A frame of these columns: in the library of ``like``, or else in Polars.
+
+    The column ``time`` is as ``read_times`` gives it, and gets the type that it has in ``like``.
+    What is an index there becomes one here.
+    """
     import narwhals as nw
 
-    top = _top(like)
-    library: Any = frames.wrap(top).implementation if frames.is_frame(top) else "polars"
-    return nw.from_dict(dict(columns), backend=library).to_native()
+    top, times = _top(like), columns[time]
+    levels = [name for name in columns if _level(top, name) is not None]
+    old = _level(top, time).to_frame(index=False, name=time) if time in levels else top
+    kind = frames.wrap(old).schema.get(time) if frames.is_frame(old) else None
+    if kind == nw.Duration:
+        times = np.rint(times * 1e6).astype("timedelta64[us]")
+    new = _series(like, times)
+    if zone := getattr(kind, "time_zone", None):
+        new = new.dt.replace_time_zone(zone if local else "UTC").dt.convert_time_zone(zone)
+    if times.dtype.kind == "f":
+        whole = not (kind and kind.is_float()) and (times == np.rint(times)).all()
+        new = new.cast(nw.Int64) if whole else new
+    elif kind in (nw.Datetime, nw.Duration):
+        new = new.cast(kind)
+    elif not hasattr(top, "index") and (times == times.astype("datetime64[D]")).all():
+        new = new.cast(nw.Date)
+    named = {**columns, time: new.to_native()}
+    if not frames.is_frame(top):
+        named = {str(name): cells for name, cells in named.items()}
+    table = nw.from_dict(named, backend=new.implementation).to_native()
+    if hasattr(top, "index") and frames.is_frame(top):
+        if str(old[time].dtype).startswith("period"):
+            table[time] = table[time].dt.to_period(old[time].dt.freq)
+        if levels:
+            return table.set_index(levels).rename_axis([_level(top, n).name for n in levels])
+    return table
+
+
+def _series(like: Any, values: np.ndarray) -> Any:
+    import narwhals as nw
+
+    library: Any = (
+        frames.wrap(top).implementation if frames.is_frame(top := _top(like)) else "polars"
+    )
+    return nw.new_series("cells", values, backend=library)
+
+
+def _level_name(name: Hashable) -> Hashable:
+    return _INDEX if name is None else name
+
+
+def _level(frame: Any, name: Hashable) -> Any:
+    """The level of a pandas index that has this name, unless a column has it."""
+    names = [*map(_level_name, getattr(getattr(frame, "index", None), "names", ()))]
+    if name not in names or name in frame.columns:
+        return None
+    return frame.index.get_level_values(names.index(name))
 
 
 def _unpadded(cell: Any) -> Any:
@@ -104,7 +164,9 @@ def _top(table: Any) -> Any:
         return file.first.cells
     if not is_lazy(table):
         return as_table(table)
-    return table.head(1000, npartitions=1) if frames.is_frame(table) else table[:0].compute()
+    if not frames.is_frame(table):
+        return table[:0].compute()
+    return table.partitions[0].map_partitions(methodcaller("head", 1000)).compute()
 
 
 def _time_index(frame: Any) -> Any:
@@ -118,12 +180,13 @@ def _column(table: Any, name: Hashable) -> tuple[Any, Callable[[int], str], Any]
     if (file := _open(table := _source(table))) is not None:
         return file.whole_column(name), file.where, file
     table = table if is_lazy(table) else as_table(table)
-    labels, index = frames.column_names(table), getattr(table, "index", None)
-    if index is not None and name not in labels and name == (index.name or _INDEX):
-        cells = index.to_series()
+    if (level := _level(_top(table), name)) is not None:
+        whole = table.index.compute() if is_lazy(table) else table.index
+        cells = whole.get_level_values(whole.names.index(level.name)).to_series()
     else:
+        labels = frames.column_names(table)
         label = labels[locate(labels, [name], "column")[0]]
         cells = table[label] if frames.is_frame(table) else table[:, label]
-    cells = cells.compute() if is_lazy(table) else cells
+        cells = cells.compute() if is_lazy(table) else cells
     periods = str(getattr(cells, "dtype", "")).startswith("period")
     return cells.dt.to_timestamp() if periods else cells, lambda row: Places()(row), None

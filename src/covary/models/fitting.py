@@ -22,6 +22,7 @@ from covary.models.margins import Margins
 from covary.models.mixture.fit import stand_ins
 from covary.models.model import Model
 from covary.models.support import KINDS
+from covary.models.time_series.keys import Keys
 from covary.names import listing
 
 
@@ -36,6 +37,8 @@ def fit(
     *,
     family: str = "auto",
     kinds: Mapping[Any, str] | None = None,
+    time: Hashable | None = "auto",
+    series: Hashable | None = None,
 ) -> Model:
     """A model of a table's numbers and categories, missing cells and all.
 
@@ -46,6 +49,9 @@ def fit(
     - ``family="auto"`` is one Gaussian if the table is Gaussian, and otherwise an average of
       mixtures. ``"gaussian"`` is always one Gaussian, of the numbers alone.
     - ``kinds`` maps a column to "number", "whole", "ordered" or "category", whatever it looks like.
+    - ``time`` names a column of dates or numbers, so that neighbouring rows help to fill and judge
+      each other, and the model can forecast. ``"auto"`` takes a lone column or index of dates if
+      its order tells anything. ``series`` names the column of a panel's units.
     - ``log`` names positive columns to fit on the log scale.
     - ``weights`` is a column's name or a number for each row. Whole numbers count rows; others
       are relative, as in ``numpy.cov(aweights=)``.
@@ -65,14 +71,75 @@ def fit(
             raise CovaryError(
                 "columns=, log=, weights=, kinds= and robust= need the rows, not Moments."
             )
+        if time not in ("auto", None) or series is not None:
+            raise CovaryError("time= and series= need the rows, not Moments.")
         return Model.of_gaussian(Margins(table.names), fit_moments(table, ddof, shrink))
     mixtures = family == "auto" and shrink == "auto"
-    rows = open_rows(table, columns, weights, categories=mixtures, kinds=kinds)
+    keys = Keys.choose(table, time, series, weights is not None, family == "auto")
+    ignore = keys.names if keys else ()
+    rows = open_rows(table, columns, weights, categories=mixtures, kinds=kinds, ignore=ignore)
+    model = _fit_rows(rows, log, weights, ddof, shrink, robust, family, kinds)
+    return model if keys is None else model.in_time_order(select(rows, model.schema), keys)
+
+
+def outliers(
+    table: Any,
+    columns: Any = None,
+    log: Any = (),
+    *,
+    weights: Any = None,
+    shrink: float | str = "auto",
+    robust: bool = True,
+    family: str = "auto",
+    kinds: Mapping[Any, str] | None = None,
+    time: Hashable | None = "auto",
+    series: Hashable | None = None,
+    **options: Any,
+) -> Any:
+    """The table with each row's distance, p_value, outlier flag, column and expected value.
+
+    The fit is robust by default, since outliers mask each other. No row is deleted. ``options``
+    are those of ``Model.outliers``.
+
+    >>> rows = np.random.default_rng(0).normal(size=(200, 3))
+    >>> rows[7, 1] = 12
+    >>> print(np.flatnonzero(outliers(rows)["outlier"]))
+    [7]
+    """
+    model = fit(
+        table,
+        columns,
+        log,
+        weights,
+        1,
+        shrink,
+        robust,
+        family=family,
+        kinds=kinds,
+        time=time,
+        series=series,
+    )
+    return model.outliers(table, **{"fitted": True, **options})
+
+
+def _fit_rows(
+    rows: Rows,
+    log: Any,
+    weights: Any,
+    ddof: float,
+    shrink: Any,
+    robust: bool,
+    family: str,
+    kinds: Mapping[Any, str],
+) -> Model:
+    """The model of a row by itself."""
+    mixtures = family == "auto" and shrink == "auto"
     positions = locate_once(rows.names, list(kinds))
     kinds = {rows.names[i]: kind for i, kind in zip(positions, kinds.values(), strict=True)}
     logged = Margins.with_logs(rows.names, log).log
     if not mixtures or len(rows.names) > 2 * families.MOST_COLUMNS:
         rows = _without_categories(rows)
+    rows = _without_constant_labels(rows)
     options = partial(_fit_numbers, logged=logged, ddof=ddof, shrink=shrink, robust=robust)
     with naming_weights(weights):
         try:
@@ -94,32 +161,6 @@ def fit(
     notes = [*dict.fromkeys([*rows.schema.notes, *own, *notes])]
     schema = replace(rows.schema, notes=tuple(notes), bounds=mixture is not None)
     return Model(schema, margins, support, single, mixture, family)
-
-
-def outliers(
-    table: Any,
-    columns: Any = None,
-    log: Any = (),
-    *,
-    weights: Any = None,
-    shrink: float | str = "auto",
-    robust: bool = True,
-    family: str = "auto",
-    kinds: Mapping[Any, str] | None = None,
-    **options: Any,
-) -> Any:
-    """The table with each row's distance, p_value, outlier flag, column and expected value.
-
-    The fit is robust by default, since outliers mask each other. No row is deleted. ``options``
-    are those of ``Model.outliers``.
-
-    >>> rows = np.random.default_rng(0).normal(size=(200, 3))
-    >>> rows[7, 1] = 12
-    >>> print(np.flatnonzero(outliers(rows)["outlier"]))
-    [7]
-    """
-    model = fit(table, columns, log, weights, 1, shrink, robust, family=family, kinds=kinds)
-    return model.outliers(table, **{"fitted": True, **options})
 
 
 def _fit_numbers(
@@ -165,6 +206,18 @@ def _without_categories(rows: Rows) -> Rows:
     return _without(
         rows, labels, f"Skipped as categories, which one Gaussian has none of: {listing(labels)}."
     )
+
+
+def _without_constant_labels(rows: Rows) -> Rows:
+    """Labels that never vary and need no filling must not turn a Gaussian table into a mixture."""
+    labels = {i: column for i, column in enumerate(rows.schema.columns) if column.is_category}
+    constant = all(len(column.levels or ()) == 1 for column in labels.values())
+    if not (constant and 0 < len(labels) < len(rows.names)):
+        return rows
+    if np.isnan(rows.sample(families.MOST_ROWS).values[:, list(labels)]).any():
+        return rows
+    names = [column.name for column in labels.values()]
+    return _without(rows, names, f"Skipped as the same in every row: {listing(names)}.")
 
 
 def _without_sparse(rows: Rows, sparse: SparseColumns) -> Rows:

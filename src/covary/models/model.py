@@ -18,7 +18,7 @@ from covary.distributions import notebook
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.distributions.holes import Solver
 from covary.distributions.summary import check_level, text_table
-from covary.errors import CovaryError, CovaryWarning
+from covary.errors import CovaryError, CovaryWarning, option
 from covary.models import model_file
 from covary.models.answers import description
 from covary.models.answers.doubts import Doubts
@@ -35,6 +35,11 @@ from covary.models.mixture.fitted import MixtureFit
 from covary.models.mixture.prediction import Conditioning, MixturePrediction
 from covary.models.relations import Relations, related_columns
 from covary.models.support import FEWEST_CELLS, Support
+from covary.models.time_series import forecasting
+from covary.models.time_series.fitting import fit_timing
+from covary.models.time_series.keys import Keys
+from covary.models.time_series.scoring import SeriesScores, score
+from covary.models.time_series.timing import Timing
 from covary.names import listing
 
 if TYPE_CHECKING:
@@ -60,6 +65,7 @@ class Model:
     single: GaussianFit | None  # of the numeric columns, if there are any
     mixture: MixtureFit | None  # which answers in its place, if there is one
     family: str  # that was asked for
+    timing: Timing | None = None  # of a table in time order
 
     @classmethod
     def of_gaussian(
@@ -158,6 +164,8 @@ class Model:
     ) -> Any:
         """The table with each hole at its best guess given the rest of its row.
 
+        In a table in time order, the rows before and after it count too.
+
         ``level=0.95`` adds ``<column>_low`` and ``<column>_high``, which equal the value where it
         was seen; a matrix then gives ``(filled, low, high)``. ``draws=m`` gives a list of ``m``
         tables for multiple imputation, each filled at random under parameters drawn afresh.
@@ -183,7 +191,23 @@ class Model:
         ``fitted=`` says whether these are the rows that the model was fitted to.
         """
         rows = read_rows(table, self.schema)
+        if self.timing is not None and self.timing.used.any():
+            return rows.map(self.scoring(rows, **options))
         return self._scorer(rows, **options).table(rows)
+
+    def forecast(self, table: Any, steps: int, level: float | None = None) -> Any:
+        """The next ``steps`` rows of each series in the table: their times and their numbers.
+
+        ``level=0.95`` adds ``<column>_low`` and ``<column>_high``.
+
+        >>> import covary as cv
+        >>> table = {"year": range(2001, 2013), "stock": np.arange(12) * 2.5}
+        >>> cv.fit(table, time="year").forecast(table, 2)["stock"].round(1).to_list()
+        [30.0, 32.5]
+        """
+        future = self.future(rows := read_rows(table, self.schema), steps, level)
+        assert self.timing is not None
+        return forecasting.future_table(future, self.timing.keys, self.support, rows)
 
     def check(self, table: Any) -> "Check":
         """How well the model fills this table, and how often its intervals hold, with advice."""
@@ -220,15 +244,40 @@ class Model:
     def filling(self, rows: Rows, level: float | None = None) -> Work:
         """``impute``, as work for any block of these rows."""
         level = None if level is None else check_level(level)
+        if self.timing is not None:
+            return self.timing.filling(self._imputer(rows), rows, level)
         return self._imputer(rows).filling(rows, level)
 
     def drawing(self, rows: Rows, seeds: Sequence[int]) -> Iterator[Work]:
         """``impute(draws=)``, as work for any block of these rows: one for each seed."""
+        if self.timing is not None:
+            return self.timing.drawing(self._imputer(rows), rows, seeds)
         return self._imputer(rows).drawing(rows, seeds)
 
-    def scoring(self, rows: Rows, **options: Any) -> OutlierScorer:
+    def scoring(self, rows: Rows, **options: Any) -> OutlierScorer | SeriesScores:
         """``outliers``, as work for any block of these rows."""
-        return self._scorer(rows, **options).calibrated(rows)
+        scorer = self._scorer(rows, **options).calibrated(rows)
+        if self.timing is not None:
+            return score(self.timing, self._imputer(rows), rows, scorer)
+        return scorer
+
+    def future(self, rows: Rows, steps: int, level: float | None) -> forecasting.Future:
+        """``forecast``, as arrays."""
+        if self.timing is None:
+            raise CovaryError(
+                "The model takes each row by itself, so it cannot forecast. Fit it with "
+                f"{option('time')} naming the column of times."
+            )
+        level = None if level is None else check_level(level)
+        return forecasting.future_rows(self.timing, self._imputer(rows), rows, steps, level)
+
+    def in_time_order(self, rows: Rows, keys: Keys) -> "Model":
+        """The model with what the order of these rows, which it was fitted to, adds to it."""
+        logged = list(self.margins.of)
+        timing, notes = fit_timing(self._imputer(rows), rows, keys, logged, self._related)
+        return replace(
+            self, schema=replace(self.schema, notes=(*self.notes, *notes)), timing=timing
+        )
 
     def renamed(self, names: Sequence[Hashable]) -> "Model":
         """The same model, with other names for its columns."""
@@ -302,7 +351,9 @@ class Model:
     def _legal(self, numbers: int = 0, eps: float = DOUBLE) -> Legal:
         """For a job of so many ``numbers``, which came in the precision ``eps``."""
         # One Gaussian keeps its relations by itself, unless its values are then moved.
-        if (self.mixture is None and self.support.is_unlimited) or not (related := self._related):
+        if (self.support.is_unlimited and not (self.mixture or self.timing)) or not (
+            related := self._related
+        ):
             return Legal(self.support)
         belief = belief_of(self.gaussian[[self.names[i] for i in related]]).replace(eps=eps)
         solver, margins = Solver(belief, numbers), self.margins.take(related)
@@ -322,8 +373,8 @@ class Model:
     @cached_property
     def _related(self) -> list[int]:
         """The columns that are in an exact relation."""
-        if self.single is None:
-            return []
+        if self.mixture is not None:
+            return np.flatnonzero(self.mixture.related).tolist()
         return [self._numbers[i] for i in np.flatnonzero(related_columns(self.gaussian))]
 
     @cached_property

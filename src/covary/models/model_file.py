@@ -18,6 +18,7 @@ from covary.models.mixture import record as mixture_record
 from covary.models.mixture.fitted import MixtureFit
 from covary.models.records import read_list, read_numbers, require
 from covary.models.support import Support
+from covary.models.time_series.timing import Timing
 from covary.names import Names, as_names
 
 FORMAT, VERSION = "covary model", 2
@@ -34,11 +35,12 @@ class Parts(NamedTuple):
     single: GaussianFit | None
     mixture: MixtureFit | None
     family: str
+    timing: Timing | None
 
 
 def to_record(parts: Parts) -> dict[str, Any]:
     """The model as a JSON object."""
-    schema, margins, support, single, mixture, family = parts
+    schema, margins, support, single, mixture, family, timing = parts
     return {
         "format": FORMAT,
         "version": VERSION,
@@ -49,6 +51,7 @@ def to_record(parts: Parts) -> dict[str, Any]:
         "columns": [_column_record(column, support, i) for i, column in enumerate(schema.columns)],
         "gaussian": single and gaussian_record.to_record(single),
         "mixture": mixture and mixture_record.to_record(mixture),
+        "time": timing and timing.to_record(),
     }
 
 
@@ -160,6 +163,7 @@ def _parts(record: dict[str, Any]) -> Parts:
         if schema.bounds
         else None,
         record["family"],
+        Timing.from_record(record["time"], len(names)) if record.get("time") else None,
     )
 
 

@@ -13,6 +13,7 @@ from covary.plot.saving import save
 from covary.plot.series import process, track
 from covary.plot.sides import marginals, slices
 from covary.plot.solid import cut, surface, surface_and_contours
+from covary.plot.timeline import filled
 
 __all__ = [
     "animate_cut",
@@ -22,6 +23,7 @@ __all__ = [
     "curves",
     "cut",
     "ellipse",
+    "filled",
     "heatmap",
     "marginals",
     "mean_region",

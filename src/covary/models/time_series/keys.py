@@ -1,0 +1,90 @@
+"""The columns that put a table in time order, and what is said when they do not."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from covary.data.keys import date_columns, read_labels, read_times
+from covary.data.rows import Labels
+from covary.errors import CovaryError, option
+from covary.models.time_series.timeline import Timeline
+from covary.names import listing
+
+_MOST_LEFT_OUT = 0.1  # of the rows, for a repeated time
+
+
+@dataclass(frozen=True)
+class Keys:
+    time: Hashable
+    series: Hashable | None = None
+    asked: bool = True  # by the user, and not found in the table
+    local: bool = False  # whether times are read off the wall clock, as days and months must be
+
+    @classmethod
+    def choose(
+        cls, table: Any, time: Any, series: Any, weighted: bool, search: bool
+    ) -> "Keys | None":
+        """From the arguments of ``fit``. With ``search``, "auto" looks for dates unprompted."""
+        automatic = isinstance(time, str) and time == "auto"
+        if automatic and series is None and (weighted or not search):
+            return None
+        dates = date_columns(table) if automatic else [time] * (time is not None)
+        if dates and weighted:
+            raise CovaryError(
+                f"Rows in time order cannot be weighted. Leave out {option('weights')}."
+            )
+        if series is not None and len(dates) != 1:
+            found = f"The table has dates in {listing(dates)}. " if dates else ""
+            raise CovaryError(
+                f"{option('series')} needs one time column. {found}Name it with {option('time')}."
+            )
+        if series is not None and series == dates[0]:
+            raise CovaryError(f"Column {series!r} cannot be both the time and the series.")
+        return (
+            cls(dates[0], series, series is not None or not automatic) if len(dates) == 1 else None
+        )
+
+    @property
+    def names(self) -> list[Hashable]:
+        return [self.time] if self.series is None else [self.series, self.time]
+
+    def fitted(self, table: Any) -> tuple["Keys", Timeline]:
+        """With ``local`` set for this table, and its timeline. Many repeated times are refused."""
+        times, labels = read_times(table, self.time), self.labels(table)
+        timeline, keys = Timeline.of(times.values, labels and labels.codes), self
+        if len(timeline.tied) > _MOST_LEFT_OUT * len(times.values):
+            remedy = (
+                f"If the table holds several series, name their column with {option('series')}."
+            )
+            raise CovaryError(
+                f"{self._repeats(timeline)}. {remedy if self.series is None else 'Merge them.'}"
+            )
+        gaps = np.diff(timeline.times)[np.diff(timeline.series) == 0]
+        if times.zone and len(gaps) and np.median(gaps) >= np.timedelta64(23, "h"):
+            keys = replace(self, local=True)
+            timeline = keys.timeline(table)
+        return keys, timeline
+
+    def labels(self, table: Any) -> Labels | None:
+        return None if self.series is None else read_labels(table, self.series)
+
+    def timeline(self, table: Any) -> Timeline:
+        labels = self.labels(table)
+        return Timeline.of(read_times(table, self.time, self.local).values, labels and labels.codes)
+
+    def left_out(self, timeline: Timeline) -> list[str]:
+        """What to say of the rows that are not on the timeline."""
+        causes = [self._repeats(timeline)] if len(timeline.tied) else []
+        if len(undated := timeline.undated):
+            lacking = " or ".join(map(repr, self.names))
+            others = f", like {len(undated) - 1:,} more" * (len(undated) > 1)
+            causes.append(f"Row {undated[0] + 1} has no {lacking}{others}")
+        return [f"{cause}. Such rows are taken by themselves, not in order." for cause in causes]
+
+    def _repeats(self, timeline: Timeline) -> str:
+        first, second = timeline.tied[:2] + 1
+        same = " and ".join(map(repr, self.names))
+        others = f", and {len(timeline.tied) - 2:,} more repeat too" * (len(timeline.tied) > 2)
+        return f"Rows {first} and {second} have the same {same}{others}"
