@@ -35,6 +35,7 @@ def test_it_equals_conditioning_each_component(size, compiled):
     assert_allclose(found.distance, after.surprise**2, rtol=1e-9, atol=1e-9)
     assert_allclose(found.mean, after.mean[found.row, :, found.column], rtol=1e-8, atol=1e-9)
     assert_allclose(found.sd, after.sd[found.row, :, found.column], rtol=1e-9)
+    assert_array_equal(components.condition(x, holes=False).log_joint, found.log_joint)
 
     parts = np.split(log_joint, STARTS[1:-1], axis=1)
     parts = [np.where(p - p.max(axis=1, keepdims=True) > CUT, p, -np.inf) for p in parts]

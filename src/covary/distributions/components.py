@@ -6,7 +6,6 @@ The variables should be standardised. Arrays have the components on their last a
 
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -14,7 +13,7 @@ import numpy as np
 from covary import kernels
 from covary.algebra.holes import inverse_cholesky
 from covary.algebra.triangle import LOG_2PI
-from covary.kernels.threads import map_chunks
+from covary.kernels.threads import map_chunks, thread_count
 
 if TYPE_CHECKING:
     from covary.distributions.box.propagation import Approximation
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 CUT = -6.0  # a component whose log joint is this far below its mixture's best gets no share
 _BLOCK = 2**17  # numbers in a working array
 _THREADED = 20_000  # rows times components
+_RUN = 16  # components that the kernel conditions together
+_NONE, _NO_SUMS = np.empty((0, 0)), np.empty((0, 0, 0))
 
 # The lowest and highest value of each cell: infinite, except at some of the holes.
 CellBounds = tuple[np.ndarray, np.ndarray]
@@ -71,22 +72,27 @@ class Components:
         self.log_weights, self.means, self.covs = parts
         self.starts, self.compiled = np.asarray(starts), compiled and kernels.ENABLED
 
-    def condition(self, x: np.ndarray, bounds: CellBounds | None = None) -> Conditioned:
-        """Each row's holes, given its seen cells and its other bounds."""
-        (row, column), count = np.nonzero(np.isnan(x)), len(self.means)
+    def condition(
+        self, x: np.ndarray, bounds: CellBounds | None = None, *, holes: bool = True
+    ) -> Conditioned:
+        """Each row's scores and, if wanted, its ``holes`` given its seen cells and other bounds."""
+        (row, column), count = np.nonzero(np.isnan(x if holes else x[:0])), len(self.means)
         firsts = np.searchsorted(row, np.arange(len(x)))
         mean, sd = np.empty((2, len(row), count))
         log_joint, distance = np.empty((2, len(x), count))
         fast, slow = self._split(x, bounds)
-        self._run_kernel(x, fast, firsts=firsts, out=(log_joint, distance, mean, sd))
+        # No answer depends on the mixtures' ends, so the kernel's lanes can all be full.
+        starts, out = np.r_[0:count:_RUN, count], (log_joint, distance, mean, sd, _NONE, _NO_SUMS)
+        self._run_kernel(starts, x, _NONE, fast, firsts, out)
         for group in self._groups(x, slow):
             center, log_mass = self._means[group.slots] + group.shift, np.zeros(1)
             if bounds is None:
                 variance = np.einsum("ab...,ab...->b...", group.root, group.root)
             else:
                 _, _, log_mass, center, variance = _truncate(group, center, bounds)
-            holes = firsts[group.rows] + np.arange(len(group.slots))[:, None]
-            mean[holes], sd[holes] = center, np.sqrt(variance)
+            if holes:
+                places = firsts[group.rows] + np.arange(len(group.slots))[:, None]
+                mean[places], sd[places] = center, np.sqrt(variance)
             log_joint[group.rows], distance[group.rows] = group.log_joint + log_mass, group.distance
         return Conditioned(row, column, mean, sd, log_joint, distance)
 
@@ -97,7 +103,7 @@ class Components:
         count, size = len(self.means), x.shape[1] + 1
         sums, shares = np.zeros((count, size, size)), np.zeros((len(x), count))
         fast, slow = self._split(x, bounds)
-        self._run_kernel(x, fast, weights=weights, out=(shares, sums))
+        self._run_kernel(self.starts, x, weights, fast, fast, (*[_NONE] * 4, shares, sums))
         for group in self._groups(x, slow):
             center, log_mass, cov = self._means[group.slots] + group.shift, np.zeros(1), None
             if bounds is not None:
@@ -126,34 +132,27 @@ class Components:
 
     def _run_kernel(
         self,
+        starts: np.ndarray,
         x: np.ndarray,
+        weights: np.ndarray,
         rows: np.ndarray,
+        firsts: np.ndarray,
         out: tuple[np.ndarray, ...],
-        firsts: np.ndarray | None = None,
-        weights: np.ndarray | None = None,
     ) -> None:
         if not len(rows):
             return
-        from covary.kernels import components
+        from covary.kernels.components import run
 
         # Rows with equally many holes go together, so that the processor foresees each loop's end.
         order = rows[np.argsort(np.isnan(x).sum(axis=1, dtype=np.int16)[rows], kind="stable")]
-        ends, none = list(pairwise(self.starts.tolist())), np.empty((0, 0))
-        largest_first = np.argsort(-np.diff(self.starts), kind="stable").tolist()
-
-        def work(start: int, stop: int) -> None:
-            for m in largest_first[start:stop]:
-                own = slice(*ends[m])
-                mixture = self.log_weights[own], self.means[own], self.covs[own]
-                if firsts is not None:
-                    parts = *(part[:, own] for part in out), none, none[None][:0]
-                    components.run(mixture, (x, np.empty(0), order, firsts), CUT, parts)
-                elif weights is not None:
-                    parts = none, none, none, none, out[0][:, own], out[1][own]
-                    taken = order[weights[order, m] != 0]
-                    components.run(mixture, (x, weights[:, m], taken, taken), CUT, parts)
-
-        map_chunks(work, len(ends), 1 if len(rows) * len(self.means) > _THREADED else len(ends))
+        components, job = (self.log_weights, self.means, self.covs), (x, weights, order, firsts)
+        largest_first = np.argsort(starts[:-1] - starts[1:], kind="stable")
+        threads = thread_count() if len(rows) * len(self.means) > _THREADED else 1
+        map_chunks(
+            lambda i, _: run(components, starts, largest_first[i::threads], job, CUT, out),
+            threads,
+            1,
+        )
 
     def _groups(self, x: np.ndarray, rows: np.ndarray) -> Iterator[_EqualHoles]:
         """These rows, a few at a time."""

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra.triangle import LOG_2PI
-from covary.kernels.kalman.steps import blank
 from covary.kernels.panels import factor_holes
 from covary.kernels.simd.compiler import ANY_ROWS, inlined, kernel_for, step
 from covary.kernels.simd.vectors import PANEL, every, load, log, sqrt, store
-from covary.kernels.tiles import HEIGHT, WIDTH, Floats, tile
+from covary.kernels.tiles import HEIGHT, WIDTH, Floats, aligned, tile
 
 LANES = 8
 _SAFE = 32  # so many pivots can be multiplied without overflow
 
-_MIXTURE = "Tuple((f8[::1], f8[:, ::1], f8[:, :, ::1]))"
-_ROWS = f"Tuple(({ANY_ROWS}, f8[:], intp[::1], intp[::1]))"
-_OUT = f"Tuple(({'f8[:, :], ' * 5}f8[:, :, ::1]))"
+_F1, _F2, _F3 = "f8[::1]", "f8[:, ::1]", "f8[:, :, ::1]"
+_MIXTURES = f"Tuple(({_F1}, {_F2}, {_F3})), intp[::1], intp[:]"
+_ROWS = f"Tuple(({ANY_ROWS}, {ANY_ROWS}, intp[::1], intp[::1]))"
+_OUT = f"Tuple(({_F2}, {_F2}, {_F2}, {_F2}, {_F2}, {_F3}))"
 
 
 class _Memory(NamedTuple):
@@ -37,28 +37,8 @@ class _Memory(NamedTuple):
     cells: Floats  # HEIGHT rows, with zeros for holes, and then a one
     scores: Floats  # a row's log joint and its distance, under every component
     sums: Floats  # lower triangles
-
-
-def run(mixture: tuple[Floats, ...], rows: tuple[np.ndarray, ...], cut: float, out: Any) -> None:
-    """Solve ``rows`` under one mixture, and fill either the first four of ``out`` or the last two.
-
-    ``mixture`` is its log weights, means and covariances. ``rows`` is the cells, their weights, the
-    rows to take, and each row's first hole. ``out`` is the log joint, the distance, the holes'
-    means and sds, the responsibilities and the sums, each for just this mixture's components.
-    """
-    count, size = mixture[1].shape
-    blocks = -(-count // LANES)
-    wide = -(-blocks * size * LANES // PANEL) * PANEL + LANES  # no power of two, for the cache
-    heights = blocks * (size + 1), blocks * size, blocks * size * size, size * size + 1
-    shapes = [(size + 1, wide), (HEIGHT, wide), (HEIGHT, size + 1), (2, count)]
-    shapes = [
-        *((height, LANES) for height in heights),
-        *shapes,
-        (len(out[-1]) * (size + 1), size + 1),
-    ]
-    _solve(
-        mixture, rows, cut, out, tuple(blank(*shape) for shape in shapes), np.empty(size, np.intp)
-    )
+    rows: np.ndarray  # which rows are in `cells`
+    holes: np.ndarray  # the columns of one row's holes
 
 
 @inlined
@@ -121,7 +101,9 @@ def _condition(memory: _Memory, size: int, row: int, holes: np.ndarray) -> None:
 
 
 @step
-def _report_holes(memory: _Memory, size: int, k: int, first: int, mean: Floats, sd: Floats) -> None:
+def _report_holes(
+    memory: _Memory, size: int, k: int, hole: int, first: int, count: int, mean: Floats, sd: Floats
+) -> None:
     for block in range(memory.scores.shape[1] // LANES):
         for a in range(k):
             variance = every(0, LANES)
@@ -129,8 +111,8 @@ def _report_holes(memory: _Memory, size: int, k: int, first: int, mean: Floats, 
                 entry = load(memory.factor, block * size * size + a * k + c, 0, variance)
                 variance += entry * entry
             store(memory.lower, 0, sqrt(variance))
-            for lane in range(min(LANES, mean.shape[1] - block * LANES)):
-                place = np.uintp(first + a), np.uintp(block * LANES + lane)
+            for lane in range(min(LANES, count - block * LANES)):
+                place = np.uintp(hole + a), np.uintp(first + block * LANES + lane)
                 mean[place] = memory.mean[np.uintp(block * size + a), lane]
                 sd[place] = memory.lower[0, lane]
 
@@ -173,33 +155,76 @@ def _expect(
                 sums[np.uintp(holes[a]), np.uintp(holes[b])] += share * entry
 
 
-@kernel_for(_MIXTURE, _ROWS, "f8", _OUT, "UniTuple(f8[:, ::1], 9), intp[::1]", allocates=False)
-def _solve(mixture: Any, rows: Any, cut: float, out: Any, arrays: Any, holes: np.ndarray) -> None:
-    (x, weights, order, firsts), memory, size = rows, _Memory(*arrays), len(holes)
-    log_joint, distance, mean, sd, shares, sums = out
+@step
+def _solve(
+    mixture: Any, rows: Any, first: int, m: int, cut: float, out: Any, memory: _Memory
+) -> None:
+    """The rows under mixture ``m``, whose components start at ``first`` in ``out``."""
+    (x, weights, order, firsts), holes, count = rows, memory.holes, len(mixture[0])
+    (log_joint, distance, mean, sd, shares, sums), size, done = out, len(holes), 0
     for block in range(memory.scores.shape[1] // LANES):
         _invert(mixture, memory, block)
-    for start in range(0, len(order), HEIGHT):
-        count, zero = min(HEIGHT, len(order) - start), every(0, WIDTH)
-        for row in range(count):
-            i, memory.cells[row, size] = order[start + row], 1
-            for j in range(size):
-                memory.cells[row, j] = 0.0 if math.isnan(x[i, j]) else x[i, j]
+    while done < len(order):
+        height, zero = 0, every(0, WIDTH)
+        while height < HEIGHT and done < len(order):
+            i = memory.rows[height] = order[done]
+            done += 1
+            if not len(sums) or weights[i, m]:
+                for j in range(size):
+                    memory.cells[height, j] = 0.0 if math.isnan(x[i, j]) else x[i, j]
+                memory.cells[height, size] = 1
+                height += 1
         for j in range(0, memory.pull.shape[1] - LANES, WIDTH):
             tile(memory.pull, memory.cells, memory.precision, 0, j, size + 1, False, zero)
-        for row in range(count):
-            i, k = order[start + row], 0
+        for row in range(height):
+            i, k = memory.rows[row], 0
             for j in range(size):
                 holes[np.uintp(k)] = j
                 k += math.isnan(x[i, j])
             _condition(memory, size, row, holes[:k])
             if len(sums):
-                _expect(memory, size, row, holes[:k], weights[i], cut, shares[i])
+                own = shares[i, first : first + count]
+                _expect(memory, size, row, holes[:k], weights[i, m], cut, own)
                 continue
-            for c in range(log_joint.shape[1]):
-                log_joint[i, c], distance[i, c] = memory.scores[0, c], max(memory.scores[1, c], 0.0)
-            _report_holes(memory, size, k, firsts[i], mean, sd)
-    for c in range(len(sums)):
+            for c in range(count):
+                place = np.uintp(i), np.uintp(first + c)
+                log_joint[place] = memory.scores[0, c]
+                distance[place] = max(memory.scores[1, c], 0.0)
+            if len(mean):
+                _report_holes(memory, size, k, firsts[i], first, count, mean, sd)
+    for c in range(count if len(sums) else 0):
         for i in range(size + 1):
             for j in range(i + 1):
-                sums[c, i, j] = sums[c, j, i] = memory.sums[c * (size + 1) + i, j]
+                sums[first + c, i, j] = sums[first + c, j, i] = memory.sums[c * (size + 1) + i, j]
+
+
+@kernel_for(_MIXTURES, _ROWS, "f8", _OUT)
+def run(
+    components: Any, starts: np.ndarray, chosen: np.ndarray, rows: Any, cut: float, out: Any
+) -> None:
+    """Solve ``rows`` under the ``chosen`` mixtures, and fill the parts of ``out`` that have room.
+
+    ``components`` is the log weights, means and covariances. ``rows`` is the cells, their weights
+    in each mixture, the rows to take, and each row's first hole. ``out`` is either the log joint,
+    the distance and perhaps the holes' means and sds, or else the responsibilities and the sums.
+    """
+    (log_weights, means, covs), size = components, components[1].shape[1]
+    for m in chosen:
+        first, stop = starts[m], starts[m + 1]
+        blocks, padded = -((first - stop) // LANES), (size // LANES + 1) * LANES
+        wide = -(-blocks * size * LANES // PANEL) * PANEL + LANES  # no power of two, for the cache
+        memory = _Memory(
+            aligned(blocks * (size + 1), LANES),
+            aligned(blocks * size, LANES),
+            aligned(blocks * size * size, LANES),
+            aligned(size * size + 1, LANES),
+            aligned(size + 1, wide),
+            aligned(HEIGHT, wide),
+            aligned(HEIGHT, padded),
+            aligned(2, blocks * LANES),
+            aligned((stop - first) * (size + 1) * (len(out[5]) > 0), padded),
+            np.empty(HEIGHT, np.intp),
+            np.empty(size, np.intp),
+        )
+        mixture = log_weights[first:stop], means[first:stop], covs[first:stop]
+        _solve(mixture, rows, first, m, cut, out, memory)
