@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays, backend, tolerances
 
 
 class Anderson:
@@ -25,11 +25,13 @@ class Anderson:
             self._history.popleft()
         if len(self._history) == 1:
             return None, float(abs(step).max(initial=0) / self._progress)
-        moves, turns = (np.diff(part, axis=0) for part in zip(*self._history, strict=True))
-        lengths = np.linalg.norm(turns, axis=1) + np.finfo(float).tiny
+        images, steps = map(np.array, zip(*self._history, strict=True))
+        moves, turns = images[1:] - images[:-1], steps[1:] - steps[:-1]
+        lengths = arrays.norms(turns) + np.finfo(float).tiny
         turns /= lengths[:, None]
-        cutoff = tolerances.cancellation(arrays.DOUBLE)
-        mix = np.linalg.lstsq(turns @ turns.T, turns @ step, cutoff)[0] / lengths
+        # The turns may be dependent, so their least squares has a ridge the size of round-off.
+        ridge = tolerances.cancellation(arrays.DOUBLE) * np.eye(len(turns))
+        mix = backend.lapack("posv")(turns @ turns.T + ridge, turns @ step)[1] / lengths
         jump = -mix @ moves
         travelled = np.linalg.norm(moves[-1] - turns[-1] * lengths[-1])
         progress = min(self._progress, lengths[-1] / travelled) if travelled else self._progress

@@ -26,6 +26,17 @@ from covary.models.estimation.table_stats import TableStats
 from covary.names import listing
 
 MOST_PASSES = 1000
+_PATIENCE = kernels.Patience(500_000)  # cells in all, for which EM in NumPy takes about a second
+_OVERHEAD = 5000  # of one fit, in cells
+
+
+def count_fit(rows: Rows) -> None:
+    """Let small fits add up to loading the kernel, with which they are three times as fast.
+
+    The last bits of a fit change then, so it takes ten at least. Once Numba is loaded, ten do.
+    """
+    most = _PATIENCE.limit / 10
+    _PATIENCE.exceeded(most if "numba" in sys.modules else min(_OVERHEAD + rows.size, most))
 
 
 class NoMaximum(CovaryError):
@@ -196,8 +207,7 @@ class _Steps:
         return GaussianEstimate(origin + point.mean, point.triangle, loglik, observed)
 
     def _solver(self, point: GaussianEstimate) -> Solver:
-        # A small fit never waits for the kernel to load, but is twice as fast once it has.
-        numbers = kernels.LARGE if "covary.kernels.holes" in sys.modules else self.rows.size
+        numbers = kernels.LARGE if _PATIENCE.exceeded(0) else self.rows.size
         return Solver(point.belief(), numbers, point.triangle)
 
 

@@ -39,6 +39,7 @@ def fit_gaussian(
     rows: Rows, margins: Margins, ddof: float = 1, shrink: Any = "auto", robust: bool = False
 ) -> GaussianFit:
     """``rows`` are latent values already. The margins put ``loglik`` in the table's units."""
+    likelihood.count_fit(rows)
     plain = partial(_fit, margins=margins, ddof=ddof, shrink=shrink)
     # Below this range BLAS keeps to one thread anyway, and above it more of them pay.
     with one_blas_thread() if 20 < len(rows.names) < 500 else nullcontext():
