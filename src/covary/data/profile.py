@@ -105,6 +105,9 @@ class Profile:
         """A batch in which a sample shows only words is not worth reading cell by cell."""
         if self.numbers or self.storage == "boolean":
             return False
+        top = (cell for cell in cells.head(8).to_list() if isinstance(cell, str))
+        if not any(map(self.notation.is_word, top)):
+            return False
         step = len(cells) // _LOOK + 1
         codes, distinct = factorize(cells.gather_every(step))
         words = np.array([*map(self.notation.is_word, distinct), False])[codes]

@@ -91,7 +91,8 @@ class Streamed(Rows):
         self.table: Table = table
         self.choice, self.schema, self.count = choice, choice.schema, count
         self._weights, self._spool = weights, spool
-        single = any(table.first.cells.schema[str(name)] == pl.Float32 for name in self.names)
+        kinds = table.first.cells.schema
+        single = any(kinds[str(name)] == pl.Float32 for name in self.names)
         self.eps = float(np.finfo(np.float32).eps) if single else DOUBLE
 
     def reduce(self, work: Callable[[Block], Total]) -> Total:
@@ -198,7 +199,8 @@ class Streamed(Rows):
 
     def _decode(self, batch: Batch) -> dict[Hashable, Parsed]:
         decoders = self.choice.decoders.items()
-        parsed = {name: each.read(self.table.cells(batch, name)) for name, each in decoders}
+        columns = self.table.cells(batch, self.choice.decoders)
+        parsed = {name: each.read(columns[name]) for name, each in decoders}
         if any(len(parsed[name].odd) and not each.column.is_category for name, each in decoders):
             raise self._changed()
         return parsed
@@ -255,7 +257,7 @@ def for_table(table: Table, request: Request) -> tuple[Request, list[str]]:
     asked = {*(request.columns or ()), *request.kinds, request.by, request.weights}
     unused = {own for own, name in twins.items() if name not in request.ignore}
     for own in unused if request.columns is None else unused & asked:
-        parsed = table.notations[own].parse(table.cells(table.first, own))
+        parsed = table.notations[own].parse(table.cells(table.first, [own])[own])
         if own in asked or np.count_nonzero(~np.isnan(parsed.values)) > parsed.words:
             raise named_twice(table.name, twins[own])
     if request.columns is not None:
@@ -270,12 +272,8 @@ def start_profiles(table: Table, request: Request) -> dict[Hashable, Profile]:
     """An empty profile for each column that may take part."""
     headers: dict[Any, Any] = dict(zip(table.columns, table.contents.header, strict=True))
     headers = headers if table.reading.header_line != 0 else dict.fromkeys(headers)
-    return {
-        name: request.profile(
-            table.cells(table.first, name), name, headers[name], table.notations[name]
-        )
-        for name in request.candidates(table.columns)
-    }
+    tops = table.cells(table.first, request.candidates(table.columns))
+    return {n: request.profile(top, n, headers[n], table.notations[n]) for n, top in tops.items()}
 
 
 def add_to_profiles(
@@ -283,8 +281,9 @@ def add_to_profiles(
 ) -> dict[Hashable, Parsed]:
     """Count a batch in, and give those of its columns that have numbers or limits."""
     found = {}
-    for name, profile in profiles.items():
-        before, parsed = profile.numbers, profile.add(table.cells(batch, name), batch.lines)
+    for name, cells in table.cells(batch, profiles).items():
+        profile = profiles[name]
+        before, parsed = profile.numbers, profile.add(cells, batch.lines)
         if parsed and (profile.numbers > before or parsed.bounds):
             found[name] = parsed
     return found

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import BinaryIO, TextIO
 
 import numpy as np
@@ -221,8 +221,8 @@ def _likeliest_separator(heads: dict[str, list[Row]]) -> str:
     for mark, rows in heads.items():
         width, count = usual_width(rows)
         # Between spaces there may only be words, or a number and its unit.
-        numbers = sum(map(is_number, chain.from_iterable(row.cells for row in rows)))
-        if width > 1 and (mark != " " or numbers > count):
+        numbers = (is_number(cell) for row in rows for cell in row.cells[:20])
+        if width > 1 and (mark != " " or sum(numbers) > count):
             agreeing[mark] = count
     return max(agreeing, key=agreeing.__getitem__, default=",")
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -95,7 +95,7 @@ class Table:
         self.first = next(batches, None) or self._refuse_as_empty()
         self._is_one_batch = self.first.done == 1 and next(batches, None) is None
         semicolons = isinstance(contents, Delimited) and contents.separator == ";"
-        tops = {column: self.cells(self.first, column) for column in self.columns}
+        tops = self.cells(self.first, self.columns)
         missing = (*reading.missing, *contents.missing)
         self.notations = find_notations(tops, missing, reading.decimal, semicolons)
         # Beside names or dates a row of empty cells is a gap. Among numbers it is a row of holes.
@@ -122,12 +122,12 @@ class Table:
 
     def find(self, typed: str) -> str | None:
         """The column that this names, in whatever letter case."""
-        return find_name(typed, self.columns)
+        return typed if typed in self.notations else find_name(typed, self.columns)
 
     def column(self, typed: Any) -> str:
         """As ``find``, but a name that is not there is refused."""
         try:
-            return require_name(str(typed), self.columns, "column")
+            return self.find(str(typed)) or require_name(str(typed), self.columns, "column")
         except CovaryError as error:
             raise CovaryError(f"{self.name}: {error}") from None
 
@@ -143,12 +143,15 @@ class Table:
         if not found:
             self._refuse_as_empty()
 
-    def cells(self, batch: Batch, name: Any) -> Any:
-        """One column of a batch, as Narwhals sees it."""
-        cells = batch.cells.get_column(name)
-        if batch.arrow is not None and cells.dtype == pl.Categorical:  # Polars loses its order
-            cells = batch.arrow.column(self.columns.index(name))
-        return nw.from_native(cells, series_only=True)
+    def cells(self, batch: Batch, names: Iterable[Any]) -> dict[Any, Any]:
+        """These columns of a batch, as Narwhals sees them."""
+        frame, columns = nw.from_native(batch.cells, eager_only=True), {}
+        for name in names:
+            columns[name] = frame.get_column(name)
+            if batch.arrow is not None and columns[name].dtype == nw.Categorical:
+                ordered = batch.arrow.column(self.columns.index(name))  # Polars loses the order
+                columns[name] = nw.from_native(ordered, series_only=True)
+        return columns
 
     def whole_column(self, name: str) -> pl.Series:
         name = self.column(name)
