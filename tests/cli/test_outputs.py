@@ -227,6 +227,15 @@ def test_a_workbook_keeps_mixed_cells_and_errors(covary, tmp_path):
     assert "two columns named 'm'" in covary("impute", path, "--ignore", "m", "--json").err
 
 
+def test_a_typed_in_measurement_is_numbers_and_a_version_is_text(covary, tmp_path):
+    rows = (f"{i / 10:.{1 + i % 2}f},{['1.10', '1.2'][i % 2]}\n" for i in range(30))
+    (path := tmp_path / "t.csv").write_text("x,version\n" + "".join(rows))
+    assert covary("impute", path, "--json").json[:2] == [
+        {"x": 0, "version": "1.10"},
+        {"x": 0.1, "version": "1.2"},
+    ]
+
+
 def test_json_of_mixed_types_is_not_made_text(covary, tmp_path):
     records = [{"x": x, "y": y, "m": m} for x, y, m in zip(X, Y, [1, "a"] * 3, strict=True)]
     (path := tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, records)))

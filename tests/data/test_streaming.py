@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import covary as cv
-from covary.data import streaming
+from covary.data import spooled
 from covary.data.files import delimited, query, spool
 from covary.data.opening import open_rows
 
@@ -16,7 +16,7 @@ def frame(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 30_000)
     monkeypatch.setattr(query, "BATCH_CELLS", 0)
     monkeypatch.setattr(spool, "IN_MEMORY", 10_000)
-    monkeypatch.setattr(streaming, "_LEAST_BLOCK", 2000)
+    monkeypatch.setattr(spooled, "_LEAST_BLOCK", 2000)
     rng = np.random.default_rng(0)
     a, b, c = (rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 3))).T
     b[rng.random(3000) < 0.2] = np.nan
@@ -62,7 +62,7 @@ def test_refusals(frame):
         cv.fit(frame.lazy(), weights=np.ones(3000))
     with pytest.raises(cv.CovaryError, match=r"row 3000: column 'c' holds numbers.*'inf'"):
         cv.fit(frame.lazy().with_columns(pl.col("c").fill_null(np.inf)))
-    with pytest.raises(cv.CovaryError, match="50,100 columns"):
-        cv.fit(pl.LazyFrame(np.ones((2, 50_100))))
+    with pytest.raises(cv.CovaryError, match="50,200 columns"):
+        cv.fit(pl.LazyFrame(np.ones((2, 50_200))))
     with pytest.raises(cv.CovaryError, match="no rows"):
         cv.fit(frame.lazy().head(0))

@@ -7,10 +7,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from covary.data.cells import NUMERIC, declared_order, storage_of
 from covary.data.decoder import Decoder
+from covary.data.identifiers import (
+    are_codes,
+    counts_rows,
+    has_identifier_name,
+    is_identifier,
+    may_count,
+)
 from covary.data.levels import as_category, count_levels, is_hole, is_range
 from covary.data.notation import Notation
 from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
@@ -24,17 +29,6 @@ MOST_COLUMNS = 50_000
 USUAL_LEVELS = 100  # text with more is skipped, unless it is asked for
 KINDS = ("number", "whole", "ordered", "category")
 _IDENTIFIES = "as a row counter or identifier"
-
-# A name alone never gets a column skipped, and neither do values alone: doses run 1, 2, 3 too.
-_IDENTIFIER = re.compile(r"(?:.*[ _.])?id|id[ _.].*")  # with any whole numbers
-_INDEX = re.compile(  # with distinct ones, as when a filtered table is saved with its index
-    r"|#|unnamed: \d+|\.\.\.\d+|idx|index|level_\d+|seqn?|__index_level_\d+__"
-    r"|row[ _.]?(?:names?|no|nr|num|number|index|idx|id)?|date"
-)
-_COUNTER = re.compile(  # with consecutive ones
-    r"(?:.*[ _.])?(?:no\.?|nr|num|number|counter|index|idx|key|serial)|[in]|obs|observation|case"
-    r"|rec|record|line|sample|subject|participant|patient|respondent|entry|item|column_?0"
-)
 
 
 class Choice(NamedTuple):
@@ -133,7 +127,7 @@ def choose(
     notes += [f"Skipped {reason}: {listing(names)}." for reason, names in skipped.items()]
     if request.weights is not None and request.weights not in (request.columns or ()):
         del columns[request.weights]
-    counting = [p.name for p in numeric if p.name in columns and _counts_rows(p)]
+    counting = [p.name for p in numeric if p.name in columns and counts_rows(p)]
     if counting and request.columns is None:
         notes.append(
             f"Kept {listing(counting)}, though it counts the rows. If it is not a measurement, "
@@ -193,7 +187,7 @@ def _judge(profile: Profile, request: Request, notes: list[str]) -> Column | str
         return numbers
     if storage in ("time", "nested"):
         return numbers if asked else "as dates or times" if storage == "time" else "as text"
-    if not asked and _is_identifier(profile):
+    if not asked and is_identifier(profile):
         zip_codes = request.categories and profile.notation.identifier and _repeats(profile)
         return _category(profile) if zip_codes else _IDENTIFIES
     is_text = storage == "text" and not profile.mostly_numbers
@@ -202,7 +196,7 @@ def _judge(profile: Profile, request: Request, notes: list[str]) -> Column | str
         return "" if is_padding else numbers  # it is empty, as after a separator that ends a line
     if storage in NUMERIC or (storage == "text" and not is_text):
         if not _are_labels(profile, request.categories):
-            return _IDENTIFIES if _are_codes(profile) and not asked else numbers
+            return _IDENTIFIES if are_codes(profile) and not asked else numbers
         if profile.numbers and request.categories:
             notes.append(f"Read column {name!r} as categories, since it has {profile.odd.cell!r}.")
     if asked or (request.categories and not _is_date(profile) and _repeats(profile)):
@@ -231,7 +225,7 @@ def _too_many_levels(name: Hashable) -> CovaryError:
 
 def _repeats(profile: Profile) -> bool:
     """Whether it has few enough labels, each of two rows on average, to be a category."""
-    if profile.labels is None or _has_identifier_name(profile.header):
+    if profile.labels is None or has_identifier_name(profile.header):
         return False
     levels = count_levels(profile)
     return 0 < len(levels) <= min(max(levels.total() / 2, 2), USUAL_LEVELS)
@@ -251,44 +245,5 @@ def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
     return named and (beside_numbers or len(others) == len(levels))
 
 
-def _are_codes(profile: Profile) -> bool:
-    """Whether whole numbers stand beside the likes of 136A and c168."""
-    is_code = re.fullmatch(r"[A-Z]|[A-Za-z]+\d+[A-Za-z]*|\d+[A-Za-z]+", str(profile.odd.cell))
-    several = profile.odd.count > 1 and profile.words > 0
-    return bool(is_code) and several and not np.any(profile.head % 1 > 0)
-
-
 def _is_date(profile: Profile) -> bool:
     return profile.odd.count > 0 and is_date(profile.odd.cell)
-
-
-def _counts_rows(profile: Profile) -> bool:
-    head = profile.head[:1000]
-    return len(head) >= 20 and head[0] in (0, 1) and bool((np.diff(head) == 1).all())
-
-
-def _has_identifier_name(header: str | None) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=I[Dd]$)", "_", (header or "").strip())  # PassengerId
-    return bool(_IDENTIFIER.fullmatch(words.casefold()))
-
-
-def may_count(header: str) -> bool:
-    """Whether a column of this name may only number the rows."""
-    word = header.strip().casefold()
-    numbers = header == "X" or _INDEX.fullmatch(word) or _COUNTER.fullmatch(word)
-    return bool(numbers) or _has_identifier_name(header)
-
-
-def _is_identifier(profile: Profile) -> bool:
-    """Whether the digits say so, or both the name and the numbers."""
-    if profile.notation.identifier and profile.mostly_numbers:
-        return True
-    if profile.header is None or not may_count(profile.header) or profile.storage == "boolean":
-        return False
-    word, head = profile.header.strip().casefold(), profile.head[~np.isnan(profile.head)]
-    if len(head) < 2 or not (np.isfinite(head) & (head == np.floor(head))).all():
-        return False
-    steps = np.diff(np.sort(head))
-    indexes = _INDEX.fullmatch(word) and not (word == "index" and head.min() > 1)  # of prices?
-    counts = (steps >= 1).all() if indexes else (steps == 1).all()
-    return _has_identifier_name(profile.header) or bool(counts)

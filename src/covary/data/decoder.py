@@ -1,7 +1,8 @@
 """One column's cells as a block's values, and filled values as cells again."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -32,10 +33,8 @@ class Decoder:
     def of(cls, profile: Profile, column: Column) -> "Decoder":
         notation = profile.notation
         if column.levels is None:
-            holes = profile.count - profile.numbers
-            return cls(
-                column, notation, profile.needs_decoding, holes, is_long=profile.largest > _EXACT
-            )
+            holes, is_long = profile.count - profile.numbers, profile.largest > _EXACT
+            return cls(column, notation, profile.needs_decoding, holes, is_long=is_long)
         labels = dict(profile.labels.most_common()[::-1]) if profile.labels else {}
         codes = {cell: None if cell is None else column.code(cell) for cell in labels}
         holes = sum(labels[c] for c in labels if codes[c] is None and is_hole(c, notation))
@@ -46,6 +45,12 @@ class Decoder:
         absent = (str(level) for code, level in enumerate(column.levels) if code not in own)
         foreign = frozenset(level for level in absent if re.search(r"^\s*[=@]|[(!|]", level))
         return cls(column, notation, True, holes, tuple(spellings), foreign)
+
+    def defused(self, mark: Callable[[str], str]) -> "Decoder":
+        """The same, but a level that only the model has is marked if it may be a formula."""
+        return replace(
+            self, spellings=tuple(mark(s) if s in self.foreign else s for s in self.spellings)
+        )
 
     def read(self, cells: Any) -> Parsed:
         """In a category, the ``odd`` rows have a level that the schema lacks."""
@@ -67,12 +72,14 @@ class Decoder:
         holes[read.odd] = False
         rows, storage = np.flatnonzero(holes), storage_of(cells.dtype)
         if self.column.is_category:
-            return self.write_levels(cells, rows, values[rows])
+            return self._write_levels(cells, rows, values[rows])
         if storage == "integer" and (whole or self.is_long or (abs(read.values) > _EXACT).any()):
             return put(cells, rows, _integers(values[rows], cells.dtype))
         if storage == "decimal":
             places = cells.dtype.scale
-            return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in values[rows]])
+            most = 10.0 ** (cells.dtype.precision - places) * (1 - 1e-15) - 10.0**-places
+            fills = values[rows].clip(-most, most)
+            return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in fills])
         if storage == "text" and (keep_text or self.notation.unit):
             fits = whole and abs(values[rows]).max(initial=0) < _EXACT
             numbers = np.rint(values[rows]).astype(np.int64) if fits else values[rows]
@@ -80,7 +87,7 @@ class Decoder:
             return put(cells, rows, numbers if plain else self.notation.write(numbers))
         return None
 
-    def write_levels(self, cells: Any, rows: np.ndarray, codes: np.ndarray) -> Any:
+    def _write_levels(self, cells: Any, rows: np.ndarray, codes: np.ndarray) -> Any:
         import narwhals as nw
 
         spellings, storage = self.spellings, storage_of(cells.dtype)

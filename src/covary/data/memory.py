@@ -10,7 +10,8 @@ import numpy as np
 from covary.algebra import arrays, backend
 from covary.data import frames
 from covary.data.cells import storage_of
-from covary.data.choosing import Choice, Request, choose, may_count
+from covary.data.choosing import Choice, Request, choose
+from covary.data.identifiers import may_count
 from covary.data.labelled import is_series
 from covary.data.notation import Parsed, find_notations
 from covary.data.output import Output, blank

@@ -97,28 +97,27 @@ def _open(table: Any, request: Request, weights: Any) -> Rows:
         from covary.data.streaming import open_stream
 
         return open_stream(open_table(table), request, keep=request.known is None)
-    given, table = table, table if is_dask else as_table(table)
     if is_dask:
         from covary.data import partitions
 
-        table = partitions.with_whole_rows(table)
-    request = _in_own_labels(table, request)
-    weights = request.weights if in_column else weights
-    if frames.is_frame(table):
-        return (
-            partitions.open_frame(table, request)
-            if is_dask
-            else open_frame(table, request, weights)
+        request = _in_own_labels(table := partitions.with_whole_rows(table), request)
+        if frames.is_frame(table):
+            return partitions.open_frame(table, request)
+        weights = request.weights if in_column else weights
+        return _with_levels(
+            partitions.open_array(table, _numbers(table, request), weights), request
         )
+    request = _in_own_labels(opened := as_table(table), request)
+    weights = request.weights if in_column else weights
+    if frames.is_frame(opened):
+        return open_frame(opened, request, weights)
+    return _with_levels(InMemory(table, weights, _numbers(opened, request)), request)
+
+
+def _numbers(matrix: Any, request: Request) -> Choice:
     left_out = {request.weights, *request.ignore}
-    names = request.columns or [i for i in range(table.shape[1]) if i not in left_out]
-    choice = Choice(Schema.of_numbers(names), {})
-    rows = (
-        partitions.open_array(table, choice, weights)
-        if is_dask
-        else InMemory(given, weights, choice)
-    )
-    return _with_levels(rows, request)
+    names = request.columns or [i for i in range(matrix.shape[1]) if i not in left_out]
+    return Choice(Schema.of_numbers(names), {})
 
 
 def _in_own_labels(table: Any, request: Request) -> Request:

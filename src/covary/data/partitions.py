@@ -18,7 +18,8 @@ from covary.data.memory import InMemory
 from covary.data.profile import Profile
 from covary.data.refusals import Places
 from covary.data.rows import Block, Rows, Total, Work, join_blocks, sample_rows
-from covary.data.streaming import Streamed, reduce_block
+from covary.data.spooled import reduce_block
+from covary.data.streaming import Streamed
 from covary.errors import CovaryError, option
 from covary.names import is_label
 

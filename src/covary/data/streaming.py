@@ -1,9 +1,8 @@
 """The rows of a file or a Polars LazyFrame, which need not fit in memory."""
 
-import operator
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,12 +10,11 @@ import polars as pl
 import polars.selectors as cs
 
 from covary.algebra.arrays import DOUBLE
-from covary.data.choosing import MOST_COLUMNS, Choice, Request, check_width, choose
+from covary.data.choosing import Choice, Request, choose
 from covary.data.files.batch import Batch
 from covary.data.files.codes import Codes
 from covary.data.files.conversion import Conversion
 from covary.data.files.layout import named_twice
-from covary.data.files.progress import report
 from covary.data.files.spool import Spool
 from covary.data.files.table import Table
 from covary.data.files.totals import Totals
@@ -25,12 +23,10 @@ from covary.data.memory import InMemory
 from covary.data.notation import Parsed
 from covary.data.output import Output
 from covary.data.profile import Profile
-from covary.data.rows import Block, Rows, Total, Work, join_blocks, members, sample_rows
-from covary.data.schema import Schema
+from covary.data.rows import Block, Rows, Total, Work
+from covary.data.spooled import Spooled
 from covary.errors import CovaryError
 from covary.names import listing, unknown
-
-_LEAST_BLOCK = 1 << 20  # numbers; fewer would not keep the threads busy
 
 
 class Done(NamedTuple):
@@ -40,41 +36,6 @@ class Done(NamedTuple):
     block: Block
     added: Mapping[str, np.ndarray]
     frame: Any
-
-
-class Spooled(Rows):
-    """Some batches of a spool."""
-
-    def __init__(
-        self, spool: Spool, indices: Sequence[int], schema: Schema, weights: Hashable | None
-    ) -> None:
-        self.spool, self._indices, self.schema, self._weights = spool, indices, schema, weights
-        self.count = sum(spool.heights[index] for index in indices)
-
-    def reduce(self, work: Callable[[Block], Total]) -> Total:
-        return reduce(operator.add, (reduce_block(block, work) for block in self.blocks()))
-
-    def sample(self, count: int) -> Block:
-        chosen, start, parts = sample_rows(self.count, count), 0, []
-        for block in self.blocks():
-            first, last = np.searchsorted(chosen, [start, start + len(block.values)])
-            parts.append(block.take(chosen[first:last] - start))
-            start += len(block.values)
-        return join_blocks(parts)
-
-    def map(self, work: Work) -> Any:
-        raise TypeError("The rows of one group are no table. Map over the table that has them.")
-
-    def blocks(self) -> Iterator[Block]:
-        """The rows in order, with short batches joined."""
-        waiting, size = list[int](), 0
-        for done, index in enumerate(self._indices, 1):
-            waiting.append(index)
-            size += self.spool.heights[index] * len(self.names)
-            if size >= _LEAST_BLOCK or done == len(self._indices):
-                yield self.spool.read(waiting, self.names, self._weights)
-                waiting, size = [], 0
-                report("Passing over the rows", done / len(self._indices))
 
 
 class Streamed(Rows):
@@ -130,25 +91,18 @@ class Streamed(Rows):
 
     def patched(self, work: Work, kind: str, first_row: int = 0) -> Iterator[Done]:
         """``map`` a batch at a time, for a file of this ``kind``."""
-        convert, rows = None, self._defused() if kind == "text" else self
+        rows, convert = self, None
+        if kind == "text":
+            decoders = {name: each.defused(as_text) for name, each in self.choice.decoders.items()}
+            rows = Streamed(
+                self.table, Choice(self.schema, decoders), self.count, None, self._spool
+            )
         for batch, block, output in rows._outputs(work, first_row, kind in ("parquet", "arrow")):
             frame = output.table(keep_text=True)
             if kind != "text" and not self.table.typed:
-                convert = convert or Conversion(
-                    self.table, self.choice, output.shape, kind == "xlsx"
-                )
+                convert = convert or Conversion(self.table, self.choice, output.shape, kind)
                 frame = convert(frame, batch)
             yield Done(batch, block, output.added, frame)
-
-    def _defused(self) -> "Streamed":
-        """A level that only the model has is marked as text, if a spreadsheet would run it."""
-        decoders = {
-            name: replace(
-                d, spellings=tuple(as_text(s) if s in d.foreign else s for s in d.spellings)
-            )
-            for name, d in self.choice.decoders.items()
-        }
-        return Streamed(self.table, Choice(self.schema, decoders), self.count, spool=self._spool)
 
     def _outputs(
         self, work: Work, first_row: int = 0, in_arrow: bool = False
@@ -171,23 +125,7 @@ class Streamed(Rows):
         return Streamed(self.table, choice, self.count, spool=self._spool)
 
     def split(self) -> dict[str | None, Rows]:
-        """The other columns for each level of the last, and as None for all if some have none."""
-        schema = replace(self.schema, columns=self.schema.columns[:-1], notes=())
-        levels = self.schema.columns[-1].levels or ()
-        spool, indices = Spool(), dict[int, list[int]]()
-        for block in self._spooled.blocks():
-            for code, rows in members(block.values[:, -1]):
-                part = block.take(rows)
-                columns = _by_name(part, schema.names, self._weights)
-                indices.setdefault(code, []).append(spool.append(len(rows), columns))
-        groups: dict[str | None, Rows] = {
-            str(levels[code]): Spooled(spool, indices[code], schema, self._weights)
-            for code in sorted(indices.keys() - {-1})
-        }
-        if -1 in indices:
-            every = range(len(self._spooled.spool.heights))
-            groups[None] = Spooled(self._spooled.spool, every, schema, self._weights)
-        return groups
+        return self._spooled.split()
 
     @cached_property
     def _spooled(self) -> Spooled:
@@ -217,9 +155,8 @@ class Streamed(Rows):
 
 def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
     """Judge the columns in one pass, which with ``keep`` also spools their numbers."""
-    if request.known and (
-        lacking := [c.name for c in request.known if not table.find(str(c.name))]
-    ):
+    needed = request.columns if request.known else None
+    if lacking := [name for name in needed or () if not table.find(str(name))]:
         hint = unknown(lacking[0], table.columns, "column")
         raise CovaryError(f"The model needs {listing(lacking)}. {table.name}: {hint}")
     request, notes = for_table(table, request)
@@ -263,7 +200,6 @@ def for_table(table: Table, request: Request) -> tuple[Request, list[str]]:
     if request.columns is not None:
         return request, []
     request = replace(request, ignore={*request.ignore, *twins, *set(table.contents.index) - asked})
-    _refuse_too_wide(table, request.ignore)
     names = sorted({twins[own] for own in unused})
     return request, [f"Skipped as sharing a name: {listing(names)}."] * bool(names)
 
@@ -287,25 +223,3 @@ def add_to_profiles(
         if parsed and (profile.numbers > before or parsed.bounds):
             found[name] = parsed
     return found
-
-
-def reduce_block(block: Block, work: Callable[[Block], Total]) -> Total:
-    """``work`` summed over pieces that fit the cache, on threads."""
-    return InMemory(block.values, decoded=block).reduce(work)
-
-
-def _by_name(block: Block, names: Sequence[Hashable], weights: Hashable) -> dict[Hashable, Parsed]:
-    columns = {} if block.weights is None else {weights: Parsed(block.weights)}
-    for i, name in enumerate(names):
-        bounds = block.bounds and (block.bounds[0][:, i], block.bounds[1][:, i])
-        columns[name] = Parsed(block.values[:, i], bounds=bounds)
-    return columns
-
-
-def _refuse_too_wide(table: Table, ignored: Collection[Any]) -> None:
-    """Before a long pass over the file, and not after it."""
-    if len(table.columns) > MOST_COLUMNS:
-        top = table.first.cells.head(10).drop(ignored).select(cs.string() | cs.numeric())
-        present = top.cast(pl.Float64, strict=False).count().row(0, named=True)
-        if len(numeric := [name for name, count in present.items() if count]) > MOST_COLUMNS + 1:
-            check_width(numeric)

@@ -1,5 +1,6 @@
 """The columns of a text table as the types that they hold, for an output that has types."""
 
+import re
 from collections.abc import Hashable
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -12,6 +13,7 @@ from covary.data.choosing import Choice
 from covary.data.files.batch import Batch
 from covary.data.files.table import Table
 from covary.data.notation import NO_LABEL
+from covary.data.profile import FEW_LEVELS
 from covary.data.rows import Patch
 
 _CODE = r"^\s*(?:0\d+|[-+]?\d{16,}|\d+E\d+)\s*$"  # what a number would not keep
@@ -32,14 +34,13 @@ class Conversion:
     The cells of a workbook have types of their own, which they get back.
     """
 
-    def __init__(self, table: Table, choice: Choice, patch: Patch, for_sheet: bool = False) -> None:
-        self._table, self._decoders, self._for_sheet = table, choice.decoders, for_sheet
-        self._filled = {
-            n for n, d in choice.decoders.items() if d.holes and patch.value is not None
-        }
+    def __init__(self, table: Table, choice: Choice, patch: Patch, target: str = "") -> None:
+        self._table, self._decoders, self._for_sheet = table, choice.decoders, target == "xlsx"
+        holed = {name for name, decoder in choice.decoders.items() if decoder.holes}
+        self._filled = set() if patch.value is None else holed
         self._values: Any = getattr(table.contents, "values", None)
         self._held: dict[str, Any] = {}  # the columns of a workbook that are of one other type
-        for i, name in enumerate(table.columns if self._values else ()):
+        for i, name in enumerate(table.columns if hasattr(table.contents, "values") else ()):
             kinds = set(map(type, self._values(i))) - {type(None)}
             kind = kinds.pop() if len(kinds) == 1 else None
             if kind in _HELD or (kind is str and name not in self._filled):
@@ -79,36 +80,31 @@ class Conversion:
         return self._table.notations[cells.name].parse(nw.from_native(cells, series_only=True))
 
     def _find_kinds(self, whole: set[Hashable]) -> dict[str, Any]:
+        """Filled measurements are floats. Any other column takes a pass over the table."""
         kinds: dict[str, Any] = {}
         for name, notation in self._table.notations.items():
-            spellings = self._decoders[name].spellings if name in self._filled else ()
-            if not (notation.unit or notation.identifier or name in self._held) and all(
-                map(str.isdecimal, map(str, spellings))
-            ):
-                fractions = name in self._filled and name not in whole and not spellings
+            levels = self._decoders[name].spellings if name in self._filled else ()
+            has_words = notation.unit or not all(str(level).isdecimal() for level in levels)
+            if not (has_words or notation.identifier or name in self._held):
+                fractions = name in self._filled and name not in whole and not levels
                 kinds[name] = pl.Float64 if fractions else pl.Int64
-        settled = {name for name in kinds if kinds[name] == pl.Float64}
-        decimals: dict[str, set[int]] = {name: set() for name in kinds}
+        spellings = {name: set[str]() for name in kinds if kinds[name] == pl.Int64}
         spelt = set()
-        for batch in self._table.batches() if kinds.keys() - settled else ():
-            for name in kinds.keys() - settled:
-                cells = batch.cells[name]
-                parsed = self._parse(cells)
+        for batch in self._table.batches() if spellings else ():
+            for name in kinds.keys() & spellings.keys():
+                parsed = self._parse(cells := batch.cells[name])
                 if self._loses(cells, parsed):
                     del kinds[name]
                     continue
                 if np.any(parsed.values % 1 > 0) or np.any(np.abs(parsed.values) > 1e15):
                     kinds[name] = pl.Float64
-                if cells.str.contains(_SPELT).any():
+                if name not in self._filled and cells.str.contains(_SPELT).any():
                     spelt.add(name)
-                places = cells.str.extract(r"[.,](\d+)\s*$").str.len_bytes().fill_null(0)
-                decimals[name].update(places.filter(~np.isnan(parsed.values)).unique())
-        # A measurement may be printed to a fixed place. Otherwise 1.10 is not 1.1, as in a version.
-        for name in (spelt & kinds.keys()) - self._filled:
-            zeros = len(decimals[name]) > 1 and max(decimals[name]) > 1
-            if zeros or not self._is_measured(name):
-                del kinds[name]
-        return kinds
+                if len(spellings[name]) <= FEW_LEVELS:
+                    numbers = cells.filter(~np.isnan(parsed.values))
+                    spellings[name].update(numbers.unique().head(FEW_LEVELS + 1))
+        texts = {n for n in spelt if not self._is_measured(n) or _are_versions(spellings[n])}
+        return {name: kind for name, kind in kinds.items() if name not in texts}
 
     def _is_measured(self, name: str) -> bool:
         return name in self._decoders and not self._decoders[name].column.is_category
@@ -117,13 +113,15 @@ class Conversion:
         name, notation = cells.name, self._table.notations[cells.name]
         if len(parsed.odd) or (parsed.bounds and name not in self._filled):
             return True
-        holes: Any = (
-            [] if self._is_measured(name) else cells.filter(np.isnan(parsed.values)).unique()
-        )
-        labels = (
-            cell for cell in holes if cell and not notation.is_missing(cell.strip(), NO_LABEL)
-        )
-        return any(labels) or bool(cells.str.contains(_CODE).any())
+        holes = cells.filter(np.isnan(parsed.values) & (not self._is_measured(name))).drop_nulls()
+        are_holes = all(notation.is_missing(cell.strip(), NO_LABEL) for cell in holes.unique())
+        return not are_holes or bool(cells.str.contains(_CODE).any())
+
+
+def _are_versions(spellings: set[str]) -> bool:
+    """Whether 1.10 may differ from 1.1: there are few values, and not to one decimal place."""
+    places = {len(re.sub(r"^[^.,]*[.,]?", "", text.strip())) for text in spellings}
+    return len(spellings) <= FEW_LEVELS and len(places) > 1 and max(places) > 1
 
 
 def _as_moments(text: pl.Series) -> pl.Series:

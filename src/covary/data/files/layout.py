@@ -11,7 +11,7 @@ from covary.data.refusals import passing
 from covary.errors import CovaryError, option
 
 HEAD_ROWS = 200
-MOST_COLUMNS = 60_000
+MOST_COLUMNS = 50_100  # what can be fitted, and some more
 _NUMBER = re.compile(rf"[-+−]?{NUMBER}([eE][-+]?\d+)?")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,7 +35,7 @@ def batch_rows(width: int) -> int:
 @contextmanager
 def refusing(name: str, *more: type[BaseException]) -> Iterator[None]:
     """Turns what a library raises for a damaged file into a refusal."""
-    damage = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *more
+    damage: Any = pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *more
     try:
         yield
     except CovaryError:
