@@ -139,6 +139,7 @@ SETTLED = {
         "line 7",
         {"skip_line": [7, 8, 9]},
     ),
+    "describe": (CLEAN + "mean,1,2,3\n25%,1,2,3\nmax,1,2,3\n", "line 7", {"skip_line": [7, 8, 9]}),
     "count": (CLEAN + "N,4,4,4\n", "line 7.*summary", {"skip_line": [7]}),
     "sd": (CLEAN + "SD,1.5,156,1.69\n", "line 7.*summary", {"skip_line": [7]}),
     "struck out": (CLEAN + "#bad,9,9,9\n", "line 7", {"comment": "#"}),

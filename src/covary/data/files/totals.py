@@ -27,6 +27,7 @@ _SHORT: dict[str, Callable[[Any], Any]] = {  # labels that may also be a name, a
     "min": lambda rows: rows.min(0),
     "max": lambda rows: rows.max(0),
 }
+_BESIDE = re.compile(r"(?i)\d\d?(\.\d)?%|Q[1-3]|(1st|3rd) Qu.*|IQR|range|mode|CV|skew.*|kurt.*")
 _SUBTOTAL = r"(?i)^\s*(sub.?total\b.*|(.*\s)?((sub.?)?totals?|mean|average)\s*:?\s*)$"
 _MOST_SUMMARIES = 20  # rows, below a table
 _MOST_SUSPECTS = 100  # in a batch
@@ -102,33 +103,37 @@ def _summaries(numbers: Spool, names: Names, end: _End, step: int) -> list[int]:
 
     Max and SD may also be a person and a state, so such a row must have the statistic's values.
     """
-    cells, labels = end.batch.cells, dict[int, str]()
+    cells, labels, is_plain = end.batch.cells, dict[int, str](), False
     for row in range(end.row, -1 if step < 0 else cells.height, step)[:_MOST_SUMMARIES]:
-        if len(text := _text(cells.row(row, named=True))) != 1:
+        if len(text := _text(cells.row(row, named=True), names)) != 1:
             break
         [(name, label)] = text.items()
         short = re.sub(r"[.:\s]", "", label.lower())
-        is_named = _SUMMARY.fullmatch(label) or short in _SHORT
+        is_named = _SUMMARY.fullmatch(label) or _BESIDE.fullmatch(label) or short in _SHORT
         if not is_named or (cells[name].str.strip_chars() == label).sum() > 1:
             break
-        labels[row] = short
+        labels[row], is_plain = short, is_plain or bool(_SUMMARY.fullmatch(label))
     rows = list(labels)
-    if rows and (step > 0 or set(labels.values()) <= _SHORT.keys()):
+    if rows and (step > 0 or not is_plain):
         block = numbers.read([end.block], names).values
         others = np.ma.masked_invalid(np.delete(block, rows, axis=0))
         rows = [row for row in rows if _agrees(block[row], labels[row], others)]
     return end.batch.lines[rows].tolist()  # type: ignore[no-any-return]
 
 
-def _text(cells: dict[str, str | None]) -> dict[str, str]:
-    """The cells of a row that are words."""
-    words = {name: (cell or "").strip() for name, cell in cells.items()}
-    return {n: c for n, c in words.items() if c.lower() not in MISSING and not re.search(r"\d", c)}
+def _text(cells: dict[str, str | None], numeric: Names) -> dict[str, str]:
+    """The cells of a row that are words, or that name a quantile."""
+    texts = {name: (cells[name] or "").strip() for name in cells.keys() - set(numeric)}
+    return {
+        name: text
+        for name, text in texts.items()
+        if _BESIDE.fullmatch(text) or not (text.lower() in MISSING or re.search(r"\d", text))
+    }
 
 
 def _agrees(row: np.ndarray, label: str, others: Any) -> bool:
     """Whether most of the row is that statistic of the others, to the digits that are printed."""
-    if not len(others):
+    if not len(others) or _BESIDE.fullmatch(label):
         return False
     with np.errstate(all="ignore"):
         statistic = np.ma.filled(_SHORT.get(label, lambda rows: rows.mean(0))(others), 0)
@@ -138,7 +143,9 @@ def _agrees(row: np.ndarray, label: str, others: Any) -> bool:
 
 def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
     """Whether this row is the sum of all others."""
-    labels = any(map(_SUMMARY.fullmatch, _text(end.batch.cells.row(end.row, named=True)).values()))
+    labels = any(
+        map(_SUMMARY.fullmatch, _text(end.batch.cells.row(end.row, named=True), names).values())
+    )
     block = numbers.read([end.block], names).values
     row, rest = block[end.row], np.delete(block, end.row, axis=0)
     # Without a label it takes most columns, and more in a table where chance would do it.
