@@ -1,6 +1,7 @@
 """From any format to any other, a cell that was not filled is as it was, or the run is refused."""
 
 import csv
+import errno
 import json
 import os
 import signal
@@ -20,6 +21,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import covary as cv
+from covary.cli import application
 from covary.data.files import query
 
 FORMATS = ["csv", "tsv", "jsonl", "xlsx", "parquet", "arrow"]
@@ -234,6 +236,14 @@ def test_a_typed_in_measurement_is_numbers_and_a_version_is_text(covary, tmp_pat
         {"x": 0, "version": "1.10"},
         {"x": 0.1, "version": "1.2"},
     ]
+
+
+def test_a_closed_pipe_is_quiet_as_windows_reports_it(covary, penguins_csv, monkeypatch):
+    def closed(_):
+        raise OSError(errno.EINVAL, "Invalid argument")
+
+    monkeypatch.setattr(application, "run", closed)
+    assert covary("impute", penguins_csv) == (1, "", "")
 
 
 def test_json_of_mixed_types_is_not_made_text(covary, tmp_path):

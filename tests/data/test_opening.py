@@ -226,6 +226,14 @@ def test_labels_that_are_mostly_digits(cells, taken_for):
     assert found == taken_for
 
 
+def test_a_slip_of_typing_makes_no_level_but_a_genotype_does():
+    table = {"sex": ["male"] * 10 + ["MALE", "male."], "gene": ["AaBb"] * 11 + ["aabb"]}
+    rows = open_rows(table, categories=True)
+    assert [column.levels for column in rows.schema.columns] == [("male",), ("AaBb", "aabb")]
+    assert not np.isnan(rows.sample(12).values).any()
+    assert ["as one" in note for note in rows.schema.notes] == [True, False]
+
+
 def test_na_is_a_level_only_among_the_codes_of_places():
     rows = open_rows({"type": ["WM", "NA", "WW"] * 2}, categories=True)
     assert rows.schema.columns[0].levels == ("WM", "WW")

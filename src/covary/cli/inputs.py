@@ -12,7 +12,6 @@ from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.files.spelling import find_name, require_name
 from covary.errors import CovaryError
-from covary.names import listing
 
 if TYPE_CHECKING:
     from covary.data.choosing import Request
@@ -237,11 +236,6 @@ def _with_notes(study: Study) -> Study:
         note(text)
     for group in study.labelled:
         study.note(group, [text for text in group.model.notes if text not in shared])
-    spellings: dict[str, list[str]] = {}
-    for label in filter(None, (group.label for group in study.groups)):
-        spellings.setdefault(label.casefold().rstrip("."), []).append(label)
-    for alike in (labels for labels in spellings.values() if len(labels) > 1):
-        note(f"The groups {listing(alike)} were kept apart. If they are one, spell them alike.")
     if len(study.labelled) < len(study.groups):
         note(
             f"Rows with no {study.by} are in no group. To fill or score them, all rows are fitted."

@@ -16,7 +16,7 @@ from covary.data.identifiers import (
     is_identifier,
     may_count,
 )
-from covary.data.levels import as_category, count_levels, is_hole, is_range
+from covary.data.levels import as_category, count_levels, is_hole, is_range, spelling_notes
 from covary.data.notation import Notation
 from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
 from covary.data.refusals import Places, refuse_odd_cells
@@ -124,6 +124,7 @@ def choose(
     numeric = [profile for profile, column in profiled if not column.is_category]
     refuse_odd_cells(numeric, request.categories, request.weights, places)
     notes += [f"Read column {c.name!r} as numbers in {c.unit!r}." for _, c in profiled if c.unit]
+    notes += [note for p, c in profiled if c.is_category for note in spelling_notes(p, c)]
     notes += [f"Skipped {reason}: {listing(names)}." for reason, names in skipped.items()]
     if request.weights is not None and request.weights not in (request.columns or ()):
         del columns[request.weights]

@@ -3,12 +3,14 @@
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from covary.data.files.spelling import natural_order
 from covary.data.notation import NO_LABEL, Notation
 from covary.data.profile import Profile
-from covary.data.schema import Column, as_label
+from covary.data.schema import Column, as_label, folded, is_word
+from covary.names import listing
 
 _AMOUNT = r"[$€£]?(-?\d[\d,]*(?:\.\d+)?)([kK])?"
 _RANGE = re.compile(
@@ -24,7 +26,7 @@ def is_hole(value: Any, notation: Notation) -> bool:
 
 
 def count_levels(profile: Profile) -> Counter[Any]:
-    """How often each level occurs. Spellings that differ only by padding are one level."""
+    """How often each level occurs. Padding and rare slips of typing make no new level."""
     assert profile.labels is not None
     cells = [value for value in profile.labels if not is_hole(value, profile.notation)]
     # Among the codes of continents or countries, NA is North America or Namibia.
@@ -43,7 +45,35 @@ def count_levels(profile: Profile) -> Counter[Any]:
     counts = Counter[Any]()
     for level, cell in zip(levels, cells, strict=True):
         counts[level] += profile.labels[cell]
+    for usual, *others in _alike(counts):
+        for slip in (other for other in others if _is_slip(other, usual, counts)):
+            counts[usual] += counts.pop(slip)
     return counts
+
+
+def spelling_notes(profile: Profile, column: Column) -> Iterator[str]:
+    """On labels that differ only as slips of typing would."""
+    labels = Counter[Any]()
+    for cell, count in (profile.labels or {}).items():
+        labels[as_label(cell)] += count * (cell is not None and column.code(cell) is not None)
+    for spellings in _alike(+labels):
+        names, about = listing(sorted(spellings)), f"In column {column.name!r},"
+        if len(set(map(column.code, spellings))) == 1:
+            yield f"{about} {names} were taken as one label."
+        else:
+            yield f"{about} {names} were kept apart. If they are one, spell them alike."
+
+
+def _alike(counts: Counter[Any]) -> list[list[str]]:
+    """Each set of such labels, with the commonest first."""
+    spellings: dict[str, list[str]] = {}
+    for label, _ in counts.most_common():
+        spellings.setdefault(folded(str(label)), []).append(label)
+    return [labels for labels in spellings.values() if len(labels) > 1]
+
+
+def _is_slip(label: str, usual: str, counts: Counter[Any]) -> bool:
+    return is_word(str(label)) and is_word(str(usual)) and 5 * counts[label] <= counts[usual]
 
 
 def as_category(profile: Profile, ordered: bool = False) -> Column:

@@ -29,6 +29,8 @@ class Column:
         label = as_label(value)
         if (code := self._codes.get(label)) is not None:
             return code
+        if is_word(label):
+            return self._codes_by_word.get(folded(label))
         # The texts 7 and 007 are two labels, but the number 7 may be either.
         code = self._codes_by_number.get(_as_number(label))
         both_text = code is not None and isinstance(value, str) and self._is_text(code)
@@ -40,6 +42,10 @@ class Column:
     @cached_property
     def _codes(self) -> dict[str, int]:
         return {as_label(level): code for code, level in enumerate(self.levels or ())}
+
+    @cached_property
+    def _codes_by_word(self) -> dict[str, int]:
+        return {folded(label): code for label, code in self._codes.items() if is_word(label)}
 
     @cached_property
     def _codes_by_number(self) -> dict[float | str, int]:
@@ -79,6 +85,17 @@ def as_label(value: Any) -> str:
         value = int(value)
     text = unicodedata.normalize("NFC", str(value).strip())
     return text.lower() if text.lower() in ("true", "false") else text
+
+
+def folded(label: str) -> str:
+    """Without the slips of typing: letter case, full-width letters, and a last full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+
+
+def is_word(label: str) -> bool:
+    """Whether its letter case means nothing, as it does in a grade or a genotype like AaBb."""
+    plain = label.islower() or label.isupper() or label[1:].islower()
+    return plain and sum(map(str.isalpha, label)) > 2 and label not in ("true", "false")
 
 
 def _as_number(label: str) -> float | str:
