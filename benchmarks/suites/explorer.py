@@ -32,6 +32,14 @@ def rows():
             "a frame of the drive": ([("play", None)], lambda _: ("tick", None)),
         },
     )
+    yield from measure(
+        [Path(__file__).parents[2] / "examples" / "penguins.csv"],
+        {
+            "the penguins' mixture, a value": ([], lambda share: ("slide.5", share)),
+            "the same, with a level": ([("pin.1", 0)], lambda share: ("slide.5", share)),
+            "the same, a range": ([("pin.5", "<17")], lambda share: ("slide.5", share)),
+        },
+    )
     for count, width in [(1_000_000, 8), (10_000, 200)]:
         rng = np.random.default_rng(0)
         table = rng.normal(size=(count, width)) + rng.normal(size=(count, 1))

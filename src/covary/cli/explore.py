@@ -151,14 +151,12 @@ class _Opener:
 
 
 def _fit_keywords(stated: dict[str, Any], group: "Group") -> dict[str, Any]:
-    """Options of the command as those of ``fit``, with columns spelled as the model has them."""
+    """Options of the command as those of ``fit``, spelled as the model has them."""
     options = {name: value for name, value in stated.items() if name != "ignore"}
     if stated.keys() & {"columns", "ignore"}:
         options["columns"] = list(group.model.names)
-    if "log" in stated:
-        options["log"] = list(group.model.log)
-    if "shrink" in stated:
-        options["shrink"] = group.model.shrink
+    for name in stated.keys() & {"log", "shrink", "family"}:
+        options[name] = getattr(group.model, name)
     return options
 
 
