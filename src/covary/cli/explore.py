@@ -13,7 +13,7 @@ from typer import Argument, Option
 from covary.cli.impute import impute
 from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, ReadingOptions, Saved
-from covary.cli.printing import note, say
+from covary.cli.printing import note, recorded_notes, say
 from covary.data.files.origin import Origin
 from covary.errors import CovaryError
 
@@ -92,14 +92,16 @@ class _Opener:
         from covary.explorer.dataset import Dataset
 
         saved = None if model is None else os.fspath(model.path)
-        with open_study(source, self.fitting, self.reading, self.by, saved) as study:
+        with (
+            recorded_notes() as notes,
+            open_study(source, self.fitting, self.reading, self.by, saved) as study,
+        ):
             title = " with ".join(Path(each.name).name for each in (source, model) if each)
             setup = partial(self._setup, model or source)
-            dataset = Dataset(title, study.labelled, setup, study.by)
+            dataset = Dataset(title, study.labelled, setup, study.by, notes)
             if study.stream is None:
                 return replace(dataset, with_table=partial(self.open, model=source))
-            fill = partial(self._fill, source, saved)
-            return replace(dataset, notes=study.stream.schema.notes, fill=fill)
+            return replace(dataset, fill=partial(self._fill, source, saved))
 
     def _fill(self, table: Origin, saved: str | None) -> tuple[str, bytes]:
         from covary.explorer.dataset import MOST_BYTES

@@ -28,7 +28,7 @@ class Dataset:
     groups: Sequence[Group]
     setup: Callable[[Group], list[str]]  # the lines of Python that make a group's `model`
     by: str | None = None
-    notes: Sequence[str] = ()  # about the table; a model has its own as well
+    notes: Sequence[str] = ()
     fill: Callable[[], tuple[str, bytes]] | None = None  # the filled table's name and content
     with_table: "Callable[[Origin], Dataset] | None" = None  # for a saved model with no rows
     key: str = ""  # under which `Uploads` keeps it

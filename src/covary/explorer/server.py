@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import logging
+import signal
 import socket
 from collections.abc import Callable
 from contextlib import suppress
@@ -67,6 +68,9 @@ def serve(first: ExplorerState, listener: socket.socket, ready: Callable[[str], 
                 greeting = {}
 
     async def run() -> None:
+        # An exit that is raised in the middle of a task can leave the server waiting for it.
+        stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+        signal.signal(signal.SIGTERM, lambda *_: loop.call_soon_threadsafe(stopped.set))
         async with listen(
             answer_events,
             sock=listener,
@@ -77,9 +81,9 @@ def serve(first: ExplorerState, listener: socket.socket, ready: Callable[[str], 
             close_timeout=0.5,
             open_timeout=2,
             logger=_logger(),
-        ) as server:
+        ):
             ready(f"http://{hosts[0]}/?token={access.token}")
-            await server.serve_forever()
+            await stopped.wait()
 
     asyncio.run(run())
 

@@ -41,7 +41,7 @@ def dataset_of(model: Model | None, table: Any) -> Dataset:
             f"model = cv.load({literal(_temporary_copy(group.model))})",
         ]
     title = Path(table).name if is_path else "Your model" if table is None else "Your table"
-    return Dataset(title, [group], lambda _: setup)
+    return Dataset(title, [group], lambda _: setup, notes=group.model.notes)
 
 
 def _temporary_copy(model: Model) -> str:

@@ -89,6 +89,8 @@ class Density(NamedTuple):
         variances = np.maximum(variances, (t[1] - t[0]) ** 2 / 4)  # or the steps would miss it
         terms = np.exp(np.maximum(-((t[:, None] - means) ** 2) / (2 * variances), -80))
         pdf = terms @ (weights / np.sqrt(2 * np.pi * variances)) * (t[1] - t[0]) / np.gradient(x)
+        if (within := x == x.clip(*self.limits[:, axis])).any():
+            pdf = pdf.clip(max=pdf[within].max())  # or a point mass would flatten the rest
         if np.isinf(self.box).all():
             return Bell(x.clip(*self.limits[:, axis]), pdf, exact=False)
         if self.means.shape[1] == 2:

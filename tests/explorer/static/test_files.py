@@ -68,6 +68,14 @@ def test_a_bad_file_gets_the_commands_message_and_loses_nothing(page, tmp_path):
     expect(control(page, "pin.1")).to_have_value("4")
 
 
+def test_the_notes_are_the_commands(page, tmp_path):
+    content = "name,a,b\n" + "".join(f"<i>p{i},{i % 7 / 2},{i % 5 / 3}\n" for i in range(30))
+    (tmp_path / "named.csv").write_text(content)
+    open_table(page, "named.csv", content)
+    (note,) = covary("fit", "named.csv", folder=tmp_path).stderr.splitlines()
+    expect(page.get_by_role("region", name="File").get_by_role("listitem")).to_have_text([note])
+
+
 def test_long_names_and_numbers_show_whole(page):
     open_table(page, "firms.csv", FIRMS)
     expect(pin(page, REVENUE, "1050000000")).to_have_value("1050000000")

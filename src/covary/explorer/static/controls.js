@@ -2,6 +2,8 @@
 import { h } from "./dom.js";
 import { classesOf } from "./chart.js";
 
+const WIDEST_OPTION = 22; // letters
+
 export const refusal = ({ text }) =>
   h("p", { key: "refusal", class: "cv-refusal", role: "alert" }, text);
 
@@ -68,10 +70,11 @@ function toggle({ id, label, value }, { emit }, caption = h("span", {}, label)) 
 function choice(field, { emit }) {
   const onchange = ({ target }) => emit(field.id, target.selectedIndex);
   const options = field.options.map((text, value) => h("option", { value }, text));
-  return captioned(
-    field,
+  const chosen = field.options[field.value];
+  return captioned(field, [
     h("select", { "data-id": field.id, value: field.value, onchange }, options),
-  );
+    chosen.length > WIDEST_OPTION && h("span", {}, chosen), // which the closed list cuts short
+  ]);
 }
 
 // A column: its interval without pins and with them, under the slider that pins it.

@@ -92,7 +92,7 @@ class DataView:
             "hint": _HINT,
             "file": {
                 "name": dataset.title,
-                "notes": list(dict.fromkeys([*dataset.notes, *self.model.notes])),
+                "notes": dataset.notes,
                 "fills": dataset.fill is not None,
                 "attaches": dataset.with_table is not None,
             },
