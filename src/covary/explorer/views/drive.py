@@ -24,7 +24,7 @@ SENSORS = {"gps": ("GPS", "orange"), "imu": ("IMU", "green"), "lidar": ("Lidar",
 _SD = {"gps": 3, "lidar": 0.6}
 _SIMULATION: dict[str, Any] = {
     "seconds": 70,
-    "rng": 11,
+    "rng": 2,
     "imu_rate": 10,
     "gps_sd": _SD["gps"],
     "lidar_sd": _SD["lidar"],
