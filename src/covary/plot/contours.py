@@ -67,10 +67,8 @@ class Density(NamedTuple):
         if not (counted := np.isfinite(heights) & (held > 0)).any():
             return []
         # Logs are nearly quadratic, so they interpolate well. Their floor closes paths at the rim.
-        heights = np.where(np.isfinite(heights), heights - heights[counted].max(), _FLOOR).clip(
-            _FLOOR
-        )
-        heights = heights.reshape(size, size)
+        heights = np.nan_to_num(heights - heights[counted].max(), nan=_FLOOR, posinf=_FLOOR)
+        heights = heights.clip(_FLOOR).reshape(size, size)
         levels = _levels(heights, np.where(counted, held, 0), masses)
         heights[[0, -1]] = heights[:, [0, -1]] = _FLOOR
         lines = contour_generator(x, y, heights, line_type="Separate").lines
@@ -101,12 +99,6 @@ class Density(NamedTuple):
         pdf /= np.trapezoid(pdf, cut) or np.inf
         return Bell(cut.clip(*self.limits[:, axis]), pdf, exact=False)
 
-    def interval(self, mass: float) -> np.ndarray:
-        """The central interval that holds this mass of the first variable."""
-        x, pdf, _ = self.marginal(0)
-        held = np.cumsum(np.diff(x) * (pdf[1:] + pdf[:-1]))
-        return np.asarray(np.interp(held[-1] * np.array([1 - mass, 1 + mass]) / 2, held, x[1:]))
-
     def _share_within(self, axis: int, t: np.ndarray, terms: np.ndarray) -> np.ndarray:
         """The probability that the other variable is in its range, at each latent value ``t``."""
         from scipy.special import ndtr
@@ -116,20 +108,13 @@ class Density(NamedTuple):
             return np.ones(len(t))
         means, covs = self.means, self.covs
         steps = _span(self.weights, means[:, other], covs[:, other, other], len(t))
-        ends = np.interp(
-            self.box[:, other], self.to_axes(steps[:, None].repeat(2, 1))[:, other], steps
-        )
-        slopes = covs[:, 0, 1] / covs[:, axis, axis]
-        sd = np.sqrt(
-            np.maximum(
-                covs[:, other, other] - slopes * covs[:, 0, 1], _THINNEST * covs[:, other, other]
-            )
-        )
+        places = self.to_axes(steps[:, None].repeat(2, axis=1))[:, other]
+        ends = np.interp(self.box[:, other], places, steps)[:, None, None]
+        slopes, variances = covs[:, 0, 1] / covs[:, axis, axis], covs[:, other, other]
+        centers = means[:, other] + slopes * (t[:, None] - means[:, axis])
+        sd = np.sqrt(np.maximum(variances - slopes * covs[:, 0, 1], _THINNEST * variances))
         with np.errstate(divide="ignore", invalid="ignore"):
-            low, high = ndtr(
-                (ends[:, None, None] - means[:, other] - slopes * (t[:, None] - means[:, axis]))
-                / sd
-            )
+            low, high = ndtr((ends - centers) / sd)
         return np.asarray(np.vecdot(terms, np.nan_to_num(high - low, nan=1)) / terms.sum(axis=1))
 
     def _placed(self, path: np.ndarray) -> np.ndarray:

@@ -118,3 +118,13 @@ def test_either_of_two_columns_can_be_pinned_or_both(kind):
 def test_a_log_column_is_pinned_above_zero(table):
     state = opened_on(cv.fit(table, log=AWKWARD[1:2]), table)
     assert "above 0" in play(("pin.1", 0), state=state)["message"]["text"]
+
+
+def test_a_pinned_axis_draws_the_interval_that_the_numbers_give(birds):
+    scene = play(pin(birds, "flipper_length_mm", 210), state=birds)
+    (bar,) = (mark for mark in scene["chart"]["marks"] if "bold" in mark["role"])
+    shares, grams = np.array(scene["chart"]["axes"][1]["ticks"], float).T
+    drawn = np.interp(np.divide(bar["points"][1::2], 10_000), shares, grams)
+    assert drawn == pytest.approx(
+        np.array(numbers(scene, "Given")["body_mass_g"][1:], float), abs=2
+    )

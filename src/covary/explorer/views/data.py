@@ -87,7 +87,8 @@ class DataView:
         title = f"Given {len(self.pins)} pinned" if self.pins else f"From {self.model.n:,.0f} rows"
         numbers = scene.table(title, self._role, rows, ["", *header[1:]] * bool(rows))
         shares = {name: prediction[name].probabilities for name in prediction.categories}
-        pins = self._pin_fields(summary, {row[0]: row[1] for row in rows})
+        intervals = self._intervals(summary)
+        pins = self._pin_fields(intervals, {row[0]: row[1] for row in rows})
         return {
             "hint": _HINT,
             "file": {
@@ -96,7 +97,7 @@ class DataView:
                 "fills": dataset.fill is not None,
                 "attaches": dataset.with_table is not None,
             },
-            "chart": self.chart.scene(self.pins, prediction, self._given),
+            "chart": self.chart.scene(self.pins, prediction, intervals, self._given),
             "controls": [
                 scene.group("Draw", "wide", self._choices()),
                 scene.group("Columns and 95% intervals", "", pins),
@@ -202,15 +203,20 @@ class DataView:
             choices.insert(0, scene.field("choice", "group", by, self.group, options=labels))
         return choices
 
-    def _pin_fields(self, summary: Summary, guesses: Mapping[str, str]) -> list[Part]:
+    def _intervals(self, summary: Summary) -> np.ndarray:
+        """Each column's estimate and interval on its axis, or its pin in their place."""
+        intervals = self.chart.scatter.intervals_of(summary)
+        for i, pin in self.pins.items():
+            intervals[:, [i]] = self.chart.scatter.to_axes(
+                [[pin.anchor], [pin.low], [pin.high]], [i]
+            )
+        return intervals
+
+    def _pin_fields(self, intervals: np.ndarray, guesses: Mapping[str, str]) -> list[Part]:
         """A list for each category, and a slider for each number over its intervals."""
         scatter = self.chart.scatter
-        now = scatter.intervals_of(summary)
-        for i, pin in self.pins.items():
-            now[:, i] = scatter.to_axes([[pin.anchor], [pin.low], [pin.high]], [i])[:, 0]
-        places = (np.vstack([now, scatter.intervals[1:]]) - scatter.ranges[:, 0]) / np.ptp(
-            scatter.ranges, axis=1
-        )
+        places = np.vstack([intervals, scatter.intervals[1:]]) - scatter.ranges[:, 0]
+        places /= np.ptp(scatter.ranges, axis=1)
         shares, fields = np.nan_to_num(places).clip(0, 1).round(3).T.tolist(), []
         for i, (name, (at, *ends)) in enumerate(zip(self._names, shares, strict=True)):
             pinned = self.pins.get(i)

@@ -26,7 +26,6 @@ class Shapes(NamedTuple):
 
     regions: list[list[np.ndarray]]  # the paths around each of the masses
     sides: list[Bell]
-    segment: np.ndarray | None  # the 95% interval of one column, if the other is pinned to a value
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +35,13 @@ class DataChart:
     color: int | None  # the category that colours the rows
 
     def scene(
-        self, pins: Pins, prediction: Prediction, given: Callable[[Pins], Prediction]
+        self,
+        pins: Pins,
+        prediction: Prediction,
+        intervals: np.ndarray,
+        given: Callable[[Pins], Prediction],
     ) -> Part:
-        """``prediction`` is ``given(pins)``."""
+        """``prediction`` is ``given(pins)``, and ``intervals`` are its own, on the axes."""
         # Colours belong to the levels, if those are shown.
         before, after = ("blue", "orange") if self.color is None else ("grey", "ink")
         layers = [(f"{before} hollow" if pins else before, self._unpinned)]
@@ -54,8 +57,9 @@ class DataChart:
         for role, shapes in layers:
             for paths, style in zip(shapes.regions, ["pale", "pale faint"], strict=False):
                 marks += [frame.mark("area", f"{role} {style}", path) for path in paths]
-            if shapes.segment is not None:
-                marks.append(frame.mark("line", f"{role} bold", shapes.segment))
+        if any(i in pins and not pins[i].is_range for i in self.pair):
+            ends = intervals[1:, self.pair]  # a pinned value, and the other column's interval
+            marks += [] if np.isnan(ends).any() else [frame.mark("line", f"{after} bold", ends)]
         levels = () if self.color is None else self.scatter.levels[self.color]
         legend = [[str(level), role] for level, role in zip(levels, COLORS, strict=False)]
         return {"axes": self._axes, "marks": marks, "sides": True, "legend": legend}
@@ -104,19 +108,17 @@ class DataChart:
         sides = {axis: Bell.spike(box[0, axis]) for axis in known}
         for axis in {0, 1} - {*known, *free}:
             sides[axis] = scatter.bars(self.pair[axis], prediction)
-        regions, segment = [], None
+        regions = []
         if free:
             # A range on a drawn column cuts the density off, which is exact and needs no more.
-            others = {i: pin for i, pin in pins.items() if not (i in self.pair and pin.is_range)}
+            columns = [self.pair[axis] for axis in free]
+            others = {i: pin for i, pin in pins.items() if i not in columns}
             uncut = prediction if len(others) == len(pins) else given(others)
-            density = scatter.density([self.pair[axis] for axis in free], uncut)
-            density = density._replace(box=box[:, free])
+            density = scatter.density(columns, uncut)._replace(box=box[:, free])
             sides |= {axis: density.marginal(i) for i, axis in enumerate(free)}
             if len(free) == 2:
                 regions = density.contours(_MASSES)
-            elif known:
-                segment = geometry.along(known[0], box[0, known[0]], density.interval(_MASSES[0]))
-        return Shapes(regions, [sides[0], sides[1]], box if len(known) == 2 else segment)
+        return Shapes(regions, [sides[0], sides[1]])
 
     def _dots(self, pins: Pins) -> list[Part]:
         scatter, points = self.scatter, self._points
