@@ -208,11 +208,8 @@ class Engine:
 
 @cache
 def _was_compiled() -> bool:
-    """Whether Numba has cached the loops since their source last changed, without importing it."""
-    kernels = Path(loop.__file__).parents[1]
-    changed = max(source.stat().st_mtime for source in kernels.glob("*/*.py"))
-    indexes = kernels.glob("tracker/__pycache__/loop.forward-*.nbi")
-    return any(index.stat().st_mtime > changed for index in indexes)
+    """Whether Numba has cached the loops beside their source. This does not import it."""
+    return any(Path(loop.__file__).parent.glob("__pycache__/loop.forward-*.nbi"))
 
 
 def _fill(records: np.ndarray, rows: Sequence[Mapping[str, Any]]) -> None:

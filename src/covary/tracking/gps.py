@@ -45,7 +45,6 @@ class Gps(Sensor):
 
     def channels(self, model: TrackerModel) -> Sequence[Fields]:
         fields = {"kind": FIX, "level": 0} | _lag(model, self.latency)
-        fields["component"] = len(model.components)
         first = model.add({"kind": RECEIVER, "rate": 1 / PERSISTENCE}, 0, [1, 1], ())
         channels = []
         for axis, (state, (_, level)) in enumerate(

@@ -118,7 +118,8 @@ class OfflinePass:
             beliefs.append(
                 self.engine.model.belief(means, sources.copy(), tape[:, FLAT].astype(int))
             )
-        return np.concatenate(times[::order]), _joined(beliefs[::order])
+        beliefs = beliefs[::order]
+        return np.concatenate(times[::order]), _joined(beliefs)
 
     def _run(self, span: slice, tape: np.ndarray) -> None:
         events = self.events[span]
@@ -135,14 +136,15 @@ def _trace(choices: np.ndarray, hypothesis: int) -> int:
 
 
 def _joined(beliefs: list[Belief]) -> Belief:
-    mean, factor = (
-        np.concatenate([getattr(b, part) for b in beliefs]) for part in ("mean", "factor")
-    )
-    if not (most := max(0 if b.flat is None else b.flat.shape[-1] for b in beliefs)):
-        return Belief(mean, factor)
-    flat, first = np.zeros((*mean.shape, most)), 0  # zeros take no memory until they are written
-    for belief in beliefs:
+    """One stack of them all. Each is let go once it is copied, to halve the memory."""
+    count, (_, size, width) = sum(len(each.mean) for each in beliefs), beliefs[0].factor.shape
+    most = max(0 if each.flat is None else each.flat.shape[-1] for each in beliefs)
+    # Zeros take no memory until they are written.
+    mean, factor, flat = (np.zeros((count, size, *last)) for last in ((), (width,), (most,)))
+    while beliefs:
+        belief = beliefs.pop()
+        rows = slice(count := count - len(belief.mean), count + len(belief.mean))
+        mean[rows], factor[rows] = belief.mean, belief.factor
         if belief.flat is not None:
-            flat[first : first + len(belief.mean), :, : belief.flat.shape[-1]] = belief.flat
-        first += len(belief.mean)
-    return Belief(mean, factor, flat)
+            flat[rows, :, : belief.flat.shape[-1]] = belief.flat
+    return Belief(mean, factor, flat if most else None)

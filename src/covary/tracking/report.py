@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.distributions.summary import text_table
-from covary.kernels.tracker.components import LEAST_PERSISTENT
+from covary.kernels.tracker.components import persistent_share
 from covary.kernels.tracker.memory import FIX, INPUT
 from covary.names import unknown
 from covary.tracking.engine import Engine
@@ -75,10 +75,8 @@ def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
         if first["kind"] == INPUT:
             variances = np.where(channels["noise"] < 0, channels["scatter"], variances)[:2]
         if first["kind"] == FIX:
-            white, floor = memory.noises["variance"][first["noise"]], memory.components["floor"]
-            share = max(1 - white, LEAST_PERSISTENT, floor[first["component"]])
-            variances = variances + share * channels["level"] ** 2
-            excess = 1 if floor[first["component"]] else white
+            variances = variances + persistent_share(memory, first) * channels["level"] ** 2
+            excess = memory.noises["variance"][first["noise"]] * first["whole"]
         if first["kind"] == FIX and first["lag"] >= 0 and record["used"]:
             spread = memory.sources[: engine.size, first["lag"]]
             latency = float(memory.mean[0, first["lag"]]), float(np.linalg.norm(spread))

@@ -110,18 +110,24 @@ def _decay(memory: Memory, state: int, centre: float, kept: float, noise: float)
 def _persist(memory: Memory, receiver: Any, dt: float) -> None:
     """A receiver's error, in units of its level: a Gauss-Markov process on each axis.
 
-    A change of level means other satellites, and renews the error in proportion. Where the level
-    is stated, it is the whole error, so only what is not white persists.
+    A change of level means other satellites, and renews the error in proportion.
     """
     channel = memory.channels[receiver["channel"]]
     low, high = min(channel["level"], receiver["level"]), max(channel["level"], receiver["level"])
     kept = math.exp(-receiver["rate"] * dt) * (low / high if high > 0 else 1.0)
-    share = max(
-        1 - memory.noises[channel["noise"]]["variance"], LEAST_PERSISTENT, receiver["floor"]
-    )
+    share = persistent_share(memory, channel)
     receiver["level"] = channel["level"]
     for state in range(receiver["first"], receiver["first"] + 2):
         _decay(memory, state, 0.0, kept, share * (1 - kept * kept))
+
+
+def persistent_share(memory: Memory, channel: Any) -> float:
+    """The variance of a receiver's error that persists, in units of its level squared.
+
+    A stated level is the whole error, so what is not white persists. Any other all persists.
+    """
+    white = float(memory.noises[channel["noise"]]["variance"])
+    return max(1 - white, LEAST_PERSISTENT) if channel["whole"] else 1.0
 
 
 def _carry_frame(memory: Memory, frame: Any) -> None:

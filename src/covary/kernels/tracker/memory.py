@@ -48,7 +48,7 @@ CLOCK = _record(
 )
 COMPONENTS = _record(
     "rate centre "  # a Gauss-Markov state decays at this rate to this value
-    "level floor "  # a receiver's error in metres, and the least share of it that persists
+    "level "  # a receiver's error in metres, at the last step
     "x y "  # the pose at a frame's anchor, or the heading that a vehicle last read
     "ax ay yaw_rate raw "  # of a vehicle over the last step, and whether a raw IMU drove it
     "across "  # the variance of its heading vector, sideways, before an update
@@ -77,7 +77,7 @@ CHANNELS = _record(
     "missed missed_sd "  # the last innovation, and the sd of the first in a run of spikes
     "white "  # the last one that was used, standardised
     "x y",  # a station
-    "kind state partner bias lag component stated noise samples",
+    "kind state partner bias lag component stated whole noise samples",
 )
 # The learned noises come first. `trend` sums their recent scores, and `spread` is its variance.
 NOISES = _record("variance least most trend spread slope bend reach step", "")

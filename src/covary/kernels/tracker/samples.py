@@ -81,7 +81,7 @@ def _set_level(memory: Memory, channel: Any, event: np.ndarray) -> None:
         level = event[ACCURACY]
     memory.clock[0]["due"] |= level != channel["level"]
     channel["level"] = level
-    memory.components[channel["component"]]["floor"] = not (channel["stated"] or event[SD] >= 0)
+    channel["whole"] = channel["stated"] or event[SD] >= 0
 
 
 def _is_pooled(sensor: Any, channel: Any, gap: float) -> bool:
