@@ -195,6 +195,35 @@ def test_a_wrong_clock_unit_or_sign_is_refused_with_a_fix_that_works(track, tabl
     assert_allclose(mended["x", "y"], track(**tables)[1]["x", "y"], atol=1e-3)
 
 
+def test_a_clock_is_checked_under_any_name_unless_it_is_confirmed(track):
+    slow = FIXES.select("x", "y", stamp=pl.col("t") * 1000)
+    assert "t=stamp/1000" in track("--map", "t=stamp", gps=slow)[0].err
+    assert track("--map", "t=stamp*1", gps=slow)[0].status == 0
+    digits = FIXES.with_columns(HHMMSS * 1000)
+    assert "hhmmss(t/1000)" in track("--map", "t=t/1000", gps=digits)[0].err
+
+
+def test_an_imu_may_log_its_forces_and_its_gyros_on_rows_of_their_own(track):
+    rows = [RAW.select("t", "ax", "ay", "az"), RAW.select("t", "gx", "gy", "gz")]
+    _, table = track(gps=FIXES, imu=pl.concat(rows, how="diagonal"))
+    assert_allclose(table["x", "y"], track(gps=FIXES, imu=RAW)[1]["x", "y"], atol=1e-3)
+
+
+def test_text_under_a_likely_name_is_left_out(track):
+    run, table = track(gps=FIXES.with_columns(direction=pl.lit("NE")))
+    assert "Left out 'direction'" in run.err
+    assert table.equals(track(gps=FIXES)[1])
+
+
+def test_a_track_goes_to_a_map_and_comes_back(covary, track, tmp_path):
+    dated = in_degrees(FIXES).with_columns(pl.col("t") + 1.7e9)
+    _, table = track(gps=dated)
+    covary("track", "--gps", tmp_path / "gps.csv", "-o", gpx := tmp_path / "track.gpx")
+    again = pl.DataFrame(covary("track", "--gps", gpx, "--sd", "gps=0", "--json").json)
+    assert_allclose(again["lat", "lon"], table["lat", "lon"], atol=1e-8, rtol=0)
+    assert "needs latitudes" in covary("track", "--gps", EXAMPLE / "lidar.csv", "-o", gpx).err
+
+
 def test_an_origin_makes_degrees_the_same_as_metres(track):
     _, metres = track(gps=TABLES["gps"])
     _, degrees = track("--origin", "-33,151", gps=in_degrees(TABLES["gps"]))

@@ -23,6 +23,7 @@ from covary.tracking import (
     LatLon,
     Learned,
     Motion,
+    Pose,
     RandomWalk,
     RawImu,
     Sensor,
@@ -33,7 +34,7 @@ from covary.tracking import (
     simulate_drive,
 )
 from covary.tracking.drive import drive_tracker
-from tests.tracking.drives import held, only, readings
+from tests.tracking.drives import held, only, raw_imu, readings
 
 NAN = np.nan
 
@@ -104,6 +105,31 @@ def test_interpreted_equals_compiled():
     log = simulate_drive(6, rng=2, imu_rate=10, start_speed=8, gps_period=0.3, spikes=0.2).log
     slow, fast = (drive_tracker(log, compiled=way).smooth(log) for way in (False, True))
     assert_same(slow.states, fast.states)
+
+
+@pytest.mark.parametrize("wheels", [False, True])
+def test_every_component_at_once_is_the_same_online_in_segments_and_uncompiled(wheels, monkeypatch):
+    odometry = {"lidar_period": 0.3, "lidar_sd": 0.02, "lidar_drift": 0.01}
+    drive = simulate_drive(
+        8, rng=1, imu_rate=20, start_speed=9, gps_period=0.5, spikes=0.15, **odometry
+    )
+    rng, truth = np.random.default_rng(0), {k: column[::10] for k, column in drive.truth.items()}
+    log = only(drive.log, "speed " * wheels + "lidar gps") | {"imu": raw_imu(drive, (0, 0, 0), rng)}
+    course = rng.normal(90 - np.degrees(truth["heading"]))
+    log["gps_velocity"] = {"t": truth["t"], "speed": truth["speed"], "course": course}
+
+    def tracker(compiled):
+        imu = RawImu(up=(0, 0, 1), forward=(1, 0, 0))
+        return drive_tracker(log, imu=imu, lidar=Pose(), compiled=compiled)
+
+    online, filtered, smoothed = tracker(True), tracker(True).filter(log), tracker(True).smooth(log)
+    rows = readings(log)
+    for i in np.argsort([row[0] for row in rows] + rng.uniform(0, 1, len(rows))):
+        online.update(*rows[i])
+    assert_same(online.estimate(filtered.times[-23]), filtered.states.batch[-23])
+    assert_same(online.estimate(), smoothed.states.batch[-1])
+    monkeypatch.setattr(offline, "TAPE", 20_000)
+    assert_same(tracker(False).smooth(log).states, smoothed.states, 1e-7)
 
 
 def test_blocks_do_not_show(monkeypatch):

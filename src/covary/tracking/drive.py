@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from covary.distributions.gaussian import Gaussian
 from covary.errors import CovaryError
 from covary.kernels.tracker.components import FASTEST
 from covary.names import locate
-from covary.tracking import checks
+from covary.tracking.checks import check_drive, velocity_fault
+from covary.tracking.drive_files import DriveFile
 from covary.tracking.gps import LEVEL, Gps, LatLon, SpeedCourse, check_degrees, is_fix
 from covary.tracking.imu import Imu, RawImu
 from covary.tracking.levels import Learned, Levels
@@ -22,14 +23,11 @@ from covary.tracking.track import Track
 from covary.tracking.tracker import Tracker
 from covary.tracking.vehicle import Vehicle
 
-if TYPE_CHECKING:
-    from covary.tracking.drive_files import DriveFile
-
 SENSORS = ("imu", "speed", "lidar", "gps", "gps_velocity")
-NEARBY = 0.05  # degrees
-WHEELS = Learned(0.2, least=0.03)  # m/s
-# In m/s per √s: a straight road may end in a corner. Speeding up at 1 m/s² for three seconds is as
-# much as the second, which costs nothing where a receiver measures the velocity.
+NEARBY = 0.05  # degrees: further than a vehicle goes in its first few fixes
+WHEELS = Learned(0.2, least=0.03)  # m/s; a car reports its speed in steps of about the floor
+# In m/s per √s. There is a floor because a straight road may end in a corner. Three seconds of
+# braking need the larger level, which costs nothing where a receiver measures the velocity.
 MANOEUVRES, BRISK_MANOEUVRES = Learned(1.5, least=1.0, within=2), 3.0
 
 
@@ -59,7 +57,7 @@ def drive_tracker(
 
 
 def track_drive(
-    files: Mapping[str, "DriveFile"],
+    files: Mapping[str, DriveFile],
     sd: Mapping[str, Levels],
     origin: tuple[float, float] | None,
     smooth: bool,
@@ -75,7 +73,7 @@ def track_drive(
         places["gps"] = _on_plane(plane, logs["gps"])
     elif origin:
         raise CovaryError("--origin places latitudes and longitudes, and no --gps file has any.")
-    _check(files, places)
+    check_drive(files, places)
     check_overlap(logs)
 
     if len(places) == 2:
@@ -90,14 +88,10 @@ def track_drive(
         del places["lidar"]
     if "imu" in files and "ax" in files["imu"].sources:
         sensors["imu"] = RawImu(sd=sd.get("imu"))
-    if (
-        "gps" in files
-        and (velocity := files["gps"].velocity)
-        and (velocity.values[:, 0] >= 0).any()
-    ):
+    if "gps" in files and (velocity := files["gps"].velocity):
         doppler = SpeedCourse(rotation=plane.rotation if plane else 0)
         converted = velocity._replace(values=doppler.convert(velocity.values, velocity.where))
-        if fault := checks.velocity_fault(converted, places["gps"]):
+        if fault := velocity_fault(converted, places["gps"]):
             notes.append(f"Only the positions of the GPS were used, because {fault}.")
         else:
             logs["gps_velocity"], sensors["gps_velocity"] = velocity, doppler
@@ -108,28 +102,6 @@ def track_drive(
     track = tracker.learn(logs).smooth(logs) if smooth else tracker.filter(logs)
     track = track.widened(matched.error) if matched else track
     return replace(track, notes=(*notes, *track.notes, *_doubts(track)))
-
-
-def _check(files: Mapping[str, "DriveFile"], places: Mapping[str, Log]) -> None:
-    """A column that the user has mapped is taken as meant."""
-    for name, (log, sources, _) in files.items():
-        if not sources["t"].mapped:
-            checks.refuse_clock(
-                places.get(name, log), sources["t"].column, name == "imu", name in places
-            )
-        checks.refuse_absurd(log)
-    if "imu" in files:
-        _, *quantities = files["imu"].sources.items()
-        half = len(quantities) // 2
-        forces, gyros = (
-            {q: s.column for q, s in part} for part in (quantities[:half], quantities[half:])
-        )
-        # An entry like ax=ax only says that the column is right. Any other is still checked.
-        if not any(
-            source.mapped and source.column == q and source.factor == 1 for q, source in quantities
-        ):
-            place = places.get("lidar", places.get("gps"))
-            checks.refuse_imu(files["imu"].log, place, forces, gyros)
 
 
 def _relate_frames(

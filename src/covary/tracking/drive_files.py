@@ -11,7 +11,7 @@ from covary.data.files.spelling import require_name
 from covary.data.files.table import Table
 from covary.errors import CovaryError
 from covary.names import listing
-from covary.tracking import checks
+from covary.tracking.clocks import clock_of_day, epoch_unit
 from covary.tracking.formats import open_log
 from covary.tracking.headers import find_header
 from covary.tracking.imu import RAW
@@ -19,10 +19,12 @@ from covary.tracking.levels import Levels
 from covary.tracking.logs import QUALITY, Log, checked, read_file, with_extras
 from covary.tracking.vehicle import PLANAR
 
-DEGREES, METRES, VELOCITY = ("lat", "lon"), ("x", "y"), ("speed", "course")
+ABSURD = 1e8  # metres, or seconds
+DEGREES, METRES = ("lat", "lon"), ("x", "y")
+CLAIMS = (*QUALITY, "speed", "course")  # what a receiver may add to its fixes
 # The sets of columns that each file may have, the preferred first; and those that it may add.
 FORMS = {"gps": (DEGREES, METRES), "lidar": (METRES,), "imu": (PLANAR, RAW), "speed": (("speed",),)}
-OPTIONAL = {"gps": ("sd", *QUALITY, *VELOCITY), "lidar": ("sd",), "imu": (), "speed": ("sd",)}
+OPTIONAL = {"gps": ("sd", *CLAIMS), "lidar": ("sd",), "imu": (), "speed": ("sd",)}
 
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _SCALED = re.compile(
@@ -37,7 +39,8 @@ class MappedColumn(NamedTuple):
     factor: float = 1.0
     shift: float = 0.0
     is_clock: bool = False  # whether it then has the digits HHMMSS
-    mapped: bool = False  # by the user, who has then thought about it
+    mapped: bool = False  # by the user
+    confirmed: bool = False  # as right, however it looks: by an entry like t=t or t=time*1
 
 
 class DriveFile(NamedTuple):
@@ -54,25 +57,9 @@ def read_drive(
     tables = {name: open_log(path, reading) for name, path in paths.items()}
     sources, files = _sources(mapped, wanted, tables), {}
     for name, table in tables.items():
-        headers = {q: find_header(q, table.columns) for q in wanted[name]}
-        found = {q: MappedColumn(*header) for q, header in headers.items() if header} | sources[
-            name
-        ]
-        # A form that the user has mapped comes first, and then one that is whole.
-        form = max(
-            FORMS[name], key=lambda f: (bool(set(f) & set(sources[name])), set(f) <= set(found))
-        )
-        for quantity in ("t", *form):
-            if quantity not in found:
-                others = "".join(
-                    f" (or {', '.join(f)})" for f in FORMS[name] if f != form and quantity != "t"
-                )
-                raise CovaryError(
-                    f"{table.name} has no column {quantity!r}{others}, which --{name} needs. It "
-                    f"has {', '.join(table.columns[:20])}. Say which it is with "
-                    f"--map {quantity}=COLUMN."
-                )
-        files[name] = _read(name, table, found, form)
+        headers = {quantity: find_header(quantity, table.columns) for quantity in wanted[name]}
+        found = {quantity: MappedColumn(*header) for quantity, header in headers.items() if header}
+        files[name] = _read(name, table, found | sources[name])
     return files
 
 
@@ -108,9 +95,9 @@ def _sources(
         found = {n: _source(tables[n], text) for n in names if column in wanted[n]}
         having = {n: source for n, source in found.items() if tables[n].find(source.column)}
         for name, source in (having or found).items():
-            sources[name][column] = source._replace(
-                column=tables[name].column(source.column), mapped=True
-            )
+            confirmed = text == column or text.endswith("*1")
+            header = tables[name].column(source.column)
+            sources[name][column] = source._replace(column=header, mapped=True, confirmed=confirmed)
     return sources
 
 
@@ -128,12 +115,36 @@ def _source(table: Table, text: str) -> MappedColumn:
     return MappedColumn(column.strip(), factor, float("".join((shift or "0").split())))
 
 
-def _read(
-    name: str, table: Table, found: Mapping[str, MappedColumn], form: Sequence[str]
-) -> DriveFile:
-    time, extras = found["t"], [quantity for quantity in OPTIONAL[name] if quantity in found]
-    sources = [found[quantity] for quantity in (*form, *extras)]
-    log = read_file(name, table, time.column, [source.column for source in sources])
+def _form(name: str, table: Table, found: Mapping[str, MappedColumn]) -> Sequence[str]:
+    """The quantities that a file holds: those that the user mapped, or the most nearly whole."""
+
+    def fit(form: Sequence[str]) -> tuple[bool, float]:
+        present = [found[quantity] for quantity in form if quantity in found]
+        return any(source.mapped for source in present), len(present) / len(form)
+
+    form = max(FORMS[name], key=fit)
+    if lacking := next((quantity for quantity in ("t", *form) if quantity not in found), None):
+        others = [f" (or {', '.join(f)})" for f in FORMS[name] if f != form and lacking != "t"]
+        raise CovaryError(
+            f"{table.name} has no column {lacking!r}{''.join(others)}, which --{name} needs. It "
+            f"has {', '.join(table.columns[:20])}. Say which it is with --map {lacking}=COLUMN."
+        )
+    return form
+
+
+def _read(name: str, table: Table, found: Mapping[str, MappedColumn]) -> DriveFile:
+    form, extras = _form(name, table, found), [q for q in OPTIONAL[name] if q in found]
+    time, sources = found["t"], [found[quantity] for quantity in (*form, *extras)]
+    try:
+        log = read_file(name, table, time.column, [source.column for source in sources])
+    except CovaryError as error:
+        # A column that only has a likely name, such as a direction of "NE", need not be numbers.
+        for quantity in set(extras) & set(CLAIMS):
+            if not found[quantity].mapped and f"column {found[quantity].column!r}" in str(error):
+                file = _read(name, table, {q: each for q, each in found.items() if q != quantity})
+                note = f"Sensor {name!r}: Left out {found[quantity].column!r}, which holds text."
+                return file._replace(log=file.log._replace(notes=[*file.log.notes, note]))
+        raise
     if log.dated and time.factor != 1:
         raise CovaryError(
             f"{table.name}: column {time.column!r} holds dates, which take no factor."
@@ -143,16 +154,17 @@ def _read(
         raise CovaryError(f"{table.name} has no number in {empty}.")
     times = log.times / (1 / time.factor) + time.shift  # 300 * 0.001 might miss 0.3
     if time.is_clock:
-        times = checks.clock_of_day(times)
+        times = clock_of_day(times)
     elif not time.mapped and time.column.lower() != "t":  # t itself is always in seconds
-        times = times / checks.epoch_unit(times[~np.isnan(times)])
+        times = times / epoch_unit(times[~np.isnan(times)])
     values = log.values * [s.factor for s in sources] + [s.shift for s in sources]
     log, velocity = log._replace(times=times, values=values), None
     if "speed" in extras:
         named = dict(zip(extras, values[:, len(form) :].T, strict=True))
         both = np.column_stack([named["speed"], named.get("course", np.full(len(times), np.nan))])
-        known = (abs(np.nan_to_num(both)) < checks.ABSURD).all(axis=1) & ~np.isnan(times)
-        velocity = checked(log._replace(values=np.where(known[:, None], both, np.nan)))
+        known = (abs(np.nan_to_num(both)) < ABSURD).all(axis=1) & ~np.isnan(times)
+        if (both[known, 0] >= 0).any():
+            velocity = checked(log._replace(values=np.where(known[:, None], both, np.nan)))
     return DriveFile(
         checked(with_extras(log, extras)), {q: found[q] for q in ("t", *form)}, velocity
     )

@@ -13,6 +13,7 @@ import polars as pl
 
 from covary.data.files.atomic import whole_file
 from covary.data.files.options import Reading
+from covary.data.files.origin import Origin
 from covary.data.files.table import Table, open_table
 from covary.errors import CovaryError
 
@@ -25,23 +26,21 @@ Fixes = list[dict[str, Any]]
 
 def open_log(source: Any, reading: Reading = Reading()) -> Table:  # noqa: B008
     """A sensor's table. The fixes of a GPX or NMEA file, which is told by its content, are one."""
-    start = b""
-    if (
-        isinstance(source, str | os.PathLike)
-        and os.path.isfile(source)
-        and os.access(source, os.R_OK)
-    ):
-        with open(source, "rb") as file:
+    if not isinstance(source, str | os.PathLike):
+        return open_table(source, reading)
+    origin, start = Origin(source), b""
+    if origin.path.is_file():
+        with origin.path.open("rb") as file:
             start = file.read(2**14)
     if not (b"<gpx" in start or _NMEA.search(start)):
-        return open_table(source, reading)
-    text = Path(source).read_text("utf-8-sig", errors="replace")
-    fixes, notes = (_read_gpx if b"<gpx" in start else _read_nmea)(text, str(source))
+        return open_table(origin, reading)
+    text, source = origin.path.read_text("utf-8-sig", errors="replace"), origin.name
+    fixes, notes = (_read_gpx if b"<gpx" in start else _read_nmea)(text, source)
     if not fixes:
         raise CovaryError(" ".join([f"{source} holds no fix with a time.", *notes]))
     frame = pl.DataFrame(fixes, infer_schema_length=None)
     table = open_table(frame.select(c for c in frame if c.null_count() < len(c)).lazy())
-    table.name, table.contents.notes = str(source), notes
+    table.name, table.contents.notes = source, notes
     return table
 
 
@@ -99,15 +98,12 @@ def _read_nmea(text: str, name: str) -> tuple[Fixes, list[str]]:
 
     # The clock of the day runs on through midnight, until a date says otherwise.
     seconds = np.unwrap([fix["t"] for fix in fixes], period=86400).tolist()
-    days = [
-        (moment, timedelta(seconds=t))
-        for fix, t in zip(fixes, seconds, strict=True)
-        if (moment := fix.get("day"))
-    ]
-    day = days[0][0] - days[0][1] if days else None
-    for fix, t in zip(fixes, seconds, strict=True):
-        day = moment - timedelta(seconds=t) if (moment := fix.pop("day", None)) else day
-        fix["t"] = day + timedelta(seconds=t) if day else t
+    days = [fix.pop("day", None) for fix in fixes]
+    starts = [day and day - timedelta(seconds=t) for day, t in zip(days, seconds, strict=True)]
+    start = next(filter(None, starts), None)
+    for fix, t, stated in zip(fixes, seconds, starts, strict=True):
+        start = stated or start
+        fix["t"] = start + timedelta(seconds=t) if start else t
     return fixes, [f"Skipped {damaged} damaged sentences."] * (damaged > 0)
 
 

@@ -19,8 +19,10 @@ PERSISTENCE = 100.0  # seconds over which reflections and the atmosphere change
 WHITE = Learned(0.5, least=0.05)  # the scatter from fix to fix, as a share of the level
 # In seconds. Loggers stamp a fix when it arrives, up to some tenths later, and clocks drift apart.
 LATENCY = State(sd=0.15, noise=0.001)
-DOPPLER = Learned(0.3, least=0.1, within=2)  # m/s
-DOPPLER_ERROR = State(sd=0.5, time=20)  # m/s
+DOPPLER = Learned(0.3, least=0.1, within=2)  # m/s, from fix to fix
+# In m/s, along and across the course. A receiver has used its velocity in its fixes, so this keeps
+# the velocity from seeming to show their persistent error.
+DOPPLER_ERROR = State(sd=0.5, time=20)
 DOPPLER_LATENCY = State(sd=0.5)  # seconds: phones smooth the velocity, which delays it further
 
 
@@ -47,17 +49,11 @@ class Gps(Sensor):
         fields = {"kind": FIX, "level": 0} | _lag(model, self.latency)
         first = model.add({"kind": RECEIVER, "rate": 1 / PERSISTENCE}, 0, [1, 1], ())
         channels = []
-        for axis, (state, (_, level)) in enumerate(
-            zip(model.position().values(), self.levels, strict=True)
-        ):
+        for axis, state in enumerate(model.position().values()):
+            level = self.levels[axis].level
             usual = LEVEL if level is None else getattr(level, "guess", level)
-            own = {
-                "state": state,
-                "bias": first + axis,
-                "usual": usual,
-                "stated": level is not None,
-            }
-            channels.append(fields | own)
+            own = {"state": state, "bias": first + axis, "usual": usual}
+            channels.append(fields | own | {"stated": level is not None})
         return channels
 
 

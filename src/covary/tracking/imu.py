@@ -69,15 +69,12 @@ class RawImu(Imu):
         Up is the mean force. Forward is where the rest of it follows the changes of speed, and the
         centripetal force lies to its side.
         """
-        sound = (abs(values) <= np.repeat([MOST_ACCEL, MOST_TURN], 3)).all(axis=1)
-        order = np.flatnonzero(sound)[np.argsort(t[sound], kind="stable")]
-        if not len(order):
-            raise CovaryError(f"{self} has no row with all six values.")
-        level, felt, due = horizontal_forces(t[order], values[order], speeds)
+        t, values = whole_samples(t, values, np.repeat([MOST_ACCEL, MOST_TURN], 3))
+        level, felt, due = horizontal_forces(t, values, speeds)
         ahead = np.exp(1j * np.angle(np.vdot(due, felt)))
         found = copy.copy(self)
         found.axes = _axes(level[2], ahead.real * level[0] + ahead.imag * level[1])
-        found.tilt_bias = found.axes[:2] @ values[order, 3:].mean(
+        found.tilt_bias = found.axes[:2] @ values[:, 3:].mean(
             axis=0
         )  # nobody rolls or pitches for long
         return found
@@ -93,6 +90,19 @@ class RawImu(Imu):
         yaw = values[:, 3:] @ self.axes[2]
         # The last two are how fast gravity's share of the two forces changes.
         return np.column_stack([accel, yaw, lateral, -GRAVITY * pitch, GRAVITY * roll])
+
+
+def whole_samples(
+    t: np.ndarray, values: np.ndarray, most: float | np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An IMU's rows in order of time, with each value that is missing or too large interpolated."""
+    order = np.argsort(t, kind="stable")
+    t, values = t[order], values[order]
+    for column, sound in zip(values.T, (abs(values) <= most).T, strict=True):
+        if not sound.any():
+            raise CovaryError("A column of the IMU's log has no sound value. Check its units.")
+        column[~sound] = np.interp(t[~sound], t[sound], column[sound])
+    return t, values
 
 
 def horizontal_forces(

@@ -73,7 +73,7 @@ class TrackerModel:
         self.functions: dict[int, Callable[..., Any]] = {}  # of the sensors that Python evaluates
         self._owner: str | None = None
 
-        own = {"kind": motion.kind, "axes": len(motion.noises) * (motion.order > 0)}
+        own = {"kind": motion.kind, "axes": len(motion.noises)}
         self.add(own, 0, motion.widest, motion.noises)
         self.own_size = len(self.sd)
         biases = {name: self._add_named(name, sensor) for name, sensor in sensors.items()}
@@ -85,7 +85,7 @@ class TrackerModel:
         self.needed = self.shown_size if self.latency is None else self.latency + 1  # to show them
         self.inputs = [i for i, fields in enumerate(self.channels) if fields["kind"] == INPUT]
         if self.inputs:
-            self.components[0] |= {"channel": self.inputs[0], "axes": len(self.inputs)}
+            self.components[0] |= {"channel": self.inputs[0], "inputs": len(self.inputs)}
         owned = [*self.causes.values(), *(c["noise"] for c in self.channels if c["noise"])]
         self.noises = sorted(dict.fromkeys(owned), key=lambda pair: not pair[1].is_learned)
 
@@ -137,6 +137,7 @@ class TrackerModel:
     def belief(self, means: np.ndarray, sources: np.ndarray, flats: np.ndarray) -> Belief:
         """A stack of held beliefs, in the states that users see."""
         shown, jacobian = self.show(means, sources)
+        shown[:, self.motion.angles] = wrap(shown[:, self.motion.angles])
         factor = sources[..., : self.shown_size]
         factor = (factor if jacobian is None else factor @ jacobian).mT
         if self.latency is not None:
@@ -146,13 +147,11 @@ class TrackerModel:
                 slope, place = speed * (lead > 0), self.names.index(axis)
                 shown[:, place] += slope * lead
                 factor[:, place] -= slope[:, None] * sources[..., self.latency]
-        means = shown
-        means[:, self.motion.angles] = wrap(means[:, self.motion.angles])
         if not (most := flats.max()):
-            return Belief(means, factor)
+            return Belief(shown, factor)
         is_flat = (np.arange(factor.shape[-1]) < flats[:, None])[:, None, :]
         flat = (factor * is_flat)[..., :most]
-        return Belief(means, factor * ~is_flat, flat if flat.any() else None)
+        return Belief(shown, factor * ~is_flat, flat if flat.any() else None)
 
     def _add_named(self, owner: str, sensor: Reader) -> list[int]:
         """Add the states that a sensor names, and return that of each value's bias, or -1."""
@@ -172,11 +171,11 @@ class TrackerModel:
             self.functions[index] = sensor.function or _Picker(sensor.names)
             channels = [{"kind": LINEARIZED}] * len(channels)
         for fields, noise, bias in zip(channels, sensor.noises, biases, strict=True):
+            # The noise of an input is measured from its samples, and not learned by the filter.
             measured = fields and fields["kind"] == INPUT and noise.is_learned
-            usual = {"most": math.inf, "lag": -1, "level": 1, "weight": 1, "bias": bias}
-            self.channels.append(
-                usual | (fields or {}) | {"noise": not measured and (owner, noise)}
-            )
+            usual: Fields = {"most": math.inf, "lag": -1, "level": 1, "weight": 1, "bias": bias}
+            usual["noise"] = not measured and (owner, noise)
+            self.channels.append(usual | (fields or {}))
 
 
 @dataclass(frozen=True)

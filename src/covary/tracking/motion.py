@@ -49,9 +49,10 @@ class Dynamics:
         """What a channel needs to read the velocity in the plane, if the motion has one."""
         if self.order < 2 or not {"vx", "vy"} <= set(self.names):
             return None
-        return {"x": self.names.index("vx"), "y": self.names.index("vy")}
+        return {name: self.names.index(name) for name in ("vx", "vy")}
 
     def velocity_of(self, shown: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The velocity in x and y, from the states that are shown."""
         return shown["vx"], shown["vy"]
 
     def start(self, prior: Belief, known: list[int]) -> Belief:

@@ -85,10 +85,10 @@ class OfflinePass:
         """For each event: those that reach its time and, for a reading, two more."""
         times, sensors = self.events[:, TIME], self.engine.memory.sensors
         gaps = np.diff(times, prepend=np.fmin(self.engine.time, times[0]))
-        is_input = np.append(np.isin(sensors["first"], self.engine.model.inputs), [False, False])
+        is_input = np.isin(sensors["first"], self.engine.model.inputs)
         if (step := self.engine.model.motion.step) == np.inf:
             return np.full(len(times), 3)
-        reading = ~is_input[self.events[:, SENSOR].astype(int)]
+        reading = ~np.isin(self.events[:, SENSOR], np.flatnonzero(is_input))
         return np.asarray(2 * np.minimum(gaps / step, MOST_STEPS) + 2 * reading)
 
     def _segments(self, rows: np.ndarray, records: int) -> Iterator[tuple[slice, np.ndarray]]:
@@ -104,6 +104,7 @@ class OfflinePass:
     def _gather(
         self, tapes: Iterator[np.ndarray], height: int, order: int = 1
     ) -> tuple[np.ndarray, Belief]:
+        """The times and beliefs on the tapes, from the first ``height`` sources of each row."""
         size, first = self.engine.size, MEAN + self.engine.memory.mean.shape[1]
         times, beliefs = [], []
         for tape in filter(len, tapes):
@@ -115,9 +116,8 @@ class OfflinePass:
                     "or time."
                 )
             times.append(tape[:, AT].copy())
-            beliefs.append(
-                self.engine.model.belief(means, sources.copy(), tape[:, FLAT].astype(int))
-            )
+            flats = tape[:, FLAT].astype(int)
+            beliefs.append(self.engine.model.belief(means, sources.copy(), flats))
         beliefs = beliefs[::order]
         return np.concatenate(times[::order]), _joined(beliefs)
 

@@ -43,6 +43,7 @@ class Pose(Sensor):
     ) -> None:
         super().__init__("x", "y")
         self.noises, self.turn = noises(sd, self.names, [JITTER] * 2, "sd"), turn
+        self.names = ("frame_x", "frame_y")
         self.drift = noises(drift, list(DRIFT), list(DRIFT.values()), "drift")
 
     def channels(self, model: TrackerModel) -> Sequence[Fields]:
@@ -86,7 +87,8 @@ class Match(NamedTuple):
         """The sd of the rigid match at these places. Few fixes have errors that are independent."""
         independent = min(1 + np.ptp(self.times) / (2 * PERSISTENCE), len(self.times))
         lever = abs(places - self.poses.mean()) / max(self.poses.std(), self.level)
-        return np.asarray(self.level * np.sqrt((1 + lever**2 / 2) / independent))
+        turning = min(np.ptp(self.times) / (6 * PERSISTENCE), 0.5)  # only an error that changes
+        return np.asarray(self.level * np.sqrt((1 + turning * lever**2) / independent))
 
     def first_turn(self) -> float:
         """The angle from the fixes' x axis to the poses', before the poses have drifted."""
@@ -121,7 +123,8 @@ def is_odometry(poses: Log, on_same_axes: bool) -> bool:
     Odometry starts from nothing, and is smooth. It shares the axes of the fixes only by chance.
     """
     places = distinct_places(poses)[1]
-    smooth = np.median(abs(np.diff(places, 3))) / 5.3 < SMOOTH  # that is the median for a unit sd
+    jerks = abs(np.diff(places, 3)) / 3.4  # for white noise, their lower quartile is its sd
+    smooth = np.quantile(jerks, 0.25) < SMOOTH
     return bool(places[0] == 0 or (smooth and (abs(places[0]) < 1 or not on_same_axes)))
 
 

@@ -69,10 +69,8 @@ class Run:
 
     def track(self, smoothing: bool, stops: Any = ()) -> Track:
         offline, sensors = self._begin(smoothing, stops), list(self.setup.sensors.items())
-        events, (knots, belief) = (
-            offline.events,
-            offline.smooth() if smoothing else offline.filter(),
-        )
+        times, belief = offline.smooth() if smoothing else offline.filter()
+        events, model = offline.events, self.setup.model
         readings = {}
         for index in self.logs:
             (name, sensor), own = sensors[index], events[events[:, SENSOR] == index]
@@ -83,18 +81,14 @@ class Run:
             counts = tuple(np.bincount(codes, minlength=3)[:3])
             offline.engine.memory.sensors[["used", "rejected", "repeated"]][index] = counts
         report = report_on(offline.engine, {})
+        notes = dict.fromkeys(note for log in self.logs.values() for note in log.notes)
         return Track(
             events[np.diff(events[:, TIME], append=np.inf) > 0, TIME],
             smoothing,
             readings,
             report,
-            (
-                *dict.fromkeys(note for log in self.logs.values() for note in log.notes),
-                *report.notes,
-            ),
-            Knots(
-                knots, from_belief(belief, self.setup.model.names), self.setup.model.motion.angles
-            ),
+            (*notes, *report.notes),
+            Knots(times, from_belief(belief, model.names), model.motion.angles),
             any(log.dated for log in self.logs.values()),
             next((s for _, s in sensors if isinstance(s, LatLon) and s.origin), None),
             self.like,
@@ -103,10 +97,8 @@ class Run:
 
     def _begin(self, smoothing: bool, stops: Any) -> OfflinePass:
         """The logs as events, by time and then by sensor. A stop ends them."""
-        engine, parts = (
-            Engine(self.setup, smoothing),
-            {i: log.times for i, log in self.logs.items()},
-        )
+        engine = Engine(self.setup, smoothing)
+        parts = {index: log.times for index, log in self.logs.items()}
         parts[TICK] = np.asarray(stops, float)
         parts[STOP] = np.array([max(times.max(initial=-np.inf) for times in parts.values())])
         counts, times = list(map(len, parts.values())), np.concatenate(list(parts.values()))
@@ -122,25 +114,22 @@ class Run:
 
         def refusal(event: int) -> CovaryError:
             index = int(events[event, SENSOR])
-            return impossible(
-                self.logs[index].where(order[event] - firsts[list(parts).index(index)])
-            )
+            row = order[event] - firsts[list(parts).index(index)]
+            return impossible(self.logs[index].where(row))
 
         return OfflinePass(engine, self.setup.loops(len(events)), events, refusal)
 
 
 def _speeds(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> np.ndarray:
-    """Rows of time and speed: from a sensor that reads it, or else from positions."""
-    found = [
-        (log.times, log.values[:, 0])
-        for n, log in read.items()
-        if sensors[n].names[0] in ("speed", "ground_speed")
-    ]
+    """Rows of time and speed, from the sensor of speed or position that has the most."""
+    found = []
     for name, log in read.items():
-        if sensors[name].names == ("x", "y"):
+        if sensors[name].names[0] in ("speed", "ground_speed"):
+            found.append((log.times, log.values[:, 0]))
+        elif sensors[name].names in (("x", "y"), ("frame_x", "frame_y")):
             times, velocity = velocities(log, WINDOW)
             found.append((times, abs(velocity)))
-    for times, speed in found:
+    for times, speed in sorted(found, key=lambda series: -len(series[0])):
         rows = np.column_stack([times, speed])[~np.isnan(speed)]
         if len(rows) > 2:
             return np.asarray(rows[np.argsort(rows[:, 0])])

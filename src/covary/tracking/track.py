@@ -82,9 +82,7 @@ class Track:
         before = np.searchsorted(knots, self.times, "right") - 1
         return before, (self.times - knots[before]) / np.diff(knots, append=np.inf)[before]
 
-    def _between(
-        self, column: np.ndarray, is_angle: bool = False, turn: float = 2 * np.pi
-    ) -> np.ndarray:
+    def _between(self, column: np.ndarray, is_angle: bool = False) -> np.ndarray:
         """A column at the knots, interpolated to the times."""
         before, share = self._places
         if not share.any():
@@ -93,8 +91,7 @@ class Track:
             change = np.nan_to_num(np.diff(column, append=0), posinf=0, neginf=0)
         if not is_angle:
             return np.asarray(column[before] + share * change[before])
-        unit = turn / (2 * np.pi)
-        return np.asarray(unit * wrap(column[before] / unit + share * wrap(change / unit)[before]))
+        return np.asarray(wrap(column[before] + share * wrap(change)[before]))
 
     def at(self, t: Any) -> Gaussian:
         """The estimate at a time, or a batch of them at an array of times.
@@ -135,12 +132,12 @@ class Track:
             if planar and group[0] == 0:
                 x, y = np.moveaxis(belief_of(states).factor[:, :2], 1, 0)
                 corr = np.einsum("ij,ij->i", x, y) / arrays.nonzero(sd[:, 0] * sd[:, 1])
-                columns["xy_corr"] = self._between(
-                    np.where(np.isinf(sd[:, :2]).any(1), np.nan, corr)
-                )
+                corr[np.isinf(sd[:, :2]).any(axis=1)] = np.nan
+                columns["xy_corr"] = self._between(corr)
         if self._plane:
             lat, lon = self._plane.degrees(*(mean[:, names.index(axis)] for axis in ("x", "y")))
-            columns["lat"], columns["lon"] = self._between(lat), self._between(lon, True, 360)
+            columns["lat"] = self._between(lat)
+            columns["lon"] = np.degrees(self._between(np.radians(lon), True))
         return nw.from_dict(columns, backend=self._like or "polars").to_native()
 
     def __repr__(self) -> str:

@@ -207,7 +207,7 @@ def _velocity(memory: Memory, channel: Any, column: int, weights: complex) -> tu
     motion = memory.components[0]
     if motion["kind"] != KINEMATIC:
         return vehicle.velocity(memory, motion, column, weights)
-    x, y = int(channel["x"]), int(channel["y"])
+    x, y = channel["vx"], channel["vy"]
     memory.observation[x, column] += weights.real
     memory.observation[y, column] += weights.imag
     return complex(memory.mean[0, x], memory.mean[0, y]), variance(memory, x)

@@ -40,7 +40,7 @@ CLOCK = _record(
     "sampled "  # the time of the last input
     "weight",  # the log of this hypothesis's probability over the leader's
     "alive parent explanation "  # the slots in use; where this one came from, and how
-    "gated learning "
+    "gated learning "  # whether hypotheses are weighed, and noise levels learned
     "belief "  # the length of the first fields, which are all that a prediction needs
     "due "  # whether a component needs a step before the next reading, though no time has passed
     "flat lost planned "  # flat sources: now, dropped by the last step, and after the update
@@ -55,7 +55,8 @@ COMPONENTS = _record(
     "since",  # seconds since a vehicle was last constrained
     "placed "  # whether a frame's turn has ever been known
     "kind first count "  # its states
-    "axes channel",  # of a kinematic motion; its first input, or its sensor's first channel
+    "axes inputs "  # how many a kinematic motion has, and a vehicle
+    "channel",  # its first input, or its sensor's first channel
 )
 SENSORS = _record(
     "time accepted changed_at period "  # of the last row, reading and change; between changes
@@ -64,20 +65,24 @@ SENSORS = _record(
     "inflation "  # of a stated variance that the readings have disproved
     "echo "  # the recent mean product of successive standardised innovations
     "squares products",  # sums of standardised innovations, each times itself or the one before
-    "first count changed terms used rejected repeated recovered",
+    "first count changed "  # its channels, and whether their values differ from the last
+    "terms used rejected repeated recovered",
 )
 CHANNELS = _record(
     "most "  # a sample beyond this is rejected
     "last value time "  # the last sample; the value to use, and its time
     "total spread "  # an input and its noise, integrated since the belief's time; or a pool's sums
-    "change interval scatter curved "  # between samples; when they were last off a straight line
+    "change interval scatter "  # from sample to sample; for a pool, `change` is its last mean
+    "curved "  # when the samples were last off a straight line
     "lead "  # whether an input's samples are of a smooth rate, and not each a step
     "level usual "  # the size of a receiver's error: now, and when nothing says
     "weight variance blur "  # of the noise: its factor, itself, and what linearising adds
     "missed missed_sd "  # the last innovation, and the sd of the first in a run of spikes
     "white "  # the last one that was used, standardised
     "x y",  # a station
-    "kind state partner bias lag component stated whole noise samples",
+    "kind state partner vx vy bias lag "  # what it reads, and from which states
+    "component noise samples "
+    "stated whole",  # whether the user gave a receiver's level: for all fixes, and for this one
 )
 # The learned noises come first. `trend` sums their recent scores, and `spread` is its variance.
 NOISES = _record("variance least most trend spread slope bend reach step", "")

@@ -1,4 +1,4 @@
-"""Bad readings, as a small mixture: multiple hypothesis tracking (Reid, 1979).
+"""Bad readings, as a small mixture: multiple hypothesis tracking.
 
 A reading may be sound, or a spike, or the first from a sensor that has become noisier. Or the
 filter is wrong: what the sensor reads has jumped, or the filter is lost altogether. Each plausible
@@ -43,41 +43,67 @@ CHOICES = HYPOTHESES * len(EXPLANATIONS)
 
 def score(memory: Memory, sensor: Any) -> None:
     """The log density of a planned reading under each explanation, times its prior."""
-    base = usual = wide = wide_scale = wild = wild_scale = change = 0.0
-    terms, gated = 0, True
+    base, terms, gated = 0.0, 0, True  # the part that all the densities share
     for j in range(sensor["count"]):
-        channel = memory.channels[sensor["first"] + j]
-        sd, miss, noise = memory.sd[0, j], memory.residual[0, j], memory.noise[j, j]
+        value, sd, noise = (
+            memory.channels[sensor["first"] + j]["value"],
+            memory.sd[0, j],
+            memory.noise[j, j],
+        )
         gated = gated and noise > 0
-        if sd == 0 and abs(miss) > CUT * abs(channel["value"]):
+        if sd == 0 and abs(memory.residual[0, j]) > CUT * abs(value):
             base = -math.inf
         elif 0 < sd < math.inf:
-            square, share = (miss / sd) ** 2, (noise / sd) ** 2
-            manoeuvre, spike = share + MANOEUVRE_SIZE * (1 - share), 1 + SPIKE_SIZE**2 * share
-            base, usual, terms = base - math.log(sd), usual + square, terms + 1
-            wide, wide_scale = wide + square / manoeuvre, wide_scale + math.log(manoeuvre)
-            wild, wild_scale = wild + square / spike, wild_scale + math.log(spike)
-            since = max(2 * share, (channel["missed_sd"] / sd) ** 2)
-            change += (
-                ((miss - channel["missed"]) / sd) ** 2 / since + math.log(since) if gated else 0.0
-            )
-        elif math.isnan(sd) and noise > 0 and not math.isnan(channel["value"]):
+            base, terms = base - math.log(sd), terms + 1
+        elif math.isnan(sd) and noise > 0 and not math.isnan(value):
             base -= math.log(SPIKE_SIZE * noise)  # this hypothesis cannot say what it should be
 
     scores, spiked = memory.scores, sensor["time"] - sensor["spiked"]
-    calm, rough = -usual / 2, MANOEUVRES - (wide + wide_scale) / 2
+    calm = -_misfit(memory, sensor, 1.0, 1.0)[0] / 2
+    square, scale = _misfit(memory, sensor, MANOEUVRE_SIZE, 1.0)
+    rough = MANOEUVRES - (square + scale) / 2
     scores[0, SOUND] = base + max(calm, rough) + math.log1p(math.exp(-abs(calm - rough)))
-    wild = base - (wild_scale + (1 + terms) * math.log1p(wild)) / 2 if gated else -math.inf
+    square, scale = _misfit(memory, sensor, 1.0, 1 + SPIKE_SIZE**2)
+    wild = base - (scale + (1 + terms) * math.log1p(square)) / 2 if gated else -math.inf
     scores[0, SPIKE], scores[0, JUMP] = wild + SPIKES, wild + FAULTS
+    # These two take a second surprise in a row, or misses that persist, so they seldom cost a slot.
     scores[0, NOISIER] = scores[0, LOST] = wild + FAULTS if spiked >= 0 else -math.inf
     if gated and sensor["echo"] > PERSISTENT:
         scores[0, LOST], sensor["echo"] = max(scores[0, LOST], scores[0, SOUND] + SPIKES), 0.0
     if terms < 2:  # one value cannot show that everything is wrong
         scores[0, LOST] = -math.inf
-    if gated and spiked < BURST and scores[0, SPIKE] > scores[0, SOUND]:
-        scores[0, SPIKE] = max(scores[0, SPIKE], base - change / 2)
+    if spiked < BURST and scores[0, SPIKE] > scores[0, SOUND]:
+        scores[0, SPIKE] = max(scores[0, SPIKE], base + _same_spike(memory, sensor))
     if gated and spiked >= 0 and not sensor["changed"]:
         scores[0, SPIKE] = max(scores[0, SPIKE], base + STUCK)
+
+
+def _misfit(memory: Memory, sensor: Any, prediction: float, noise: float) -> tuple[float, float]:
+    """The innovations' squared distance, and the log of the growth in their variances.
+
+    The variances of the prediction and of the noise grow by the factors given.
+    """
+    square = scale = 0.0
+    for j in range(sensor["count"]):
+        sd = memory.sd[0, j]
+        if 0 < sd < math.inf:
+            growth = prediction + (noise - prediction) * (memory.noise[j, j] / sd) ** 2
+            square += (memory.residual[0, j] / sd) ** 2 / growth
+            scale += math.log(growth)
+    return square, scale
+
+
+def _same_spike(memory: Memory, sensor: Any) -> float:
+    """The log density of missing as the last spike did, less the part that all share."""
+    total = 0.0
+    for j in range(sensor["count"]):
+        channel, sd = memory.channels[sensor["first"] + j], memory.sd[0, j]
+        if 0 < sd < math.inf:
+            spread = max(math.sqrt(2) * memory.noise[j, j], channel["missed_sd"])
+            total -= ((memory.residual[0, j] - channel["missed"]) / spread) ** 2 / 2 + math.log(
+                spread / sd
+            )
+    return total
 
 
 def branch(slots: Any, array: np.ndarray, alive: int) -> int:
@@ -107,7 +133,7 @@ def branch(slots: Any, array: np.ndarray, alive: int) -> int:
 
 
 def prune(slots: Any, array: np.ndarray, alive: int) -> int:
-    """Put the leader first, and drop the needless. Returns how each of the others came about."""
+    """Put the leader first, and drop the needless. Returns how each slot came about, as digits."""
     first = _extreme(slots, array, alive, 1.0)
     if first:
         for source, target in ((0, HYPOTHESES), (first, 0), (HYPOTHESES, first)):

@@ -122,7 +122,7 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
     car["since"] += dt
     blind = guessed + 1 - has_accel
     speeding = caused(memory, SPEED, THROTTLE, blind, max(accel_noise, lateral_noise))
-    tilt_noise += TIPPING * blind * (car["axes"] > LATERAL)
+    tilt_noise += TIPPING * blind * (car["inputs"] > LATERAL)
     cornering = 1 + (1 - raw) * (turn / CORNERING) ** 2  # a turn on a slope changes the tilt
     tipping = caused(memory, ACCEL_BIAS, ACCEL_DRIFT, cornering, tilt_noise)
     _process_noise(memory, car, turning, has_gyro, speeding, tipping, moving)
@@ -281,7 +281,7 @@ def _keep_straight(memory: Memory, car: Any) -> float:
 
 def _input(memory: Memory, car: Any, which: int, dt: float) -> tuple[float, float, float]:
     return (
-        take_input(memory, car["channel"] + which, dt) if which < car["axes"] else (0.0, 0.0, 0.0)
+        take_input(memory, car["channel"] + which, dt) if which < car["inputs"] else (0.0, 0.0, 0.0)
     )
 
 
