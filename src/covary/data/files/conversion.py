@@ -3,7 +3,7 @@
 import re
 from collections.abc import Hashable
 from datetime import date, datetime, time, timedelta
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -38,9 +38,9 @@ class Conversion:
         self._table, self._decoders, self._for_sheet = table, choice.decoders, target == "xlsx"
         holed = {name for name, decoder in choice.decoders.items() if decoder.holes}
         self._filled = set() if patch.value is None else holed
-        self._values: Any = getattr(table.contents, "values", None)
+        self._values = cast(Any, getattr(table.contents, "values", None))
         self._held: dict[str, Any] = {}  # the columns of a workbook that are of one other type
-        for i, name in enumerate(table.columns if hasattr(table.contents, "values") else ()):
+        for i, name in enumerate(table.columns if self._values else ()):
             kinds = set(map(type, self._values(i))) - {type(None)}
             kind = kinds.pop() if len(kinds) == 1 else None
             if kind in _HELD or (kind is str and name not in self._filled):
