@@ -15,6 +15,7 @@ from covary.models.checks import normality
 from covary.models.gaussian.fitted import GaussianFit
 from covary.models.margins import Margins
 from covary.models.mixture import robust
+from covary.models.mixture.combinations import unlikely_pairs
 from covary.models.mixture.fit import Columns, fit_ensemble, stand_ins
 from covary.models.mixture.fitted import MixtureFit
 from covary.models.mixture.selection import LEAST_NOISE
@@ -90,7 +91,8 @@ def choose(
             ensemble = fit_ensemble(sample, columns)
     n, counts = _counts(rows)
     fences = _fences(stand_ins(sample, support), categories)
-    return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences, related), notes)
+    pairs = unlikely_pairs(sample.values, support)
+    return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences, related, pairs), notes)
 
 
 def with_bounded_cells_drawn(mixture: MixtureFit, block: Block) -> Block:
@@ -102,10 +104,7 @@ def with_bounded_cells_drawn(mixture: MixtureFit, block: Block) -> Block:
     member = mixture.ensemble.member(int(mixture.ensemble.weights.argmax()))
     own = np.flatnonzero(bounded.any(axis=1))
     rows[own] = member.draw(block.take(own), rng)
-    support = mixture.ensemble.encoding.support
-    rows = np.where(bounded, rows.clip(support.low, support.high), block.values)
-    # The log of a zero would be refused, and a cell at the floor of its range is a rare draw.
-    return Block(np.where(bounded & (rows == 0), stand_ins(block) / 10, rows), block.weights)
+    return Block(np.where(bounded, rows, block.values), block.weights)
 
 
 def _equally_weighted(sample: Block, most: int) -> Block:

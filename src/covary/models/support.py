@@ -15,7 +15,7 @@ KINDS = ("number", "whole", "ordered", "category")
 FEWEST_CELLS = 8  # in fewer, whole numbers and a common sign may be chance
 _MOST_STEPS = 12  # the most distinct numbers that are taken for the levels of a scale
 MOST_LEVELS = 100
-_POINT_MASS = 0.03  # the share of cells at an end of a column's range that makes that end a limit
+POINT_MASS = 0.03  # the share of cells at an end of a column's range that makes that end a limit
 _FULL_SCALES = (1, 100)  # of proportions and percentages
 
 
@@ -34,7 +34,7 @@ class Tally(NamedTuple):
         if len(self.values) <= _MOST_STEPS:
             return False
         inner = self.counts[1:6] if end == 0 else self.counts[-6:-1]
-        return bool(self.counts[end] >= max(_POINT_MASS * self.counts.sum(), 3 * inner.max() + 2))
+        return bool(self.counts[end] >= max(POINT_MASS * self.counts.sum(), 3 * inner.max() + 2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -40,7 +40,7 @@ class Doubts:
                 )
         elif far.any() and (self.latent.p_value(distance[far], cells[far], False) < _CHANCE).any():
             yield (
-                "Some known values are far from every fitted row, so the answer there is an "
+                "Some known values are far from the fitted rows, so the answer there is an "
                 "extrapolation. Check them, and their units."
             )
 

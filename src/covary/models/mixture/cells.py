@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 _TOLERANCE = 1e-7  # in latent sds, of the last step toward a quantile
 _REACH = 0.5  # in latent sds: how far a tail may go past a prediction that is itself past the data
+_TAIL_FREEDOM = 40
+_LEAST_RATIO = 1e-12  # so that a wild number is blamed, and not the levels that it contradicts
 _MEAN_NODES, _SD_NODES, _BOUNDED_NODES = 3, 16, 32
 
 
@@ -67,7 +69,11 @@ class NumberCells:
         return self._margins.to_cells(point)
 
     def tail(self, values: np.ndarray) -> np.ndarray:
-        """Twice the smaller of the probabilities of at most, and of at least, each value."""
+        """Twice the smaller of the probabilities of at most, and of at least, each value.
+
+        Each term has the tails of Student's t, by Wallace's (1959) approximation. They allow for
+        the error of its variance, and keep cells in order that are thousands of sds out.
+        """
         from scipy.special import ndtr
 
         rows = np.zeros((len(values), len(self.encoding.support.low)))
@@ -79,8 +85,9 @@ class NumberCells:
                 self.encoding.support.rounding_to(rows, rows), (1, -1), strict=True
             )
         )
-        at_most = self._sum(ndtr((high.repeat(self.sizes) - self.latent_mean) / self.latent_sd))
-        at_least = self._sum(ndtr((self.latent_mean - low.repeat(self.sizes)) / self.latent_sd))
+        z = (np.repeat([high, low], self.sizes, axis=1) - self.latent_mean) / self.latent_sd
+        z = np.copysign(np.sqrt(_TAIL_FREEDOM * np.log1p(z * z / _TAIL_FREEDOM)), z)
+        at_most, at_least = self._sum(ndtr(z[0])), self._sum(ndtr(-z[1]))
         return np.minimum(2 * np.minimum(at_most, at_least), 1)  # type: ignore[no-any-return]
 
     @cached_property
@@ -194,6 +201,7 @@ class LevelCells:
         """
         which = abs(values[:, None] - self.levels).argmin(axis=1)
         ratio = self.probabilities[np.arange(len(values)), which] / self.shares[which]
+        ratio = np.maximum(ratio, _LEAST_RATIO)
         step = np.ptp(self.levels) / max(len(self.levels) - 1, 1) or 1
         return np.minimum(ratio, 1) * np.exp(-(((values - self.levels[which]) / step) ** 2) / 2)  # type: ignore[no-any-return]
 

@@ -15,8 +15,17 @@ from covary.models.mixture.margins import Encoding
 
 NEGLIGIBLE = 1e-4  # the weight below which a component is left out of a cell's distribution
 _TERMS = 2**19  # holes times components, at a time
-# In rows x components x variables. About a second of NumPy, which is what loading the kernel costs.
-PATIENCE = kernels.Patience(2.5e7)
+# Work is in rows x components x variables. A small job takes NumPy a third of a second at most.
+_SMALL = 6e6
+PATIENCE = kernels.Patience(10 * _SMALL)
+
+
+def compiles_fit(work: float) -> bool:
+    """Whether a fit uses the kernel: once one is large, or small ones have added up.
+
+    The last bits of a result change with that, so only fits count, and answers merely follow them.
+    """
+    return PATIENCE.exceeded(work if work < _SMALL else PATIENCE.limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +47,7 @@ class Ensemble:
 
     def for_job(self, rows: float) -> "Ensemble":
         """The same, on the kernel if a job of so many rows calls for it."""
-        compiled = PATIENCE.exceeded(rows * self.means.size)
+        compiled = PATIENCE.exceeded(0) or (kernels.ENABLED and rows * self.means.size > _SMALL)
         return self._on_kernel if compiled and not self.compiled else self
 
     def member(self, index: int) -> "Ensemble":
@@ -155,7 +164,11 @@ class Ensemble:
         has_levels = np.isin(range(rows.shape[1]), list(encoding.support.levels))
         numbers = ~has_levels[column := encoding.source[variable]]
         cells = encoding.margins.take(column[numbers]).to_cells(drawn[numbers])
-        rows[row[numbers], column[numbers]] = cells
+        low, high = encoding.open_limits[:, column[numbers]]
+        cells = np.where(
+            cells < low, 2 * low - cells, np.where(cells > high, 2 * high - cells, cells)
+        )
+        rows[row[numbers], column[numbers]] = cells  # reflected, lest they pile up at a limit
         one_by_one(has_levels)
         return rows
 

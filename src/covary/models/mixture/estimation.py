@@ -12,6 +12,7 @@ from covary.distributions.components import Components, Expected
 
 Total = TypeVar("Total")
 
+_RIDGE = 1.5
 _BROAD = 0.02  # the weight of each mixture's first component, which is one Gaussian of all its rows
 _ROWS_PER_VARIABLE = 0.3  # that the pooled covariance is worth, as a prior for each component's
 _VARIANCE_ROWS = (
@@ -45,8 +46,8 @@ class OneGaussian:
     def maximize(self, statistics: Expected) -> Components:
         (rows,), (mean,), (scatter,) = _moments(statistics.sums)
         cov, columns_per_row = scatter / rows + np.diag(self.noise), len(mean) / rows
-        # Few rows fit exactly by chance, so a ridge on whole variances comes in below 3 a variable.
-        cov += np.diag(cov.diagonal() * max(3 * columns_per_row - 1, 0) / 10)
+        # Few rows fit exactly by chance, so a ridge on whole variances comes in below 1.5 a variable.
+        cov += np.diag(cov.diagonal() * max(_RIDGE * columns_per_row - 1, 0) / 5)
         return self.at(mean, cov + np.diag(columns_per_row * _residual_variances(cov)))
 
 
@@ -75,14 +76,14 @@ class Mixtures:
         covs /= (rows + strength)[:, None, None]
         covs[firsts] = (scatter + self._prior) / (all_rows + 1)[:, None, None]
         _diagonal(covs)[:] += self.noise
-        rows[firsts] = _BROAD * all_rows
+        rows[firsts] = np.minimum(rows[firsts], _BROAD * all_rows) + 1
         log_weights = np.log(rows / np.add.reduceat(rows, firsts).repeat(sizes))
         return Components(log_weights, means, covs, self.starts, self.compiled)
 
     @cached_property
     def _prior(self) -> np.ndarray:
         """One row of the whole table's scatter, and a ridge that spares near-exact relations."""
-        return self.overall + np.diag(2 * _residual_variances(self.overall))  # type: ignore[no-any-return]
+        return self.overall + np.diag((1 + len(self.noise) / 2) * _residual_variances(self.overall))  # type: ignore[no-any-return]
 
     @cached_property
     def _rescaling(self) -> np.ndarray:

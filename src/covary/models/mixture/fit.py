@@ -10,7 +10,7 @@ from covary.data.rows import Block
 from covary.distributions.components import Components, Expected
 from covary.models.estimation import em
 from covary.models.mixture import halves, selection
-from covary.models.mixture.ensemble import PATIENCE, Ensemble
+from covary.models.mixture.ensemble import Ensemble, compiles_fit
 from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample
 from covary.models.mixture.margins import Encoding, ShiftedLog
 from covary.models.support import Support, Tally
@@ -20,8 +20,10 @@ _SIZES = np.array([0, 0.5, 0.7, 1, 1, 1.4, 1.4, 2, 2.5])
 _FEWEST_ROWS = 3  # in a component. One with fewer is dropped, as it would all but hold a row.
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
+_LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
+_WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
 _STACKED_ROWS = 400
-_EQUAL_ROWS = 15  # for each pair: the prior that the pairs deserve equal weights
+_EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +56,7 @@ def fit_ensemble(
     rows = stand_ins(block, columns.support)
     encoding = selection.straight_encoding(rows, columns.support, columns.categories, margins)
     starts = _starts(len(rows), float(weights.sum()), len(encoding.source), detail)
-    compiled = PATIENCE.exceeded(_STEPS / 2 * len(rows) * starts[-1] * len(encoding.source))
+    compiled = compiles_fit(_STEPS / 2 * len(rows) * starts[-1] * len(encoding.source))
     encoding, noise, gaussian = _choose_margins(encoding, block, weights, columns, compiled)
 
     latent = selection.latent_block(encoding, block, weights * inside)
@@ -64,7 +66,7 @@ def fit_ensemble(
     last = em.run(family, Sample(latent), start, _STEPS)
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
-    keys = np.where(cells[first] > 0, (cells[first] ^ hashes[first, None]) >> np.uint64(1), 0)
+    keys = np.where(cells[first] > 0, cells[first] ^ hashes[first, None] ^ cells.sum(axis=0), 0)
     return replace(ensemble, weights=_stack(ensemble, latent.take(first), keys))
 
 
@@ -150,7 +152,7 @@ def _assemble(
     for i, levels in encoding.support.levels.items():
         indicators = block.values[:, [i]] == levels
         overall = weights.mean(axis=1) @ indicators + 0.25
-        counts = (shares.T @ indicators)[kept] + 0.5 * overall / overall.sum()
+        counts = (shares.T @ indicators)[kept] + _LEVEL_ROWS * overall / overall.sum()
         level_shares[i] = counts / counts.sum(axis=1, keepdims=True)
     return Ensemble(
         encoding,
@@ -158,7 +160,7 @@ def _assemble(
         np.r_[0, np.cumsum(kept)][fit.starts],
         fit.log_weights[kept],
         fit.means[kept],
-        np.linalg.cholesky(fit.covs[kept]),
+        np.linalg.cholesky(fit.covs[kept] * (1 + _WIDENING / weights.sum(axis=0).mean())),
         level_shares,
         compiled=fit.compiled,
     )

@@ -12,6 +12,7 @@ from covary.kernels.blas import map_blocks
 from covary.models.latent import Fills, RowScores, Signature
 from covary.models.margins import Margins
 from covary.models.mixture.cells import Cells
+from covary.models.mixture.combinations import pair_tails
 from covary.models.mixture.ensemble import Ensemble
 
 _SMALLEST = 1e-300
@@ -34,6 +35,7 @@ class MixtureFit:
     counts: np.ndarray
     fences: np.ndarray  # (2, d): a cell outside these is far from all that were fitted
     related: np.ndarray  # (d,): whether a column is in an exact relation
+    pairs: np.ndarray  # of levels that are unlikely together
 
     def checked(self, block: Block) -> Block:
         """The block, unless it has a cell that no margin takes."""
@@ -92,6 +94,7 @@ class MixtureFit:
         from scipy.special import ndtri
 
         tails, rows = cell_tails(ensemble, self.checked(block)), block.values
+        tails *= pair_tails(rows, self.pairs)
         cells = np.count_nonzero(rows == rows, axis=1)
         column = np.where(cells > 0, np.nan_to_num(tails, nan=2).argmin(axis=1), -1)
         blamed = column[:, None] == np.arange(rows.shape[1])

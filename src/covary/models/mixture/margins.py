@@ -13,7 +13,6 @@ from covary.models.support import Support
 
 STRAIGHT = 1e-12  # the bend of a straight margin, which spares the formulas a special case
 _FURTHEST = 1e50  # in sds: a fill value such as 1e300 would overflow when squared
-_GAP = 0.7  # in sds: how far a point mass is put from the cells next to it
 
 
 class ShiftedLog(NamedTuple):
@@ -123,7 +122,7 @@ class Encoding:
     support: Support
     margins: ShiftedLog  # of every column, though those of categories are idle
     scores: Mapping[int, np.ndarray]  # for each category, (levels, variables)
-    point_masses: np.ndarray  # (2, d): whether cells pile up at the low and at the high limit
+    gaps: np.ndarray  # (2, d): how far cells that pile up at each limit are put beyond it
 
     @cached_property
     def source(self) -> np.ndarray:
@@ -138,6 +137,13 @@ class Encoding:
         """Each column's first latent variable, and then their number."""
         return np.searchsorted(self.source, np.arange(len(self.support.low) + 1))
 
+    @cached_property
+    def open_limits(self) -> np.ndarray:
+        """The limits ``(2, d)`` that a column only approaches, and infinities for the others."""
+        reached = (self.gaps > 0) | self.support.whole
+        reached[:, list(self.support.levels)] = True
+        return np.where(reached, [[-np.inf], [np.inf]], [self.support.low, self.support.high])
+
     def variables(self, column: int) -> slice:
         return slice(*self.starts[column : column + 2])
 
@@ -150,10 +156,9 @@ class Encoding:
 
     def to_latent(self, rows: np.ndarray) -> np.ndarray:
         latent = self.margins.to_latent(rows).clip(-_FURTHEST, _FURTHEST)
-        if self.point_masses.any():
-            low, high = self.point_masses
-            latent -= _GAP * (low & (rows <= self.support.low))
-            latent += _GAP * (high & (rows >= self.support.high))
+        if self.gaps.any():
+            latent -= self.gaps[0] * (rows <= self.support.low)
+            latent += self.gaps[1] * (rows >= self.support.high)
         if not self.scores:
             return latent
         latent = latent.take(self.source, axis=1)
@@ -165,7 +170,11 @@ class Encoding:
     def latent_bounds(self, block: Block) -> CellBounds | None:
         if block.bounds is None:
             return None
-        low, high = map(self.margins.to_latent, self.support.rounding_to(*block.bounds))
+        low, high = self.support.rounding_to(*block.bounds)
+        # A limit that no cell reaches ends a range too: below 0.5 is between 0 and 0.5.
+        (floor, ceiling), bounded = self.open_limits, np.isfinite(block.bounds).any(axis=0)
+        ends = np.maximum(low, floor), np.minimum(high, ceiling)
+        low, high = map(self.margins.to_latent, np.where(bounded, ends, (low, high)))
         # A range outside the support is taken as no information, rather than as impossible.
         unbounded = ~(low < high) | (block.values == block.values)
         low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)

@@ -22,9 +22,10 @@ def to_record(fit: MixtureFit) -> dict[str, Any]:
         "n": fit.n,
         "counts": fit.counts.tolist(),
         "related": fit.related.tolist(),
+        "pairs": fit.pairs.ravel().tolist(),
         "fences": fit.fences.ravel().tolist(),
         **{field: getattr(encoding.margins, field).tolist() for field in _MARGINS},
-        "point_masses": encoding.point_masses.ravel().tolist(),
+        "gaps": encoding.gaps.ravel().tolist(),
         "scores": [encoding.scores[i].ravel().tolist() for i in sorted(encoding.scores)],
         "weights": ensemble.weights.tolist(),
         "sizes": np.diff(ensemble.starts).tolist(),
@@ -56,6 +57,8 @@ def from_record(record: Any, schema: Schema, support: Support, margins: Margins)
     }
     log_weights = read_numbers(record, "log_weights", (count,), -_MOST, 0)
     means = _matrix(record, "means", count, variables)
+    pairs = _matrix(record, "pairs", len(read_list(record, "pairs")) // 5, 5)
+    require(bool(np.isin(pairs[:, [0, 2]], range(size)).all()), "'pairs' names no column")
     n = read_numbers(record, "n", (), 0)
     return MixtureFit(
         Ensemble(encoding, weights, starts, log_weights, means, factors, level_shares),
@@ -64,6 +67,7 @@ def from_record(record: Any, schema: Schema, support: Support, margins: Margins)
         read_numbers(record, "counts", (size,), 0),
         read_numbers(record, "fences", (2 * size,)).reshape(2, size),
         read_numbers(record, "related", (size,), 0, 1) > 0,
+        pairs,
     )
 
 
@@ -78,8 +82,7 @@ def _encoding(record: Any, schema: Schema, support: Support, margins: Margins) -
     for i, values in _paired(categories, record, "scores"):
         levels = len(support.levels[i])
         scores[i] = _matrix({"scores": values}, "scores", levels, max(len(values) // levels, 1))
-    masses = _matrix(record, "point_masses", 2, size, 0) > 0
-    return Encoding(support, own, scores, masses)
+    return Encoding(support, own, scores, _matrix(record, "gaps", 2, size, 0))
 
 
 def _paired(keys: Any, record: Any, key: str) -> Any:

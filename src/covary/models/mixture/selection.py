@@ -2,19 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from statistics import NormalDist
 
 import numpy as np
 
 from covary.data.rows import Block
 from covary.distributions.components import Components
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
-from covary.models.support import Support, Tally
+from covary.models.support import POINT_MASS, Support, Tally
 
 _MOST_SCORES = 4
 _MOST_ROWS = 400  # that judge a bend
 # How far from its pole to the centre a logarithm's argument falls, at the column's end. Negative
 # numbers bend the other way.
-_SKEWS = np.array([0.15, 0.3, 0.45, 0.6, 0.75, 0.87, 0.95, 0.99, -0.3, -0.6, -0.87])
+_SKEWS = np.outer([1, -1], [0.2, 0.4, 0.6, 0.75, 0.87, 0.95, 0.99]).ravel()
+_GAPS, _CLEAR = np.linspace(0, 2, 21), 0.15  # in latent sds
 _SHRINK = 0.9  # of the likeliest bend, which is right for the bulk but overshoots in the long tail
 LEAST_NOISE = 1e-8  # a latent variance, which keeps an exact relation from being singular
 _LEVEL_NOISE = 0.08  # of a category's scores, which have variance 1
@@ -30,7 +32,7 @@ def straight_encoding(
     standard = margins.to_latent(rows)
     standard[:, list(categories)] = rows[:, list(categories)]
     scores = _optimal_scores(standard, categories)
-    return Encoding(support, margins, scores, np.zeros((2, rows.shape[1]), bool))
+    return Encoding(support, margins, scores, np.zeros((2, rows.shape[1])))
 
 
 def bent_encoding(
@@ -59,12 +61,30 @@ def bent_encoding(
         fit = u[row, column], found.mean[own, 0], found.sd[own, 0]
         best = _log_likelihood(options[:, column], *fit, firsts).argmax(axis=0)
         bend[columns] = _SHRINK * options[best, columns]
-    limits = np.array([support.low, support.high])[:, None]
-    piled = np.mean(rows == limits, axis=1) * len(rows) > np.maximum(0.03 * len(rows), 2)
-    piled[:, list(support.levels)] = False
-    dense = support.whole & (encoding.margins.scale < 10)  # such as a count, whose zero is a step
-    margins = encoding.margins.fitted(rows, bend)
-    return replace(encoding, margins=margins, point_masses=piled & free & ~dense)
+    margins, gaps = encoding.margins.fitted(rows, bend), np.zeros((2, len(free)))
+    for end, limits in enumerate((support.low, support.high)):
+        piled = (rows == limits).sum(axis=0) > np.maximum(POINT_MASS * len(rows), 2)
+        for i in np.flatnonzero(piled & free).tolist():
+            if i not in support.levels:
+                sign, cells = 1 - 2 * end, rows[rows[:, i] == rows[:, i], i]
+                edge = limits[i] + sign * support.whole[i] / 2
+                latent = sign * margins.take(np.array([i])).to_latent(np.r_[edge, cells])
+                gaps[end, i] = _gap(latent[1:], latent[0])
+    return replace(encoding, margins=margins, gaps=gaps)
+
+
+def _gap(latent: np.ndarray, edge: float) -> float:
+    """How far to lower the least cells, for a normal fit to put their share below the ``edge``.
+
+    That is what a Tobit model would do, at none of its cost for each row.
+    """
+    share = np.mean(latent == latent.min())
+    shifts, mean = _GAPS * share, np.mean(latent) - latent.min()
+    sd = np.sqrt(np.var(latent) + 2 * shifts * mean + _GAPS * shifts * (1 - share))
+    below = (edge - latent.min() + shifts - mean) / sd
+    miss = abs(below - NormalDist().inv_cdf(share))
+    # A component of those cells alone must lie clear of the edge too.
+    return float(_GAPS[np.where(edge - latent.min() + _GAPS >= _CLEAR, miss, np.inf).argmin()])
 
 
 def rounding_noise(encoding: Encoding, tallies: list[Tally]) -> np.ndarray:
@@ -79,7 +99,7 @@ def rounding_noise(encoding: Encoding, tallies: list[Tally]) -> np.ndarray:
             steps = np.diff(encoding.margins.take(np.array([i])).to_latent(values))
             ties = (counts[1:] + counts[:-1] - 2) / (2 * counts.sum())
             noise[encoding.variables(i)] += _ROUNDING * steps**2 @ ties / 12
-    return noise + _POINT_NOISE * encoding.point_masses.any(axis=0)[encoding.source]  # type: ignore[no-any-return]
+    return noise + _POINT_NOISE * encoding.gaps.any(axis=0)[encoding.source]  # type: ignore[no-any-return]
 
 
 def latent_block(encoding: Encoding, block: Block, weights: np.ndarray) -> Block:
