@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
@@ -67,3 +67,32 @@ def test_masked_cells_are_holes(form):
     np.testing.assert_allclose(GaussianImputer().fit_transform(masked), cv.fit(x).impute(x))
     scores = GaussianOutlierDetector().fit(x).score_samples
     np.testing.assert_allclose(scores(masked), scores(x))
+
+
+@pytest.mark.parametrize("form", [np.asarray, lambda x: pd.DataFrame(x, columns=list("abc"))])
+@pytest.mark.parametrize("seen", [15, 21])
+def test_no_fold_is_refused_for_being_sparse(form, seen):
+    x = np.random.default_rng(0).normal(size=(100, 3))
+    y = x[:, 0] - x[:, 2]
+    x[seen:, 1] = np.nan
+    pipeline = make_pipeline(GaussianImputer(), Ridge())
+    assert (cross_val_score(pipeline, form(x), y, error_score="raise") > 0.9).all()
+    filled = GaussianImputer().fit(form(x[20:])).transform(form(x))
+    np.testing.assert_array_equal(filled[:seen], x[:seen])
+    assert np.isfinite(GaussianOutlierDetector().fit(form(x[20:])).score_samples(form(x))).all()
+
+
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])
+def test_labels_inform_the_estimators_and_are_filled(penguins_csv, library):
+    original = pd.read_csv(penguins_csv)
+    table = library(original.assign(never=np.nan))
+    filled = pl.DataFrame(GaussianImputer().fit_transform(table))
+    assert filled.drop("never").equals(pl.DataFrame(cv.fit(original).impute(original)))
+    assert filled["sex"].null_count() == filled["never"].null_count() == 0
+    original.loc[170, "island"] = "Torgersen"  # where no Gentoo lives
+    assert (
+        GaussianOutlierDetector(alpha=0.001)
+        .fit(table)
+        .predict(library(original.assign(never=np.nan)))[170]
+        == -1
+    )

@@ -30,9 +30,10 @@ def test_labels_are_skipped_and_measurements_never(library):
         "n": rows % 7,
         "typed": [f"{value:.3f}" for value in noise[:, 1]],
     }
-    model = cv.fit(library(pd.DataFrame(skipped | kept)))
+    model = cv.fit(table := library(pd.DataFrame(skipped | kept)), family="gaussian")
     assert model.names == tuple(kept)
     assert all(repr(name) in " ".join(model.notes) for name in [*skipped, "dose"])
+    assert cv.fit(table, time=None).names == ("town", "ok", *kept)
 
 
 TABLE = pd.DataFrame(punch(correlated(30, 2)), columns=["a", "b"])
@@ -42,13 +43,20 @@ TABLE = pd.DataFrame(punch(correlated(30, 2)), columns=["a", "b"])
     ("table", "options", "words"),
     [
         (TABLE[:0], {}, "no rows"),
+        (TABLE, {"family": "mixture"}, "family is 'mixture'"),
+        (TABLE, {"kinds": ["a"]}, "kinds must map"),
+        (TABLE, {"kinds": {"a": "count"}}, "kind of 'a' is 'count'"),
+        (TABLE, {"kinds": {"aa": "whole"}}, "Did you mean 'a'"),
+        (TABLE, {"kinds": {"a": "whole"}}, "'a' cannot be whole: it holds"),
+        (TABLE, {"kinds": {"a": "ordered"}, "family": "gaussian"}, "only numbers"),
+        (TABLE.assign(c=["x", "y"] * 15), {"log": "c"}, "'c' is a category, so it has no log"),
         (pd.DataFrame({"a": [1, np.nan], "b": [np.nan, 2]}), {}, "'a', 'b': a column needs two"),
         (TABLE.dropna()[:1], {}, "1 row"),
         (TABLE.assign(c=[1] * 29 + [-np.inf]), {}, "'c' holds an infinite"),
         (TABLE.assign(c=["1.5"] * 29 + ["about 3"]), {}, "row 29: column 'c'.*'about 3'"),
         (TABLE.assign(c=["1,500"] * 30), {}, "row 0: column 'c'.*'1,500'"),
         (TABLE * 1e-200, {}, "'a' is too large or too small"),
-        (TABLE.assign(a="x", b="y"), {}, "no columns of numbers.*'a', 'b'"),
+        (TABLE.assign(a="x", b="y"), {"family": "gaussian"}, "no columns of numbers.*'a', 'b'"),
         (TABLE.set_axis(["a", "a"], axis=1), {}, "Duplicate name 'a'"),
         (TABLE, {"columns": ["A"]}, "Did you mean 'a'"),
         (TABLE, {"log": "b"}, "'b' holds -.*above zero"),

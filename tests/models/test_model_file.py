@@ -18,13 +18,18 @@ VERSION_1 = Path(__file__).parent / "fixtures" / "model-version-1.json"
 RELEASED = VERSION_1.parent / "released"  # fitted to the penguins, with what `covary given` printed
 
 
-@pytest.mark.parametrize("kind", ["log", "singular", "shrunk", "weighted", "robust", "unnamed"])
+@pytest.mark.parametrize(
+    "kind", ["log", "singular", "shrunk", "weighted", "robust", "unnamed", "labels"]
+)
 def test_a_loaded_model_gives_the_same_bits(kind, penguins_csv, tmp_path):
     table = pd.read_csv(penguins_csv).iloc[:, 4:]
     table = {
         "singular": table.assign(twin=table.body_mass_g / 1000, one=1.0),
         "shrunk": table[:9],
         "unnamed": table.to_numpy(),
+        "labels": pd.read_csv(penguins_csv)
+        .iloc[:, [4, 0, 1, 2, 3, 7]]
+        .assign(big=table.body_mass_g > 4000),
     }.get(kind, table)
     options = {
         "log": {"log": "body_mass_g"},
@@ -116,7 +121,44 @@ def test_tables_with_the_same_statistics_give_the_same_file():
 
 def test_a_robust_constant_must_be_one_number(tmp_path):
     record = to_record(cv.fit(np.random.default_rng(0).random((30, 2)), robust=True))
-    record["robust"]["trim"] = [1, 2]
+    record["gaussian"]["robust"]["trim"] = [1, 2]
     model_file.write(record, tmp_path / "model.json")
     with pytest.raises(cv.CovaryError, match="damaged model file: 'trim'"):
         cv.load(tmp_path / "model.json")
+
+
+def numbers_in(record):
+    if isinstance(record, dict | list):
+        values = record.values() if isinstance(record, dict) else record
+        return [number for value in values for number in numbers_in(value)]
+    return [record] if isinstance(record, float) else []
+
+
+def test_a_mixtures_file_holds_no_cell_and_no_component_that_is_one_row():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=(300, 3))
+    x[0] = 400, 0.001, 900
+    table = pd.DataFrame(x).assign(name=[f"person {i}" for i in range(300)])
+    model = cv.fit(table)
+    record = to_record(model)
+    assert "person" not in json.dumps(record)
+    assert not np.isclose(np.array(numbers_in(record))[:, None], x.ravel(), 1e-9, 0).any()
+    ensemble = model.mixture.ensemble
+    gaps = abs(ensemble.means[:, None] - ensemble.encoding.to_latent(x)).max(axis=2)
+    assert gaps[:, 0].min() > 0.5
+    assert gaps.min() > 1e-3
+
+
+def test_a_damaged_mixture_is_refused(penguins_csv, tmp_path):
+    table = pd.read_csv(penguins_csv).iloc[::6, :6]
+    record, path = to_record(cv.fit(table)), tmp_path / "model.json"
+    places = [(record["mixture"], key) for key in record["mixture"]]
+    places += [(record, "columns"), (record, "mixture"), (record["columns"][0], "labels")]
+    for owner, key in places:
+        kept = owner[key]
+        for scrap in None, "x", [1, 2, 3, 4, 5, 6, 7], [[]]:
+            owner[key] = scrap
+            model_file.write(record, path)
+            with pytest.raises(cv.CovaryError, match="damaged model file"):
+                cv.load(path)
+        owner[key] = kept

@@ -91,7 +91,7 @@ def choose(
             ensemble = fit_ensemble(sample, columns)
     n, counts = _counts(rows)
     fences = _fences(stand_ins(sample, support), categories)
-    pairs = unlikely_pairs(sample.values, support)
+    pairs = unlikely_pairs(sample.values, support, categories)
     return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences, related, pairs), notes)
 
 
@@ -160,7 +160,7 @@ def _count(block: Block) -> np.ndarray:
     block = block.weighed()
     seen = ~np.isnan(stand_ins(block))
     weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
-    return np.r_[weights @ weights, (weights % 1).sum(), weights.sum(), weights @ seen]
+    return np.array([weights @ weights, (weights % 1).sum(), weights.sum(), *weights @ seen])
 
 
 def _fences(rows: np.ndarray, categories: Mapping[int, int]) -> np.ndarray:

@@ -156,8 +156,8 @@ def _fit_rows(
         if mixture is not None and _has_bounds(rows):
             single = options(rows, partial(families.with_bounded_cells_drawn, mixture))
     # With mixtures, what was assumed in fitting the one Gaussian says nothing of the answers.
-    own = () if single is None else single.notes
-    own = [note for note in own if mixture is None or note.startswith("The weights")]
+    every = () if single is None else single.notes
+    own = [note for note in every if mixture is None or note.startswith("The weights")]
     notes = [*dict.fromkeys([*rows.schema.notes, *own, *notes])]
     schema = replace(rows.schema, notes=tuple(notes), bounds=mixture is not None)
     return Model(schema, margins, support, single, mixture, family)

@@ -106,7 +106,7 @@ class Model:
     @property
     def distribution(self) -> "Gaussian | Transformed":
         """``gaussian`` in the table's own units."""
-        return self.given().distribution
+        return self.given().distribution  # type: ignore[no-any-return]
 
     @property
     def n(self) -> float:
@@ -329,7 +329,7 @@ class Model:
         notes = tuple(
             self._doubts.extrapolation(facts.nearest(self.mixture.fences), *given.distance())
         )
-        known = {i for i in facts.index if not np.isnan(rows[:, i]).any()}
+        known = {i for i in facts.columns if not np.isnan(rows[:, i]).any()}
         shown = tuple(i for i in range(len(self.names)) if i not in known)
         return MixturePrediction(given, shown, False, notes)
 
@@ -345,7 +345,7 @@ class Model:
         return Imputer(*self._body, self._legal(rows.size, rows.eps), self._doubts)
 
     def _scorer(self, rows: Rows, **options: Any) -> OutlierScorer:
-        relations = self.mixture and self._legal(rows.size, rows.eps).relations
+        relations = None if self.mixture is None else self._legal(rows.size, rows.eps).relations
         return OutlierScorer.of(*self._body, rows, relations=relations, **options)
 
     def _legal(self, numbers: int = 0, eps: float = DOUBLE) -> Legal:

@@ -66,7 +66,7 @@ class Support:
                 levels[i] = np.arange(len(column.levels), dtype=float)
                 continue
             # A detection limit shows that the column is measured, and how far it may reach.
-            ends = np.concatenate([side[:, i] for side in sample.bounds or ()] or [[]])
+            ends = np.concatenate([np.empty(0), *(side[:, i] for side in sample.bounds or ())])
             ends = ends[np.isfinite(ends)]
             kind = kinds.get(column.name) or ("number" if len(ends) else _kind_of(tally))
             _check_kind(column.name, kind, tally)

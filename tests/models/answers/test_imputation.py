@@ -24,7 +24,7 @@ def mixed(count):
 def test_tables_come_back_as_they_came(library, count):
     frame = mixed(count)
     x, table = frame.iloc[:, 1:].astype(float).to_numpy(), library(frame[frame.columns[::-1]])
-    model = cv.fit(frame)
+    model = cv.fit(frame, family="gaussian")
     result = model.impute(table, 0.95)
     assert type(result) is type(table)
     result = result if isinstance(result, pd.DataFrame) else result.to_pandas()

@@ -71,7 +71,7 @@ def test_a_model_recognises_its_own_rows(options, holes):
 def test_the_flag_is_benjamini_and_hochbergs(rate):
     x = correlated(2000, 3)
     x[:200, 0] += np.linspace(2, 6, 200)
-    scores = cv.outliers(x, false_discovery_rate=rate)
+    scores = cv.outliers(x, family="gaussian", false_discovery_rate=rate)
     adjusted = stats.false_discovery_control(scores.p_value)
     assert scores.outlier[adjusted < 0.998 * rate].all()
     assert not scores.outlier[adjusted > rate].any()
@@ -137,7 +137,8 @@ def test_a_large_group_of_outliers_is_doubted():
     x = correlated(200, 3)
     x[:70] += 20
     with pytest.warns(cv.CovaryWarning, match="of 200 rows .* second group"):
-        cv.outliers(x)
+        cv.outliers(x, family="gaussian")
+    assert cv.outliers(x).outlier.sum() <= 1
 
 
 @pytest.mark.parametrize("fitted", [None, True])

@@ -9,12 +9,15 @@ from tests.models.tables import correlated
 
 def test_negative_ozone_names_the_remedy(shared):
     air = pd.read_csv(shared / "tables" / "airquality.csv")
-    plain = cv.fit(air).given(Wind=15, Temp=60)["Ozone"]
+    plain = cv.fit(air, family="gaussian").given(Wind=15, Temp=60)["Ozone"]
     assert plain.mean == pytest.approx(-6, abs=0.5)
     assert "log=['Ozone']" in repr(plain)
     with pytest.warns(cv.CovaryWarning, match="'Ozone' is never negative"):
-        cv.fit(air).impute(air)
-    assert "negative" not in repr(cv.fit(air, log="Ozone").given(Wind=15, Temp=60)["Ozone"])
+        cv.fit(air, family="gaussian").impute(air)
+    for advised in cv.fit(air, log="Ozone", family="gaussian"), cv.fit(air):
+        ozone = advised.given(Wind=15, Temp=60)["Ozone"]
+        assert "negative" not in repr(ozone)
+        assert ozone.summary().low >= 0
 
 
 def test_a_prediction_samples_and_bounds_as_its_intervals_say():

@@ -8,7 +8,7 @@ from covary.models.checks import normality
 
 
 def check(table, **options):
-    return cv.fit(table, **options).check(table)
+    return cv.fit(table, **{"family": "gaussian", **options}).check(table)
 
 
 def normal(rows=600, size=3, seed=0):
@@ -58,10 +58,13 @@ def test_a_gaussian_table_suits(holes):
 )
 def test_advice_names_the_fault(change, words):
     x = normal()
-    report = check(pd.DataFrame({"a": x[:, 1], "b": change(x).astype(float)}))
+    report = check(table := pd.DataFrame({"a": x[:, 1], "b": change(x).astype(float)}))
     assert not report.suitable
     assert report.p_value < 0.01
     assert words in report.advice[0]
+    # Its last advice is followed, and the result suits the table.
+    assert "family='auto'" in report.advice[-1]
+    assert check(table, family="auto").suitable
 
 
 def test_a_needless_log_is_pointed_out():
@@ -106,7 +109,7 @@ def test_constant_and_duplicate_columns_are_ordinary():
     x = normal()
     report = check(np.column_stack([x, x[:, 0], np.full(600, 0.1)]))
     assert report.p_value == pytest.approx(check(x).p_value)
-    assert report.cells()[-1] == ["4", "600", "-", "-", "-"]
+    assert report.cells()[-1] == ["4", "600", "0.00", "0.00", "-", "-", "-"]
 
 
 def test_too_few_rows_give_no_verdict():
@@ -119,3 +122,40 @@ def test_too_few_rows_give_no_verdict():
 def test_a_table_without_numbers_is_refused():
     with pytest.raises(cv.CovaryError, match="nothing to check"):
         cv.fit(normal()).check(np.full((3, 3), np.nan))
+
+
+def test_the_advised_family_mends_a_value_at_risk():
+    rng = np.random.default_rng(0)
+    returns = rng.normal(size=(24_000, 2)) @ [[1, 1], [0, 1]] / rng.chisquare(3, (24_000, 1)) ** 0.5
+    past, future = returns[:4000], returns[4000:, 1]
+    advice = " ".join(check(past).advice)
+    assert "family='auto'" in advice
+    assert "robust" not in advice
+    plain, advised = (
+        cv.fit(past, family=f).given()[1].quantile(0.001) for f in ("gaussian", "auto")
+    )
+    assert np.mean(future < plain) > 0.004
+    assert np.mean(future < advised) == pytest.approx(0.001, abs=0.0009)
+
+
+def test_a_column_of_zeros_and_ones_is_not_told_to_take_logs():
+    x = normal(size=2)
+    x[:, 1] = x[:, 0] > 0.5
+    holed = np.where(np.arange(600)[:, None] % 5 == [9, 0], np.nan, x)
+    with pytest.warns(cv.CovaryWarning, match="never negative.* Fit with family='auto'"):
+        cv.fit(holed, family="gaussian").impute(holed)
+    assert np.mean(cv.fit(holed).impute(holed)[::5, 1] == x[::5, 1]) > 0.95
+
+
+@pytest.mark.parametrize("family", ["auto", "gaussian"])
+def test_errors_are_those_of_held_out_cells(family):
+    x = normal(1000)
+    table = pd.DataFrame({"a": x[:, 0], "b": 10 * x[:, 0] + 5 * x[:, 1], "noise": x[:, 2]})
+    report = check(table.assign(sign=np.where(x[:, 0] > 0.5, "+ve", "other")), family=family)
+    records = {record["column"]: record for record in report.records()}
+    assert records["b"]["error"] == pytest.approx(5, rel=0.06)
+    assert records["b"]["baseline"] == pytest.approx(125**0.5, rel=0.06)
+    assert 1 <= records["noise"]["error"] / records["noise"]["baseline"] < 1.04
+    if family == "auto":
+        assert records["sign"]["baseline"] == pytest.approx(np.mean(x[:, 0] > 0.5))
+        assert records["sign"]["error"] < 0.03

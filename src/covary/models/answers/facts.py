@@ -19,8 +19,8 @@ from covary.names import listing, unknown
 class Facts(NamedTuple):
     """Facts about a batch of rows. A level is given by its index, and a NaN is no fact."""
 
-    index: list[int]  # the columns that have values
-    values: np.ndarray  # (..., len(index)), in the precision that they came in
+    columns: list[int]  # those that have values
+    values: np.ndarray  # (..., len(columns)), in the precision that they came in
     ranges: Mapping[int, Any]  # by column
     size: int  # of a whole row
 
@@ -33,7 +33,7 @@ class Facts(NamedTuple):
     def block(self) -> Block:
         """A row for each member of the batch."""
         rows = np.full((*self.batch_shape, self.size), np.nan)
-        rows[..., self.index], (low, high) = self.values, no_bounds(rows.shape)
+        rows[..., self.columns], (low, high) = self.values, no_bounds(rows.shape)
         for i, each in self.ranges.items():
             low[..., i], high[..., i] = each.low, each.high
         rows, low, high = (part.reshape(-1, self.size) for part in (rows, low, high))
@@ -48,8 +48,8 @@ class Facts(NamedTuple):
 
     def of(self, columns: list[int]) -> "Facts":
         """The values, without the ranges, of these columns as a table by themselves."""
-        kept = [place for place, i in enumerate(self.index) if i in columns]
-        index = [columns.index(self.index[place]) for place in kept]
+        kept = [place for place, i in enumerate(self.columns) if i in columns]
+        index = [columns.index(self.columns[place]) for place in kept]
         return Facts(index, self.values[..., kept], {}, len(columns))
 
 

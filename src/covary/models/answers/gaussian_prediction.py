@@ -42,7 +42,7 @@ class GaussianPrediction(Prediction):
     def of(
         cls, fit: GaussianFit, margins: Margins, legal: Legal, doubts: Doubts, facts: Facts
     ) -> Self:
-        every = fit.given(facts.index, margins.take(facts.index).to_latent(facts.values))
+        every = fit.given(facts.columns, margins.take(facts.columns).to_latent(facts.values))
         ranged = None
         if facts.ranges:
             from covary.distributions.composite.ranges import between
@@ -93,7 +93,7 @@ class GaussianPrediction(Prediction):
 
     @property
     def log_evidence(self) -> Any:
-        known = self._table_margins.take(self._facts.index)
+        known = self._table_margins.take(self._facts.columns)
         slopes = np.nansum(known.log_slopes(known.to_latent(self._facts.values)), axis=-1)
         parts = self._every.gaussian, self._ranged
         return sum(getattr(part, "log_evidence", 0) for part in parts) - slopes
@@ -169,7 +169,7 @@ class GaussianPrediction(Prediction):
                 f"Estimates of {listing(logged)} are medians, from a fit on the log scale."
             )
         below = is_well_below_zero(low, high).any(axis=tuple(range(low.ndim - 1)))
-        negative = compress(self.names, below)
+        negative = compress(self.names, np.ravel(below))
         return (*notes, *self._doubts.below_zero(negative, "its interval reaches well"))
 
     @property

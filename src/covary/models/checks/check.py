@@ -124,12 +124,12 @@ def check(
         fitted, rows = table.count >= mixture.n, mixture.checked(block).values
         found, scored = coverage.by_mixture(mixture, block), block.take(slice(_MOST_SCORED))
         distance, cells, *_ = mixture.scorer(InMemory(scored.values))(scored)
-        p_values, faults = mixture.p_value(distance, cells, True), []
+        p_values, faults, size = mixture.p_value(distance, cells, True), [], rows.shape[1]
     else:
         assert single is not None
         rows, fitted, p_values = _for_gaussian(single, margins, table, block, notes)
         found = coverage.by_gaussian(single, margins, rows, fitted)
-        faults = list(advice.about_columns(margins, rows))
+        faults, size = list(advice.about_columns(margins, rows)), single.gaussian.rank
     latent, scores = margins.to_latent(rows), coverage.scores(table.schema, legal, rows, found)
     p_value = np.nan if single is None else normality.p_value(single, latent[:, numbers])
     faults += advice.about_coverage(scores.inside.sum(), scores.tried.sum(), len(rows), fitted)
@@ -153,9 +153,7 @@ def check(
             column_coverage=scores.inside / scores.tried,
             coverage=float(scores.inside.sum() / scores.tried.sum()),
             p_value=p_value,
-            quantiles=_quantiles(
-                p_values, len(margins.names) if mixture else max(single.gaussian.rank, 1)
-            ),  # type: ignore[union-attr]
+            quantiles=_quantiles(p_values, max(size, 1)),
             suitable=bool(suitable),
             advice=tuple(verdict),
             notes=tuple(notes),

@@ -41,7 +41,7 @@ def shape_of(rows: np.ndarray) -> SkewAndKurtosis:
 
 
 def p_value(fit: GaussianFit, rows: np.ndarray) -> float:
-    """Mardia's two tests and each column's skew, as one. It is NaN if the rows are too few.
+    """Mardia's two tests and each column's skew and flatness, as one; NaN for too few rows.
 
     Holes are drawn from the fit, so they never count against it.
     """
@@ -56,8 +56,25 @@ def p_value(fit: GaussianFit, rows: np.ndarray) -> float:
     triangle = factorize(offsets.T @ offsets / len(rows))
     if not 0 < (rank := int(triangle.rank())) <= len(rows) - 5:
         return np.nan
-    skewed = rank * _skew_test(np.nanmax(abs(shape_of(offsets).skew)), len(rows))
-    return min(3 * min(*mardia(triangle.solve(offsets)[:, :rank]), skewed), 1.0)
+    skew, kurtosis = shape_of(offsets)
+    skewed = rank * _skew_test(np.nanmax(abs(skew)), len(rows))
+    flat = rank * _flatness_test(np.nanmin(kurtosis), len(rows))
+    return min(4 * min(*mardia(triangle.solve(offsets)[:, :rank]), skewed, flat), 1.0)
+
+
+def _flatness_test(excess: float, n: int) -> float:
+    """Anscombe and Glynn's (1983) test that one column's kurtosis is too low."""
+    if n < 20:
+        return 1
+    variance = 24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))
+    skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9))
+    skew *= math.sqrt(6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3)))
+    order = 6 + 8 / skew * (2 / skew + math.sqrt(1 + 4 / skew**2))
+    below = 1 + (excess + 6 / (n + 1)) * math.sqrt(2 / (order - 4) / variance)
+    if below <= 0:
+        return 0
+    z = (1 - 2 / (9 * order) - math.cbrt((1 - 2 / order) / below)) * math.sqrt(4.5 * order)
+    return math.erfc(-z / math.sqrt(2)) / 2
 
 
 def _skew_test(skew: float, n: int) -> float:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _TOLERANCE = 1e-7  # in latent sds, of the last step toward a quantile
 _REACH = 0.5  # in latent sds: how far a tail may go past a prediction that is itself past the data
 _TAIL_FREEDOM = 40
-_LEAST_RATIO = 1e-12  # so that a wild number is blamed, and not the levels that it contradicts
+_LEAST_RATIO = 1e-9  # so that a wild number is blamed, and not the levels that it contradicts
 _MEAN_NODES, _SD_NODES, _BOUNDED_NODES = 3, 16, 32
 
 
@@ -86,6 +86,7 @@ class NumberCells:
             )
         )
         z = (np.repeat([high, low], self.sizes, axis=1) - self.latent_mean) / self.latent_sd
+        z = z.clip(-1e100, 1e100)
         z = np.copysign(np.sqrt(_TAIL_FREEDOM * np.log1p(z * z / _TAIL_FREEDOM)), z)
         at_most, at_least = self._sum(ndtr(z[0])), self._sum(ndtr(-z[1]))
         return np.minimum(2 * np.minimum(at_most, at_least), 1)  # type: ignore[no-any-return]
@@ -116,12 +117,10 @@ class NumberCells:
 
     def _take(self, kept: np.ndarray) -> "NumberCells":
         terms = kept.repeat(self.sizes)
-        return NumberCells(
-            self.encoding,
-            *(part[kept] for part in (self.row, self.column, self.sizes)),
-            *(part[terms] for part in (self.weight, self.latent_mean, self.latent_sd)),
-            None if self.bounds is None else self.bounds[:, kept],
-        )
+        cells = self.row[kept], self.column[kept], self.sizes[kept]
+        normals = self.weight[terms], self.latent_mean[terms], self.latent_sd[terms]
+        bounds = None if self.bounds is None else self.bounds[:, kept]
+        return NumberCells(self.encoding, *cells, *normals, bounds)
 
     @np.errstate(all="ignore")
     def _quadrature(self, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -203,7 +202,8 @@ class LevelCells:
         ratio = self.probabilities[np.arange(len(values)), which] / self.shares[which]
         ratio = np.maximum(ratio, _LEAST_RATIO)
         step = np.ptp(self.levels) / max(len(self.levels) - 1, 1) or 1
-        return np.minimum(ratio, 1) * np.exp(-(((values - self.levels[which]) / step) ** 2) / 2)  # type: ignore[no-any-return]
+        steps = np.minimum(abs(values - self.levels[which]) / step, 40)
+        return np.minimum(ratio, 1) * np.exp(-(steps**2) / 2)  # type: ignore[no-any-return]
 
 
 Cells = NumberCells | LevelCells

@@ -74,9 +74,9 @@ class Ensemble:
         run = np.cumsum(holes[rows] + 2) * len(self.means) // _TERMS
         yield from filter(len, np.split(rows, np.flatnonzero(np.diff(run)) + 1))
 
-    def condition(self, block: Block) -> Conditioned:
+    def condition(self, block: Block, holes: bool = True) -> Conditioned:
         latent = self.encoding.to_latent(block.values)
-        return self.components.condition(latent, self.encoding.latent_bounds(block))
+        return self.components.condition(latent, self.encoding.latent_bounds(block), holes=holes)
 
     def log_densities(self, log_joint: np.ndarray) -> np.ndarray:
         """From ``(n, K)`` to each member's log density of each row, ``(n, M)``."""
@@ -142,7 +142,8 @@ class Ensemble:
 
     def _draw(self, block: Block, rng: np.random.Generator) -> np.ndarray:
         """A component for each row; in that, the bounded cells, the numbers, and the levels."""
-        rows, encoding, log_joint = block.values, self.encoding, self.condition(block).log_joint
+        rows, encoding = block.values, self.encoding
+        log_joint = self.condition(block, holes=False).log_joint
         chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
 
         def one_by_one(wanted: np.ndarray) -> None:
@@ -153,7 +154,7 @@ class Ensemble:
                 rows[which, i] = cells.quantile(rng.uniform(1e-12, 1 - 1e-12, len(which)))
 
         if block.bounds is not None:
-            one_by_one(np.isfinite(block.bounds).any(axis=0))
+            one_by_one(np.isfinite(block.bounds[0]) | np.isfinite(block.bounds[1]))
         # A free draw, moved as far as its seen cells must move to agree, is a conditional draw.
         latent = encoding.to_latent(rows)
         noise = rng.standard_normal(latent.shape)

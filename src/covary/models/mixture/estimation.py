@@ -12,8 +12,8 @@ from covary.distributions.components import Components, Expected
 
 Total = TypeVar("Total")
 
-_RIDGE = 1.5
-_BROAD = 0.02  # the weight of each mixture's first component, which is one Gaussian of all its rows
+_FEWEST_ROWS = 1.5  # for each variable, below which one Gaussian needs a ridge
+_BROAD = 0.02  # the most weight of a mixture's first component, one Gaussian of all its rows
 _ROWS_PER_VARIABLE = 0.3  # that the pooled covariance is worth, as a prior for each component's
 _VARIANCE_ROWS = (
     5  # that the pooled variances are worth, when that prior is rescaled to a component
@@ -46,8 +46,8 @@ class OneGaussian:
     def maximize(self, statistics: Expected) -> Components:
         (rows,), (mean,), (scatter,) = _moments(statistics.sums)
         cov, columns_per_row = scatter / rows + np.diag(self.noise), len(mean) / rows
-        # Few rows fit exactly by chance, so a ridge on whole variances comes in below 1.5 a variable.
-        cov += np.diag(cov.diagonal() * max(_RIDGE * columns_per_row - 1, 0) / 5)
+        # Few rows fit exactly by chance, so whole variances are added if there are too few.
+        cov += np.diag(cov.diagonal() * max(_FEWEST_ROWS * columns_per_row - 1, 0) / 5)
         return self.at(mean, cov + np.diag(columns_per_row * _residual_variances(cov)))
 
 

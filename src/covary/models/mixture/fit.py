@@ -17,7 +17,7 @@ from covary.models.support import Support, Tally
 
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
 _SIZES = np.array([0, 0.5, 0.7, 1, 1, 1.4, 1.4, 2, 2.5])
-_FEWEST_ROWS = 3  # in a component. One with fewer is dropped, as it would all but hold a row.
+_FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would all but hold a row.
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
@@ -87,7 +87,7 @@ def _starts(rows: int, weight: float, variables: int, detail: float) -> np.ndarr
     half = min(rows, weight) / 2
     scale = min(detail * half**0.5, _MOST_WORK / (rows * variables**2 * 2 * _SIZES.sum()))
     sizes = np.minimum(scale * _SIZES, half / (2 * _FEWEST_ROWS)).astype(int)
-    return np.r_[0, np.cumsum(1 + np.where(sizes > 1, sizes, 0).repeat(2))]
+    return np.cumulative_sum(1 + np.where(sizes > 1, sizes, 0).repeat(2), include_initial=True)
 
 
 def _choose_margins(
@@ -146,7 +146,7 @@ def _assemble(
     """The components that have enough rows, with the share of each level in them."""
     shares, firsts = expected.responsibilities, fit.starts[:-1]
     shares[:, firsts] = weights
-    kept = expected.sums[:, -1, -1] >= _FEWEST_ROWS
+    kept = shares.sum(axis=0) ** 2 > _FEWEST_ROWS * np.vecdot(shares.T, shares.T) * (1 - 1e-9)
     kept[firsts] = True
     level_shares = {}
     for i, levels in encoding.support.levels.items():
@@ -176,7 +176,7 @@ def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:
     keys[:, list(ensemble.encoding.scores)] >>= np.uint64(32)
     hidden = ensemble.encoding.source == keys.argmax(axis=1)[:, None]
     whole, rest = (
-        ensemble.log_densities(ensemble.components.condition(rows).log_joint)
+        ensemble.log_densities(ensemble.components.condition(rows, holes=False).log_joint)
         for rows in (latent.values, np.where(hidden, np.nan, latent.values))
     )
     log = (whole - rest)[latent.weights == 0].reshape(len(whole), -1)
@@ -184,4 +184,4 @@ def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:
     for _ in range(20):
         weights = weights * (1 / (density @ weights) @ density) + _EQUAL_ROWS
         weights /= weights.sum()
-    return weights.repeat(2) / 2
+    return np.repeat(weights / 2, 2)

@@ -16,6 +16,7 @@ from covary.models.mixture.combinations import pair_tails
 from covary.models.mixture.ensemble import Ensemble
 
 _SMALLEST = 1e-300
+_WILD = 1000  # sds
 
 
 class HeldOut(NamedTuple):
@@ -97,6 +98,9 @@ class MixtureFit:
         tails *= pair_tails(rows, self.pairs)
         cells = np.count_nonzero(rows == rows, axis=1)
         column = np.where(cells > 0, np.nan_to_num(tails, nan=2).argmin(axis=1), -1)
+        # A wild cell makes all the others as unlikely as itself.
+        sizes = np.nan_to_num(abs(ensemble.encoding.margins.standardize(rows)))
+        column = np.where(sizes.max(axis=1) > _WILD, sizes.argmax(axis=1), column)
         blamed = column[:, None] == np.arange(rows.shape[1])
         expected = np.full(len(rows), np.nan)
         for row, part in held_out(ensemble, block, blamed):

@@ -6,11 +6,13 @@ from covary.data.rows import Block
 from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.fit import Columns, fit_ensemble
 from covary.models.mixture.fitted import cell_tails
+from covary.models.support import Tally
 
 _MOST_COMPONENTS = 16  # in a typical member, since each cell of a table is judged by them all
 _FEWEST_IN_GROUP = 30  # rows, or else this share. Fewer that lie apart are taken for errors.
-_LEAST_SHARE = 0.1
-_GAP = 2  # how many times as far out as the next row the rows are that lie apart
+_LEAST_SHARE = 0.15
+_RATIO = 1.5  # how many times as far out as the next row the rows are that lie apart
+_GAP = 1.5  # interquartile ranges between the cells that lie apart and the rest of their column
 _UNLIKELY = 0.01  # cells so unlikely that a clean table has this many are left out of the fit
 
 
@@ -18,13 +20,15 @@ def fit_robustly(block: Block, columns: Columns, distances: np.ndarray) -> tuple
     """The ensemble, and the cells that it ignores. ``distances`` are from a robust Gaussian.
 
     A lone error cannot mask itself, since no member that judges a row was fitted to it. But errors
-    that agree would earn a component. So a few rows that lie apart are left out at first, and then
-    only the cells that are unlikely without them.
+    that agree would earn a component. So a few rows or cells that lie apart are left out at first,
+    and then only the cells that are unlikely without them.
     """
     count, seen = len(block.values), block.values == block.values
     detail = min(1, _MOST_COMPONENTS / (count / 2) ** 0.5)
-    apart = np.zeros(seen.shape, bool)
-    apart[_rows_apart(distances)] = True
+    most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
+    apart = np.transpose([_cells_apart(column, most) for column in block.values.T])
+    apart[:, list(columns.support.levels)] = False
+    apart[_rows_apart(distances, most)] = True
     apart &= seen.sum(axis=0, where=~apart) > 2
     apart[:, list(columns.categories)] = False
     ensemble = fit_ensemble(block, columns, apart, detail)
@@ -36,10 +40,22 @@ def fit_robustly(block: Block, columns: Columns, distances: np.ndarray) -> tuple
     return ensemble, int(ignored.sum())
 
 
-def _rows_apart(distances: np.ndarray) -> np.ndarray:
-    """The furthest rows, down to the last wide gap that has too few beyond it for a group."""
-    count = len(distances)
-    most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
+def _rows_apart(distances: np.ndarray, most: int) -> np.ndarray:
+    """The furthest rows, down to the last wide gap that has no more than ``most`` beyond it."""
     order = np.argsort(-distances, kind="stable")[: most + 1]
-    gaps = np.flatnonzero(distances[order[:-1]] > _GAP * distances[order[1:]])
+    gaps = np.flatnonzero(distances[order[:-1]] > _RATIO * distances[order[1:]])
     return order[: gaps[-1] + 1 if len(gaps) else 0]
+
+
+def _cells_apart(column: np.ndarray, most: int) -> np.ndarray:
+    """Whether each cell is beyond such a gap in its column, as those in another unit are."""
+    tally, apart = Tally.of(column), np.zeros(len(column), bool)
+    for end, sign in ((0, 1), (-1, -1)):
+        cells = np.sort(sign * column[column == column])
+        if len(cells) < 8 or tally.piles_up(end):
+            continue
+        spread = cells[-len(cells) // 4] - cells[len(cells) // 4]
+        gaps = np.flatnonzero(np.diff(cells[: min(most, len(cells) // 4) + 1]) > _GAP * spread)
+        if spread and len(gaps):
+            apart |= sign * column <= cells[gaps[-1]]
+    return apart

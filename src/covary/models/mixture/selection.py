@@ -99,7 +99,7 @@ def rounding_noise(encoding: Encoding, tallies: list[Tally]) -> np.ndarray:
             steps = np.diff(encoding.margins.take(np.array([i])).to_latent(values))
             ties = (counts[1:] + counts[:-1] - 2) / (2 * counts.sum())
             noise[encoding.variables(i)] += _ROUNDING * steps**2 @ ties / 12
-    return noise + _POINT_NOISE * encoding.gaps.any(axis=0)[encoding.source]  # type: ignore[no-any-return]
+    return noise + _POINT_NOISE * (encoding.gaps.sum(axis=0) > 0)[encoding.source]  # type: ignore[no-any-return]
 
 
 def latent_block(encoding: Encoding, block: Block, weights: np.ndarray) -> Block:

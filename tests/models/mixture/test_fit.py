@@ -1,0 +1,148 @@
+"""Laws of the default fit, and what it learns that one Gaussian cannot."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import covary as cv
+from covary.models.mixture import ensemble
+
+
+@pytest.fixture(scope="module")
+def holed(penguins_csv):
+    table = pd.read_csv(penguins_csv)
+    return table.mask(np.random.default_rng(0).random(table.shape) < 0.2)
+
+
+def test_units_and_order_change_nothing(holed):
+    scale = {"delta15n": 1e12, "bill_depth_mm": 1e-9, "bill_length_mm": -3}
+    other = holed.assign(**{name: holed[name] * by for name, by in scale.items()})
+    other = (
+        other.assign(delta13c=holed.delta13c - 1000).sample(frac=1, random_state=0).iloc[:, ::-1]
+    )
+    first, second = (cv.fit(table).impute(table, 0.9).sort_index() for table in (holed, other))
+    for name, by in scale.items():
+        assert_allclose(second[name] / by, first[name], rtol=1e-9)
+    assert_allclose(second.delta13c_high + 1000, first.delta13c_high, rtol=1e-7)
+    for name in "species", "sex", "year", "body_mass_g_low":
+        assert_array_equal(second[name], first[name])
+
+
+def test_whole_weights_are_copies(holed):
+    weights = np.arange(len(holed)) % 3
+    weighted, copied = (
+        cv.fit(holed, weights=weights),
+        cv.fit(holed.loc[holed.index.repeat(weights)]),
+    )
+    assert weighted.n == copied.n
+    assert_allclose(weighted.given(sex="male").mean, copied.given(sex="male").mean)
+
+
+def test_relative_weights_move_the_shares(holed):
+    gentoo = (holed.species == "Gentoo").to_numpy()
+    weights = np.where(gentoo, 0.9, 0.1) * holed.species.notna()
+    found = cv.fit(holed, weights=weights).given()["species"].probabilities["Gentoo"]
+    assert found == pytest.approx(np.average(gentoo, weights=weights), abs=0.04)
+
+
+def test_the_kernel_and_the_threads_change_only_round_off(holed, monkeypatch):
+    answers = []
+    for limit, threads in (np.inf, "2"), (0, "1"), (0, "2"):
+        monkeypatch.setattr(ensemble.PATIENCE, "limit", limit)
+        monkeypatch.setenv("COVARY_THREADS", threads)
+        model = cv.fit(holed)
+        assert model.mixture.ensemble.compiled == (limit == 0)
+        answers.append(model.impute(holed).delta15n)
+    assert_allclose(answers[0], answers[1], rtol=1e-10)
+    assert_array_equal(answers[1], answers[2])
+
+
+def test_a_curve_is_followed():
+    rng = np.random.default_rng(0)
+    x, new = rng.uniform(-3, 3, (2, 1000))
+    y, truth = np.sin(2 * np.array([x, new])) + rng.normal(0, 0.1, (2, 1000))
+    summary = cv.fit({"x": x, "y": y}).given(x=new).summary()
+    assert np.std(summary.estimate[:, 0] - truth) < 0.13
+    assert 0.93 < np.mean((summary.low[:, 0] < truth) & (truth < summary.high[:, 0])) < 0.995
+
+
+@pytest.mark.filterwarnings("ignore:.*extrapolation")
+@pytest.mark.parametrize(("rows", "size"), [(20, 3), (60, 4), (300, 6)])
+def test_intervals_hold_beside_a_label_that_tells_nothing(rows, size):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(3000 // rows // 3):
+        x = pd.DataFrame(rng.normal(size=(rows + 400, size)) @ np.tri(size)).add_prefix("x")
+        x["label"] = rng.choice(["a", "b"], len(x))
+        prediction = cv.fit(x[:rows]).given(x[rows : rows + 100].drop(columns="x1"))
+        summary, truth = prediction.summary(), x.x1[rows : rows + 100]
+        held.append(truth.between(summary.low[:, 0], summary.high[:, 0]).mean())
+    assert 0.92 < np.mean(held) < 0.98
+
+
+def test_many_levels_each_get_their_mean():
+    rng = np.random.default_rng(0)
+    means, level = rng.normal(0, 3, 40), rng.integers(40, size=2000)
+    table = {"town": [f"t{i}" for i in level], "y": means[level] + rng.normal(size=2000)}
+    found = cv.fit(table).given(town=[f"t{i}" for i in range(40)])["y"].mean
+    assert np.std(found - means) < 0.4
+
+
+def test_pooled_draws_cover_a_slope_whose_holes_depend_on_a_category():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(40):
+        group = rng.random(150) < 0.5
+        y = 2 * group + rng.gamma(4, size=150)
+        table = pd.DataFrame(
+            {"group": group, "y": np.where(rng.random(150) < 0.2 + 0.4 * group, np.nan, y)}
+        )
+        parts = [each.groupby("group").y for each in cv.fit(table).impute(table, draws=10, rng=rng)]
+        pairs = [
+            (np.diff(part.mean())[0], (part.var() / part.count()).sum() ** 0.5) for part in parts
+        ]
+        summary = cv.pool(pairs).summary()
+        covered.append(summary.low.item() < 2 < summary.high.item())
+    assert np.mean(covered) >= 0.85
+
+
+def test_a_table_of_categories_alone():
+    rng = np.random.default_rng(0)
+    first = rng.choice(list("xyz"), 600)
+    table = pd.DataFrame(
+        {"a": first, "b": np.where(rng.random(600) < 0.8, np.char.upper(first), "Q")}
+    )
+    model = cv.fit(table)
+    counted = table[table.a == "x"].b.value_counts(normalize=True)
+    found = model.given(a="x")["b"].probabilities
+    assert_allclose([found["X"], found["Q"]], counted[["X", "Q"]], atol=0.04)
+    assert model.impute(pd.DataFrame({"a": [None], "b": ["Y"]})).a[0] == "y"
+    with pytest.raises(cv.CovaryError, match="only categories"):
+        _ = model.gaussian
+
+
+def test_detection_limits_inform_the_fit_and_bound_the_fills():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=800)
+    y = np.exp(x + rng.normal(size=800))
+    cells = np.where(y < 1, "<1", np.where(y > 12, ">12", y.round(4).astype(str)))
+    table = pd.DataFrame({"x": x, "y": cells})
+    model = cv.fit(table)
+    assert model.given()["y"].prob(lower=5).value == pytest.approx(np.mean(y > 5), abs=0.02)
+    assert model.given(x=-1)["y"].prob(upper=1).value == pytest.approx(0.84, abs=0.05)
+    bounded = model.impute(table, 0.9)
+    for filled in (
+        bounded.y,
+        bounded.y_low,
+        bounded.y_high,
+        model.impute(table, draws=1, rng=0)[0].y,
+    ):
+        assert filled[y < 1].between(0, 1, "neither").all()
+        assert (filled[y > 12] > 12).all()
+    assert cv.fit(table, log="y").gaussian["y"].mean == pytest.approx(0, abs=0.2)
+
+
+def test_groundwater(shared):
+    wells = pd.read_csv(shared / "tables" / "groundwater.csv")
+    model, below = cv.fit(wells), wells.TCE.str.startswith("<")
+    assert (model.impute(wells).TCE[below] < wells.TCE[below].str[1:].astype(float)).sum() == 194
+    assert model.given()["TCE"].prob(lower=5).value == pytest.approx(0.12, abs=0.02)

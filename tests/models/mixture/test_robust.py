@@ -1,0 +1,73 @@
+"""Outliers under the default family: errors are found, and skew and groups are not errors."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import covary as cv
+
+
+def test_skew_groups_and_rare_values_are_not_errors():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1000, 4))
+    skewed, grouped = np.exp(x + x[:, :1]), np.exp(x / 2) + 9 * (np.arange(1000) % 3 == 0)[:, None]
+    for table in skewed, grouped, np.r_[x[:500], np.zeros((200, 4))], np.c_[x, x[:, 0] > 1.75]:
+        assert cv.outliers(table).outlier.mean() <= 0.003
+    with pytest.warns(cv.CovaryWarning, match="rows are outliers"):
+        cv.outliers(skewed, family="gaussian")
+
+
+def test_a_cell_that_is_wrong_only_for_its_group_is_found_and_corrected():
+    rng = np.random.default_rng(0)
+    kind = rng.integers(3, size=600)
+    table = pd.DataFrame({"kind": np.array(list("abc"))[kind], "x": rng.lognormal(size=600)})
+    table["y"] = truth = np.array([0, 20, 10])[kind] + rng.normal(size=600)
+    wrong = np.flatnonzero(kind == 0)[:3]
+    table.loc[wrong, "y"] += 30
+    scored = cv.outliers(table)
+    assert np.flatnonzero(scored.outlier).tolist() == wrong.tolist()
+    assert (scored.column[wrong] == "y").all()
+    assert abs(scored.expected[wrong] - truth[wrong]).max() < 3
+
+
+def test_an_unlikely_combination_counts_and_a_rare_level_does_not():
+    rng = np.random.default_rng(0)
+    sex = rng.choice(["m", "f"], 1000)
+    table = pd.DataFrame({"sex": sex, "pregnant": (sex == "f") & (rng.random(1000) < 0.4)})
+    table = table.assign(age=rng.normal(40, 9, 1000), town=rng.choice(list("abc"), 1000))
+    table.loc[5, ["sex", "pregnant"]], table.loc[6:8, "town"] = ("m", True), "rare"
+    scored = cv.outliers(table)
+    assert np.flatnonzero(scored.outlier).tolist() == [5]
+    assert scored.column[5] in ("sex", "pregnant")
+
+
+@pytest.mark.parametrize("factor", [1e3, 1e9, 1e200])
+def test_a_wild_cell_is_blamed_and_not_those_that_it_contradicts(penguins_csv, factor):
+    table = pd.read_csv(penguins_csv)
+    model = cv.fit(table)
+    table.loc[[10, 200], "bill_depth_mm"] *= factor
+    scored = model.outliers(table).loc[[10, 200]]
+    assert scored.outlier.all()
+    assert (scored.column == "bill_depth_mm").all()
+
+
+def test_errors_that_agree_get_no_component_beside_a_category(shared):
+    hbk = pd.read_csv(next(shared.glob("*/hbk.csv"))).assign(half=np.arange(75) % 2 == 0)
+    assert np.flatnonzero(cv.outliers(hbk).outlier).tolist() == list(range(14))
+
+
+def test_fitted_rows_score_as_new_rows_do():
+    rng = np.random.default_rng(0)
+    x, new = np.exp(rng.normal(size=(2, 600, 5)) @ np.tri(5) / 3)
+    model = cv.fit(x)
+    own, other = (np.mean(model.outliers(rows).p_value < 0.2) for rows in (x, new))
+    assert own == pytest.approx(other, abs=0.05)
+    assert 0.1 < own < 0.22
+
+
+def test_a_broken_total_is_infinitely_far():
+    x = np.random.default_rng(0).lognormal(size=(300, 3))
+    x[:, 2] = x[:, 0] + x[:, 1]
+    model = cv.fit(x)
+    x[7, 2] += 0.001
+    assert np.flatnonzero(np.isinf(model.outliers(x).distance)).tolist() == [7]
