@@ -15,7 +15,7 @@ from covary.data.opening import is_file, is_lazy
 from covary.data.refusals import Places
 from covary.data.rows import Labels, Rows
 from covary.data.times import is_date, parse_times
-from covary.names import as_names, locate
+from covary.names import locate
 
 _LOOK = 20  # cells that show whether text is dates
 _INDEX = "time"  # the name of an index that has none
@@ -35,7 +35,7 @@ def date_columns(table: Any) -> list[Hashable]:
     top = _top(table)
     if not frames.is_frame(top):
         return []
-    as_names(frames.column_names(top), "the table")  # which refuses a repeated one
+    frames.column_names(top)  # which refuses a repeated name
     found = [] if _time_index(top) is None else [top.index.name or _INDEX]
     frame = frames.wrap(top)
     for name, kind in frame.schema.items():
@@ -88,7 +88,7 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
     """A frame of these columns: in the library of ``like``, or else in Polars.
 
     The column ``time`` is as ``read_times`` gives it, and gets the type that it has in ``like``.
-    What is an index there becomes one here.
+    So does a column of labels before it. What is an index there becomes one here.
     """
     import narwhals as nw
 
@@ -115,6 +115,8 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
     if hasattr(top, "index") and frames.is_frame(top):
         if str(old[time].dtype).startswith("period"):
             table[time] = table[time].dt.to_period(old[time].dt.freq)
+        if (series := next(iter(columns))) != time and series in top:
+            table[series] = table[series].astype(top[series].dtype)
         if levels:
             return table.set_index(levels).rename_axis([_level(top, n).name for n in levels])
     return table

@@ -38,9 +38,12 @@ class Autoregression:
     def scales(self, grid: StepGrid) -> np.ndarray:
         return grid.gaps ** (-self.diffusion / 2)  # type: ignore[no-any-return]
 
-    def residuals(self, grid: StepGrid, values: np.ndarray) -> np.ndarray:
-        """The whitened residuals of complete values."""
-        found, order = self.predictors.at(grid, values), self.predictors.order_of(grid)
+    def residuals(
+        self, grid: StepGrid, values: np.ndarray, found: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The whitened residuals of complete values, whose predictors may have been ``found``."""
+        found = self.predictors.at(grid, values) if found is None else found
+        order = self.predictors.order_of(grid)
         residuals = (values - found @ self.coefficients[-1]) @ self.whiteners[-1]
         for k in range(len(self.whiteners) - 1):
             rows = np.flatnonzero(order == k)
@@ -87,7 +90,7 @@ class Holes:
         """
         process, age = self.process, self._grid.age
         color = np.linalg.inv(process.whiteners[-1])
-        residuals = process.residuals(self._grid, self.mean) @ color
+        residuals = process.residuals(self._grid, self.mean, self._predictors) @ color
         squares = (residuals**2 / (color**2).sum(axis=0)).clip(max=25)
         known = ~self.missing & ~np.roll(self.missing, 1, axis=0)
         known &= (age >= process.predictors.recent)[:, None]
@@ -112,7 +115,7 @@ class Holes:
 
     def leave_one_out(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and variance of each seen cell given all the others, row by row."""
-        residuals = self.process.residuals(self._grid, self.mean)
+        residuals = self.process.residuals(self._grid, self.mean, self._predictors)
         residuals, seen = np.pad(residuals, ((0, self._rows + self._reach), (0, 0))), ~self.missing
         slopes, precisions = [], []
         for k, start in enumerate(self._starts):
@@ -123,6 +126,10 @@ class Holes:
             variance = 1 / np.concatenate(precisions).clip(0)
             mean = self.mean[seen] - np.concatenate(slopes) * variance
         return mean, variance * self.volatility[seen]
+
+    @cached_property
+    def _predictors(self) -> np.ndarray:
+        return self.process.predictors.at(self._grid, self.mean)
 
     def _design(self, start: int, cells: np.ndarray) -> np.ndarray:
         """The effect of each of these cells in one block on the residuals from that block on."""
@@ -143,6 +150,6 @@ class Holes:
         """The ``(n, d, count)`` changes in the residuals under draws of the coefficients."""
         factor, (n, d) = self.process.error_factor, self.mean.shape
         errors = factor @ rng.standard_normal((len(factor), d * count))
-        changes = self.process.predictors.at(self._grid, self.mean) @ errors
+        changes = self._predictors @ errors
         changes[self._grid.age == 0] = 0  # such a row is not regressed on earlier ones
         return changes.reshape(n, d, count)  # type: ignore[no-any-return]

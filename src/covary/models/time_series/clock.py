@@ -31,9 +31,9 @@ class StepGrid(NamedTuple):
         """The time since the row before, in steps. It is 1 where times are evenly spaced."""
         return np.where(self.age > 0, np.diff(self.position, prepend=0), 1).clip(0.01)
 
-    def lagged(self, lags: np.ndarray) -> np.ndarray:
-        """The ``(n, lags)`` earlier rows. The first of a series stands in for those before it."""
-        return np.arange(len(self.age))[:, None] - np.minimum(lags, self.age[:, None])  # type: ignore[no-any-return]
+    def lagged(self, lag: int) -> np.ndarray:
+        """The row so far before each. The first of a series stands in for those before it."""
+        return np.arange(len(self.age)) - np.minimum(lag, self.age)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True)

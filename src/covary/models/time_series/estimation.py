@@ -104,7 +104,7 @@ class _EM:
     def maximize(self) -> Autoregression:
         """The regression of each order, on all the rows that are old enough for it."""
         grid, predictors, (count, _, d) = self.grid, self.predictors, self.copies.shape
-        change = self.copies - self.copies[:, np.arange(len(grid.age)) - (grid.age > 0)]
+        change = self.copies - self.copies[:, grid.lagged(1)]
         rows = np.concatenate([change, predictors.at(grid, self.copies)], axis=-1)
         order, top, fixed = predictors.order_of(grid), len(predictors.orders) - 1, predictors.fixed
         rows *= (grid.gaps ** (-self.diffusion / 2) / np.sqrt(count))[:, None]

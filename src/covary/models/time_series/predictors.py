@@ -97,11 +97,15 @@ class Predictors:
 
     def at(self, grid: StepGrid, values: np.ndarray) -> np.ndarray:
         """The ``(..., n, predictors)`` for complete ``values`` of shape ``(..., n, d)``."""
-        angles, d = grid.position[:, None] * self.waves[0], values.shape[-1]
+        d, waves = values.shape[-1], len(self.waves[0])
         found = np.empty((*values.shape[:-1], self.count(-1, d)))
-        found[..., : self.fixed] = np.c_[np.ones(len(angles)), np.cos(angles), np.sin(angles)]
-        terms = self.contrasts @ np.take(values, grid.lagged(self.lags), axis=-2)
-        found[..., self.fixed :] = terms.reshape(*values.shape[:-1], -1)
+        angles = grid.position[:, None] * self.waves[0]
+        found[..., 0], found[..., 1 : 1 + waves] = 1, np.cos(angles)
+        found[..., 1 + waves : self.fixed] = np.sin(angles)
+        earlier = {lag: values.take(grid.lagged(lag), axis=-2) for lag in self.lags[1:]}
+        for k, (added, subtracted) in enumerate(self.terms):
+            term = found[..., self.fixed + k * d :][..., :d]
+            np.subtract(earlier[added], earlier.get(subtracted, 0), out=term)
         return found
 
 

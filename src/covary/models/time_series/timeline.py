@@ -34,8 +34,11 @@ class Timeline(NamedTuple):
     def last(self, count: int) -> "Timeline":
         """The last rows of each series."""
         stops = np.searchsorted(self.series, self.series, side="right")
-        kept = stops - np.arange(len(stops)) <= count
-        return self._replace(rows=self.rows[kept], times=self.times[kept], series=self.series[kept])
+        return self._where(stops - np.arange(len(stops)) <= count)
+
+    def with_neighbours(self) -> "Timeline":
+        """Without the series that have one row."""
+        return self._where(np.bincount(self.series)[self.series] > 1)
 
     def extended(self, future: np.ndarray) -> "Timeline":
         """For a table of these rows in this order, followed by the ``(series, steps)`` future."""
@@ -45,3 +48,6 @@ class Timeline(NamedTuple):
             times=np.insert(self.times, at, future.ravel()),
             series=np.insert(self.series, at, self.series[at - 1]),
         )
+
+    def _where(self, kept: np.ndarray) -> "Timeline":
+        return self._replace(rows=self.rows[kept], times=self.times[kept], series=self.series[kept])

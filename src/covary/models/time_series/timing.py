@@ -14,7 +14,7 @@ from covary.data.rows import Block, Rows, Work, join_blocks, refuse_infinite
 from covary.errors import CovaryError, CovaryWarning
 from covary.models.answers.imputation import Imputer
 from covary.models.mixture.margins import ShiftedLog
-from covary.models.records import read_list, read_numbers, require
+from covary.models.records import read_list, read_numbers
 from covary.models.support import Support
 from covary.models.time_series.keys import Keys
 from covary.models.time_series.overlay import Overlay
@@ -79,9 +79,9 @@ class Timing:
         return timeline
 
     def timeline_or_warning(self, rows: Rows) -> Timeline | None:
-        """None if each row is to be taken by itself."""
+        """The rows that have neighbours, or None if the model or the table has no use for them."""
         try:
-            return self.timeline(rows) if self.used.any() else None
+            return self.timeline(rows).with_neighbours() if self.used.any() else None
         except _Lacking as cause:
             warnings.warn(f"{cause} Each row is taken by itself.", CovaryWarning, stacklevel=5)
             return None
@@ -118,7 +118,7 @@ class Timing:
 
     def to_record(self) -> dict[str, Any]:
         return {
-            "keys": vars(self.keys),
+            "keys": self.keys.to_record(),
             "columns": self.columns.tolist(),
             "used": self.used.tolist(),
             "margins": {name: field.tolist() for name, field in self.margins._asdict().items()},
@@ -128,8 +128,7 @@ class Timing:
     @classmethod
     def from_record(cls, record: dict[str, Any], count: int) -> "Timing":
         """The inverse of ``to_record``, for a model of ``count`` columns."""
-        keys, d = Keys(**record["keys"]), len(read_list(record, "columns"))
-        require(all(isinstance(name, str | int) for name in keys.names), "'keys' must be names")
+        keys, d = Keys.from_record(record["keys"]), len(read_list(record, "columns"))
         columns = read_numbers(record, "columns", (d,), 0, count - 1).astype(int)
         logged, *fields = (read_numbers(record["margins"], key, (d,)) for key in ShiftedLog._fields)
         margins, used = ShiftedLog(logged > 0, *fields), read_numbers(record, "used", (d,)) > 0
