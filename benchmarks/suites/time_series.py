@@ -30,12 +30,46 @@ class Series(NamedTuple):
 
 
 STANDARD = [
-    Series("nycflights13/weather", "time_hour", "temp dewp humid wind_speed pressure", slice(2000, 4000), None, 24, 0.31554),
-    Series("robustbase/ambientNOxCH", "date", "ad ba ef la lu re ri se si st su sz zg", season=7, best_peer=0.65272),
+    Series(
+        "nycflights13/weather",
+        "time_hour",
+        "temp dewp humid wind_speed pressure",
+        slice(2000, 4000),
+        None,
+        24,
+        0.31554,
+    ),
+    Series(
+        "robustbase/ambientNOxCH",
+        "date",
+        "ad ba ef la lu re ri se si st su sz zg",
+        season=7,
+        best_peer=0.65272,
+    ),
     Series("datasets/EuStockMarkets", "rownames", "DAX SMI CAC FTSE", best_peer=0.04201),
-    Series("AER/USMacroG", "1950-01-01 QS", "gdp consumption invest government dpi cpi m1 tbill unemp inflation", slice(1, None), None, 4, 0.23055),
-    Series("datasets/Seatbelts", "1969-01-01 MS", "DriversKilled drivers front rear kms PetrolPrice VanKilled", season=12, best_peer=0.45947),
-    Series("survival/pbcseq", "day", "bili albumin alk.phos ast platelet protime", unit="id", best_peer=0.72136),
+    Series(
+        "AER/USMacroG",
+        "1950-01-01 QS",
+        "gdp consumption invest government dpi cpi m1 tbill unemp inflation",
+        slice(1, None),
+        None,
+        4,
+        0.23055,
+    ),
+    Series(
+        "datasets/Seatbelts",
+        "1969-01-01 MS",
+        "DriversKilled drivers front rear kms PetrolPrice VanKilled",
+        season=12,
+        best_peer=0.45947,
+    ),
+    Series(
+        "survival/pbcseq",
+        "day",
+        "bili albumin alk.phos ast platelet protime",
+        unit="id",
+        best_peer=0.72136,
+    ),
 ]
 # Nothing in the model was chosen on these.
 OTHERS = [
@@ -49,7 +83,12 @@ OTHERS = [
     Series("plm/EmplUK", "year", "emp wage capital output", unit="firm"),
     Series("lme4/sleepstudy", "Days", "Reaction", unit="Subject"),
     Series("MASS/Sitka", "Time", "size", unit="tree"),
-    Series("mosaicData/Weather", "date", "high_temp low_temp avg_dewpt avg_humidity avg_wind", slice(1462, 2193)),
+    Series(
+        "mosaicData/Weather",
+        "date",
+        "high_temp low_temp avg_dewpt avg_humidity avg_wind",
+        slice(1462, 2193),
+    ),
     Series("Ecdat/Tbrate", "1950-01-01 QS", "r y pi"),
 ]
 
@@ -89,7 +128,7 @@ def inside(truth, answer):
 
 
 def fills(table, seed):
-    """The errors of covary and of interpolation in sds, and the share of cells in their intervals."""
+    """The errors of covary and of interpolation in sds, and the share that intervals hold."""
     truth, (holes, hidden) = table.iloc[:, :-2], hide(table, seed)
     ours = fit(holes).impute(holes, level=0.95)
     lines = holes.groupby("unit")[[*truth]].transform(pd.Series.interpolate, limit_direction="both")
@@ -109,7 +148,9 @@ def forecasts(table):
         # A unit's visits are uneven, so each is matched with the nearest forecast time.
         later = later[later.unit.isin(past.unit)].groupby("unit").head(steps).sort_values("time")
         ahead = ahead.astype({"time": later.time.dtype}).sort_values("time")
-        both = pd.merge_asof(later, ahead, on="time", by="unit", direction="nearest", suffixes=("", "_"))
+        both = pd.merge_asof(
+            later, ahead, on="time", by="unit", direction="nearest", suffixes=("", "_")
+        )
         truth = both[[*table][:-2]]
         held.extend(inside(truth, both)[truth.notna()])
     return np.mean(held)
@@ -120,15 +161,22 @@ def accuracy(title, group, repeats):
     for seed, series in enumerate(group, 1):
         table = load(series)
         ours, line, held = np.transpose([fills(table, seed + 100 * k) for k in range(repeats)])
-        found.append((gmean(ours / line), ours[0] / series.best_peer, held.mean(), forecasts(table)))
+        found.append(
+            (gmean(ours / line), ours[0] / series.best_peer, held.mean(), forecasts(table))
+        )
         figure = "{:.2f}; intervals hold {:.0%} of fills and {:.0%} of forecasts"
         work = f"error over interpolation's, {series.source}"
         yield Row(work, figure.format(found[-1][0], *found[-1][2:]), "1", found[-1][0] <= 1)
     line, peer, held, ahead = np.transpose(found)
-    yield Row(f"error over interpolation's, {title}", f"{gmean(line):.3f}", "0.72", gmean(line) <= 0.72)
+    yield Row(
+        f"error over interpolation's, {title}", f"{gmean(line):.3f}", "0.72", gmean(line) <= 0.72
+    )
     if not np.isnan(ratio := gmean(peer)):
         yield Row(f"error over the best peer's, {title}", f"{ratio:.3f}", "0.92", ratio <= 0.92)
-    for what, share, low, high in ("fills", held.mean(), 93, 97), ("forecasts", ahead.mean(), 90, 98):
+    for what, share, low, high in (
+        ("fills", held.mean(), 93, 97),
+        ("forecasts", ahead.mean(), 90, 98),
+    ):
         work = f"95% intervals of {what} hold, {title}"
         yield Row(work, f"{share:.1%}", f"{low}% to {high}%", low <= 100 * share <= high)
 
@@ -161,7 +209,9 @@ def speed():
 def long_log(count):
     """Seconds and peak megabytes of a process that fits and fills an hourly log of ten columns."""
     rng = np.random.default_rng(0)
-    cells = lfilter([1], [1, -0.95], rng.normal(size=(count, 10)) @ rng.normal(size=(10, 10)), axis=0)
+    cells = lfilter(
+        [1], [1, -0.95], rng.normal(size=(count, 10)) @ rng.normal(size=(10, 10)), axis=0
+    )
     cells += 10 * np.sin(np.arange(count) * np.pi / 12)[:, None]
     cells[rng.random(cells.shape) < 0.15] = np.nan
     table = pd.DataFrame(cells, pd.date_range("1900", periods=count, freq="h")).add_prefix("x")
@@ -180,5 +230,8 @@ def rows():
     for count in 250_000, 1_000_000:
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
             taken, peak = fresh.submit(long_log, count).result()
-        work, figure = f"fit and fill {count:,} x 10 in time order", f"{duration(taken)}, {peak:.0f} MB"
+        work, figure = (
+            f"fit and fill {count:,} x 10 in time order",
+            f"{duration(taken)}, {peak:.0f} MB",
+        )
         yield Row(work, figure, "60 s, 1000 MB", taken < 60 and peak < 1000)

@@ -53,12 +53,18 @@ def has_column(table: Any, name: Hashable) -> bool:
     return name in frames.column_names(top) or _level(top, name) is not None
 
 
+def place_of(table: Any, row: int) -> str:
+    """How a message points to a row: by its position, or by its line in a file."""
+    file = _open(_source(table))
+    return Places()(row) if file is None else str(file.where(row))
+
+
 def read_times(table: Any, name: Hashable, local: bool = False) -> TimeColumn:
     """A column of dates or numbers, or the index of that name. ``local`` gives the wall clock."""
     cells, where, file = _column(table, name)
     seconds, dated = parse_times(cells, where) if file is None else file.times(name)
     if not dated:
-        return TimeColumn(seconds)
+        return TimeColumn(_dates_if_packed(seconds))
     kind = getattr(cells, "type", None) or cells.dtype
     zone = getattr(kind, "tz", None) or getattr(kind, "time_zone", None)
     values = np.rint(seconds * 1e6).astype("datetime64[us]")
@@ -120,6 +126,21 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
         if levels:
             return table.set_index(levels).rename_axis([_level(top, n).name for n in levels])
     return table
+
+
+def _dates_if_packed(numbers: np.ndarray) -> np.ndarray:
+    """Numbers such as 20240131 as dates, if every one of them is a date."""
+    known = numbers[seen := ~np.isnan(numbers)]
+    if not (len(known) and known.min() > 15e6 and known.max() < 25e6):
+        return numbers
+    year, month, day = known // 10_000, known // 100 % 100, known % 100
+    months = (12 * (year - 1970) + month - 1).astype("datetime64[M]")
+    dates = np.full(len(numbers), "NaT", "datetime64[us]")
+    dates[seen] = months + (day - 1).astype("timedelta64[D]")
+    valid = (
+        (month >= 1) & (month <= 12) & (day % 1 == 0) & (dates[seen].astype(months.dtype) == months)
+    )
+    return dates if valid.all() else numbers
 
 
 def _series(like: Any, values: np.ndarray) -> Any:

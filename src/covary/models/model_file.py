@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from covary.models.gaussian.fitted import GaussianFit
 from covary.models.margins import Margins
 from covary.models.mixture import record as mixture_record
 from covary.models.mixture.fitted import MixtureFit
-from covary.models.records import read_list, read_numbers, require
+from covary.models.records import plain_name, read_list, read_name, read_numbers, require
 from covary.models.support import Support
 from covary.models.time_series.timing import Timing
 from covary.names import Names, as_names
@@ -45,8 +44,8 @@ def to_record(parts: Parts) -> dict[str, Any]:
         "format": FORMAT,
         "version": VERSION,
         "family": family,
-        "names": [_plain(name) for name in schema.names],
-        "log": [_plain(name) for name in margins.log],
+        "names": [plain_name(name) for name in schema.names],
+        "log": [plain_name(name) for name in margins.log],
         "notes": list(schema.notes),
         "columns": [_column_record(column, support, i) for i, column in enumerate(schema.columns)],
         "gaussian": single and gaussian_record.to_record(single),
@@ -67,15 +66,6 @@ def _column_record(column: Column, support: Support, i: int) -> dict[str, Any]:
     levels = support.levels[i].tolist() if i in support.levels else None
     extras = {"whole": bool(support.whole[i]), "levels": levels, "unit": column.unit}
     return record | {key: value for key, value in extras.items() if value}
-
-
-def _plain(name: Hashable) -> Any:
-    name = name.item() if isinstance(name, np.generic) else name
-    if isinstance(name, tuple):
-        return [_plain(part) for part in name]
-    if isinstance(name, str | int) or (isinstance(name, float) and np.isfinite(name)):
-        return name
-    raise CovaryError(f"The column name {name!r} cannot be saved. Use text or numbers as names.")
 
 
 def write(record: dict[str, Any], path: str | os.PathLike[str]) -> None:
@@ -139,7 +129,7 @@ def from_record(record: Any, origin: str) -> Parts:
 
 
 def _parts(record: dict[str, Any]) -> Parts:
-    names, log = (as_names(map(_label, read_list(record, key)), key) for key in ("names", "log"))
+    names, log = (as_names(map(read_name, read_list(record, key)), key) for key in ("names", "log"))
     require(0 < len(names) <= MOST_COLUMNS, f"'names' must have 1 to {MOST_COLUMNS} entries")
     require(set(log) <= set(names), "'log' has a name that 'names' lacks")
     margins, notes = Margins.with_logs(names, log), tuple(read_list(record, "notes"))
@@ -188,11 +178,6 @@ def _columns(names: Names, records: list[Any]) -> tuple[tuple[Column, ...], Supp
             require(bool((np.diff(levels[i]) > 0).all()), "'levels' must ascend")
     require(bool((support.low <= support.high).all()), "a column's 'low' is above its 'high'")
     return tuple(columns), Support(support.low, support.high, support.whole, levels)
-
-
-def _label(name: Any) -> Hashable:
-    require(isinstance(name, str | int | float | list), "a name must be text or a number")
-    return tuple(map(_label, name)) if isinstance(name, list) else name
 
 
 def _damaged(origin: Any, fault: str) -> CovaryError:

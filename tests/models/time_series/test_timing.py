@@ -179,6 +179,18 @@ def test_future_times_have_the_type_of_the_past(times):
     assert model.forecast(table.set_index("when"), 10).index.equals(times[85:])
 
 
+def test_numbers_such_as_20240301_are_dates():
+    table = make_log(61, step="D")[1]
+    table["when"] = table.when.dt.strftime("%Y%m%d").astype(int)
+    assert cv.fit(table, time="when").forecast(table, 1).when[0] == pd.Timestamp("2024-05-01")
+
+
+def test_a_lone_row_gets_the_answer_of_the_row_model(log):
+    _, holes, model = log
+    row = holes[:1].assign(a=1.0, b=np.nan)
+    assert_frame_equal(model.impute(row, 0.9), cv.fit(holes, time=None).impute(row, 0.9))
+
+
 def test_a_matrix_names_its_time_by_position():
     truth, holes = make_log()
     matrix = np.c_[np.arange(400), holes[["a", "b"]]]
@@ -205,8 +217,8 @@ def test_rows_without_a_time_of_their_own_are_filled_by_themselves(log):
     table.loc[[5, 9], "when"] = pd.NaT, table.when[8]
     table.loc[[5, 9], ["a", "b"]] = [[1, np.nan]] * 2
     notes = " ".join(cv.fit(table, time="when").notes)
-    assert "Rows 9 and 10 have the same 'when'" in notes
-    assert "Row 6 has no 'when'" in notes
+    assert "row 9 has the same 'when' as row 8" in notes
+    assert "row 5 has no 'when'" in notes
     with pytest.warns(CovaryWarning, match="by themselves"):
         filled = model.impute(table)
     assert_allclose(filled.b[[5, 9]], model.given(a=1)["b"].mean, rtol=0.02)
@@ -220,7 +232,7 @@ def test_bad_input_is_refused_with_its_cause(log):
     text.loc[250, "when"] = "soon"
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 61))).add_prefix("x")
     cases = {
-        "Rows 1 and 401 have the same 'when'.*series=": lambda: cv.fit(
+        "row 400 has the same 'when' as row 0.*series=": lambda: cv.fit(
             pd.concat([holes] * 2), time="when"
         ),
         "row 25.*'soon'": lambda: cv.fit(text, time="when"),

@@ -63,7 +63,7 @@ def _fit(
             timing = replace(timing, used=gains > -_CLEARLY)
     if not (keys.asked or timing.used.any()):
         return None, []
-    return timing, [*_notes(timing, names), *keys.left_out(timeline)]
+    return timing, [*_notes(timing, names), *keys.left_out(rows, timeline)]
 
 
 def _varying_columns(

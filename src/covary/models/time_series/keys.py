@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.keys import date_columns, read_labels, read_times
+from covary.data.keys import date_columns, place_of, read_labels, read_times
 from covary.data.rows import Labels
 from covary.errors import CovaryError, option
+from covary.models.records import plain_name, read_name
 from covary.models.time_series.timeline import Timeline
 from covary.names import listing
 
@@ -46,6 +47,15 @@ class Keys:
             cls(dates[0], series, series is not None or not automatic) if len(dates) == 1 else None
         )
 
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Keys":
+        series = None if record["series"] is None else read_name(record["series"])
+        return cls(read_name(record["time"]), series, bool(record["asked"]), bool(record["local"]))
+
+    def to_record(self) -> dict[str, Any]:
+        series = None if self.series is None else plain_name(self.series)
+        return vars(self) | {"time": plain_name(self.time), "series": series}
+
     @property
     def names(self) -> list[Hashable]:
         return [self.time] if self.series is None else [self.series, self.time]
@@ -59,7 +69,7 @@ class Keys:
                 f"If the table holds several series, name their column with {option('series')}."
             )
             raise CovaryError(
-                f"{self._repeats(timeline)}. {remedy if self.series is None else 'Merge them.'}"
+                f"{self._repeats(table, timeline)}. {remedy if self.series is None else 'Merge them.'}"
             )
         gaps = np.diff(timeline.times)[np.diff(timeline.series) == 0]
         if times.zone and len(gaps) and np.median(gaps) >= np.timedelta64(23, "h"):
@@ -74,17 +84,17 @@ class Keys:
         labels = self.labels(table)
         return Timeline.of(read_times(table, self.time, self.local).values, labels and labels.codes)
 
-    def left_out(self, timeline: Timeline) -> list[str]:
+    def left_out(self, table: Any, timeline: Timeline) -> list[str]:
         """What to say of the rows that are not on the timeline."""
-        causes = [self._repeats(timeline)] if len(timeline.tied) else []
+        causes = [self._repeats(table, timeline)] if len(timeline.tied) else []
         if len(undated := timeline.undated):
             lacking = " or ".join(map(repr, self.names))
             others = f", like {len(undated) - 1:,} more" * (len(undated) > 1)
-            causes.append(f"Row {undated[0] + 1} has no {lacking}{others}")
+            causes.append(f"{place_of(table, undated[0])} has no {lacking}{others}")
         return [f"{cause}. Such rows are taken by themselves, not in order." for cause in causes]
 
-    def _repeats(self, timeline: Timeline) -> str:
-        first, second = timeline.tied[:2] + 1
+    def _repeats(self, table: Any, timeline: Timeline) -> str:
+        first, second = (place_of(table, row) for row in timeline.tied[:2])
         same = " and ".join(map(repr, self.names))
         others = f", and {len(timeline.tied) - 2:,} more repeat too" * (len(timeline.tied) > 2)
-        return f"Rows {first} and {second} have the same {same}{others}"
+        return f"{second} has the same {same} as {first.rpartition(', ')[2]}{others}"

@@ -70,7 +70,7 @@ class Timing:
         if (timeline.times.dtype.kind == "M") == (clock.unit == "number"):
             kind = "numbers" if clock.unit == "number" else "dates"
             raise CovaryError(f"Column {self.keys.time!r} must hold {kind}, as it did in the fit.")
-        doubts = self.keys.left_out(timeline)
+        doubts = self.keys.left_out(rows, timeline)
         gaps = np.diff(clock.positions(timeline.times))[np.diff(timeline.series) == 0]
         if len(gaps) > 10 and np.median(gaps) < 0.4:
             doubts.append("These rows are much closer in time than the fitted ones. Fit them anew.")
