@@ -6,28 +6,28 @@ The prior is of the Minnesota kind: a random walk, with every coefficient pulled
 
 ``own`` is the effect of each term on its own column, and the columns are pulled toward a common
 value. ``shared`` holds the effect of every predictor on every column, correlated across columns as
-the noise is. Its strength for each kind of predictor comes from MacKay's evidence updates.
+the noise is. The variances of both come from MacKay's evidence updates.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-_COMMON = 0.15  # the prior variance of the value that the columns' own effects are pulled toward
-_SHARED, _OWN = 0.02, 0.05  # first guesses of the variances, worth a fraction of one coefficient
+_SHARED, _COMMON, _OWN = 0.02, 0.15, 0.05  # first guesses of the prior's variances
+_SMALL, _WORTH = 0.005, 0.2  # each update also sees this variance, in so much of one coefficient
 _FLAT = 1e4  # the constant's prior variance
 _LEAST_NOISE = 1e-10  # of a column's variance. A column that never changes is all but exact.
 
 
 class MinnesotaPrior(NamedTuple):
     shared: np.ndarray  # the variance for each kind of predictor, relative to the noise
-    own: np.ndarray  # the variance among columns, for each term
+    own: np.ndarray  # (terms, 2) the variances of the columns' mean effect, and of effects about it
     noise: np.ndarray  # (d, d)
 
     @classmethod
     def initial(cls, groups: np.ndarray, terms: int, noise: np.ndarray) -> "MinnesotaPrior":
         shared = np.r_[_FLAT, np.full(groups.max(), _SHARED)]
-        return cls(shared, np.full(terms, _OWN), np.diag(noise + _LEAST_NOISE))
+        return cls(shared, np.full((terms, 2), [_COMMON, _OWN]), np.diag(noise + _LEAST_NOISE))
 
 
 class StepFit(NamedTuple):
@@ -67,28 +67,30 @@ def regress(
 
     kinds = len(prior.shared)
     sizes = np.bincount(groups, size * (shared @ weights * shared).sum(axis=1), kinds)
-    variances = (sizes + 0.2 * _SHARED) / (d * np.bincount(groups, used, kinds) + 0.2)
+    variances = (sizes + _WORTH * _SHARED) / (d * np.bincount(groups, used, kinds) + _WORTH)
     variances[0] = _FLAT
-    spread = _own_variances(effects.reshape(terms, d), own_cov)
+    spread = _own_variances(effects.reshape(terms, d), own_cov, prior.own[:terms])
     # The own effects are uncertain too, which a weaker penalty on every term stands for.
-    own_variance = np.repeat(prior.own[:terms] + _COMMON, d) / (d * noise.diagonal()[columns])
+    own_variance = (_OWN + _COMMON) / (d * noise.diagonal()[columns])
     penalty[fixed:] = 1 / (1 / penalty[fixed:] + own_variance)
     return StepFit(coefficients, xx + np.diag(penalty), MinnesotaPrior(variances, spread, noise))
 
 
 def _own_precision(variances: np.ndarray, d: int) -> np.ndarray:
-    """The inverse of ``variance I + _COMMON 11ᵀ`` for each term, down a diagonal."""
+    """For each term down a diagonal, the precision of its effects on the ``d`` columns."""
     term = np.repeat(np.arange(len(variances)), d)
-    common = (_COMMON / variances / (variances + d * _COMMON))[term]
-    return np.diag(1 / variances[term]) - (term[:, None] == term) * common  # type: ignore[no-any-return]
+    mean, spread = variances[term].T
+    return np.diag(1 / spread) + (term[:, None] == term) * (1 / (d * mean) - 1 / spread) / d  # type: ignore[no-any-return]
 
 
-def _own_variances(effects: np.ndarray, cov: np.ndarray) -> np.ndarray:
-    """The EM update of the variance among columns of each term's own effect."""
+def _own_variances(effects: np.ndarray, cov: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """MacKay's update of ``MinnesotaPrior.own``, from the posterior of ``(terms, d)`` effects."""
     terms, d = effects.shape
     cov = np.einsum("titj->tij", cov.reshape(terms, d, terms, d))
-    squares = d * effects.var(axis=1) + np.einsum("tii->t", cov) - cov.sum(axis=(1, 2)) / d
-    return (squares + _OWN / 2) / (d - 0.5)  # type: ignore[no-any-return]
+    of_mean = cov.sum(axis=(1, 2)) / d**2
+    used = [1, d - 1] - np.c_[of_mean, np.einsum("tii->t", cov) - d * of_mean] / prior
+    squares = np.c_[effects.mean(axis=1) ** 2, d * effects.var(axis=1)]
+    return (squares + _WORTH * _SMALL) / (used + _WORTH)  # type: ignore[no-any-return]
 
 
 def _shrunk_noise(cov: np.ndarray, n: float) -> np.ndarray:
