@@ -18,6 +18,7 @@ from covary.data.times import is_date, parse_times
 from covary.names import locate
 
 _LOOK = 20  # cells that show whether text is dates
+_OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)$"  # after a time of day
 _INDEX = "time"  # the name of an index that has none
 
 
@@ -105,14 +106,15 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
     if kind == nw.Duration:
         times = np.rint(times * 1e6).astype("timedelta64[us]")
     new = _series(like, times)
-    if zone := getattr(kind, "time_zone", None):
+    offsets = kind == nw.String and frames.wrap(old)[time].str.contains(_OFFSET).any()
+    if zone := "UTC" if offsets else getattr(kind, "time_zone", None):
         new = new.dt.replace_time_zone(zone if local else "UTC").dt.convert_time_zone(zone)
     if times.dtype.kind == "f":
         whole = not (kind and kind.is_float()) and (times == np.rint(times)).all()
         new = new.cast(nw.Int64) if whole else new
     elif kind in (nw.Datetime, nw.Duration):
         new = new.cast(kind)
-    elif not hasattr(top, "index") and (times == times.astype("datetime64[D]")).all():
+    elif not (zone or hasattr(top, "index")) and (times == times.astype("datetime64[D]")).all():
         new = new.cast(nw.Date)
     named = {**columns, time: new.to_native()}
     if not frames.is_frame(top):

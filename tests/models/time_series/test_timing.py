@@ -185,6 +185,18 @@ def test_numbers_such_as_20240301_are_dates():
     assert cv.fit(table, time="when").forecast(table, 1).when[0] == pd.Timestamp("2024-05-01")
 
 
+def test_times_written_with_an_offset_are_forecast_in_utc():
+    table = make_log(60)[1]
+    table["when"] = table.when.astype(str) + "+02:00"
+    assert cv.fit(table).forecast(table, 1).when[0] == pd.Timestamp("2024-03-03 12:00+02:00")
+
+
+def test_growth_goes_on_compounding():
+    size = np.exp(0.03 * np.arange(230) + np.random.default_rng(0).normal(0, 0.02, 230))
+    table = {"day": np.arange(200), "size": size[:200]}
+    assert_allclose(cv.fit(table, time="day").forecast(table, 30)["size"], size[200:], rtol=0.15)
+
+
 def test_a_lone_row_gets_the_answer_of_the_row_model(log):
     _, holes, model = log
     row = holes[:1].assign(a=1.0, b=np.nan)

@@ -6,7 +6,7 @@ from covary.models.mixture.margins import STRAIGHT, ShiftedLog
 from covary.models.time_series.timeline import Timeline
 
 # How far below the least cell the logarithm starts, over the distance from there to the centre.
-_OFFSETS = np.array([0.05, 0.15, 0.4, 1, 3])
+_OFFSETS = np.array([0.015, 0.05, 0.15, 0.4, 1, 3])
 _ROWS = 20_000
 _EVIDENCE = 3  # the log likelihood that a bend must gain
 
@@ -30,5 +30,10 @@ def choose_margins(
         slope = (before * after).sum(axis=0) / (before**2).sum(axis=0).clip(1e-300)
         squares = ((after - slope * before) ** 2).sum(axis=0).clip(1e-12 * count)
         scores.append(margins.log_slope(pairs[1]).sum(0, where=seen) - count / 2 * np.log(squares))
-    scores[0] += np.where(free, _EVIDENCE, np.inf)
-    return straight.fitted(rows, np.choose(np.argmax(scores, axis=0), bends))
+    # Where cells pile up at the least value, as in rain, the likelihood would bend without end.
+    piled = (rows == np.fmin.reduce(rows)).sum(axis=0) > 1 + 0.1 * (rows == rows).sum(axis=0)
+    scores[0] += np.where(free & ~piled, _EVIDENCE, np.inf)
+    margins = straight.fitted(rows, np.choose(np.argmax(scores, axis=0), bends))
+    return margins._replace(
+        last=4 * margins.last
+    )  # so that a forecast of growth goes on compounding

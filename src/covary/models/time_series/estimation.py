@@ -124,6 +124,10 @@ class _EM:
             if k == top:
                 self.prior, precision = fit.prior, fit.precision
             coefficients[k, :used], noise[k] = fit.coefficients, fit.prior.noise
+        # A panel's units may all start low and grow, so their first rows have a mean of their own.
+        first = rows[:, order == 0].mean(axis=0) * np.sqrt(count)
+        misses = first[:, :d] - first[:, d : d + fixed] @ coefficients[0, :fixed]
+        coefficients[0, 0] += misses.mean(axis=0) * (len(first) - 1) / (len(first) + 3)
         coefficients[1:, fixed : fixed + d] += np.eye(d)
         whiteners = np.linalg.inv(np.linalg.cholesky(noise)).mT
         factor = np.linalg.inv(np.linalg.cholesky(precision)).T

@@ -107,9 +107,9 @@ def _notes(timing: Timing, names: list[object]) -> list[str]:
         ]
     within = "" if keys.series is None else f" within each {keys.series!r}"
     cycles = [f"{length:g}-step" if name == "other" else name for name, length in found.items()]
-    cycle = f", with a {cycles[0]} cycle" if cycles else ""
+    cycle = f", allowing for a {cycles[0]} cycle" if cycles else ""
     if len(cycles) > 1:
-        cycle = f", with {', '.join(cycles[:-1])} and {cycles[-1]} cycles"
+        cycle = f", allowing for {', '.join(cycles[:-1])} and {cycles[-1]} cycles"
     notes = [f"Rows are in the order of {keys.time!r}{within}{cycle}, and inform their neighbours."]
     if not keys.asked:
         notes[0] += f" {option('time', 'none', python='time=None')} takes each by itself."

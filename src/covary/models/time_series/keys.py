@@ -65,12 +65,9 @@ class Keys:
         times, labels = read_times(table, self.time), self.labels(table)
         timeline, keys = Timeline.of(times.values, labels and labels.codes), self
         if len(timeline.tied) > _MOST_LEFT_OUT * len(times.values):
-            remedy = (
-                f"If the table holds several series, name their column with {option('series')}."
-            )
-            raise CovaryError(
-                f"{self._repeats(table, timeline)}. {remedy if self.series is None else 'Merge them.'}"
-            )
+            remedy = f"If there are several series, name their column with {option('series')}"
+            remedy = remedy if self.series is None else "Merge such rows"
+            raise CovaryError(f"{self._repeats(table, timeline)}. {remedy}.")
         gaps = np.diff(timeline.times)[np.diff(timeline.series) == 0]
         if times.zone and len(gaps) and np.median(gaps) >= np.timedelta64(23, "h"):
             keys = replace(self, local=True)

@@ -71,7 +71,7 @@ def regress(
     variances[0] = _FLAT
     spread = _own_variances(effects.reshape(terms, d), own_cov, prior.own[:terms])
     # The own effects are uncertain too, which a weaker penalty on every term stands for.
-    own_variance = (_OWN + _COMMON) / (d * noise.diagonal()[columns])
+    own_variance = np.repeat(prior.own[:terms].sum(axis=1), d) / (d * noise.diagonal()[columns])
     penalty[fixed:] = 1 / (1 / penalty[fixed:] + own_variance)
     return StepFit(coefficients, xx + np.diag(penalty), MinnesotaPrior(variances, spread, noise))
 

@@ -9,8 +9,9 @@ from covary.data.rows import Block, Labels, Patch, Rows
 from covary.models.answers.imputation import Imputer
 from covary.models.answers.outliers import OutlierScorer
 from covary.models.time_series.series import Cells
-from covary.models.time_series.spikes import SPIKE
 from covary.models.time_series.timing import Timing
+
+_USUAL = 4  # sds. Cells beyond this may be errors, which must not excuse each other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +69,10 @@ def score(
 
 
 def _tails(z: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """Two-sided tails of the Student's t that has each column's kurtosis, spikes apart."""
+    """Two-sided tails of the Student's t that has the kurtosis of each column's usual cells."""
     from scipy.special import stdtr
 
-    usual = z < SPIKE
+    usual = z < _USUAL
     count, second, fourth = (
         np.bincount(column, np.where(usual, z**k, 0)) + 1e-9 for k in (0, 2, 4)
     )

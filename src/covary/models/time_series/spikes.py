@@ -6,7 +6,7 @@ from covary.models.time_series.autoregression import Autoregression, Holes
 from covary.models.time_series.clock import StepGrid
 
 _SUSPECT = 4.0  # usual changes from the running median
-SPIKE = 6.0  # sds from the value that all other cells predict
+_SPIKE = 6.0  # sds from the value that all other cells predict
 
 
 def usual_changes(grid: StepGrid) -> np.ndarray:
@@ -45,7 +45,7 @@ def confirm(doubted: np.ndarray, grid: StepGrid, holes: Holes) -> np.ndarray:
     spikes = doubted.copy()
     if doubted.any():
         sd = np.sqrt(holes.variances[doubted[holes.missing]])
-        spikes[doubted] = abs(grid.values - holes.mean)[doubted] > SPIKE * sd
+        spikes[doubted] = abs(grid.values - holes.mean)[doubted] > _SPIKE * sd
     return spikes
 
 
