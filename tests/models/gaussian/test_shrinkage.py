@@ -63,6 +63,18 @@ def test_a_factor_prior_keeps_the_variances_and_ignores_the_order_of_columns():
     assert_allclose(model.given({0: 1, 5: 2}).sd, backwards.given({29: 1, 24: 2}).sd[::-1])
 
 
+@pytest.mark.parametrize("share", [0, 0.15])
+def test_pairs_keep_the_correlation_that_no_factor_explains(share):
+    x, rng = factor_rows(60, 40, factors=1)[0], np.random.default_rng(1)
+    x += 1.5 * np.repeat(rng.normal(size=(60, 20)), 2, axis=1)
+    model, units = fit(x := punch(x, share)), 10.0 ** rng.integers(-6, 7, 40)
+    assert model.notes[0].count("linked pairs") == 1
+    corr = model.gaussian.corr
+    # The truth is about 0.73 within a pair, and 0.22 between pairs.
+    assert corr.diagonal(1)[::2].mean() > 0.55 > 0.3 > corr.diagonal(2).mean()
+    assert_allclose(fit((x * units)[:, ::-1]).gaussian.corr[::-1, ::-1], corr, atol=1e-6)
+
+
 def test_nothing_is_shrunk_with_many_rows_or_no_gain():
     assert fit(factor_rows(1200, 60)[0]).shrink == 0
     rng = np.random.default_rng(0)

@@ -1,7 +1,7 @@
 """Factor analysis by EM (Rubin and Thayer, 1982), for rows with holes.
 
 The model is ``x = mean + loadings @ f + noise * e``, with ``k`` standard normal factors ``f``.
-Nothing here takes time or memory in the square of the number of columns.
+Only ``link_noise`` takes time or memory in the square of the number of columns.
 """
 
 from collections.abc import Callable
@@ -17,6 +17,8 @@ from covary.algebra.woodbury import Woodbury
 from covary.data.rows import Block, Rows
 from covary.models.estimation import em
 from covary.models.estimation.table_stats import TableStats
+
+_UNLINKED = 0.1  # the least eigenvalue of the noise's correlations, which a threshold may undercut
 
 
 class FactorScores(NamedTuple):
@@ -98,6 +100,27 @@ def _shrink_loadings(model: FactorModel, stats: TableStats) -> FactorModel:
     pull = error / (error + np.maximum(spread - error[varies].mean(axis=0), 0) + arrays.DOUBLE)
     loadings = unit * (found + pull * (size * np.tanh(size * found / spread) - found))
     return FactorModel(mean, loadings, _noise(sd**2 - arrays.squares(loadings), stats))
+
+
+def link_noise(model: FactorModel, block: Block) -> tuple[FactorModel, float]:
+    """With those correlations of the noise that stand out, and the share of pairs that have one.
+
+    This is POET (Fan, Liao and Mincheva, 2013), for pairs and small groups that would each need a
+    factor of their own. The result has one more column of loadings for each column of the table.
+    """
+    factors, _, used, *_ = model.scores(block.values)
+    weights = np.ones(len(factors)) if block.weights is None else block.weights
+    residuals = np.where(used, block.values - model.mean - factors @ model.loadings.T, 0)
+    residuals /= arrays.nonzero(model.noise)
+    squares = (residuals.T**2 * weights) @ used
+    corr = (residuals.T * weights) @ residuals / arrays.nonzero(np.sqrt(squares * squares.T))
+    threshold = np.sqrt(np.log(len(corr)) / np.maximum((used.T * weights) @ used, 1))
+    corr -= corr.clip(-threshold, threshold)
+    np.fill_diagonal(corr, 0)
+    variances, vectors = np.linalg.eigh(corr)
+    links = vectors * np.sqrt(np.maximum(variances + 1 - _UNLINKED, 0)) * model.noise[:, None]
+    loadings, noise = np.hstack([model.loadings, links]), model.noise * _UNLINKED**0.5
+    return FactorModel(model.mean, loadings, noise), float(np.mean(corr != 0))
 
 
 def _noise(variances: np.ndarray, stats: TableStats) -> np.ndarray:

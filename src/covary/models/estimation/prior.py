@@ -16,15 +16,14 @@ class Prior(NamedTuple):
     loadings: np.ndarray  # (d, k)
     noise: np.ndarray  # (d,)
     relations: tuple[Relation, ...] = ()  # which are kept: only the other columns are shrunk
+    # What was fitted to the rows. Any loadings beyond the factors' are the root of the links.
+    factors: int = 0
+    linked: float = 0  # the share of pairs of columns whose noise is correlated
 
     @classmethod
     def independent(cls, shrink: float, variances: np.ndarray) -> "Prior":
         """One that pulls correlations toward zero."""
         return cls(shrink, np.zeros((len(variances), 0)), np.sqrt(variances))
-
-    @property
-    def factors(self) -> int:
-        return int(self.loadings.any(axis=0).sum())
 
     def blend(self, cov: np.ndarray) -> np.ndarray:
         """The estimate, in place of the rows' covariance ``S``."""

@@ -181,10 +181,11 @@ def _choose_estimate(rows: Rows, stats: TableStats, flat: Prior) -> _Result:
         return _Result.of(plain, stats, flat)
     estimate, prior = trials.settle(trial.amount)
     percent = f"{100 * prior.shrink:.2g}" if prior.shrink < 0.99 else "over 99"
+    shared = [_factors(prior.factors)] * (prior.factors > 0) + ["linked pairs"] * (prior.linked > 0)
     note = (
         f"There are few {'complete ' * stats.has_holes}rows for {len(rows.names)} columns, so "
         f"correlations were shrunk by {percent}%"
-        + (f" toward those of {_factors(prior.factors)}" if prior.factors else "")
+        + (f" toward those of {' and of '.join(shared)}" if shared else "")
         + (", as held-out rows call for." if trial.fits else ", by rule of thumb.")
     )
     return _Result.of(estimate, stats, prior)._replace(notes=(note,))

@@ -53,9 +53,10 @@ class FitPosterior:
         # Each slope is a fraction of a parameter, and holes matter only to that fraction of it.
         fraction = np.minimum(leverage * residual, 1)
         shared = counts - (counts - shared) * fraction[-1]
-        loadings = prior.shrink * np.minimum(given, prior.factors)  # those were fitted too
-        parameters = np.cumsum(fraction) - fraction + loadings
-        residual *= 1 + loadings / (shared.mean() + 1)
+        # The prior was fitted too. Each link that survives a soft threshold is one parameter.
+        own = prior.shrink * (np.minimum(given, prior.factors) + prior.linked * given)
+        parameters = np.cumsum(fraction) - fraction + own
+        residual *= 1 + own / (shared.mean() + 1)
         shortfall = stats.n * free * (1 - moments[0] / leverage) if leverage else 0
         return cls(counts, shared, 1, leverage, moments, parameters, residual, shortfall)
 

@@ -1,7 +1,7 @@
 """Few rows for the columns: the prior under which held-out rows are likeliest.
 
-It is a factor model of the same rows, so that what the columns share is kept. With no factors it
-pulls correlations toward zero. Neither depends on units.
+It is a factor model of the same rows, so that what the columns share is kept, and its noise may be
+linked in pairs. With neither factors nor links it pulls correlations toward zero.
 """
 
 import math
@@ -14,6 +14,8 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays
+from covary.algebra.factorize import factorize
+from covary.algebra.triangle import LOG_2PI
 from covary.data.memory import InMemory
 from covary.data.rows import Block, Rows
 from covary.distributions.holes import Solver
@@ -52,7 +54,7 @@ def could_gain(stats: TableStats, rank: int) -> bool:
 class Trial(NamedTuple):
     amount: float  # of shrinkage, in rows of the prior
     fits: list[GaussianEstimate]  # one for each fold; none if EM failed, or there are no folds
-    scores: np.ndarray  # the log density of each held-out row, but for a constant
+    scores: np.ndarray  # the log density of each held-out row
 
 
 class _Fold:
@@ -73,14 +75,20 @@ class _Fold:
     def _components(self) -> PrincipalComponents:
         return PrincipalComponents(self._kept, self.stats)
 
-    def factor_model(self, count: int) -> FactorModel:
-        return factor.fit(self.rows, self.stats, self._components.model(count), _ROUGH_PASSES)
+    def targets(self, count: int, may_link: bool) -> Iterator[tuple[float, Prior]]:
+        """The held-out log density of so many factors alone, and then with linked noise."""
+        model = factor.fit(self.rows, self.stats, self._components.model(count), _ROUGH_PASSES)
+        yield model.totals(self.held_out)[0], _target(model, count, self.stats)
+        if may_link:
+            target = _target(model, count, self.stats, self._kept)
+            triangle = factorize(target.blend(np.zeros((len(model.mean),) * 2)))
+            yield self.held_out.total(self.scores(GaussianEstimate(model.mean, triangle))), target
 
     def fit(self, prior: Prior, start: GaussianEstimate | None) -> GaussianEstimate:
         """A rough fit is enough to compare amounts by."""
         return likelihood.estimate(self.rows, self.stats, prior, start, _ROUGH)
 
-    def scores(self, fit: GaussianEstimate, exact: int) -> np.ndarray:
+    def scores(self, fit: GaussianEstimate, exact: int = 0) -> np.ndarray:
         """``exact`` columns follow from others. A fit with still fewer dimensions fails."""
         rows, triangle = self.held_out.values, fit.triangle
         if triangle.rank() < self.stats.varying - exact:
@@ -88,9 +96,9 @@ class _Fold:
         if np.isnan(rows).any():
             solver = Solver(fit.belief(), rows.size, triangle)
             solved = solver.solve(rows, holes=False, log_volume=True)
-            return np.asarray(-solved.log_volume - solved.distance / 2)
+            return np.asarray(-solved.log_volume - (solved.distance + LOG_2PI * solved.rank) / 2)
         distance = arrays.squares(triangle.only_live(triangle.solve(rows - fit.mean)))
-        return -triangle.log_determinant() - distance / 2  # type: ignore[no-any-return]
+        return np.asarray(-triangle.log_determinant() - (distance + LOG_2PI * triangle.rank()) / 2)
 
 
 class CrossValidation:
@@ -106,7 +114,7 @@ class CrossValidation:
         self.folds = [_Fold(sample, turn == i, stats) for i in range(count)]
         held = np.argsort(turn, kind="stable")[: np.sum(turn < count)]
         self._weights = np.ones(len(held)) if sample.weights is None else sample.weights[held]
-        self.factors, self._targets = self._choose_factors()
+        self.factors, self._is_linked, self._targets = self._choose_target()
 
     def factor_model(self) -> FactorModel:
         """That of all the rows, with the number of factors that predicted best."""
@@ -116,7 +124,9 @@ class CrossValidation:
     def best(self) -> Trial:
         """The best amount, by a walk along a geometric grid."""
         typical = len(self._rows.names) * self._stats.n / self._stats.rows
-        best = self._attempt(typical / 4 if self.folds and not self.factors else typical)
+        best = self._attempt(
+            typical / 4 if self.folds and not (self.factors or self._is_linked) else typical
+        )
         for ratio in (_RATIO, 1 / _RATIO):
             first = best
             for _ in range(6):
@@ -141,7 +151,9 @@ class CrossValidation:
 
     def settle(self, amount: float) -> tuple[GaussianEstimate, Prior]:
         """The fit to all the rows with this amount."""
-        prior = self._prior(self.factor_model(), amount, self._stats)
+        linked_in = self._sample if self._is_linked else None
+        target = _target(self.factor_model(), self.factors, self._stats, linked_in)
+        prior = self._prior(target, amount, self._stats)
         return likelihood.estimate(self._rows, self._stats, prior, None, _FINAL), prior
 
     @cached_property
@@ -154,25 +166,26 @@ class CrossValidation:
         unit = arrays.nonzero(rough.sd())
         return relations.search(self._rows, stats, rough.covariance.matrix / unit / unit[:, None])
 
-    def _prior(self, model: FactorModel, amount: float, stats: TableStats) -> Prior:
-        """So many rows of the model. Complete rows keep their variances exactly."""
-        sd = np.sqrt(arrays.squares(model.loadings) + model.noise**2)
-        scale = (sd if stats.has_holes else np.sqrt(stats.variances)) / arrays.nonzero(sd)
+    def _prior(self, target: Prior, amount: float, stats: TableStats) -> Prior:
+        """So many rows of the target."""
         origin = stats.sums.mean - self._stats.sums.mean
         kept = tuple(relation.about(origin) for relation in self._relations)
-        shrink = amount / (amount + stats.n)
-        return Prior(shrink, model.loadings * scale[:, None], model.noise * scale, kept)
+        return target._replace(shrink=amount / (amount + stats.n), relations=kept)
 
-    def _choose_factors(self) -> tuple[int, list[FactorModel]]:
-        """The number whose models predict best alone, and those models."""
-        best, misses = (-np.inf, 0, list[FactorModel]()), 0
+    def _choose_target(self) -> tuple[int, bool, list[Prior]]:
+        """The number of factors that predicts best, whether with links, and each fold's model."""
+        best, highest, misses = (0, False, list[Prior]()), -np.inf, 0
+        may_link = _NARROW <= self._stats.varying <= len(self._rows.names) <= _WIDE
         for count in _factor_counts(min(self._stats.varying / 3, len(self._sample.values) / 4)):
-            models = [fold.factor_model(count) for fold in self.folds]
-            score = sum(m.totals(f.held_out)[0] for m, f in zip(models, self.folds, strict=True))
-            best, misses = ((score, count, models), 0) if score > best[0] else (best, misses + 1)
+            misses += 1
+            tried = zip(*(fold.targets(count, may_link) for fold in self.folds), strict=True)
+            for is_linked, results in zip((False, True), tried, strict=False):
+                scores, targets = zip(*results, strict=True)
+                if sum(scores) > highest:
+                    best, highest, misses = (count, is_linked, list(targets)), sum(scores), 0
             if misses == 2:
                 break
-        return best[1:]
+        return best
 
     def _attempt(self, amount: float, near: Trial | None = None) -> Trial:
         """Fit each fold with this amount, starting from the fits of a trial that is ``near``."""
@@ -187,6 +200,16 @@ class CrossValidation:
         exact = sum(not relation.noise for relation in self._relations)
         scores = (fold.scores(fit, exact) for fold, fit in zip(self.folds, fits, strict=True))
         return Trial(amount, fits, np.concatenate([np.empty(0), *scores]))
+
+
+def _target(
+    model: FactorModel, factors: int, stats: TableStats, linked_in: Block | None = None
+) -> Prior:
+    """The model as a prior, with any links that these rows show. Complete rows keep their sds."""
+    model, linked = (model, 0) if linked_in is None else factor.link_noise(model, linked_in)
+    sd = np.sqrt(arrays.squares(model.loadings) + model.noise**2)
+    scale = (sd if stats.has_holes else np.sqrt(stats.variances)) / arrays.nonzero(sd)
+    return Prior(1, model.loadings * scale[:, None], model.noise * scale, (), factors, linked)
 
 
 def _factor_counts(most: float) -> Iterator[int]:
