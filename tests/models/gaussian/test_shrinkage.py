@@ -65,13 +65,16 @@ def test_a_factor_prior_keeps_the_variances_and_ignores_the_order_of_columns():
 
 @pytest.mark.parametrize("share", [0, 0.15])
 def test_pairs_keep_the_correlation_that_no_factor_explains(share):
-    x, rng = factor_rows(60, 40, factors=1)[0], np.random.default_rng(1)
+    (x, common), rng = factor_rows(60, 40, factors=1), np.random.default_rng(1)
     x += 1.5 * np.repeat(rng.normal(size=(60, 20)), 2, axis=1)
     model, units = fit(x := punch(x, share)), 10.0 ** rng.integers(-6, 7, 40)
     assert model.notes[0].count("linked pairs") == 1
     corr = model.gaussian.corr
-    # The truth is about 0.73 within a pair, and 0.22 between pairs.
-    assert corr.diagonal(1)[::2].mean() > 0.55 > 0.3 > corr.diagonal(2).mean()
+    truth, unpaired = (
+        cv.Gaussian(common.mean, cov=common.cov + 2.25 * pairs)
+        for pairs in (np.kron(np.eye(20), np.ones((2, 2))), np.eye(40))
+    )
+    assert truth.kl(model.gaussian) < 0.75 * truth.kl(unpaired)
     assert_allclose(fit((x * units)[:, ::-1]).gaussian.corr[::-1, ::-1], corr, atol=1e-6)
 
 
