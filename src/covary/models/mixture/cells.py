@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from covary.distributions.box.interval import Interval
 
 _TOLERANCE = 1e-7  # in latent sds, of the last step toward a quantile
-_REACH = 0.5  # in latent sds: how far a tail may go past a prediction that is itself past the data
 _TAIL_FREEDOM = 40
 _LEAST_RATIO = 1e-9  # so that a wild number is blamed, and not the levels that it contradicts
 _MEAN_NODES, _SD_NODES, _BOUNDED_NODES = 3, 16, 32
@@ -133,10 +132,6 @@ class NumberCells:
             levels = (np.arange(_BOUNDED_NODES)[:, None] + 0.5) / _BOUNDED_NODES
             z[:, terms], weights[:, terms] = ranges.quantile(levels, log_mass), 1 / _BOUNDED_NODES
         latent = self.latent_mean + self.latent_sd * z
-        # A long tail is cut where the data end, or the one term that strays would set the mean.
-        (first, last), centre = self._margins.long_tail(), self._sum((weights * latent).sum(axis=0))
-        np.maximum(latent, np.minimum(first, centre - _REACH).repeat(self.sizes), out=latent)
-        np.minimum(latent, np.maximum(last, centre + _REACH).repeat(self.sizes), out=latent)
         cells = self._margins.to_cells(latent, self.sizes)
         low, high = (
             limit[self.column].repeat(self.sizes)

@@ -19,7 +19,8 @@ class ShiftedLog(NamedTuple):
     """``t = log(1 + bend u) / bend`` for a standardised cell ``u``, in each column.
 
     That is the three-parameter lognormal, which skews either way and needs no natural zero. Outside
-    ``first`` to ``last`` it goes on along its tangent, so it takes any value and extrapolates.
+    ``first`` to ``last`` it is straight, with its average slope. So it takes any value, a line
+    goes on past the data, and a long tail cannot run away.
     """
 
     logged: np.ndarray  # whether the user asked for the log, which is then taken first
@@ -28,6 +29,7 @@ class ShiftedLog(NamedTuple):
     bend: np.ndarray
     first: np.ndarray
     last: np.ndarray
+    outer: np.ndarray  # dt/du outside them
     mean: np.ndarray  # of t, like the next: the latent value is t standardised
     sd: np.ndarray
 
@@ -42,7 +44,7 @@ class ShiftedLog(NamedTuple):
         scale = np.sqrt(_mean((cells - centre) ** 2))
         scale = np.where(scale > 0, scale, np.where(centre != 0, abs(centre), 1))
         zero = np.zeros(len(counts))
-        return cls(logged, centre, scale, zero + STRAIGHT, zero - 1, zero + 1, zero, zero + 1)
+        return cls(logged, centre, scale, zero + STRAIGHT, zero - 1, zero + 1, zero + 1, zero, zero + 1)
 
     def fitted(self, rows: np.ndarray, bend: np.ndarray) -> "ShiftedLog":
         """With these bends, and with latent values of mean 0 and sd 1 in these rows."""
@@ -55,7 +57,9 @@ class ShiftedLog(NamedTuple):
         raw = self._replace(bend=bend, first=first, last=last, mean=0 * bend, sd=0 * bend + 1)
         mean = _mean(t := raw.to_latent(rows))
         sd = np.sqrt(_mean((t - mean) ** 2))
-        return raw._replace(mean=mean, sd=np.where(sd > 1e-6, sd, 1))
+        varies, spread = sd > 1e-6, np.sqrt(_mean((u - _mean(u)) ** 2))
+        outer = np.divide(sd, spread, out=np.ones(len(sd)), where=varies)
+        return raw._replace(outer=outer, mean=mean, sd=np.where(varies, sd, 1))
 
     def take(self, columns: np.ndarray) -> "ShiftedLog":
         return ShiftedLog._make(field.take(columns) for field in self)
@@ -66,17 +70,10 @@ class ShiftedLog(NamedTuple):
     def to_latent(self, cells: np.ndarray) -> np.ndarray:
         return self._bent(self.standardize(cells))
 
-    def long_tail(self) -> np.ndarray:
-        """The latent ends of the fitted range, but infinite on a side that has no long tail."""
-        is_long = np.array([-self.bend, self.bend]) > STRAIGHT
-        return np.where(
-            is_long, self._bent(np.array([self.first, self.last])), [[-np.inf], [np.inf]]
-        )
-
     def log_slope(self, cells: np.ndarray) -> np.ndarray:
         """The log of the derivative of ``to_latent``."""
-        inner = self.standardize(cells).clip(self.first, self.last)
-        log = np.log((1 + self.bend * inner) * self.scale * self.sd)
+        inner = (u := self.standardize(cells)).clip(self.first, self.last)
+        log = np.log(np.where(abs(u - inner) > 0, 1 / self.outer, 1 + self.bend * inner) * self.scale * self.sd)
         return -log - np.where(self.logged, _log_where(self.logged, cells), 0)  # type: ignore[no-any-return]
 
     @np.errstate(over="ignore")
@@ -90,7 +87,7 @@ class ShiftedLog(NamedTuple):
         inner = np.minimum(np.maximum(beyond, first), last)
         beyond -= inner
         cells = np.expm1(inner, out=inner)
-        cells += beyond * (1 + cells)
+        cells += beyond / np.repeat(self.outer, repeats)
         cells *= np.repeat(self.scale / self.bend, repeats)
         cells += np.repeat(self.centre, repeats)
         if self.logged.any():
@@ -99,7 +96,7 @@ class ShiftedLog(NamedTuple):
 
     def _bent(self, u: np.ndarray) -> np.ndarray:
         inner = u.clip(self.first, self.last)
-        t = np.log1p(self.bend * inner) / self.bend + (u - inner) / (1 + self.bend * inner)
+        t = np.log1p(self.bend * inner) / self.bend + (u - inner) * self.outer
         return (t - self.mean) / self.sd  # type: ignore[no-any-return]
 
 
