@@ -13,6 +13,7 @@ ENABLED = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
 # From this many numbers on, row-wise work goes to a kernel. The choice depends on size alone, so
 # that a call gives the same bits whatever ran before it.
 LARGE = 100_000 if ENABLED else sys.maxsize
+MIXTURE_WORK = 150_000  # the same for a model's mixtures, in rows x components x variables
 
 
 class Patience:
@@ -33,5 +34,5 @@ class Patience:
 
 def expect_one_job() -> None:
     """Compile for larger work only, since no later job in this process will share the wait."""
-    global LARGE
-    LARGE = max(LARGE, 1_000_000)
+    global LARGE, MIXTURE_WORK
+    LARGE, MIXTURE_WORK = max(LARGE, 1_000_000), 15_000_000

@@ -16,7 +16,7 @@ from covary.models.gaussian.fitted import GaussianFit
 from covary.models.margins import Margins
 from covary.models.mixture import robust
 from covary.models.mixture.combinations import unlikely_pairs
-from covary.models.mixture.fit import Columns, fit_ensemble, stand_ins
+from covary.models.mixture.fit import ColumnTraits, fit_ensemble, stand_ins
 from covary.models.mixture.fitted import MixtureFit
 from covary.models.mixture.selection import LEAST_NOISE
 from covary.models.relations import related_columns
@@ -77,7 +77,7 @@ def choose(
         if np.mean(distances == np.inf) <= _MOST_BREAKING:
             related[numbers] = related_columns(single.gaussian)
 
-    columns = Columns(support, categories, np.isin(range(len(tallies)), list(margins.of)), related)
+    columns = ColumnTraits(support, categories, np.isin(range(len(tallies)), list(margins.of)), related)
     notes = []
     if rows.count > most:
         notes.append(f"The mixtures were fitted to a random sample of {most:,} rows.")

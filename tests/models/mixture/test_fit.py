@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
-from covary.models.mixture import ensemble
+from covary import kernels
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +49,10 @@ def test_relative_weights_move_the_shares(holed):
 def test_the_kernel_and_the_threads_change_only_round_off(holed, monkeypatch):
     answers = []
     for limit, threads in (np.inf, "2"), (0, "1"), (0, "2"):
-        monkeypatch.setattr(ensemble.PATIENCE, "limit", limit)
+        monkeypatch.setattr(kernels, "MIXTURE_WORK", limit)
         monkeypatch.setenv("COVARY_THREADS", threads)
         model = cv.fit(holed)
-        assert model.mixture.ensemble.compiled == (limit == 0)
+        assert model.mixture.ensemble.for_job(344).compiled == (limit == 0)
         answers.append(model.impute(holed).delta15n)
     assert_allclose(answers[0], answers[1], rtol=1e-10)
     assert_array_equal(answers[1], answers[2])

@@ -15,17 +15,6 @@ from covary.models.mixture.margins import Encoding
 
 NEGLIGIBLE = 1e-4  # the weight below which a component is left out of a cell's distribution
 _TERMS = 2**19  # holes times components, at a time
-# Work is in rows x components x variables. A small job takes NumPy a third of a second at most.
-_SMALL = 6e6
-PATIENCE = kernels.Patience(10 * _SMALL)
-
-
-def compiles_fit(work: float) -> bool:
-    """Whether a fit uses the kernel: once one is large, or small ones have added up.
-
-    The last bits of a result change with that, so only fits count, and answers merely follow them.
-    """
-    return PATIENCE.exceeded(work if work < _SMALL else PATIENCE.limit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +36,7 @@ class Ensemble:
 
     def for_job(self, rows: float) -> "Ensemble":
         """The same, on the kernel if a job of so many rows calls for it."""
-        compiled = PATIENCE.exceeded(0) or (kernels.ENABLED and rows * self.means.size > _SMALL)
-        return self._on_kernel if compiled and not self.compiled else self
+        return self._on_kernel if rows * self.means.size >= kernels.MIXTURE_WORK else self
 
     def member(self, index: int) -> "Ensemble":
         own = slice(*self.starts[index : index + 2])

@@ -6,11 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from covary import kernels
 from covary.data.rows import Block
 from covary.distributions.components import Components, Expected
 from covary.models.estimation import em
 from covary.models.mixture import halves, selection
-from covary.models.mixture.ensemble import Ensemble, compiles_fit
+from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample
 from covary.models.mixture.margins import Encoding, ShiftedLog
 from covary.models.support import Support, Tally
@@ -27,7 +28,7 @@ _EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
 
 
 @dataclass(frozen=True, eq=False)
-class Columns:
+class ColumnTraits:
     """What is known of the columns before the mixtures are fitted."""
 
     support: Support
@@ -37,7 +38,7 @@ class Columns:
 
 
 def fit_ensemble(
-    block: Block, columns: Columns, ignored: np.ndarray | None = None, detail: float = 1
+    block: Block, columns: ColumnTraits, ignored: np.ndarray | None = None, detail: float = 1
 ) -> Ensemble:
     """The mixtures of these rows, less any ``ignored`` cells, with ``detail`` times the components.
 
@@ -56,7 +57,7 @@ def fit_ensemble(
     rows = stand_ins(block, columns.support)
     encoding = selection.straight_encoding(rows, columns.support, columns.categories, margins)
     starts = _starts(len(rows), float(weights.sum()), len(encoding.source), detail)
-    compiled = compiles_fit(_STEPS / 2 * len(rows) * starts[-1] * len(encoding.source))
+    compiled = _STEPS / 2 * len(rows) * starts[-1] * len(encoding.source) >= kernels.MIXTURE_WORK
     encoding, noise, gaussian = _choose_margins(encoding, block, weights, columns, compiled)
 
     latent = selection.latent_block(encoding, block, weights * inside)
@@ -67,7 +68,7 @@ def fit_ensemble(
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
     keys = np.where(cells[first] > 0, cells[first] ^ hashes[first, None] ^ cells.sum(axis=0), 0)
-    return replace(ensemble, weights=_stack(ensemble, latent.take(first), keys))
+    return replace(ensemble, weights=_stack(ensemble, latent.take(first), keys), compiled=False)
 
 
 def stand_ins(block: Block, support: Support | None = None) -> np.ndarray:
@@ -91,7 +92,7 @@ def _starts(rows: int, weight: float, variables: int, detail: float) -> np.ndarr
 
 
 def _choose_margins(
-    encoding: Encoding, block: Block, weights: np.ndarray, columns: Columns, compiled: bool
+    encoding: Encoding, block: Block, weights: np.ndarray, columns: ColumnTraits, compiled: bool
 ) -> tuple[Encoding, np.ndarray, Components]:
     """The final encoding, the least variance of its variables, and one Gaussian of them."""
     rows, size = stand_ins(block, columns.support), len(encoding.source)

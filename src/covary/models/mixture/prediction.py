@@ -152,7 +152,7 @@ class MixturePrediction(Prediction):
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> np.ndarray:
         given, counts, rng = self._given, read_counts(n), read_generator(rng)
-        ensemble = given.ensemble.for_job(np.prod(counts) * len(given.block.values) / 4)
+        ensemble = given.ensemble.for_job(int(np.prod(counts)) * len(given.block.values) / 4)
         block = given.block.take(
             np.tile(np.arange(len(given.block.values)), np.prod(counts, dtype=int))
         )

@@ -4,7 +4,7 @@ import numpy as np
 
 from covary.data.rows import Block
 from covary.models.mixture.ensemble import Ensemble
-from covary.models.mixture.fit import Columns, fit_ensemble
+from covary.models.mixture.fit import ColumnTraits, fit_ensemble
 from covary.models.mixture.fitted import cell_tails
 from covary.models.support import Tally
 
@@ -16,7 +16,7 @@ _GAP = 1.5  # interquartile ranges between the cells that lie apart and the rest
 _UNLIKELY = 0.01  # cells so unlikely that a clean table has this many are left out of the fit
 
 
-def fit_robustly(block: Block, columns: Columns, distances: np.ndarray) -> tuple[Ensemble, int]:
+def fit_robustly(block: Block, columns: ColumnTraits, distances: np.ndarray) -> tuple[Ensemble, int]:
     """The ensemble, and the cells that it ignores. ``distances`` are from a robust Gaussian.
 
     A lone error cannot mask itself, since no member that judges a row was fitted to it. But errors
@@ -32,7 +32,7 @@ def fit_robustly(block: Block, columns: Columns, distances: np.ndarray) -> tuple
     apart &= seen.sum(axis=0, where=~apart) > 2
     apart[:, list(columns.categories)] = False
     ensemble = fit_ensemble(block, columns, apart, detail)
-    tails = np.nan_to_num(cell_tails(ensemble, block), nan=1)
+    tails = np.nan_to_num(cell_tails(ensemble.for_job(seen.size), block), nan=1)
     worst = tails == tails.min(axis=1, keepdims=True)
     ignored = (tails < _UNLIKELY / seen.sum()) & (worst | apart)
     if ignored.any() or apart.any():
