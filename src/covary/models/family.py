@@ -77,7 +77,9 @@ def choose(
         if np.mean(distances == np.inf) <= _MOST_BREAKING:
             related[numbers] = related_columns(single.gaussian)
 
-    columns = ColumnTraits(support, categories, np.isin(range(len(tallies)), list(margins.of)), related)
+    columns = ColumnTraits(
+        support, categories, np.isin(range(len(tallies)), list(margins.of)), related
+    )
     notes = []
     if rows.count > most:
         notes.append(f"The mixtures were fitted to a random sample of {most:,} rows.")

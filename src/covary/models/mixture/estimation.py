@@ -88,8 +88,12 @@ class Mixtures:
     @cached_property
     def _rescaling(self) -> np.ndarray:
         """The power of a ratio of variances: a half, but less where that would bend a relation."""
-        kept = _residual_variances(self.overall) / self.overall.diagonal()
-        return np.minimum(kept / _DETERMINED, 1) / 2  # type: ignore[no-any-return]
+        return np.minimum(unexplained(self.overall) / _DETERMINED, 1) / 2  # type: ignore[no-any-return]
+
+
+def unexplained(cov: np.ndarray) -> np.ndarray:
+    """The share of each variable's variance that the others leave."""
+    return _residual_variances(cov) / cov.diagonal()  # type: ignore[no-any-return]
 
 
 def _expect(components: Components, block: Block) -> Expected:

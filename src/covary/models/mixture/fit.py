@@ -12,17 +12,18 @@ from covary.distributions.components import Components, Expected
 from covary.models.estimation import em
 from covary.models.mixture import halves, selection
 from covary.models.mixture.ensemble import Ensemble
-from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample
-from covary.models.mixture.margins import Encoding, ShiftedLog
+from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
+from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
 from covary.models.support import Support, Tally
 
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
-_SIZES = np.array([0, 0.5, 0.7, 1, 1, 1.4, 1.4, 2, 2.5])
+_SIZES = np.array([0, 0.7, 1, 1, 1.4, 1.4, 2, 2.8, 4])
 _FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would all but hold a row.
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
+_HARMFUL = 1.2  # the growth of a column's unexplained variance at which its bend is undone
 _STACKED_ROWS = 400
 _EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
 
@@ -97,15 +98,24 @@ def _choose_margins(
     """The final encoding, the least variance of its variables, and one Gaussian of them."""
     rows, size = stand_ins(block, columns.support), len(encoding.source)
     tallies = [Tally.of(column) for column in block.values.T]
-    family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
-    sample = Sample(selection.latent_block(encoding, block, weights))
-    gaussian = em.run(family, sample, family.at(np.zeros(size), np.eye(size)), _STEPS).updated
+
+    def fitted(encoding: Encoding, start: Components | None) -> tuple[np.ndarray, Components]:
+        family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
+        sample = Sample(selection.latent_block(encoding, block, weights))
+        start = start or family.at(np.zeros(size), np.eye(size))
+        return family.noise, em.run(family, sample, start, _STEPS).updated
+
     free = ~columns.related & ~columns.logged & [len(tally.values) > 2 for tally in tallies]
     free[list(columns.categories)] = False
-    encoding = selection.bent_encoding(encoding, gaussian, rows, free)
-    family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
-    sample = Sample(selection.latent_block(encoding, block, weights))
-    return encoding, family.noise, em.run(family, sample, gaussian, _STEPS).updated
+    straight = fitted(encoding, None)[1]
+    bends = selection.likeliest_bends(encoding, straight, rows, free)
+    noise, gaussian = fitted(bent := selection.bent(encoding, bends, rows, free), straight)
+    # A bend that leaves its column less predictable has curved a straight relation.
+    ratio = unexplained(gaussian.covs[0]) / unexplained(straight.covs[0])
+    if (harmful := (ratio[encoding.starts[:-1]] > _HARMFUL) & (bends != STRAIGHT)).any():
+        bent = selection.bent(encoding, np.where(harmful, STRAIGHT, bends), rows, free)
+        noise, gaussian = fitted(bent, gaussian)
+    return bent, noise, gaussian
 
 
 def _random_cells(

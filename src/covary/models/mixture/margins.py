@@ -44,7 +44,9 @@ class ShiftedLog(NamedTuple):
         scale = np.sqrt(_mean((cells - centre) ** 2))
         scale = np.where(scale > 0, scale, np.where(centre != 0, abs(centre), 1))
         zero = np.zeros(len(counts))
-        return cls(logged, centre, scale, zero + STRAIGHT, zero - 1, zero + 1, zero + 1, zero, zero + 1)
+        return cls(
+            logged, centre, scale, zero + STRAIGHT, zero - 1, zero + 1, zero + 1, zero, zero + 1
+        )
 
     def fitted(self, rows: np.ndarray, bend: np.ndarray) -> "ShiftedLog":
         """With these bends, and with latent values of mean 0 and sd 1 in these rows."""
@@ -73,7 +75,11 @@ class ShiftedLog(NamedTuple):
     def log_slope(self, cells: np.ndarray) -> np.ndarray:
         """The log of the derivative of ``to_latent``."""
         inner = (u := self.standardize(cells)).clip(self.first, self.last)
-        log = np.log(np.where(abs(u - inner) > 0, 1 / self.outer, 1 + self.bend * inner) * self.scale * self.sd)
+        log = np.log(
+            np.where(abs(u - inner) > 0, 1 / self.outer, 1 + self.bend * inner)
+            * self.scale
+            * self.sd
+        )
         return -log - np.where(self.logged, _log_where(self.logged, cells), 0)  # type: ignore[no-any-return]
 
     @np.errstate(over="ignore")

@@ -75,7 +75,14 @@ def _encoding(record: Any, schema: Schema, support: Support, margins: Margins) -
     size = len(schema.names)
     fields = (read_numbers(record, field, (size,)) for field in _MARGINS)
     own = ShiftedLog(np.isin(range(size), list(margins.of)), *fields)
-    positive = own.scale, own.sd, own.outer, abs(own.bend), 1 + own.bend * own.first, 1 + own.bend * own.last
+    positive = (
+        own.scale,
+        own.sd,
+        own.outer,
+        abs(own.bend),
+        1 + own.bend * own.first,
+        1 + own.bend * own.last,
+    )
     require(bool((np.array(positive) > 0).all()), "a margin is not increasing")
     categories = [i for i, column in enumerate(schema.columns) if column.is_category]
     scores = {}

@@ -16,7 +16,9 @@ _GAP = 1.5  # interquartile ranges between the cells that lie apart and the rest
 _UNLIKELY = 0.01  # cells so unlikely that a clean table has this many are left out of the fit
 
 
-def fit_robustly(block: Block, columns: ColumnTraits, distances: np.ndarray) -> tuple[Ensemble, int]:
+def fit_robustly(
+    block: Block, columns: ColumnTraits, distances: np.ndarray
+) -> tuple[Ensemble, int]:
     """The ensemble, and the cells that it ignores. ``distances`` are from a robust Gaussian.
 
     A lone error cannot mask itself, since no member that judges a row was fitted to it. But errors

@@ -35,15 +35,15 @@ def straight_encoding(
     return Encoding(support, margins, scores, np.zeros((2, rows.shape[1])))
 
 
-def bent_encoding(
+def likeliest_bends(
     encoding: Encoding, gaussian: Components, rows: np.ndarray, free: np.ndarray
-) -> Encoding:
-    """With the ``free`` columns bent as Box and Cox would, and their point masses set apart.
+) -> np.ndarray:
+    """The bends of the ``free`` columns, chosen as Box and Cox would.
 
     Each bend is the likeliest for the regression of its column on what the ``gaussian`` of straight
     margins predicts for it. So a skewed column that others predict linearly stays straight.
     """
-    bend, support = np.full(len(free), STRAIGHT), encoding.support
+    bend = np.full(len(free), STRAIGHT)
     u = encoding.margins.standardize(rows)
     least, most = np.fmin.reduce(u, initial=-0.1), np.fmax.reduce(u, initial=0.1)
     # The likelihood is unbounded as the pole nears an end, so cells at the ends have no say.
@@ -60,8 +60,14 @@ def bent_encoding(
         columns, firsts = np.unique(column, return_index=True)
         fit = u[row, column], found.mean[own, 0], found.sd[own, 0]
         best = _log_likelihood(options[:, column], *fit, firsts).argmax(axis=0)
-        bend[columns] = _SHRINK * options[best, columns]
-    margins, gaps = encoding.margins.fitted(rows, bend), np.zeros((2, len(free)))
+        bend[columns] = np.where(best > 0, _SHRINK, 1) * options[best, columns]
+    return bend
+
+
+def bent(encoding: Encoding, bends: np.ndarray, rows: np.ndarray, free: np.ndarray) -> Encoding:
+    """With these bends, and with the point masses of the ``free`` columns set apart."""
+    margins, support = encoding.margins.fitted(rows, bends), encoding.support
+    gaps = np.zeros((2, len(free)))
     for end, limits in enumerate((support.low, support.high)):
         piled = (rows == limits).sum(axis=0) > np.maximum(POINT_MASS * len(rows), 2)
         for i in np.flatnonzero(piled & free).tolist():
