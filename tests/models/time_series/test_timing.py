@@ -64,6 +64,7 @@ def test_rows_may_be_shuffled_or_absent(log):
     _, holes, model = log
     shuffled = holes.sample(frac=1, random_state=0)
     expected = model.impute(holes, 0.95)
+    assert_frame_equal(cv.fit(shuffled.iloc[:, ::-1]).impute(holes, 0.95)[[*expected]], expected)
     assert_frame_equal(cv.fit(shuffled).impute(shuffled, 0.95), expected.loc[shuffled.index])
     blank = holes.copy()
     blank.loc[100:130, ["a", "b"]] = np.nan
@@ -195,6 +196,19 @@ def test_growth_goes_on_compounding():
     size = np.exp(0.03 * np.arange(230) + np.random.default_rng(0).normal(0, 0.02, 230))
     table = {"day": np.arange(200), "size": size[:200]}
     assert_allclose(cv.fit(table, time="day").forecast(table, 30)["size"], size[200:], rtol=0.15)
+
+
+def test_a_short_straight_line_is_noticed():
+    line = pd.DataFrame({"x": np.arange(20) * 1.5}, pd.date_range("2024", periods=20))
+    holes = line.mask(line == 6)
+    assert_allclose(cv.fit(holes).impute(holes), line, atol=0.01)
+
+
+def test_a_long_table_is_fitted_on_stretches_and_filled_in_pieces():
+    truth, holes = make_log(70_000)
+    filled = cv.fit(holes, time="when", family="gaussian").impute(holes, 0.95)
+    assert error(filled, truth) < 0.9 * error(holes[["a", "b"]].interpolate().bfill(), truth)
+    assert 0.945 < truth.a.between(filled.a_low, filled.a_high)[holes.a.isna()].mean() < 0.965
 
 
 def test_a_lone_row_gets_the_answer_of_the_row_model(log):

@@ -12,9 +12,6 @@ from covary.models.time_series.clock import StepGrid
 from covary.models.time_series.predictors import Predictors
 from covary.models.time_series.regression import MinnesotaPrior, regress
 
-_CELLS = 60_000  # a larger grid is fitted on stretches of it
-_STRETCHES = 20
-
 
 class Estimate(NamedTuple):
     process: Autoregression
@@ -31,20 +28,12 @@ def is_autocorrelated(grid: StepGrid, predictors: Predictors) -> bool:
     for lag in lags:
         rows = np.flatnonzero(grid.age >= lag)
         now, before = cells[rows], cells[rows - lag]
-        if ((now.T @ before) ** 2 > limit * ((now**2).T @ before**2)).any():
+        products = (now.T @ before) ** 2
+        shared = products / np.outer((now**2).sum(axis=0), (before**2).sum(axis=0)).clip(1e-300)
+        # White's variance of the products, less part of what is explained, as rows may be few.
+        if (products > limit * ((now**2).T @ before**2) * (1 - 0.75 * shared)).any():
             return True
     return False
-
-
-def sample(grid: StepGrid) -> tuple[StepGrid, np.ndarray]:
-    """Stretches spread evenly over a large grid, or all of a small one; and the rows they are."""
-    n, d = grid.values.shape
-    length = max(_CELLS // d // _STRETCHES, 250)
-    if n <= length * _STRETCHES:
-        return grid, np.arange(n)
-    starts = np.linspace(0, n - length, _STRETCHES).astype(int)
-    parts = zip(*(grid.part(start, start + length) for start in starts), strict=True)
-    return StepGrid(*map(np.concatenate, parts)), (starts[:, None] + np.arange(length)).ravel()
 
 
 def estimate(grid: StepGrid, predictors: Predictors) -> Estimate:
@@ -129,8 +118,9 @@ class _EM:
         misses = first[:, :d] - first[:, d : d + fixed] @ coefficients[0, :fixed]
         coefficients[0, 0] += misses.mean(axis=0) * (len(first) - 1) / (len(first) + 3)
         coefficients[1:, fixed : fixed + d] += np.eye(d)
-        whiteners = np.linalg.inv(np.linalg.cholesky(noise)).mT
-        factor = np.linalg.inv(np.linalg.cholesky(precision)).T
+        # Copies are laid out as a loaded model's arrays are, so that both give the same bits.
+        whiteners = np.linalg.inv(np.linalg.cholesky(noise)).mT.copy()
+        factor = np.linalg.inv(np.linalg.cholesky(precision)).T.copy()
         return Autoregression(predictors, coefficients, whiteners, factor, self.diffusion)
 
 

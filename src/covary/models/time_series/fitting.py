@@ -16,6 +16,7 @@ from covary.names import listing
 
 MOST_COLUMNS = 60
 _MOST_CELLS = 20_000_000  # that are read into memory without being asked
+_CHEAP = 5000  # cells. So few are modelled even if their order tells nothing, to allow a forecast.
 _CLEARLY = 2  # a t statistic
 _FEWEST_STEPS = 7
 _TOO_FEW_TO_TEST = 50  # rows, below which a user who names the time is believed
@@ -54,16 +55,17 @@ def _fit(
     free = ~np.isin(columns, [*logged, *related, *by_row.legal.support.levels])
     margins = choose_margins(values, timeline, np.isin(columns, logged), free)
     transform(margins, values)
-    if (fitted := fit_series(values, timeline, always=keys.asked)) is None:
+    if (fitted := fit_series(values, timeline, keys.asked or values.size <= _CHEAP)) is None:
         return None, []
     timing = Timing(keys, columns, np.zeros(len(columns), bool), margins, fitted.series)
-    if fitted.autocorrelated or len(timeline.rows) < _TOO_FEW_TO_TEST:
+    if fitted.autocorrelated or (keys.asked and len(timeline.rows) < _TOO_FEW_TO_TEST):
         gains = _gains(timing, by_row.filling(rows, None), table, fitted.held_out)
         if keys.asked or gains.max() > _CLEARLY or gains.sum() > 0:
             timing = replace(timing, used=gains > -_CLEARLY)
-    if not (keys.asked or timing.used.any()):
-        return None, []
-    return timing, [*_notes(timing, names), *keys.left_out(rows, timeline)]
+    return timing, [
+        *_notes(timing, names),
+        *keys.left_out(rows, timeline) * bool(timing.used.any()),
+    ]
 
 
 def _varying_columns(
@@ -78,11 +80,19 @@ def _varying_columns(
             f"{len(columns)}. Choose some with {option('columns')}."
         )
     table = read_cells(by_row, rows, slice(None))
-    dated = (table[timeline.rows, i] for i in columns)
-    varying = np.array([np.fmin.reduce(cells) < np.fmax.reduce(cells) for cells in dated], bool)
-    if not varying.any():
+    trends = np.array([_trend(table[timeline.rows, i]) for i in columns])
+    if not (varying := np.count_nonzero(~np.isnan(trends))):
         raise CovaryError("No column of numbers varies, so there is nothing to follow in time.")
-    return columns[varying], table
+    # The fit uses random numbers, which must not depend on the order of the table's columns.
+    return columns[np.argsort(trends, kind="stable")[:varying]], table
+
+
+def _trend(cells: np.ndarray) -> float:
+    """The correlation with the order of the rows, or NaN for a constant."""
+    seen = np.flatnonzero(~np.isnan(cells))
+    if not len(seen) or not np.ptp(cells[seen]):
+        return np.nan
+    return round(float(np.corrcoef(seen, cells[seen])[0, 1]), 9)
 
 
 def _gains(timing: Timing, fill: Work, table: np.ndarray, held: Cells) -> np.ndarray:

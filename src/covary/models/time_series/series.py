@@ -18,6 +18,7 @@ from covary.models.time_series.timeline import Timeline
 # A long grid is solved in overlapping pieces, which bounds the memory. Their sizes are in holes,
 # with ten seen cells counted as one.
 _PIECE, _LARGEST_PIECE = 20_000, 80_000
+_FITTED_CELLS = 60_000  # a larger table is fitted on stretches of it
 _OVERLAP = 400  # rows
 MOST_FORECAST_CELLS = 50_000  # in one series, so that they fit in one piece
 _ARRAYS = "coefficients", "whiteners", "error_factor"
@@ -157,16 +158,16 @@ class Fitted(NamedTuple):
 
 def fit_series(values: np.ndarray, timeline: Timeline, always: bool) -> Fitted | None:
     """The model of columns that vary: ``always``, or only if rows correlate with earlier ones."""
+    clock, ends = Clock.of(timeline.times, timeline.series), timeline.ends
+    first, last = clock.positions(timeline.times[[np.r_[0, ends[:-1] + 1], ends]])
     center, scale = _standardisation(values, timeline)
-    clock = Clock.of(timeline.times, timeline.series)
-    whole, row = _lay(clock, values, timeline, center, scale)
-    grid, kept = estimation.sample(whole)
-    predictors = Predictors.of(clock.cycles, grid, whole.age.max())
+    grid, row = _lay(clock, values, timeline.sample(_FITTED_CELLS // len(center)), center, scale)
+    predictors = Predictors.of(clock.cycles, grid, (last - first).max())
     with one_blas_thread():
         if not ((autocorrelated := estimation.is_autocorrelated(grid, predictors)) or always):
             return None
         process, changes, held, predicted = estimation.estimate(grid, predictors)
-    held_out = _cells(held, row[kept], (predicted * scale + center)[held][:, None])
+    held_out = _cells(held, row, (predicted * scale + center)[held][:, None])
     return Fitted(TimeSeries(clock, process, center, scale, changes), held_out, autocorrelated)
 
 

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+_STRETCHES, _SHORTEST_STRETCH = 20, 250
+
 
 class Timeline(NamedTuple):
     """The rows that have a time to themselves, by series and then by time."""
@@ -39,6 +41,15 @@ class Timeline(NamedTuple):
     def with_neighbours(self) -> "Timeline":
         """Without the series that have one row."""
         return self._where(np.bincount(self.series)[self.series] > 1)
+
+    def sample(self, count: int) -> "Timeline":
+        """About so many rows, in stretches that are spread evenly and count as separate series."""
+        length = max(count // _STRETCHES, _SHORTEST_STRETCH)
+        if len(self.rows) <= length * _STRETCHES:
+            return self
+        starts = np.linspace(0, len(self.rows) - length, _STRETCHES).astype(int)
+        part = self._where((starts[:, None] + np.arange(length)).ravel())
+        return part._replace(series=part.series + np.arange(_STRETCHES).repeat(length))
 
     def extended(self, future: np.ndarray) -> "Timeline":
         """For a table of these rows in this order, followed by the ``(series, steps)`` future."""
