@@ -23,6 +23,7 @@ from covary.kernels.tracker.mixture import CHOICES
 from covary.tracking.engine import NO_TAPE, Engine
 
 TAPE = 2**21  # numbers on the tape of one segment
+SPARE = 4  # rows: for the first belief, and for steps that earlier events left to take
 
 
 @dataclass(frozen=True)
@@ -50,19 +51,22 @@ class OfflinePass:
                 yield tape[: is_last[span].sum()]
 
         # A step leaves the sources triangular, so those after these touch no state that is shown.
-        return self._gather(tapes(), model.needed + int(np.isinf(model.sd[model.needed :]).sum()))
+        height = model.needed + int(np.isinf(model.sd[model.needed :]).sum())
+        return self._gather(tapes(), int(is_last.sum()), height, backwards=False)
 
     def smooth(self) -> tuple[np.ndarray, Belief]:
         """The time of each step, and the belief then given all readings."""
-        return self._gather(self._smoothed(), self.engine.size, order=-1)
+        steps = self._most_steps()
+        count = int(steps.sum()) + SPARE
+        return self._gather(self._smoothed(steps), count, self.engine.size, backwards=True)
 
-    def _smoothed(self) -> Iterator[np.ndarray]:
+    def _smoothed(self, steps: np.ndarray) -> Iterator[np.ndarray]:
         """The tapes, from the last. They follow the hypothesis that leads at the end.
 
         Each segment is filtered again on the way back, so only one tape is ever in memory.
         """
         engine, size, clock = self.engine, self.engine.size, self.engine.memory.clock
-        segments, snapshots = list(self._segments(self._most_steps(), 3)), []
+        segments, snapshots = list(self._segments(steps, 3)), []
         for span, _ in segments:
             snapshots.append(engine.snapshot())
             self._run(span, NO_TAPE)
@@ -97,16 +101,19 @@ class OfflinePass:
         last = np.flatnonzero(np.diff(self.events[:, TIME], append=np.inf))
         totals = np.cumsum(rows)[last]
         ends = np.flatnonzero(np.diff(totals * width // TAPE, append=np.inf))
-        tape = np.empty((int(np.diff(totals[ends], prepend=0).max()) + 4, width))
+        tape = np.empty((int(np.diff(totals[ends], prepend=0).max()) + SPARE, width))
         for first, end in zip([0, *last[ends] + 1], last[ends] + 1, strict=False):
             yield slice(first, end), tape
 
     def _gather(
-        self, tapes: Iterator[np.ndarray], height: int, order: int = 1
+        self, tapes: Iterator[np.ndarray], count: int, height: int, backwards: bool
     ) -> tuple[np.ndarray, Belief]:
-        """The times and beliefs on the tapes, from the first ``height`` sources of each row."""
-        size, first = self.engine.size, MEAN + self.engine.memory.mean.shape[1]
-        times, beliefs = [], []
+        """The times and beliefs of up to ``count`` rows, from their first ``height`` sources."""
+        model, size = self.engine.model, self.engine.size
+        first, shape = MEAN + self.engine.memory.mean.shape[1], (count, len(model.names), height)
+        # Zeros take no memory until they are written.
+        times, mean, factor, flat = (np.zeros(shape[:axes]) for axes in (1, 2, 3, 3))
+        done = most = 0
         for tape in filter(len, tapes):
             means = tape[:, MEAN : MEAN + size]
             sources = tape[:, first : first + height * size].reshape(-1, height, size)
@@ -115,11 +122,15 @@ class OfflinePass:
                     f"The estimate overflows by t={tape[bad[0], AT]:g}. Look for an absurd reading "
                     "or time."
                 )
-            times.append(tape[:, AT].copy())
-            flats = tape[:, FLAT].astype(int)
-            beliefs.append(self.engine.model.belief(means, sources.copy(), flats))
-        beliefs = beliefs[::order]
-        return np.concatenate(times[::order]), _joined(beliefs)
+            belief = model.belief(means, sources, tape[:, FLAT].astype(int))
+            done += len(tape)
+            rows = slice(top := count - done if backwards else done - len(tape), top + len(tape))
+            times[rows], mean[rows], factor[rows] = tape[:, AT], belief.mean, belief.factor
+            if belief.flat is not None:
+                flat[rows, :, : belief.flat.shape[-1]] = belief.flat
+                most = max(most, belief.flat.shape[-1])
+        rows = slice(count - done, None)
+        return times[rows], Belief(mean[rows], factor[rows], flat[rows, :, :most] if most else None)
 
     def _run(self, span: slice, tape: np.ndarray) -> None:
         events = self.events[span]
@@ -133,18 +144,3 @@ def _trace(choices: np.ndarray, hypothesis: int) -> int:
         choice = int(choices[row]) // CHOICES**hypothesis % CHOICES
         hypothesis, choices[row] = divmod(choice, len(EXPLANATIONS))
     return hypothesis
-
-
-def _joined(beliefs: list[Belief]) -> Belief:
-    """One stack of them all. Each is let go once it is copied, to halve the memory."""
-    count, (_, size, width) = sum(len(each.mean) for each in beliefs), beliefs[0].factor.shape
-    most = max(0 if each.flat is None else each.flat.shape[-1] for each in beliefs)
-    # Zeros take no memory until they are written.
-    mean, factor, flat = (np.zeros((count, size, *last)) for last in ((), (width,), (most,)))
-    while beliefs:
-        belief = beliefs.pop()
-        rows = slice(count := count - len(belief.mean), count + len(belief.mean))
-        mean[rows], factor[rows] = belief.mean, belief.factor
-        if belief.flat is not None:
-            flat[rows, :, : belief.flat.shape[-1]] = belief.flat
-    return Belief(mean, factor, flat if most else None)
