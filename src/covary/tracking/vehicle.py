@@ -48,7 +48,7 @@ FASTEST_WHEELS = 0.09  # seconds; samples that come faster than ten a second are
 
 # Per √second, in the order of the kernel's causes.
 NOISES = {
-    "slip": Learned(0.03, within=2.5),  # m
+    "slip": Learned(0.04, least=0.03, within=2.5),  # m; the body sways, however smooth the road
     "yaw": Learned(3e-4, within=5),  # rad
     "steering": Learned(0.35, least=0.3, within=2),  # rad; a straight road may end in a corner
     "throttle": Learned(1.0, least=0.3, within=2),  # m/s
