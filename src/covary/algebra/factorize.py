@@ -51,7 +51,8 @@ def validate(cov: Array, what: str, names: Labels, eps: float) -> tuple[Array, T
     if known_any(invalid):
         # Pivots that are only noise magnify it, so the eigenvalues have the last word.
         values, vectors = xp.linalg.eigh(backend.detach(corr))
-        if known_any(indefinite := values[..., :1, None] < -negative):
+        indefinite = (values[..., 0] < -negative) & ~_is_scatter_about_zero(values)
+        if known_any(indefinite := indefinite[..., None, None]):
             raise _indefinite(what, names, invalid & indefinite, found.order)
         lacking = vectors * arrays.root(arrays.keep(values < 0, -values))[..., None, :]
         return cov, pivot(arrays.keep(~constant, corr + arrays.gram(lacking)), unit, eps)[0]
@@ -107,6 +108,18 @@ def check_size(value: Array, what: str) -> Array:
         found = backend.to_numpy(value)[index]
         raise CovaryError(f"{what}{list(index) or ''} is {found:g}, but it cannot be negative.")
     return arrays.nan_where(bad, value)
+
+
+def _is_scatter_about_zero(values: Array) -> Array:
+    """Whether the negative ones of these ascending eigenvalues are round-off in zero ones.
+
+    A difference, such as a Gaussian process's posterior, may have lost most of its digits. That
+    scatters the zero eigenvalues to both sides alike, which a wrong entry or a shift does not do.
+    """
+    xp, reach = namespace(values), -values[..., :1]
+    like_size = (abs(values) > reach / 30) & (abs(values) < 3 * reach)
+    below, above = (xp.count_nonzero(like_size & s, axis=-1) for s in (values < 0, values > 0))
+    return (reach[..., 0] < tolerances.SCATTER) & (below > 1) & (3 * above >= 2 * below)
 
 
 def _pivot_with_lapack(corr: np.ndarray, floor: float) -> tuple[Array, Array, Array]:

@@ -4,6 +4,8 @@ from functools import cache
 
 # A sum of squares stands in for its terms only if that magnifies round-off by less than this.
 GRAM_CONDITION = 100
+# Round-off may scatter the zero eigenvalues of a correlation matrix this far to both sides.
+SCATTER = 1e-3
 # EM stops this many standard deviations from the maximum.
 CONVERGED = 1e-8
 # Beyond this squared distance, the other cells of a row are lost in the round-off of the furthest.
@@ -37,7 +39,7 @@ def validity(eps: float) -> float:
 
 def indefiniteness(eps: float, size: int) -> float:
     """The most negative eigenvalue allowed in a correlation matrix: 4e-10 to 6e-6 in float64."""
-    # A large covariance is often a difference, like a Gaussian process's, and has lost digits.
+    # A large covariance is often a difference, and has lost digits.
     return min(validity(eps) * size**2, comfortable_pivot(eps))
 
 

@@ -90,6 +90,19 @@ def test_a_gaussian_process_posterior_is_a_covariance(noise):
         cv.Gaussian(np.zeros(40), cov=cov - 1e-6 * np.diag(cov.diagonal()))
 
 
+@pytest.mark.parametrize(("readings", "points"), [(15, 40), (30, 300), (15, 20)])
+def test_scikit_learns_default_gaussian_process_is_a_covariance(readings, points):
+    module = pytest.importorskip("sklearn.gaussian_process")
+    x, t = (np.linspace(0, 1, count)[:, None] for count in (readings, points))
+    process = module.GaussianProcessRegressor(module.kernels.RBF(0.5), optimizer=None)
+    mean, cov = process.fit(x, np.sin(x[:, 0])).predict(t, return_cov=True)
+    assert_allclose(cv.Gaussian(mean, cov=cov).cov, cov, atol=1e-13, rtol=0)
+    bent = np.linalg.eigh(cov)[1][:, 0] * np.sqrt(cov.diagonal())
+    for wrong in (np.diag(cov.diagonal()) / 2000, np.outer(bent, bent) / 100):
+        with pytest.raises(cv.CovaryError, match="not positive semi-definite"):
+            cv.Gaussian(mean, cov=cov - wrong)
+
+
 def test_it_is_immutable():
     mean, cov = np.array([1.0, 2]), COV.copy()
     g = cv.Gaussian(mean, cov=cov)
