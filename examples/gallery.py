@@ -41,8 +41,7 @@ def mixture():
 
 
 def pairs():
-    tables = {name: rows for (name,), rows in PENGUINS.group_by("species", maintain_order=True)}
-    return cv.plot.pairs({name: cv.fit(rows, MEASURES) for name, rows in tables.items()}, tables)
+    return cv.plot.pairs(cv.fit(PENGUINS), PENGUINS, ["species", *MEASURES])
 
 
 def mean_region():

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from covary.algebra.covariance import Dense, Diagonal, Explicit, LowRank, add
+from covary.algebra.covariance import Dense, Diagonal, Explicit, LowRank
+from covary.algebra.summation import add
 
 rng = np.random.default_rng(0)
 F, SD = rng.normal(size=(5, 7)), np.array([1, 2, 3, 0.5, 4])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import covary as cv
+from covary.algebra.covariance import LowRank
 from covary.algebra.projected import Projected
 from covary.distributions.gaussian import belief_of
 from tests.strategies import assert_same, seeds
@@ -64,3 +65,21 @@ def test_a_total_of_very_many_variables_never_builds_a_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 100e6
+
+
+@pytest.mark.parametrize("involved", [2, SIZE])
+def test_an_assigned_sum_keeps_the_form_and_takes_a_range(involved):
+    rng, zeros = np.random.default_rng(involved), np.zeros(SIZE)
+    loadings, noise = rng.normal(size=(SIZE, 2)), rng.uniform(0.5, 2, SIZE)
+    weights = rng.normal(size=SIZE) * (np.arange(SIZE) < involved)
+    lean = cv.Gaussian(zeros, factor=loadings).add_independent(cv.Gaussian(zeros, sd=noise))
+    factor = np.hstack([loadings, np.diag(noise)])
+    names = [*range(SIZE), "total"]
+    full = cv.Gaussian([*zeros, 0], factor=np.vstack([factor, weights @ factor]), names=names)
+    book = lean.assign(total=weights)
+    assert type(belief_of(book).covariance) is (Projected if involved == SIZE else LowRank)
+    assert_same(book, full)
+    assert_same(book.given(total=2), full.given(total=2))
+    assert_same(book.assign({3: {0: 1, "total": 2}}), full.assign({3: {0: 1, "total": 2}}))
+    found, expected = (each.given(total=cv.below(-3)) for each in (book, full))
+    assert_allclose([found.mean, found.sd], [expected.mean, expected.sd], atol=1e-10)

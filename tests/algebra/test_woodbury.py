@@ -227,6 +227,21 @@ def test_a_huge_one_never_builds_a_matrix():
     assert peak < 150e6
 
 
+def test_kl_keeps_the_digits_of_a_tiny_shift():
+    zeros, loadings = np.zeros(30), np.random.default_rng(0).normal(size=(30, 2))
+    g = cv.Gaussian(zeros, factor=loadings).add_independent(cv.Gaussian(zeros, sd=1))
+    expected = np.linalg.inv(loadings @ loadings.T + np.eye(30)).sum() * 1e-12 / 2
+    assert_allclose(g.kl(g + 1e-6), expected, rtol=1e-3)
+
+
+def test_a_huge_one_goes_to_pytorch_as_low_rank():
+    pytest.importorskip("torch")
+    zeros, loadings = np.zeros(30_000), np.random.default_rng(0).normal(size=(30_000, 2))
+    g = cv.Gaussian(zeros, factor=loadings).add_independent(cv.Gaussian(zeros, sd=2))
+    normal = g.to_torch()
+    assert_allclose(normal.log_prob(normal.loc + 1), g.logpdf(zeros + 1))
+
+
 def test_very_many_readings_of_a_few_variables():
     y, through = np.random.default_rng(0).normal(size=30_000), np.zeros((30_000, SIZE))
     through[:, 3] = 1

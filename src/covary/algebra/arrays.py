@@ -270,7 +270,7 @@ def nan_where(mask: Array, array: Array) -> Array:
 
 
 def take(array: Array, index: Any, axis: int) -> Array:
-    """Entries along the last axis (-1) or the one before (-2), the same for the whole batch."""
+    """Entries along an axis that is counted from the end, the same for the whole batch."""
     if type(index) is range and index.step == 1:
         return array[(..., slice(index.start, index.stop), *[slice(None)] * (-1 - axis))]
     if type(array) is np.ndarray:
@@ -312,6 +312,11 @@ def scatter(values: Array, index: Sequence[int], size: int, filler: float) -> Ar
     source = np.full(size, len(index))
     source[list(index)] = range(len(index))
     return take(join([values, zeros((1,), values) + filler], -1, core=1), source, -1)
+
+
+def pad(vectors: Array, size: int) -> Array:
+    """The vectors with zeros added, up to this length."""
+    return widen(vectors[..., None, :], size)[..., 0, :]
 
 
 def permute(array: Array, order: Array, axis: int) -> Array:

@@ -161,6 +161,11 @@ def to_numpy(array: Array) -> np.ndarray:
     )
 
 
+def on_host(array: Array) -> np.ndarray:
+    """``to_numpy``, in float64."""
+    return to_numpy(array).astype(float, copy=False)
+
+
 def repeat(count: int, step: Callable[[Any, Value], Value], state: Value, like: Array) -> Value:
     """``state = step(index, state)``, as one loop that JAX compiles once and does not unroll."""
     if library(like) == "jax" and count and is_hidden(like):

@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
-from covary.algebra import covariance as covariances
+from covary.algebra import arrays, summation, tolerances
 from covary.algebra.backend import Array, cached, detach, namespace, possibly
-from covary.algebra.covariance import ArrayMap, Covariance, Dense, Whitener
+from covary.algebra.covariance import ArrayMap, Covariance, Dense, Whitener, from_factor
 from covary.algebra.triangle import Triangle
 
 
@@ -179,9 +178,7 @@ def transform(belief: Belief, matrix: Array) -> Belief:
         # Capped, and added in quadrature, so that a long chain of maps does not inflate it.
         inherited = xp.where(sd > 0, xp.minimum(belief.mean_error, sd), belief.mean_error)
         error = xp.maximum(error, xp.sqrt(arrays.apply(size * size, inherited * inherited)))
-    return Belief(
-        arrays.apply(matrix, belief.mean), covariances.from_factor(factor), flat, belief.eps, error
-    )
+    return Belief(arrays.apply(matrix, belief.mean), from_factor(factor), flat, belief.eps, error)
 
 
 def move_flat(belief: Belief, matrix: Array, size: Array) -> Array | None:
@@ -209,7 +206,7 @@ def add(first: Belief, second: Belief) -> Belief:
     error = tolerances.rounding(eps) * detach(abs(first.mean) + abs(second.mean))
     for part in (first, second):
         error = error if part.mean_error is None else error + part.mean_error
-    summed = covariances.add(first.covariance, second.covariance, first.size, eps)
+    summed = summation.add(first.covariance, second.covariance, first.size, eps)
     flat = arrays.join(flats, -1) if flats else None
     return Belief(first.mean + second.mean, summed, flat, eps, error)
 

@@ -3,7 +3,7 @@
 Each problem takes the first method that suits it:
 
 1. ``independent_noise``, if the covariance is diagonal or low rank and single variables are read;
-2. for other readings of those, the noise that is read joins the factors, which are then updated;
+2. ``_observe_factors`` for other readings of those, once the noise that is read has been exposed;
 3. ``covariance_form``, if it is large and well conditioned;
 4. ``_regular``, one triangular factorization, if it is far from singular;
 5. the general step, ``step.absorb``.
@@ -18,7 +18,6 @@ from covary.algebra.backend import (
     Array,
     detach,
     is_differentiable,
-    is_hidden,
     known_all,
     known_finite,
     namespace,
@@ -35,15 +34,11 @@ from covary.algebra.belief import (
 )
 from covary.algebra.conditional import Conditional
 from covary.algebra.covariance import (
-    HUGE,
     LARGE,
-    Dense,
     Diagonal,
     LowRank,
-    from_parts,
-    is_low_rank,
-    is_on_host,
 )
+from covary.algebra.exposure import expose
 from covary.algebra.projected import Projected
 from covary.algebra.rotate import cholesky_of, narrow, rotate, triangulate
 from covary.algebra.step import Exactness, Innovation, Update, absorb
@@ -86,7 +81,7 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
     if isinstance(through, Sequence) and independent_noise.suits(belief, through, reading):
         return independent_noise.observe(belief, through, reading)
     if belief.size > LARGE:
-        for method in (_observe_few, _observe_weights, covariance_form.observe):
+        for method in (_observe_factors, covariance_form.observe):
             if update := method(belief, through, reading):
                 return update
     if isinstance(through, Sequence):
@@ -209,45 +204,13 @@ def _observe_with_flat_noise(belief: Belief, through: Array, reading: Belief) ->
     return update._replace(belief=marginal(update.belief, range(size)))
 
 
-def _observe_few(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update | None:
-    """A reading that involves few variables keeps low rank: their noise joins the factors."""
-    if isinstance(belief.covariance, Dense) or belief.flat is not None:
-        return None
-    size, form = belief.size, LowRank(*belief.covariance.parts())
-    if isinstance(through, Sequence):
-        involved = arrays.scatter(arrays.take(form.noise, through, -1), through, size, 0.0) != 0
-    else:
-        involved = namespace(through).any(through != 0, axis=-2) & (form.noise != 0)
-    if is_hidden(involved):
-        return None
-    count = max(len(arrays.true_columns(involved)), reading.size)
-    if not is_low_rank(size, form.width() + count) or size * (count - reading.size) > 2**25:
-        return None
-    loadings, noise = form.with_noise_as_factors(involved)
-    update = _observe_factors(belief.replace(covariance=loadings), through, reading)
-    after = update.belief.replace(covariance=from_parts(update.belief.factor, noise))
-    return update._replace(belief=after)
-
-
-def _observe_weights(
+def _observe_factors(
     belief: Belief, through: Array | Sequence[int], reading: Belief
 ) -> Update | None:
-    """A few readings of very many variables. The directions of noise that they read are factors."""
-    form, size = belief.covariance, belief.size
-    if size <= HUGE or 4 * reading.size > size or type(form) not in (Diagonal, LowRank, Projected):
+    """``observe`` for low rank: the factors are updated, and the variables follow."""
+    if (form := expose(belief, through)) is None:
         return None
-    if isinstance(through, Sequence):
-        through = arrays.selection(through, size, belief.mean)
-    if np.ndim(through) > 2 or belief.flat is not None or not is_on_host(form):
-        return None
-    form = Projected.of(form).expose(through)
-    update = _observe_factors(belief.replace(covariance=form.loadings), through, reading)
-    after = Projected(update.belief.factor, form.noise, form.left, form.right)
-    return update._replace(belief=update.belief.replace(covariance=after))
-
-
-def _observe_factors(belief: Belief, through: Array | Sequence[int], reading: Belief) -> Update:
-    """``observe`` for a tall, thin factor: its few ``z`` are updated, and the variables follow."""
+    belief = belief.replace(covariance=form.loadings)
     factor, width = belief.factor, belief.factor.shape[-1]
     signal = (
         marginal(belief, through) if isinstance(through, Sequence) else transform(belief, through)
@@ -260,4 +223,6 @@ def _observe_factors(belief: Belief, through: Array | Sequence[int], reading: Be
         after = zero_cancelled(after, tolerances.cancellation(z.eps) * sd)
     error = belief.round_off() + sd * arrays.norms(z.round_off())[..., None]
     mean = belief.mean + arrays.apply(factor, z.mean)
-    return update._replace(belief=Belief(mean, after, None, z.eps, detach(error)))
+    return update._replace(
+        belief=Belief(mean, form.with_loadings(after), None, z.eps, detach(error))
+    )

@@ -13,8 +13,9 @@ from covary.algebra import arrays, density, tolerances
 from covary.algebra.backend import Array, known_finite
 from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
-from covary.algebra.covariance import Explicit, is_on_host, keeps_digits, plus
+from covary.algebra.covariance import Explicit, is_on_host, keeps_digits
 from covary.algebra.step import Update
+from covary.algebra.summation import plus
 
 
 def condition(

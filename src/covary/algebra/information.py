@@ -110,14 +110,15 @@ def _kl_low_rank(first: Belief, second: Belief) -> Array:
     loadings, noise = theirs.without_pivot_noise(*first.covariance.parts())
     white = arrays.squares(theirs.solve_columns(loadings))
     trace = theirs.only_live(white + noise**2 * theirs.precisions() - 1)
-    terms = (trace + z * z) / 2 + xp.log(theirs.scales.divisor / ours.scales.divisor)
+    terms = trace / 2 + xp.log(theirs.scales.divisor / ours.scales.divisor)
     core = (theirs.log_core + theirs.log_tilt) - (ours.log_core + ours.log_tilt)
     value = arrays.total(terms) + core
     differ = xp.asarray(ours.rank() != theirs.rank())
     if theirs.live is not None:
         slack = tolerances.support(max(first.eps, second.eps)) * first.sd()
         differ = differ | outside | xp.any(~theirs.live & (white + noise**2 > slack**2), axis=-1)
-    return xp.where(differ, np.inf, arrays.zero_keep_gradient(value < 0, value))
+    value = arrays.zero_keep_gradient(value < 0, value) + arrays.squares(z) / 2
+    return xp.where(differ, np.inf, value)
 
 
 def _woodbury(belief: Belief) -> Woodbury:

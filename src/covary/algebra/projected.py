@@ -43,6 +43,12 @@ class Projected(Dense):
         noisy = rest > (tolerances.rounding(arrays.epsilon(rest)) * self.noise) ** 2
         return Projected(loadings, self.noise * noisy, left * noisy[:, None], right)
 
+    def with_loadings(self, loadings: Array) -> "Projected":
+        """The same noise beside other loadings. Variables that these add have none."""
+        size = loadings.shape[-2]
+        left, right = (arrays.widen(part.mT, size).mT for part in (self.left, self.right))
+        return Projected(loadings, arrays.pad(self.noise, size), left, right)
+
     @cached
     def factor(self) -> Array:
         return self.transformed_factor(arrays.eye(self.width(), self.noise))

@@ -65,7 +65,9 @@ def _by_lanczos(form: LowRank, count: int) -> tuple[Array, Array]:
 
     operator = LinearOperator((size, size), times, dtype=variance.dtype)
     start = np.random.default_rng(0).standard_normal(size)
-    directions = eigsh(operator, count, which="LA", v0=start)[1].T
+    # The factors' own axes stand apart, and so need fewer vectors than ARPACK would keep.
+    kept = count + 8 if count == form.width() else None
+    directions = eigsh(operator, count, which="LA", v0=start, ncv=kept)[1].T
     # As sums of squares, the variances keep the digits that the shift took.
     variances = arrays.squares(directions @ loadings) + np.einsum(
         "ij,ij,j->i", directions, directions, form.noise**2

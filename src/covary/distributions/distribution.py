@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from covary.algebra import arrays
-from covary.algebra.backend import Array, library, namespace, to_numpy
+from covary.algebra.backend import Array, library, namespace, on_host, to_numpy
 from covary.data import frames, labelled
 from covary.distributions.summary import Summary, check_level
 from covary.errors import CovaryError
@@ -80,16 +80,31 @@ class Distribution(ABC):
 
     @property
     def batch(self: Kind) -> "BatchIndexer[Kind]":
-        """Picks from a batch: ``g.batch[3]``, ``g.batch[::2]``, ``for each in g.batch``."""
+        """Picks from a batch: ``g.batch[3]``, ``g.batch[::2]``, ``for each in g.batch``.
+
+        >>> from covary import Gaussian
+        >>> print(Gaussian([[0, 1], [2, 3]], sd=1).batch[1].mean)
+        [2. 3.]
+        """
         return BatchIndexer(self)
 
     def pdf(self, x: Any) -> Array:
-        """The density at each point: ``exp(logpdf(x))``."""
+        """The density at each point: ``exp(logpdf(x))``.
+
+        >>> from covary import Gaussian
+        >>> print(Gaussian(0, sd=1).pdf([0, 1]).round(4))
+        [0.3989 0.242 ]
+        """
         log_density = self.logpdf(x)
         return namespace(log_density).exp(log_density)
 
     def cdf(self, x: Any, *, rtol: float = 1e-3) -> Array:
-        """The probability that no variable is above its value in ``x``: ``prob(upper=x).value``."""
+        """The probability that no variable is above its value in ``x``: ``prob(upper=x).value``.
+
+        >>> from covary import Gaussian
+        >>> print(Gaussian([0, 0], sd=1, corr=0.5).cdf([0, 0]).round(4))
+        0.3333
+        """
         return self.prob(upper=x, rtol=rtol).value
 
     def quantile(self, q: Any) -> Array:
@@ -139,9 +154,12 @@ class Distribution(ABC):
         else:
             x = labelled.points(x, self._names, like, what)
         if x.ndim > 1:
-            shapes = {f"the {type(self).__name__}": self.batch_shape, what: x.shape[:-1]}
-            labelled.batch_shape(shapes)
+            self._check_batch({what: x.shape[:-1]})
         return x
+
+    def _check_batch(self, shapes: dict[str, tuple[int, ...]]) -> None:
+        """Refuse arguments whose batch shapes do not broadcast with ours."""
+        labelled.batch_shape({f"the {type(self).__name__}": self.batch_shape, **shapes})
 
     def _unpack(self, rows: Array) -> Array:
         """Rows ``(..., d)`` as users see them: without the last axis if this is a scalar."""
@@ -196,7 +214,7 @@ class BatchIndexer(Generic[Kind]):
 
 def read_levels(q: Any) -> np.ndarray:
     """The levels of quantiles, each of which must be between 0 and 1."""
-    levels = to_numpy(arrays.as_floats(q, "q")).astype(np.float64)
+    levels = on_host(arrays.as_floats(q, "q"))
     for level in levels[~((levels > 0) & (levels < 1))].tolist():
         check_level(level, "q")
     return levels

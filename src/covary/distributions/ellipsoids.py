@@ -149,7 +149,12 @@ class Ellipsoid:
         return namespace(x).atan2(namespace(x).where(x < 0, -y, y), abs(x)) + 0.0
 
     def contains(self, x: Any) -> Array:
-        """Whether each point is inside. One with holes is, if some filling of them would be."""
+        """Whether each point is inside. One with holes is, if some filling of them would be.
+
+        >>> from covary import Gaussian
+        >>> print(Gaussian([0, 0], sd=[1, 3]).ellipse(radius=1).contains([[2, 0], [0, 2]]))
+        [False  True]
+        """
         distance = self._gaussian.mahalanobis(x)
         return distance <= arrays.constant(np.asarray(self.radius), distance)
 

@@ -16,6 +16,10 @@ class Summary:
     """A row for each variable. Columns are attributes, and ``summary["sd"]`` works too.
 
     Iterating gives the rows as dicts, so ``DataFrame(list(summary))`` is a frame.
+
+    >>> from covary import Gaussian
+    >>> print(Gaussian([0, 10], sd=1).summary().high.round(2))
+    [ 1.96 11.96]
     """
 
     variable: tuple[Hashable, ...]

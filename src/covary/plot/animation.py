@@ -26,6 +26,10 @@ def animate_slices(
 
     The mean follows the regression line and the width never changes. ``variable`` is the one
     that is given, by default the second. ``save`` writes the result as a GIF.
+
+    >>> moving = animate_slices(Gaussian([0, 0], sd=1, corr=0.8), frames=2)
+    >>> "<script" in moving.to_jshtml()
+    True
     """
     gaussian = geometry.drawable(gaussian, 2)
     axis, values = _sweep(gaussian, variable, frames)
@@ -48,6 +52,10 @@ def animate_cut(
     """A plane moving through the surface. Its cross-section is a Gaussian's curve.
 
     ``variable`` is the one that is given, by default the second. ``save`` writes a GIF.
+
+    >>> moving = animate_cut(Gaussian([0, 0], sd=1, corr=0.8), frames=2)
+    >>> "<script" in moving.to_jshtml()
+    True
     """
     gaussian = geometry.drawable(gaussian, 2)
     axis, values = _sweep(gaussian, variable, frames)

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra.backend import to_numpy
+from covary.algebra.backend import on_host
 from covary.algebra.belief import Belief
 from covary.distributions.composite.base import Composite
 from covary.distributions.distribution import Distribution
 from covary.distributions.ellipsoids import Ellipsoid
-from covary.distributions.gaussian import Gaussian, belief_of, from_belief
+from covary.distributions.gaussian import Gaussian, from_belief
 from covary.errors import CovaryError
 from covary.names import listing
 from covary.plot import densities
@@ -39,8 +39,8 @@ def drawable(subject: Any, size: int | None = None, *, batched: bool = False) ->
         raise CovaryError(f"This figure needs a Gaussian, not {type(subject).__name__}.{advice}")
     _check_shape(gaussian, size, batched)
     belief = gaussian._proper("picture")
-    mean, factor = (to_numpy(part).astype(float) for part in (belief.mean, belief.factor))
-    return from_belief(Belief(mean, factor, eps=belief_of(gaussian).eps), gaussian.names)
+    host = Belief(on_host(belief.mean), on_host(belief.factor), eps=belief.eps)
+    return from_belief(host, gaussian.names)
 
 
 def density(subject: Any, size: int | None = None, *, batched: bool = False) -> Any:
@@ -48,7 +48,7 @@ def density(subject: Any, size: int | None = None, *, batched: bool = False) -> 
     if not isinstance(subject, Composite):
         return drawable(subject, size, batched=batched)
     _check_shape(subject, size, batched)
-    return subject._on_host()._with(scalar=False)
+    return subject._on_host()._as_vector()
 
 
 def _check_shape(subject: Distribution, size: int | None, batched: bool) -> None:

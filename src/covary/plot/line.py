@@ -48,7 +48,7 @@ def change_of_variables(transformed: Transformed, *, ax: Any = None) -> np.ndarr
         raise CovaryError("This figure needs a Transformed, such as Transformed(g, 'exp').")
     before = geometry.drawable(transformed.gaussian, 1)
     x, after = geometry.bell(before, 561), _curve(transformed, 561)
-    cuts = Transformed(before).quantile(np.arange(1, _BANDS) / _BANDS)[:, 0]
+    cuts = before.quantile(np.arange(1, _BANDS) / _BANDS)[:, 0]
     edges = np.concatenate([[0], np.searchsorted(x.x, cuts), [len(x.x) - 1]])
     pair, name = canvas.panels(ax, 1, 2, (8.4, 3.4))[0], before.names[0]
     for panel, bell, tint, title in zip(
@@ -76,7 +76,7 @@ def _frame(ax: Axes, name: Hashable) -> None:
 def _members(label: Hashable, density: Any) -> Iterator[tuple[str, Any]]:
     """The densities in what was passed, each with its label."""
     if isinstance(density := getattr(density, "distribution", density), Transformed):
-        geometry.drawable(density.gaussian, 1, batched=True)
+        geometry.density(density.gaussian, 1, batched=True)
     else:
         density = geometry.density(density, 1, batched=True)
     if (count := np.prod(density.batch_shape, dtype=int)) > MOST_CURVES:
@@ -98,7 +98,7 @@ def _describe(density: Gaussian | Transformed) -> str:
 def _curve(density: Gaussian | Transformed, count: int = 201) -> Bell:
     if not isinstance(density, Transformed):
         return geometry.bell(density, count)
-    before = geometry.bell(geometry.drawable(density.gaussian, 1), count)
+    before = geometry.bell(geometry.density(density.gaussian, 1), count)
     # A Gaussian with a scalar mean takes points without their last axis.
     y = density.forward(before.x.reshape(-1, *np.shape(density.gaussian.mean)))
     heights = before.density if before.exact else to_numpy(density.pdf(y))

@@ -17,6 +17,10 @@ def save(drawn: Any, path: str | os.PathLike[str], *, dpi: float = 150) -> None:
     """Write what a figure's function returned, whole or not at all.
 
     A figure becomes a .png, .svg or .pdf, and an animation a .gif.
+
+    >>> from covary import Gaussian, plot
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     save(plot.curves(Gaussian(0, sd=1)), Path(folder, "bell.svg"))
     """
     from matplotlib.animation import Animation
 

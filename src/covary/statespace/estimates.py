@@ -73,7 +73,15 @@ class Estimates:
         return from_belief(beliefs.add(signal, error), system.readings)
 
     def add_to(self, table: Any) -> Any:
-        """A table with a row for each step, with ``<state>_mean`` and ``<state>_sd`` added."""
+        """A table with a row for each step, with ``<state>_mean`` and ``<state>_sd`` added.
+
+        >>> import polars as pl
+        >>> from covary import StateSpace
+        >>> prior, table = Gaussian({"level": 0}, sd=1), pl.DataFrame({"level": [2.0, 6.0]})
+        >>> model = StateSpace(prior, transition=1, process_cov=1, observation=1, noise_cov=1)
+        >>> model.smooth(table).add_to(table).columns
+        ['level', 'level_mean', 'level_sd']
+        """
         shape = self.states.batch_shape
         if not frames.is_frame(table) or (len(table),) != shape:
             found = f"{len(table)} rows" if frames.is_frame(table) else f"a {type(table).__name__}"

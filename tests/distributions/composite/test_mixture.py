@@ -247,3 +247,25 @@ def test_a_mixture_passes_through_jit_and_vmap():
         assert_allclose(after.weights, expected.weights)
         assert_allclose(jax.jit(lambda: after.cov)(), after.cov)  # which leaves no tracer behind
         assert_allclose(jax.jit(lambda m: m.logpdf([0.5]))(after), expected.logpdf([0.5]))
+
+
+def test_two_mixtures_add_and_multiply_pair_by_pair():
+    other = cv.Mixture(cv.Gaussian(MEANS[:2] + 1, cov=COVS[1:], names=NAMES), [1, 3])
+    turned = other[NAMES[::-1]]
+    total = M.add_independent(turned)
+    assert_allclose(total.weights, np.outer(WEIGHTS, [0.25, 0.75]).ravel())
+    assert_moments(total, M.mean + other.mean, M.cov + other.cov)
+    product = M.fuse(turned)
+    assert_allclose(
+        product.logpdf(MEANS) + product.log_evidence, M.logpdf(MEANS) + other.logpdf(MEANS)
+    )
+    ranged = M.given(a=cv.below(0))
+    assert_allclose(ranged.add_independent(other).mean, ranged.mean + other.mean)
+    with pytest.raises(cv.CovaryError, match="unless the second was given a range"):
+        other.add_independent(ranged)
+    with pytest.raises(cv.CovaryError, match="put the Mixture first"):
+        M.components.batch[0].fuse(M)
+
+
+def test_weights_whose_sum_overflows():
+    assert_allclose(cv.Mixture(M.components, [1e308, 1e308, 0]).weights, [0.5, 0.5, 0])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import to_numpy
+from covary.algebra.backend import on_host
 from covary.algebra.belief import Belief, marginal
 from covary.data import frames, labelled
 from covary.distributions.box import rectangle
@@ -31,7 +31,13 @@ Estimate = tuple[np.ndarray, np.ndarray]  # log probabilities, and their relativ
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Probability:
-    """A probability, kept as its ``log`` so that it cannot underflow. ``float(p)`` is its value."""
+    """A probability, kept as its ``log`` so that it cannot underflow. ``float(p)`` is its value.
+
+    >>> from covary import Gaussian
+    >>> far = Gaussian(0, sd=1).prob(upper=-40)
+    >>> print(far.value, far.log.round(2))
+    0.0 -804.61
+    """
 
     log: Any
     relative_error: Any
@@ -86,18 +92,14 @@ def _read(gaussian: Distribution, bound: Any, what: str, open_side: float) -> np
             return _read(gaussian, bound.to_numpy(), what, open_side)
         labels, values = labelled.read(bound, what, None)
         index = labelled.locate_once(names, labels)
-        return np.asarray(arrays.scatter(_on_host(values), index, len(names), open_side))
+        return np.asarray(arrays.scatter(on_host(values), index, len(names), open_side))
     if frames.is_frame(bound):
         return np.asarray(labelled.points(bound, names, np.empty(0), what))
-    values = _on_host(arrays.as_floats(bound, what))
+    values = on_host(arrays.as_floats(bound, what))
     if gaussian._scalar or not values.ndim:
         return np.asarray(values[..., None] + np.zeros(len(names)))
     labelled.check_shape(values, (len(names),), what)
     return values
-
-
-def _on_host(array: Any) -> np.ndarray:
-    return to_numpy(array).astype(float, copy=False)
 
 
 def of_box(
@@ -112,7 +114,7 @@ def of_box(
         return Probability(np.zeros(shape)[()], np.zeros(shape)[()])
     if len(bounded) < belief.size:
         belief, names = marginal(belief, bounded), [names[i] for i in bounded]
-    belief = proper(belief, names, "probability").map(lambda array, _: _on_host(array))
+    belief = proper(belief, names, "probability").map(lambda array, _: on_host(array))
 
     log, error = np.empty(shape), np.empty(shape)
     shared = shape and not belief.batch_shape

@@ -1,24 +1,23 @@
 """Evidence and affine maps, which act alike on a truncated Gaussian and on a mixture."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn, Self
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from covary.algebra import arrays, condition
 from covary.algebra import belief as beliefs
-from covary.algebra.backend import Array, cached, is_hidden, known_any, namespace, to_numpy
+from covary.algebra.backend import Array, cached, is_hidden, known_any, namespace, on_host
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.step import Contradiction, Update
 from covary.data import labelled
-from covary.distributions import notebook
 from covary.distributions.composite.bounds import Bounds
-from covary.distributions.distribution import Constraint, Distribution
-from covary.distributions.gaussian import Gaussian, affine, belief_of, evidence
-from covary.distributions.summary import rounded, text_table
+from covary.distributions.distribution import Constraint
+from covary.distributions.gaussian import Gaussian, affine, evidence
+from covary.distributions.gaussian.base import GaussianBased
 from covary.errors import CovaryError
-from covary.names import Names, align, is_label, is_unnamed, listing, locate
+from covary.names import Names, is_label, is_unnamed, listing, locate
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
@@ -34,19 +33,16 @@ class Screened(NamedTuple):
     rank: Array | None = None  # the dimension of each member's density, if they may differ
 
 
-class Composite(Distribution):
+class Composite(GaussianBased[Any]):
     """A batch of beliefs, each perhaps within bounds.
 
     A bounded variable that a marginal or a map drops still shapes the others. It stays in the
     belief, after those that have names.
     """
 
-    _belief: Belief
     _bounds: Bounds | None
     _log_evidence: Array
     _FIELDS: ClassVar[tuple[str, ...]] = ("belief", "bounds", "names", "scalar", "log_evidence")
-    __array_ufunc__ = None  # so that `array @ m` comes here, instead of NumPy looping over m
-    __pandas_priority__ = 5000  # and `series * m` too
 
     @property
     @abstractmethod
@@ -106,17 +102,20 @@ class Composite(Distribution):
     # Adding knowledge
 
     def given(self, facts: Any = None, /, **keywords: Any) -> Self:
-        """The distribution once these facts are known. A variable that is given a range stays."""
+        """The distribution once these facts are known. A variable that is given a range stays.
+
+        >>> from covary import Mixture, above
+        >>> either = Mixture(Gaussian([[0, 0], [4, 2]], sd=1, names=["x", "y"]))
+        >>> print(either.given(x=above(2), y=1).weights.round(3))
+        [0.023 0.977]
+        """
         facts, ranges = evidence.merge_facts(facts, keywords), {}
         if evidence.first_constraint(facts) is not None:
             labelled.locate_once(self._names, list(facts))
             ranges = {key: fact for key, fact in facts.items() if isinstance(fact, Constraint)}
             facts = {key: fact for key, fact in facts.items() if key not in ranges}
         index, values = evidence.read_facts(self._names, facts, {}, self._belief.mean)
-        known = set(index)
-        if known_any(unseen := values != values):
-            known -= {index[i] for i in arrays.true_columns(unseen)}
-        rest = list(arrays.others(known, self._belief.size))
+        rest = list(evidence.left_open(index, values, self._belief.size))
         if ranges:
             return self._on_host()._given(index, on_host(values), rest, ranges)
         return self._given(index, values, rest, ranges)
@@ -124,37 +123,58 @@ class Composite(Distribution):
     def observe(
         self, y: Any, through: Any = None, *, cov: Any = None, sd: Any = None, corr: Any = None
     ) -> Self:
-        """All the variables after a reading ``y = through @ x + noise``, as for a Gaussian."""
-        like = self._belief.mean
-        reading = evidence.read_reading(self._names, self._scalar, like, y, through, cov, sd, corr)
-        return self._observe(*reading)
+        """All the variables after a reading ``y = through @ x + noise``, as for a Gaussian.
 
-    def fuse(self, other: Gaussian) -> Self:
-        """The normalised product with a Gaussian density over some or all of the variables."""
-        theirs = self._other(other, "product of densities")
+        >>> from covary import Mixture
+        >>> either = Mixture([Gaussian(-1, sd=1), Gaussian(1, sd=1)])
+        >>> print(either.observe(1, sd=1).weights.round(3))
+        [0.269 0.731]
+        """
+        like = self._belief.mean
+        arguments = y, through, cov, sd, corr
+        through, reading = evidence.read_reading(self._names, self._scalar, like, *arguments)
+        shapes = {} if isinstance(through, Sequence) else {"through": through.shape[:-2]}
+        self._check_batch({"y": reading.batch_shape, **shapes})
+        return self._observe(through, reading.map(self._lift))
+
+    def fuse(self, other: GaussianBased[Any]) -> Self:
+        """The normalised product with another density, over some or all of the variables.
+
+        >>> from covary import Mixture
+        >>> either = Mixture([Gaussian(-1, sd=1), Gaussian(1, sd=1)])
+        >>> print(either.fuse(Gaussian(1, sd=1)).weights.round(3))
+        [0.269 0.731]
+        """
+        ours, theirs = self._beside(other, "product of densities")
         if theirs.size < len(self._names) and not is_unnamed(other._names):
-            return self._observe(locate(self._names, other._names), theirs)
-        return self._observe(list(range(len(self._names))), self._aligned(other))
+            return ours._observe(locate(self._names, other._names), theirs)
+        return ours._observe(list(range(len(self._names))), self._in_our_order(other, theirs))
 
     def impute(self, x: Any) -> tuple[Any, Any]:
-        """``(filled, sd)``: the mean and sd of each row's NaNs, given the rest of that row."""
+        """``(filled, sd)``: the mean and sd of each row's NaNs, given the rest of that row.
+
+        >>> from covary import above
+        >>> known = Gaussian({"x": 0, "y": 0}, sd=1).given(x=above(0))
+        >>> print(np.round(known.impute([np.nan, 1]), 3))
+        [[0.798 1.   ]
+         [0.603 0.   ]]
+        """
         rows, everything = self._points(x), list(range(self._belief.size))
-        after = self._with(scalar=False)._given(everything[: len(self._names)], rows, everything)
+        after = self._as_vector()._given(everything[: len(self._names)], rows, everything)
         seen = rows == rows
         filled = namespace(rows).where(seen, arrays.cast(rows, after.mean), after.mean)
         return self._like(x, filled), self._like(x, arrays.keep(~seen, after.sd))
 
-    # Affine maps
-
-    def __rmatmul__(self, matrix: Any) -> Self:
-        """``A @ m``. A mapping of weights, or a vector, gives a scalar distribution."""
-        weights = evidence.read_coefficients(self._names, matrix, "The matrix", self._belief.mean)
-        scalar = weights.ndim == 1
-        weights = weights[None, :] if scalar else weights
-        return self._transform(weights)._with(names=range(weights.shape[-2]), scalar=scalar)
+    # Deriving variables
 
     def assign(self, derived: Mapping[Hashable, Any] | None = None, /, **keywords: Any) -> Self:
-        """The same variables, and derived ones: each a mapping of weights."""
+        """The same variables, and derived ones: each a mapping of weights.
+
+        >>> from covary import Mixture
+        >>> either = Mixture(Gaussian([[0, 0], [4, 2]], sd=1, names=["x", "y"]))
+        >>> print(either.assign(gap={"x": 1, "y": -1}).mean)
+        [2. 1. 1.]
+        """
         result = self
         for name, rule in [*(derived or {}).items(), *keywords.items()]:
             if callable(rule):
@@ -171,65 +191,21 @@ class Composite(Distribution):
             result = result._with(names=labels, scalar=False)
         return result
 
-    def add_independent(self, other: Gaussian) -> Self:
-        """The sum of this vector and an independent Gaussian one."""
-        self._other(other, "sum")
-        noise, ours = self._aligned(other).map(self._lift), self
+    def add_independent(self, other: GaussianBased[Any]) -> Self:
+        """The sum of this vector and an independent one.
+
+        >>> from covary import Mixture
+        >>> coin = Mixture([Gaussian(0, sd=0), Gaussian(1, sd=0)])
+        >>> print(coin.add_independent(coin).components.mean)
+        [0. 1. 1. 2.]
+        """
+        ours, noise = self._beside(other, "sum")
+        noise = self._in_our_order(other, noise)
         if self._bounds is not None:  # the bounds hold before the sum
-            ours = self._transform(np.eye(noise.size))
+            ours = ours._transform(np.eye(noise.size))
             noise = beliefs.transform(noise, np.eye(ours._belief.size, noise.size))
         belief = ours._belief.promote(noise.mean)
         return ours._with(belief=beliefs.add(belief, noise.promote(belief.mean)))
-
-    def __add__(self, shift: Any) -> Self:
-        return self._shift(self._operand(shift, "shift", 0.0))
-
-    def __sub__(self, shift: Any) -> Self:
-        return self._shift(-self._operand(shift, "shift", 0.0))
-
-    def __rsub__(self, shift: Any) -> Self:
-        return (-self).__add__(shift)
-
-    def __mul__(self, scale: Any) -> Self:
-        return self._scale(self._operand(scale, "scale", 1.0))
-
-    def __truediv__(self, scale: Any) -> Self:
-        if known_any((scale := self._operand(scale, "scale", 1.0)) == 0):
-            raise CovaryError(f"A {type(self).__name__} cannot be divided by zero.")
-        return self._scale(1 / scale)
-
-    def __neg__(self) -> Self:
-        return self * -1
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise CovaryError(f"A {type(self).__name__} is not an array: take its mean, or a sample.")
-
-    # Printing
-
-    def __repr__(self) -> str:
-        title, rows = self._display()
-        return f"{title}\n{text_table(rows)}" if rows else title
-
-    def _repr_html_(self) -> str:
-        title, rows = self._display()
-        return notebook.table(rows, title)
-
-    def _title(self) -> str:
-        size = len(self._names)
-        return f"{type(self).__name__} of {size} variable{'s' * (size != 1)}"
-
-    def _display(self) -> tuple[str, list[list[str]]]:
-        if self.batch_shape or is_hidden(self._belief.mean) or not self._names:
-            batch = f", in a batch of shape {self.batch_shape}" * bool(self.batch_shape)
-            return f"{self._title()}{batch}: {listing(self._names)}", []
-        first = self[list(self._names[:20])] if len(self._names) > 20 else self
-        mean, sd = (to_numpy(part).reshape(-1) for part in (first.mean, first.sd))
-        rows = [[str(n), *rounded([mean[i], sd[i]], sd[i])] for i, n in enumerate(first._names)]
-        more = [["..."] * 3] * (first is not self)
-        return self._title(), [["variable", "mean", "sd"], *rows, *more]
 
     # Internals
 
@@ -252,14 +228,8 @@ class Composite(Distribution):
         """The distribution in NumPy, which is all that the integrals over ranges take."""
         return self._with(belief=self._belief.map(lambda array, _: on_host(array)))
 
-    def _points(self, x: Any) -> Array:
-        return self._read_points(x, self._belief.mean)
-
-    @property
-    def _named(self) -> Belief:
-        """The belief about the variables that have names, leaving out the bounds."""
-        size = len(self._names)
-        return self._belief if self._belief.size == size else marginal(self._belief, range(size))
+    def _as_vector(self) -> Self:
+        return self._with(scalar=False)
 
     @cached
     def _bounded(self) -> list[int]:
@@ -279,7 +249,7 @@ class Composite(Distribution):
         """The variables ``rest``, given these values of those at ``index``, and some ranges."""
         labels, shapes = self._labels(index), {"the facts": tuple(values.shape[:-1])}
         shapes |= {f"the range of {key!r}": ranges[key].low.shape for key in ranges or ()}
-        labelled.batch_shape({f"the {type(self).__name__}": self.batch_shape, **shapes})
+        self._check_batch(shapes)
         evidence.refuse_infinite(values, labels)
         belief = self._belief.promote(values)
         bounds = self._bounds or (Bounds.open(belief.size) if ranges else None)
@@ -300,20 +270,20 @@ class Composite(Distribution):
             bounds = bounds.take(rest)
         names = self._labels(i for i in rest if i < len(self._names))
         after = self._with(names=names, scalar=self._scalar and not index, bounds=bounds)
-        return self._update(after, update, screened, [*labels, *(ranges or ())])
+        seen = [] if is_hidden(values) else arrays.true_columns(values == values)
+        about = [*(labels[i] for i in seen), *(ranges or ())]
+        return self._update(after, update, screened, about)
 
     def _observe(self, through: Any, reading: Belief) -> Self:
-        """``through`` is a matrix, or the positions of the variables that were read."""
+        """``through`` is a matrix, or the positions of variables. ``reading`` is already lifted."""
         belief, size = self._belief.promote(reading.mean), self._belief.size
-        shapes = {f"the {type(self).__name__}": self.batch_shape, "y": reading.batch_shape}
         if direct := isinstance(through, list | range):
             about = self._labels(through)
         else:
             about = () if is_hidden(through) else self._labels(arrays.true_columns(through != 0))
-            shapes["through"], belief = tuple(through.shape[:-2]), belief.promote(through)
+            belief = belief.promote(through)
             through = self._lift(arrays.widen(arrays.cast(through, belief.mean), size), 2)
-        labelled.batch_shape(shapes)
-        reading = reading.promote(belief.mean).map(self._lift)
+        reading = reading.promote(belief.mean)
         screened = Screened(reading.mean)
         if reading.flat is None and reading.triangle.live is not None:  # else nothing is impossible
             noise = reading.replace(mean=arrays.zeros((reading.size,), belief.mean))
@@ -351,27 +321,20 @@ class Composite(Distribution):
             "constant or an exact relation. If they are measurements, use observe(..., sd=...)."
         )
 
-    def _operand(self, value: Any, what: str, neutral: float) -> Array:
-        if isinstance(value, Distribution):
-            raise CovaryError(
-                "Arithmetic on two distributions is ambiguous. Use add_independent(g) for the sum "
-                "with an independent Gaussian, or fuse(g) for the product of their densities."
-            )
-        zeros = arrays.zeros((*self.batch_shape, len(self._names)), self._belief.mean)
-        shaped = Belief(zeros, zeros[..., None])
-        return affine.read_operand(shaped, self._names, self._scalar, value, what, neutral)[1]
-
-    def _shift(self, by: Array) -> Self:
+    def _shifted(self, belief: Belief, by: Array) -> Self:
         by = self._over_belief(by, 0.0)
         bounds = self._bounds and Bounds(*(side + by for side in self._bounds))
-        return self._with(belief=beliefs.shift(self._belief.promote(by), by), bounds=bounds)
+        return self._with(belief=beliefs.shift(belief, by), bounds=bounds)
 
-    def _scale(self, by: Array) -> Self:
+    def _scaled(self, belief: Belief, by: Array) -> Self:
         if self._bounds is not None and not by.all():  # a zero would lose a bounded variable
             return self._transform(arrays.diagonal_matrix(by))
         by = self._over_belief(by, 1.0)
         bounds = self._bounds and Bounds(*np.sort([side * by for side in self._bounds], axis=0))
-        return self._with(belief=beliefs.scale(self._belief.promote(by), by), bounds=bounds)
+        return self._with(belief=beliefs.scale(belief, by), bounds=bounds)
+
+    def _mapped(self, matrix: Array, scalar: bool) -> Self:
+        return self._transform(matrix)._with(names=range(matrix.shape[-2]), scalar=scalar)
 
     def _over_belief(self, values: Array, neutral: float) -> Array:
         """A number for each named variable, with ``neutral`` for the belief's others."""
@@ -381,8 +344,7 @@ class Composite(Distribution):
 
     def _transform(self, matrix: Array) -> Self:
         """The belief about ``matrix @ x`` and the bounded variables. The caller sets the names."""
-        shapes = {f"the {type(self).__name__}": self.batch_shape, "the matrix": matrix.shape[:-2]}
-        labelled.batch_shape(shapes)
+        self._check_batch({"the matrix": matrix.shape[:-2]})
         matrix, bounds, size = self._lift(matrix, 2), self._bounds, self._belief.size
         if bounds is not None:
             count, kept = matrix.shape[-2], self._bounded
@@ -392,22 +354,16 @@ class Composite(Distribution):
             bounds = Bounds.open(places.stop).narrowed(places, *bounds.take(kept))
         return self._with(belief=affine.transform(self._belief, matrix), bounds=bounds)
 
-    def _other(self, other: Any, task: str) -> Belief:
+    def _beside(self, other: Any, task: str) -> tuple[Self, Belief]:
+        """This distribution, and another's belief in a batch that lines up with its members."""
         if not isinstance(other, Gaussian):
-            raise CovaryError(f"The {task} needs a Gaussian, not {type(other).__name__}.")
-        theirs = belief_of(other)
-        arrays.check_together(self._belief.mean, theirs.mean, "the Gaussian")
-        shapes = {f"the {type(self).__name__}": self.batch_shape, "the Gaussian": other.batch_shape}
-        labelled.batch_shape(shapes)
-        return theirs
+            raise CovaryError(
+                f"The {task} needs a Gaussian, not {type(other).__name__}. Two mixtures have one "
+                "too, unless the second was given a range."
+            )
+        self._check_other(other)
+        return self, other._belief.map(self._lift)
 
-    def _aligned(self, other: Gaussian) -> Belief:
-        """A Gaussian's belief, with its variables in our order."""
-        if self._scalar and other._scalar:
-            return belief_of(other)
-        order = align(self._names, other._names, "The Gaussian")
-        return belief_of(other) if order is None else marginal(belief_of(other), order)
-
-
-def on_host(array: Array) -> np.ndarray:
-    return to_numpy(array).astype(float, copy=False)
+    def _check_other(self, other: GaussianBased[Any]) -> None:
+        arrays.check_together(self._belief.mean, other._belief.mean, "the other distribution")
+        self._check_batch({"the other": other.batch_shape})

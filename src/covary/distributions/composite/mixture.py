@@ -9,15 +9,15 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, Value, cached, detach, library, namespace
+from covary.algebra.backend import Array, Value, cached, detach, library, namespace, on_host
 from covary.algebra.belief import Belief
-from covary.algebra.covariance import from_parts
+from covary.algebra.covariance import ArrayMap, from_parts
 from covary.algebra.holes import Solved
 from covary.data import frames
 from covary.distributions import holes, seeds
 from covary.distributions.composite import quantiles
 from covary.distributions.composite import weights as discrete
-from covary.distributions.composite.base import RTOL, Composite, Screened, on_host
+from covary.distributions.composite.base import RTOL, Composite, Screened
 from covary.distributions.composite.bounds import Bounds
 from covary.distributions.composite.parameters import read_components, read_weights
 from covary.distributions.composite.rows import MixtureSolver
@@ -76,14 +76,22 @@ class Mixture(Composite):
 
     @property
     def weights(self) -> Array:
-        """The probability of each component, of shape ``(..., k)``."""
+        """The probability of each component, of shape ``(..., k)``.
+
+        >>> print(Mixture([Gaussian(0, sd=1), Gaussian(5, sd=2)], [3, 1]).weights)
+        [0.75 0.25]
+        """
         return namespace(self._log_weights).exp(
             arrays.over_batch(self._log_weights, 0, self._shape)
         )
 
     @property
     def components(self) -> Any:
-        """A Gaussian whose last batch axis counts the components. After a range it is truncated."""
+        """A Gaussian whose last batch axis counts the components. After a range it is truncated.
+
+        >>> print(Mixture([Gaussian(0, sd=1), Gaussian(5, sd=2)]).components.sd)
+        [1. 2.]
+        """
         return self._parts[self._names[0]] if self._scalar else self._parts
 
     def logpdf(self, x: Any) -> Array:
@@ -126,7 +134,11 @@ class Mixture(Composite):
         return filled, sd
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
-        """``n`` draws, of shape ``(n, ..., d)``. Gradients pass only to the components."""
+        """``n`` draws, of shape ``(n, ..., d)``. Gradients pass only to the components.
+
+        >>> Mixture(Gaussian([[0, 0], [4, 2]], sd=1)).sample(3, rng=0).shape
+        (3, 2)
+        """
         counts, like, size = seeds.read_counts(n), self._belief.mean, len(self._names)
         xp, shape = namespace(like), (*counts, *self.batch_shape)
         if library(like) != "numpy":
@@ -145,7 +157,11 @@ class Mixture(Composite):
         return self._unpack(xp.take_along_axis(draws, chosen[..., None, None], axis=-2)[..., 0, :])
 
     def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = RTOL) -> "Probability":
-        """The probability that ``lower <= x <= upper``, as ``Gaussian.prob`` gives it."""
+        """The probability that ``lower <= x <= upper``, as ``Gaussian.prob`` gives it.
+
+        >>> print(Mixture([Gaussian(-1, sd=1), Gaussian(1, sd=1)]).prob(upper=0).value.round(6))
+        0.5
+        """
         from covary.distributions.box.probability import Probability, read_box
 
         lower, upper = (self._lift(side, 1) for side in read_box(self, lower, upper))
@@ -176,12 +192,8 @@ class Mixture(Composite):
             whole = arrays.over_batch(array, core, self._shape)
             return arrays.pick(whole, core + 1, self.batch_shape, index)
 
-        return self._with(
-            belief=self._belief.map(pick),
-            bounds=self._bounds and Bounds(*(pick(side, 1) for side in self._bounds)),
-            log_weights=pick(self._log_weights, 0),
-            log_evidence=arrays.pick(self.log_evidence, 0, self.batch_shape, index),
-        )
+        log_evidence = arrays.pick(self.log_evidence, 0, self.batch_shape, index)
+        return self._map(pick)._with(log_evidence=log_evidence)
 
     @cached
     def _shape(self) -> tuple[int, ...]:
@@ -219,6 +231,29 @@ class Mixture(Composite):
 
     def _lift(self, array: Array, core: int) -> Array:
         return namespace(array).expand_dims(array, axis=-core - 1) if array.ndim > core else array
+
+    def _beside(self, other: Any, task: str) -> tuple[Self, Belief]:
+        """With another mixture, there is a component for each pair of theirs."""
+        if not isinstance(other, Mixture) or other._bounds is not None:
+            return super()._beside(other, task)
+        self._check_other(other)
+        first, second = np.indices((self._shape[-1], other._shape[-1])).reshape(2, -1)
+        ours, theirs = self._take(first), other._take(second)
+        return ours._with(log_weights=ours._log_weights + theirs._log_weights), theirs._belief
+
+    def _take(self, components: np.ndarray) -> Self:
+        def take(array: Array, core: int) -> Array:
+            return arrays.take(arrays.over_batch(array, core, self._shape), components, -1 - core)
+
+        return self._map(take)
+
+    def _map(self, function: ArrayMap) -> Self:
+        """The mixture with ``function`` applied to each array that has an axis of components."""
+        return self._with(
+            belief=self._belief.map(function),
+            bounds=self._bounds and Bounds(*(function(side, 1) for side in self._bounds)),
+            log_weights=function(self._log_weights, 0),
+        )
 
     def _screen(self, predicted: Belief, values: Array) -> Screened:
         if (off := discrete.off_support(predicted, values)) is None:

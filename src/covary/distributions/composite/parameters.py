@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays
-from covary.algebra.backend import Array, detach, known_any, namespace
+from covary.algebra.backend import Array, detach, known_any, namespace, on_host
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.covariance import from_parts
 from covary.algebra.factorize import check_finite
 from covary.data import labelled
-from covary.distributions.composite.base import on_host
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.errors import CovaryError
 from covary.names import align
@@ -71,8 +70,9 @@ def read_weights(weights: Any, shape: tuple[int, ...], like: Array) -> Array:
             f"The weight of component {where[-1]} is {on_host(weights)[where]:g}, but a weight "
             "cannot be negative."
         )
-    if known_any((total := arrays.total(weights)) == 0):
-        raise CovaryError("The weights are all zero. At least one must be positive.")
     xp = namespace(weights)
-    logs = xp.log(arrays.nonzero(weights) / total[..., None])
+    if known_any(xp.all(weights == 0, axis=-1)):
+        raise CovaryError("The weights are all zero. At least one must be positive.")
+    weights = weights / detach(xp.max(weights, axis=-1, keepdims=True))  # lest the sum overflow
+    logs = xp.log(arrays.nonzero(weights) / arrays.total(weights)[..., None])
     return xp.where(weights == 0, -np.inf, logs)

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays
+from covary.algebra.backend import on_host
 from covary.data import labelled
-from covary.distributions.composite.base import on_host
 from covary.distributions.composite.truncated import Truncated
 from covary.distributions.distribution import Constraint, Distribution
 from covary.distributions.gaussian import Gaussian
+from covary.distributions.transformed import Transformed
+from covary.distributions.transformed.truncated import TransformedTruncated
 from covary.errors import CovaryError
 
 
@@ -22,13 +24,14 @@ class Range(Constraint):
     low: np.ndarray
     high: np.ndarray
 
-    def condition(self, distribution: Distribution, facts: dict[Hashable, Any]) -> Truncated:
-        if not isinstance(distribution, Gaussian):
-            raise CovaryError(
-                f"A {type(distribution).__name__} cannot be given a range. Give it to its "
-                ".gaussian, with the ends as they are before the maps."
-            )
-        return Truncated.around(distribution).given(facts)
+    def condition(self, distribution: Distribution, facts: dict[Hashable, Any]) -> Distribution:
+        if isinstance(distribution, Gaussian):
+            return Truncated._around(distribution).given(facts)
+        assert isinstance(distribution, Transformed)
+        return _given_before_maps(distribution, facts)
+
+    def __float__(self) -> float:
+        raise CovaryError("a range is a fact for given, as in given(name=below(0)).")
 
     def __repr__(self) -> str:
         if (self.low == -np.inf).all():
@@ -42,7 +45,7 @@ def below(high: Any) -> Range:
 
     >>> g = Gaussian({"market": 0, "fund": 0}, sd=[0.01, 0.02], corr=0.8)
     >>> g.given(market=below(-0.03))
-    Truncated of 2 variables
+    Truncated Gaussian of 2 variables
     variable      mean       sd
     market    -0.03283  0.00266
     fund       -0.0525   0.0127
@@ -76,3 +79,19 @@ def between(low: Any, high: Any) -> Range:
         advice *= bool(np.isfinite([first, last]).all())
         raise CovaryError(f"The range from {first:.12g} to {last:.12g} is empty.{advice}")
     return Range(low, high)
+
+
+def _given_before_maps(whole: Transformed, facts: dict[Hashable, Any]) -> Transformed:
+    """The exact facts first, and then each range with its ends sent back through the maps."""
+    labels = whole._labels(labelled.locate_once(whole._names, list(facts)))
+    named = dict(zip(labels, facts.values(), strict=True))
+    exact = {name: fact for name, fact in named.items() if not isinstance(fact, Range)}
+    rest, ranges = whole.given(exact) if exact else whole, {}
+    for name, fact in named.items():
+        if isinstance(fact, Range):
+            low, high = rest[name]._bounds_before(fact.low, fact.high)
+            ranges[name] = Range(low[..., 0], high[..., 0])
+    after: Any = rest.gaussian.given(ranges)
+    if exact:
+        after = after._with(log_evidence=after.log_evidence + on_host(rest.log_evidence))
+    return TransformedTruncated._of(after, tuple(step.on_host() for step in rest._chain))

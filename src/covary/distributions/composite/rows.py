@@ -40,22 +40,9 @@ class MixtureSolver:
         self.solvers = [Solver(belief, numbers * len(beliefs)) for belief in beliefs]
         self.log_weights = log_weights
 
-    def solve(
-        self, block: np.ndarray, weights: np.ndarray | None = None, **wanted: bool
-    ) -> list[Solved]:
-        """``Solver.solve`` for each component, with ``weights`` ``(k, n)``. Holes line up."""
-        if self._stacked is not None:
-            from covary.kernels import holes as kernel
-
-            if solved := kernel.solve(self._stacked, block, Extras(**wanted), weights):
-                return [solved.pick(index) for index in range(len(self.solvers))]
-        each = [None] * len(self.solvers) if weights is None else weights
-        found = [s.solve(block, own, **wanted) for s, own in zip(self.solvers, each, strict=True)]
-        return found if self._are_alike else list(map(_in_order, found))
-
     def membership(self, block: np.ndarray, *, holes: bool = True) -> Membership:
         """Each row's density, and the probability that it came from each component."""
-        solved = self.solve(block, holes=holes, log_volume=True)
+        solved = self._solve(block, holes=holes, log_volume=True)
         logs = np.empty((len(solved), len(block)))
         for own, solver, each in zip(logs, self.solvers, solved, strict=True):
             np.subtract(solver.log_normalizer(block, each), distances(each) / 2, out=own)
@@ -63,6 +50,16 @@ class MixtureSolver:
         ranks = np.array([each.rank for each in solved]).T if singular else None
         log_shares, log_density = reweigh(self.log_weights, logs.T, ranks)
         return Membership(log_density, np.exp(log_shares.T), solved)
+
+    def _solve(self, block: np.ndarray, **wanted: bool) -> list[Solved]:
+        """``Solver.solve`` for each component, with the holes in the same order for all."""
+        if self._stacked is not None:
+            from covary.kernels import holes as kernel
+
+            if solved := kernel.solve(self._stacked, block, Extras(**wanted), None):
+                return [solved.pick(index) for index in range(len(self.solvers))]
+        found = [solver.solve(block, None, **wanted) for solver in self.solvers]
+        return found if self._are_alike else list(map(_in_order, found))
 
     @cached_property
     def _are_alike(self) -> bool:

@@ -48,7 +48,7 @@ class Truncated(Composite):
     _bounds: Bounds
 
     @classmethod
-    def around(cls, gaussian: Gaussian) -> Self:
+    def _around(cls, gaussian: Gaussian) -> Self:
         """The Gaussian, with no bounds yet."""
         named = {"names": gaussian._names, "scalar": gaussian._scalar}
         return cls._of(belief=belief_of(gaussian), bounds=None, log_evidence=0.0, **named)
@@ -59,7 +59,13 @@ class Truncated(Composite):
         return np.broadcast_shapes(self._belief.batch_shape, own, np.shape(self._log_evidence))
 
     def logpdf(self, x: Any) -> Array:
-        """The log density at each point: ``-inf`` outside the ranges. A NaN is not observed."""
+        """The log density at each point: ``-inf`` outside the ranges. A NaN is not observed.
+
+        >>> from covary import above
+        >>> half = Gaussian(0, sd=1).given({0: above(0)})
+        >>> print(half.logpdf([-1, 1]).round(4))
+        [   -inf -0.7258]
+        """
         x, size = self._points(x), len(self._names)
         log = from_belief(self._named, self._names).logpdf(x)
         log = log + self._bounds.take(range(size)).log_indicator(x) - self._mass.log
@@ -72,7 +78,12 @@ class Truncated(Composite):
         return arrays.plain(log)
 
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> Array:
-        """``n`` independent draws, of shape ``(n, ..., d)``, however improbable the ranges are."""
+        """``n`` independent draws, of shape ``(n, ..., d)``, however improbable the ranges are.
+
+        >>> from covary import above
+        >>> print((Gaussian(0, sd=1).given({0: above(30)}).sample(100, rng=0) >= 30).all())
+        True
+        """
         counts, generator, size = read_counts(n), read_generator(rng), len(self._names)
         draws = self._rest.sample(count := math.prod(counts), generator)
         draws += arrays.apply(self._regression.slopes, self._within.sample(count, generator))
@@ -80,7 +91,13 @@ class Truncated(Composite):
         return self._unpack(draws.reshape(*counts, *draws.shape[1:]))
 
     def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = RTOL) -> "Probability":
-        """The probability that ``lower <= x <= upper``, as ``Gaussian.prob`` gives it."""
+        """The probability that ``lower <= x <= upper``, as ``Gaussian.prob`` gives it.
+
+        >>> from covary import above
+        >>> half = Gaussian(0, sd=1).given({0: above(0)})
+        >>> print(half.prob(upper=1).value.round(4))
+        0.6827
+        """
         from covary.distributions.box.probability import Probability, read_box
 
         both = self._bounds.narrowed(range(len(self._names)), *read_box(self, lower, upper))
@@ -141,6 +158,9 @@ class Truncated(Composite):
             bounds=Bounds(*(pick(side, 1) for side in self._bounds)),
             log_evidence=pick(self._log_evidence, 0),
         )
+
+    def _title(self) -> str:
+        return super()._title().replace("Truncated", "Truncated Gaussian")
 
     def _weighed(self, log_likelihood: Array, rank: Array | None) -> Self:
         return self._with(log_evidence=log_likelihood)

@@ -51,18 +51,24 @@ def read_facts(
 def given(belief: Belief, names: Names, facts: Any) -> tuple[Update, Sequence[int]]:
     """The belief about the variables that these facts leave open, and their positions."""
     index, values = read_facts(names, facts, {}, belief.mean)
-    belief, known = belief.promote(values), set(index)
+    belief = belief.promote(values)
     if values.ndim > 1:
         labelled.batch_shape({"the Gaussian": belief.batch_shape, "the facts": values.shape[:-1]})
-    if not backend.known_finite(values):
+    if backend.known_finite(values):
+        rest = arrays.others(set(index), belief.size)
+    else:
         refuse_infinite(values, [names[i] for i in index])
-        if known_any(unseen := values != values):
-            known -= {index[i] for i in arrays.true_columns(unseen)}
-    rest = arrays.others(known, belief.size)
+        rest = left_open(index, values, belief.size)
     try:
         return condition.condition(belief, index, arrays.cast(values, belief.mean), rest), rest
     except Contradiction as clash:
         raise explain(clash, [names[i] for i in index], values) from None
+
+
+def left_open(index: Sequence[int], values: Array, size: int) -> Sequence[int]:
+    """The positions of the variables that have no fact, or NaN somewhere in the batch."""
+    unseen = arrays.true_columns(values != values) if known_any(values != values) else []
+    return arrays.others(set(index) - {index[i] for i in unseen}, size)
 
 
 def observe(

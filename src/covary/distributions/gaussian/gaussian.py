@@ -1,7 +1,7 @@
 """The Gaussian's public verbs. Each reads its arguments, and leaves the work to another module."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from covary.algebra import belief as beliefs
 from covary.algebra.backend import (
     Array,
     cached,
-    is_hidden,
     known_any,
     known_finite,
     library,
@@ -22,13 +21,13 @@ from covary.algebra.conditional import Conditional
 from covary.algebra.covariance import ArrayMap, Diagonal
 from covary.algebra.step import Update
 from covary.data import frames, labelled
-from covary.distributions import ellipsoids, flat, notebook
-from covary.distributions.distribution import Distribution, normal_scores
+from covary.distributions import ellipsoids, flat
+from covary.distributions.distribution import normal_scores
 from covary.distributions.gaussian import affine, evidence, parameters, peers, pytree
+from covary.distributions.gaussian.base import GaussianBased
 from covary.distributions.gaussian.evaluator import Evaluator
-from covary.distributions.summary import rounded, text_table
 from covary.errors import CovaryError
-from covary.names import Names, align, is_label, is_unnamed, listing, locate
+from covary.names import Names, is_label, is_unnamed, locate
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
@@ -56,7 +55,7 @@ class Statistics(NamedTuple):
     second: Array
 
 
-class Gaussian(Distribution):
+class Gaussian(GaussianBased["Gaussian"]):
     """A multivariate Gaussian over named variables. It is immutable, and may be singular or flat.
 
     ``mean`` is a number, an array of shape ``(..., d)``, a mapping or a Series; leading axes are a
@@ -69,10 +68,6 @@ class Gaussian(Distribution):
     weight     70.0  12.0  1.00  0.60
     height    170.0  10.0  0.60  1.00
     """
-
-    _belief: Belief
-    __array_ufunc__ = None  # so that `array @ g` comes here, instead of NumPy looping over g
-    __pandas_priority__ = 5000  # and `series * g` too
 
     # Stating one
 
@@ -123,12 +118,15 @@ class Gaussian(Distribution):
 
     @staticmethod
     def from_torch(normal: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
-        """The Gaussian of PyTorch's ``Normal`` or either multivariate normal, with gradients."""
+        """The Gaussian of PyTorch's ``Normal`` or either multivariate normal, with gradients.
+
+        >>> Gaussian.from_torch(Gaussian([0, 1], sd=2).to_torch()).sd.tolist()  # doctest: +SKIP
+        [2.0, 2.0]
+        """
         if hasattr(normal, "cov_factor"):
             noise = Gaussian(0 * normal.loc, sd=normal.cov_diag**0.5)
-            return Gaussian(normal.loc, factor=normal.cov_factor, names=names).add_independent(
-                noise
-            )
+            factors = Gaussian(normal.loc, factor=normal.cov_factor, names=names)
+            return factors.add_independent(noise)
         return Gaussian(**peers.from_torch(normal), names=names)
 
     def to_scipy(self) -> Any:
@@ -140,7 +138,13 @@ class Gaussian(Distribution):
         return peers.to_scipy(self._proper("SciPy distribution"))
 
     def to_torch(self) -> Any:
-        """The same distribution as a ``torch.distributions.MultivariateNormal``, with gradients."""
+        """The same distribution as a ``torch.distributions.MultivariateNormal``, with gradients.
+
+        Low rank plus diagonal over more than 2,000 variables gives a ``LowRankMultivariateNormal``.
+
+        >>> Gaussian([0, 1], sd=2).to_torch().stddev.tolist()  # doctest: +SKIP
+        [2.0, 2.0]
+        """
         return peers.to_torch(self._proper("PyTorch distribution"))
 
     # Reading it
@@ -175,19 +179,31 @@ class Gaussian(Distribution):
 
     @cached
     def precision(self) -> Array:
-        """The inverse covariance, which is zero along flat directions."""
+        """The inverse covariance, which is zero along flat directions.
+
+        >>> print(Gaussian([0, 0], sd=[1, 2]).precision.diagonal())
+        [1.   0.25]
+        """
         root = self._precision_root("precision")
         return self._result(arrays.gram(root.mT), 2)
 
     @property
     def partial_corr(self) -> Array:
-        """The correlation of each two variables, given all the others."""
+        """The correlation of each two variables, given all the others.
+
+        >>> print(Gaussian([0, 0, 0], sd=1, corr=0.5).partial_corr[0].round(3))
+        [1.    0.333 0.333]
+        """
         root = self._precision_root("partial correlations")
         return self._result(information.corr(arrays.gram(root.mT), sign=-1), 2)
 
     @cached
     def rank(self) -> Any:
-        """The number of directions in which the Gaussian varies, flat ones included."""
+        """The number of directions in which the Gaussian varies, flat ones included.
+
+        >>> Gaussian([0, 0], cov=[[1, 2], [2, 4]]).rank
+        1
+        """
         rank, like = information.rank(self._belief), self._belief.mean
         if not self.batch_shape and (isinstance(rank, int) or known_any(rank >= 0)):
             return int(to_numpy(rank))
@@ -301,47 +317,6 @@ class Gaussian(Distribution):
         rest = Gaussian._from_belief(Belief(intercept, conditional.rest), scalar=is_label(y))
         slopes = slopes[..., 0, :] if is_label(y) else slopes
         return Line(slopes[..., 0][()] if is_label(on) else slopes, rest.mean, rest.cov)
-
-    def __rmatmul__(self, matrix: Any) -> "Gaussian":
-        """``A @ g``. A mapping of weights, or a vector, gives a scalar Gaussian."""
-        weights = evidence.read_coefficients(self._names, matrix, "The matrix", self._belief.mean)
-        scalar = weights.ndim == 1
-        mapped = affine.transform(self._belief, weights[None, :] if scalar else weights)
-        return Gaussian._from_belief(mapped, None, scalar)
-
-    def __add__(self, shift: Any) -> "Gaussian":
-        return self._with(beliefs.shift(*self._operand(shift, "shift", 0.0)))
-
-    def __sub__(self, shift: Any) -> "Gaussian":
-        belief, shift = self._operand(shift, "shift", 0.0)
-        return self._with(beliefs.shift(belief, -shift))
-
-    def __rsub__(self, shift: Any) -> "Gaussian":
-        return (-self).__add__(shift)
-
-    def __mul__(self, scale: Any) -> "Gaussian":
-        return self._with(beliefs.scale(*self._operand(scale, "scale", 1.0)))
-
-    def __truediv__(self, scale: Any) -> "Gaussian":
-        belief, scale = self._operand(scale, "scale", 1.0)
-        if known_any(scale == 0):
-            raise CovaryError("A Gaussian cannot be divided by zero.")
-        return self._with(beliefs.scale(belief, 1 / scale))
-
-    def __neg__(self) -> "Gaussian":
-        return self * -1
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    def __matmul__(self, matrix: Any) -> NoReturn:
-        raise CovaryError("The matrix goes on the left of a Gaussian: A @ g.")
-
-    def __array__(self, *arguments: Any, **keywords: Any) -> NoReturn:
-        raise CovaryError(
-            "A Gaussian is not an array: take its mean, sd or cov. For weights in pandas, write "
-            "dict(weights) @ g."
-        )
 
     # Scoring, filling and drawing points
 
@@ -508,7 +483,11 @@ class Gaussian(Distribution):
 
     @property
     def natural(self) -> Natural:
-        """The natural parameters ``(eta1, eta2)``, which add when densities multiply."""
+        """The natural parameters ``(eta1, eta2)``, which add when densities multiply.
+
+        >>> print(*Gaussian(3, sd=2).natural)
+        0.75 -0.125
+        """
         root = self._precision_root("natural parameters")
         eta1 = arrays.apply(root.mT, arrays.apply(root, self._belief.mean))
         return Natural(self._result(eta1, 1), self._result(arrays.gram(root.mT) / -2, 2))
@@ -543,32 +522,7 @@ class Gaussian(Distribution):
         self._proper("expectation")
         return Statistics(self.mean, self.cov + self.sufficient_statistics(self.mean).second)
 
-    # Printing and copying
-
-    def __repr__(self) -> str:
-        title, rows = self._display()
-        return f"{title}\n{text_table(rows)}" if rows else title
-
-    def _repr_html_(self) -> str:
-        title, rows = self._display()
-        return notebook.table(rows, title)
-
-    def _display(self) -> tuple[str, list[list[str]]]:
-        """A title, and a table of the first variables if there is just one Gaussian to show."""
-        size, batch = len(self._names), self.batch_shape
-        title = f"{type(self).__name__} of {size} variable{'s' * (size != 1)}"
-        title += f", in a batch of shape {batch}" if batch else ""
-        if batch or is_hidden(self._belief.mean):
-            return f"{title}: {listing(self._names)}", []
-        if size <= 500 and self.rank < size:
-            title += f", singular with rank {self.rank}"
-        correlated = 1 < size <= 8 and not isinstance(self._belief.covariance, Diagonal)
-        rows = [["variable", "mean", "sd", *(["corr", *[""] * (size - 1)] if correlated else [])]]
-        mean, sd = (to_numpy(part).reshape(size) for part in (self.mean, self.sd))
-        for i, name in enumerate(self._names[:20]):
-            corr = [f"{value:z.2f}" for value in to_numpy(self.corr)[i]] if correlated else []
-            rows.append([str(name), *rounded([mean[i], sd[i]], sd[i]), *corr])
-        return title, rows if size <= 20 else [*rows, ["..."] * 3]
+    # Copying
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"A Gaussian is immutable, so {name} cannot be set. Make a new one.")
@@ -618,8 +572,27 @@ class Gaussian(Distribution):
         belief = self._belief
         return belief if belief.flat is None else flat.proper(belief, self._names, task)
 
-    def _points(self, x: Any, what: str = "x") -> Array:
-        return self._read_points(x, self._belief.mean, what)
+    def _shifted(self, belief: Belief, by: Array) -> "Gaussian":
+        return self._with(beliefs.shift(belief, by))
+
+    def _scaled(self, belief: Belief, by: Array) -> "Gaussian":
+        return self._with(beliefs.scale(belief, by))
+
+    def _mapped(self, matrix: Array, scalar: bool) -> "Gaussian":
+        return Gaussian._from_belief(affine.transform(self._belief, matrix), None, scalar)
+
+    def _as_vector(self) -> "Gaussian":
+        return Gaussian._from_belief(self._belief, self._names) if self._scalar else self
+
+    def _display(self) -> tuple[str, list[list[str]]]:
+        (title, rows), size = super()._display(), len(self._names)
+        if rows and size <= 500 and self.rank < size:
+            title += f", singular with rank {self.rank}"
+        if rows and 1 < size <= 8 and not isinstance(self._belief.covariance, Diagonal):
+            rows[0] += ["corr", *[""] * (size - 1)]
+            for row, correlations in zip(rows[1:], to_numpy(self.corr), strict=True):
+                row += [f"{value:z.2f}" for value in correlations]
+        return title, rows
 
     def _result(self, array: Array, core: int) -> Array:
         """A parameter with ``core`` axes as users see it: over the whole batch, and read-only."""
@@ -674,19 +647,13 @@ class Gaussian(Distribution):
         both = both.replace(covariance=both.factor)
         return marginal(both, range(count)), marginal(both, range(count, len(index)))
 
-    def _operand(self, value: Any, what: str, neutral: float) -> tuple[Belief, Array]:
-        if isinstance(value, Gaussian):
-            raise CovaryError(
-                "Arithmetic on two Gaussians is ambiguous. Use g.add_independent(h) for the sum of "
-                "independent variables, g.fuse(h) for the product of their densities, or assign on "
-                "their joint Gaussian if they are correlated."
-            )
-        return affine.read_operand(self._belief, self._names, self._scalar, value, what, neutral)
-
     def _promote(self, other: Any, task: str) -> tuple[Belief, Belief]:
         """The two beliefs, in one type."""
         if not isinstance(other, Gaussian):
-            raise CovaryError(f"The {task} needs another Gaussian, not {type(other).__name__}.")
+            kind = type(other).__name__
+            advice = f" For a sum or a product, put the {kind} first."
+            advice *= isinstance(other, GaussianBased)
+            raise CovaryError(f"The {task} needs another Gaussian, not {kind}.{advice}")
         ours, theirs = self._belief, other._belief
         if arrays.is_like(ours.mean, theirs.mean, theirs.mean.shape) and not ours.batch_shape:
             return ours, theirs
@@ -700,10 +667,7 @@ class Gaussian(Distribution):
         if proper:
             ours = flat.proper(ours, self._names, task)
             theirs = flat.proper(theirs, other._names, task)
-        if self._scalar and other._scalar:
-            return ours, theirs
-        order = align(self._names, other._names, "The other Gaussian")
-        return ours, theirs if order is None else marginal(theirs, order)
+        return ours, self._in_our_order(other, theirs)
 
     def _names_with(self, other: "Gaussian") -> Names:
         """The names for a result of two Gaussians, of which one may have none."""
@@ -713,7 +677,12 @@ class Gaussian(Distribution):
 
 
 class Posterior(Gaussian):
-    """A Gaussian after one step of evidence, which also knows how probable that evidence was."""
+    """A Gaussian after one step of evidence, which also knows how probable that evidence was.
+
+    >>> after = Gaussian(0, sd=3).observe(10, sd=4)
+    >>> print(after.mean.round(9), after.surprise.round(9), after.log_evidence.round(3))
+    3.6 2.0 -4.528
+    """
 
     _update: Update
 

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
-
 from covary.algebra import backend
 from covary.algebra.belief import Belief
+from covary.algebra.covariance import HUGE, Dense, LowRank
 from covary.algebra.rotate import triangulate
 from covary.errors import CovaryError
 
@@ -32,9 +31,7 @@ def to_scipy(belief: Belief) -> Any:
 
     if belief.batch_shape:
         raise CovaryError("SciPy's multivariate normal has no batches. Pick one with g.batch[i].")
-    mean, factor = (
-        backend.to_numpy(part).astype(np.float64) for part in (belief.mean, belief.factor)
-    )
+    mean, factor = backend.on_host(belief.mean), backend.on_host(belief.factor)
     if triangulate(factor, belief.eps).live is not None:
         return stats.multivariate_normal(mean, factor @ factor.T, allow_singular=True)
     # Given the matrix, SciPy would take a badly scaled covariance for a singular one.
@@ -46,9 +43,13 @@ def to_scipy(belief: Belief) -> Any:
 def to_torch(belief: Belief) -> Any:
     import torch
 
-    mean, factor = belief.mean, belief.factor
-    if triangulate(factor, belief.eps).live is not None:
+    if isinstance(belief.covariance, Dense):
+        belief = belief.replace(covariance=belief.factor)
+    if backend.library(belief.mean) != "torch":
+        belief = belief.map(lambda array, _: torch.tensor(backend.to_numpy(array)))
+    mean, form = belief.mean, belief.covariance
+    if belief.size > HUGE and isinstance(form, LowRank) and form.has_all_columns():
+        return torch.distributions.LowRankMultivariateNormal(mean, form.loadings, form.noise**2)
+    if triangulate(factor := belief.factor, belief.eps).live is not None:
         raise CovaryError("PyTorch's multivariate normal cannot be singular, and this Gaussian is.")
-    if backend.library(mean) != "torch":
-        mean, factor = (torch.tensor(backend.to_numpy(part)) for part in (mean, factor))
     return torch.distributions.MultivariateNormal(mean, scale_tril=backend.lq_triangle(factor))

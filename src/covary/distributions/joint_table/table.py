@@ -123,7 +123,11 @@ class JointTable:
         return float(self._restrict(_merge(event, keywords))[0].sum())
 
     def sample(self, n: int | None = None, rng: Any = None) -> Any:
-        """``n`` draws of outcomes, ``(n, d)``, or else one. ``rng`` is a seed or a generator."""
+        """``n`` draws of outcomes, ``(n, d)``, or else one. ``rng`` is a seed or a generator.
+
+        >>> print(JointTable([0, 1], {"sky": ["clear", "grey"]})["sky"].sample(2, rng=0))
+        ['grey' 'grey']
+        """
         try:
             drawn = np.random.default_rng(rng).choice(self._cells.size, n, p=self._cells.ravel())
         except (TypeError, ValueError) as cause:
@@ -152,7 +156,11 @@ class JointTable:
         return columns[0] if self._scalar else np.stack(columns, axis=-1)
 
     def entropy(self) -> float:
-        """``-Σ p log p``, in nats."""
+        """``-Σ p log p``, in nats.
+
+        >>> round(JointTable([0.5, 0.5], ["coin"]).entropy(), 4)
+        0.6931
+        """
         possible = self._cells[self._cells > 0]
         return float(0.0 - possible @ np.log(possible))
 

@@ -70,6 +70,10 @@ class Step(NamedTuple):
         )
         return Step(self.map._with(picked), self.places)
 
+    def on_host(self) -> "Step":
+        """The step with its parameters in NumPy."""
+        return Step(self.map._with(map(backend.on_host, self.map.parameters)), self.places)
+
     def _call(self, function: Callable[..., Array], points: Array) -> Array:
         own = points if self._is_whole(points) else arrays.take(points, self.places, -1)
         with np.errstate(all="ignore"):  # NaN is how an inverse says that a point is out of reach

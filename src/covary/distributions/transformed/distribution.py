@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from covary import kernels
-from covary.algebra import arrays
+from covary.algebra import arrays, information
 from covary.algebra.backend import Array, detach, known_any, library, namespace, possibly, to_numpy
 from covary.distributions.distribution import Distribution, normal_scores
-from covary.distributions.gaussian import Gaussian, Posterior, belief_of, evidence, from_belief
+from covary.distributions.gaussian import Gaussian, Posterior, belief_of, evidence
 from covary.distributions.transformed import chain, marginals, pytree
 from covary.distributions.transformed.chain import Chain
 from covary.errors import CovaryError
@@ -101,7 +101,7 @@ class Transformed(Distribution):
     def given(self, facts: Any = None, /, **keywords: Any) -> "Transformed":
         """The other variables, once these are known. Values are in the units after the maps.
 
-        The result has ``log_evidence``, in those units too, and ``surprise``.
+        The result has ``log_evidence``, in those units, and ``surprise`` unless a fact is a range.
 
         >>> both = Transformed(Gaussian({"a": 0, "b": 0}, sd=1, corr=0.5), "exp")
         >>> print(both.given(b=9).median.round(3))
@@ -121,8 +121,7 @@ class Transformed(Distribution):
             log_evidence = known._score(y)
         else:
             log_evidence = posterior.log_evidence - arrays.total(stretch)
-        update = posterior._update._replace(log_evidence=log_evidence)
-        return self._part(Posterior._after(update, posterior.names, False))
+        return self._part(self._with_evidence(posterior, log_evidence))
 
     @property
     def log_evidence(self) -> Array:
@@ -144,7 +143,7 @@ class Transformed(Distribution):
         """
         self._need_elementwise("conditional")
         rows = self._gaussian._points(y, "y")
-        mean, sd = self._as_vector().impute(self._undo(rows)[0])
+        mean, sd = self._gaussian._as_vector().impute(self._undo(rows)[0])
         filled = namespace(rows).where(rows == rows, rows, chain.forward(self._chain, mean))
         sd = marginals.sds(self._chain, mean, sd)
         return self._like(y, filled), self._like(y, sd)
@@ -165,18 +164,15 @@ class Transformed(Distribution):
         >>> print(Transformed(Gaussian(0, sd=1), "exp").prob(upper=1).value.round(6))
         0.5
         """
-        from covary.distributions.box.probability import of_box
-
-        box = self._bounds_before(lower, upper)
-        return of_box(belief_of(self._gaussian), self._names, *box, rtol)
+        return self._gaussian._as_vector().prob(*self._bounds_before(lower, upper), rtol=rtol)
 
     def __repr__(self) -> str:
         steps = (f"{each!r} of {listing(self.names[i] for i in on)}" for each, on in self._chain)
         return f"Transformed by {', then '.join(steps) or 'no map'}, from this {self._gaussian!r}"
 
-    @staticmethod
-    def _of(gaussian: Gaussian, steps: Chain) -> "Transformed":
-        return object.__new__(Transformed)._hold(gaussian, steps)
+    @classmethod
+    def _of(cls, gaussian: Any, steps: Chain) -> "Transformed":
+        return object.__new__(cls)._hold(gaussian, steps)
 
     def _hold(self, gaussian: Gaussian, steps: Chain) -> "Transformed":
         self._gaussian, self._chain = gaussian, steps
@@ -184,8 +180,8 @@ class Transformed(Distribution):
         return self
 
     def _quantile(self, levels: np.ndarray) -> Array:
-        moments = self._before("quantile")
-        return self._unpack(marginals.quantiles(self._chain, *moments, normal_scores(levels)))
+        before = self._before("quantile")
+        return self._unpack(marginals.quantiles(self._chain, before, normal_scores(levels)))
 
     def _estimate(self) -> tuple[Array, tuple[str, ...]]:
         return self.median, ("Estimates are medians.",)
@@ -195,7 +191,7 @@ class Transformed(Distribution):
         from covary.distributions.box.probability import read_box
 
         self._need_elementwise("probability of a box")
-        like, center = belief_of(self._gaussian).mean, to_numpy(self._center())
+        like, center = self._gaussian._named.mean, to_numpy(self._center())
         ahead, behind = (
             chain.forward(self._chain, like + side * (1 + abs(like))) for side in (1, -1)
         )
@@ -221,7 +217,7 @@ class Transformed(Distribution):
         return arrays.plain(xp.where(xp.any(lost & ~holes, axis=-1), -np.inf, density))
 
     def _log_density(self, x: Array, stretch: Array) -> Array:
-        gaussian, singular = self._as_vector(), self._is_singular(x)
+        gaussian, singular = self._gaussian._as_vector(), self._is_singular(x)
         if not known_any(singular):
             total = arrays.matmul(
                 stretch, arrays.zeros(stretch.shape[-1:], stretch) + 1
@@ -232,25 +228,27 @@ class Transformed(Distribution):
         slopes = namespace(x).exp(stretch)
         return (gaussian * slopes).logpdf(x * slopes)
 
-    def _as_vector(self) -> Gaussian:
-        """The Gaussian, taking points that have a last axis even if it is scalar."""
-        gaussian = self._gaussian
-        return from_belief(belief_of(gaussian), self.names) if gaussian._scalar else gaussian
-
     def _is_singular(self, like: Array) -> Array:
-        return arrays.as_floats(self._gaussian.rank, "rank", like) < len(self.names)
+        return arrays.as_floats(information.rank(self._gaussian._named), "rank", like) < len(
+            self.names
+        )
 
     def _center(self) -> Array:
-        return chain.forward(self._chain, belief_of(self._gaussian).broadcast().mean)
+        mean = arrays.over_batch(self._gaussian._named.mean, 1, self._gaussian.batch_shape)
+        return chain.forward(self._chain, mean)
 
-    def _before(self, task: str) -> tuple[Array, Array]:
-        """Each variable's mean and sd before the maps."""
+    def _before(self, task: str) -> marginals.AtScores:
+        """Each variable's quantiles before the maps."""
         self._need_elementwise(f"exact {task}")
         belief = self._gaussian._proper(task).broadcast()
-        return belief.mean, belief.sd()
+        return marginals.normal(self._chain, belief.mean, belief.sd())
+
+    def _with_evidence(self, posterior: Any, log_evidence: Array) -> Any:
+        update = posterior._update._replace(log_evidence=log_evidence)
+        return Posterior._after(update, posterior.names, False)
 
     def _moments(self) -> tuple[Array, Array]:
-        return marginals.moments(self._chain, *self._before("mean or sd"))
+        return marginals.moments(self._chain, self._before("mean or sd"))
 
     def _undo(self, y: Array) -> tuple[Array, Array]:
         """The ``x`` of values that are said to be known, and the log stretch of each."""
@@ -266,11 +264,10 @@ class Transformed(Distribution):
 
     def _whole(self) -> Gaussian:
         """The Gaussian with a member for each one that the maps' parameters add to the batch."""
-        belief, center = belief_of(self._gaussian), self._center()
+        belief, center = self._gaussian._belief, self._center()
         if tuple(center.shape[:-1]) == self._gaussian.batch_shape:
             return self._gaussian
-        mean = namespace(center).broadcast_to(belief.mean, center.shape)
-        return self._gaussian._with(belief.replace(mean=mean))
+        return self._gaussian._shifted(belief, namespace(center).zeros_like(center))
 
     def _pick(self, index: Any) -> "Transformed":
         gaussian, center = self._whole()._pick(index), self._center()
