@@ -195,3 +195,19 @@ def test_a_rare_column_survives_when_only_outlying_rows_have_it():
     assert abs(model.gaussian.mean[:3]).max() < 0.1
     assert model.gaussian.mean[3] == pytest.approx(x[1:23, 3].mean())
     assert model.outliers(x).outlier[:23].all()
+
+
+def test_judging_a_sale_price_does_not_leave_only_rows_with_no_discount():
+    rng = np.random.default_rng(0)
+    discount = np.where(rng.random(600) < 0.7, 0, 0.45)
+    x = np.c_[normal(600, 3), discount]
+    x[:, 0], x[0, 1] = 2 + 0.06 * x[:, 0] - discount, 12
+    model = fit(x, robust=True)
+    np.testing.assert_allclose(model.gaussian.sd[[0, 3]], x.std(axis=0)[[0, 3]], rtol=0.1)
+    assert flagged(x).tolist() == [0]
+
+
+def test_far_rows_stay_outliers_though_a_column_marks_them():
+    x = np.c_[normal(200, 3), np.arange(200) < 40]
+    x[:40, :3] += 12
+    assert (fit(x, robust=True).outliers(x).p_value[:40] < 1e-10).all()

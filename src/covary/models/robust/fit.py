@@ -13,12 +13,14 @@ import numpy as np
 
 from covary.algebra import arrays, tolerances
 from covary.algebra.belief import Belief
+from covary.algebra.holes import REDUNDANT, VIOLATED
 from covary.data.rows import Block, Mapped, Rows, refuse_infinite
 from covary.distributions.gaussian import belief_of, from_belief
+from covary.distributions.holes import Solver
 from covary.errors import CovaryError, option
 from covary.kernels.blas import one_blas_thread
 from covary.models.gaussian.fitted import GaussianFit
-from covary.models.robust.reweight import Inliers, find_inliers
+from covary.models.robust.reweight import NEAR, Inliers, estimate, find_inliers
 from covary.names import listing
 
 MOSTLY = 0.4  # from this share of one value on, half the rows can have next to no spread
@@ -35,9 +37,7 @@ class _RowFilter(NamedTuple):
     inliers: Inliers | None
     center: np.ndarray  # of the other columns, and how far from it their cells may be:
     reach: np.ndarray
-    scarce: (
-        np.ndarray
-    )  # (d,): columns that too few inliers have, so they keep their other cells too
+    scarce: np.ndarray  # (d,): columns that few inliers have, which keep their other cells too
 
     def keeps(self, rows: np.ndarray) -> np.ndarray:
         keep = np.asarray(~self._gross(rows).any(axis=1))
@@ -109,27 +109,43 @@ def _find_filter(source: Rows) -> _RowFilter:
             f"{option('robust', False)}."
         )
     seen = ~np.isnan(rows)
-    judged &= seen.sum(axis=0) >= needed * 3 // 4
+    totals = np.ones(len(rows)) @ seen
+    judged &= totals >= needed * 3 // 4
     while True:
         inliers = find_inliers(rows[:, judged], source.size) if judged.any() else None
-        if inliers and (culprit := _collapsed(inliers, rows[:, judged])) is not None:
-            judged[np.flatnonzero(judged)[culprit]] = False
-            continue
         center, gap = np.reshape([_middle(column) for column in rows.T[~judged]], (-1, 2)).T
         keep = _RowFilter(source.names, judged, inliers, center, _GROSS * gap, judged)
-        kept = (seen if seen.all() else seen[keep.keeps(rows)]).sum(axis=0)
-        scarce = (kept < needed) & (2 * kept <= seen.sum(axis=0)) & ~seen.all(axis=0)
-        if not (scarce & judged).any():
+        kept = keep.keeps(rows)
+        counts = kept.astype(float) @ seen
+        scarce = (counts < needed) & (2 * counts <= totals) & (totals < len(rows))
+        if inliers and (culprit := _collapsed(inliers, judged, rows, kept)) is not None:
+            judged[culprit] = False
+        elif (scarce & judged).any():
+            judged &= ~scarce
+        else:
             return keep._replace(scarce=scarce)
-        judged &= ~scarce
 
 
-def _collapsed(inliers: Inliers, rows: np.ndarray) -> int | None:
-    """A column in which the inliers are mostly tied, or obey a relation that many rows break."""
-    if (broken := inliers.broken(rows)).max() > _TOLERATED:
-        return int(broken.argmax())
-    tied = [largest_tie(column) for column in rows[inliers.holds(rows)].T]
-    return int(np.argmax(tied)) if max(tied) >= 0.5 else None
+def _collapsed(
+    inliers: Inliers, judged: np.ndarray, rows: np.ndarray, kept: np.ndarray
+) -> int | None:
+    """A judged column that leaves the kept rows mostly tied, or in a relation that many break."""
+    columns, complete = np.flatnonzero(judged), rows[kept & ~np.isnan(rows).any(axis=1)]
+    if len(complete) > len(judged) + 1:
+        solver = Solver(estimate(complete).belief(), 0)
+        dependents = solver.plan.dependents
+        status = solver.solve(rows, holes=False).status.T if len(dependents) else ()
+        for column, cases in zip(dependents.tolist(), status, strict=True):
+            broken = cases == VIOLATED
+            if broken[kept].any() or broken.sum() <= _TOLERATED * np.sum(broken | (cases == REDUNDANT)):
+                continue
+            if judged[column]:
+                return int(column)
+            # Judging a sale price can leave only rows with no discount, which is itself not judged.
+            if (offsets := inliers.typical_offsets(rows[broken][:, judged])).max() < NEAR:
+                return int(columns[offsets.argmax()])
+    tied = [largest_tie(column) for column in rows[kept].T[judged]]
+    return int(columns[np.argmax(tied)]) if max(tied) >= 0.5 else None
 
 
 def _equal_rows(sample: Block, most: int) -> np.ndarray:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.algebra import arrays, tolerances
+from covary.algebra.holes import inverse_cholesky
 
 _STARTS = 500
 _FINALISTS = 16
 _EFFORT = 200_000  # starts × rows × columns in one step of the first round
-_FEW = 300  # rows in the first round
+_FEW, _MORE = 300, 1500  # rows in the first round and the second
 _SMALL = 120  # rows: up to here, every exchange of two rows is tried
 _FAR = 1e8  # robust sds: further out is no more of an outlier, but could overflow
 
@@ -27,15 +28,15 @@ class _Fits(NamedTuple):
 
     @classmethod
     def of(cls, points: np.ndarray, subsets: np.ndarray) -> "_Fits":
-        chosen, (count, size) = points[subsets], (subsets.shape[1], points.shape[1])
+        chosen, (count, size) = points.take(subsets, axis=0), (subsets.shape[1], points.shape[1])
         mean = np.full(count, 1 / count) @ chosen
         chosen -= mean[:, None]
         cov = chosen.mT @ chosen / count
         # A floor lets singular subsets be ranked too. It reaches no estimate, only the choice.
         diagonal = np.einsum("sii->si", cov)
         diagonal += tolerances.cancellation(arrays.DOUBLE) * size * (diagonal + 1)
-        lower = np.linalg.cholesky(cov)
-        return cls(mean, np.linalg.inv(lower), 2 * np.log(arrays.diagonal(lower)).sum(axis=1))
+        whitener = np.ascontiguousarray(inverse_cholesky(np.ascontiguousarray(cov.T)))
+        return cls(mean, whitener, -2 * np.log(arrays.diagonal(whitener)).sum(axis=1))
 
     def whiten(self, points: np.ndarray) -> np.ndarray:
         """The standard coordinates of every point under every fit: ``(subsets, d, n)``."""
@@ -72,13 +73,14 @@ def best_subset(rows: np.ndarray, share: float = 0.5) -> np.ndarray:
     points = np.clip(offsets / np.median(abs(offsets), axis=0), -_FAR, _FAR)
     radius = float(np.median(arrays.squares(points)))
 
-    few = points[rng.permutation(count)[: max(_FEW, 10 * size)]]
+    shuffled = rng.permutation(count)
+    few, more = points[shuffled[: max(_FEW, 10 * size)]], points[shuffled[: max(_MORE, 50 * size)]]
     starts = int(np.clip(_EFFORT / few.size, 1, _STARTS))
     smallest = _lowest(rng.random((starts, len(few))), size + 1)
     subsets = np.vstack([_Fits.of(few, smallest).nearest(few, share), _central(few, share)])
     fits = _concentrate(few, _Fits.of(few, subsets), share, 2).best(_FINALISTS, radius)
     if count > len(few):
-        fits = _concentrate(points, fits, share, 2).best(1, radius)
+        fits = _concentrate(more, fits, share, 2).best(1, radius)
     fits = _concentrate(points, fits, share, 20)
     if count <= _SMALL:
         fits = _exchange(points, fits.nearest(points, share))

@@ -6,7 +6,6 @@ import numpy as np
 
 from covary.algebra import density
 from covary.algebra.belief import Belief
-from covary.algebra.holes import REDUNDANT, VIOLATED
 from covary.data.rows import Block
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError
@@ -18,7 +17,7 @@ from covary.models.gaussian.significance import DistanceLaw
 from covary.models.robust.mcd import best_subset
 
 _MOST_STEPS = 30
-_NEAR, _NEAR_IN_A_COLUMN = 9, 4  # standard deviations
+NEAR, _NEAR_IN_A_COLUMN = 9, 4  # standard deviations
 
 
 class Inliers(NamedTuple):
@@ -36,17 +35,10 @@ class Inliers(NamedTuple):
         distance, cells = self.solver.distance(rows)
         return distance <= self.limits.take(cells)
 
-    def broken(self, rows: np.ndarray) -> np.ndarray:
-        """For each column that follows exactly in the inliers, the share of rows that differ."""
-        solver, complete = self.solver, rows[self.holds(rows) & ~np.isnan(rows).any(axis=1)]
-        if 2 * rows.shape[1] < len(complete) < len(rows):  # drawn holes blur an exact relation
-            solver = Solver(_estimate(complete).belief(), 0)
-        shares = np.zeros(rows.shape[1])
-        if len(dependents := solver.plan.dependents):
-            status = solver.solve(rows, holes=False).status
-            broken, obeyed = ((status == case).sum(axis=0) for case in (VIOLATED, REDUNDANT))
-            shares[dependents] = broken / np.maximum(broken + obeyed, 1)
-        return shares
+    def typical_offsets(self, rows: np.ndarray) -> np.ndarray:
+        """How many sds these rows' median is from the mean, in each column."""
+        offsets = np.nan_to_num(rows - self.solver.plan.mean) / self.solver.plan.unit
+        return abs(np.median(offsets, axis=0))  # type: ignore[no-any-return]
 
     def about(self) -> dict[str, float]:
         """What the model keeps."""
@@ -86,9 +78,8 @@ def _are_neighbours(inliers: Inliers, rows: np.ndarray) -> bool:
     Over a quarter of a table that is so near is another species or site, and not a run of errors.
     """
     distance, cells = inliers.solver.distance(rows)
-    offsets = np.nan_to_num(rows - inliers.solver.plan.mean) / inliers.solver.plan.unit
-    plausible = abs(np.median(offsets, axis=0)).max() < _NEAR_IN_A_COLUMN
-    return bool(plausible and np.median(distance - cells) < _NEAR**2)
+    plausible = inliers.typical_offsets(rows).max() < _NEAR_IN_A_COLUMN
+    return bool(plausible and np.median(distance - cells) < NEAR**2)
 
 
 class _Sample:
@@ -110,7 +101,7 @@ class _Sample:
         subset = best_subset(self.filled, share)
         kept = np.zeros(len(self.rows), bool)
         kept[subset] = True
-        triangle = _estimate(self.filled[kept]).triangle
+        triangle = estimate(self.filled[kept]).triangle
         volume = 2 * triangle.log_determinant() - triangle.rank() * np.log1p(-1 / len(subset))
         kept = self._grow(kept)
         solver, factor, posterior = self._settle(kept, len(subset))
@@ -147,14 +138,14 @@ class _Sample:
 
     def _refit(self, kept: np.ndarray, share: float) -> tuple[Solver, float]:
         """The Gaussian of which the kept rows are the central ``share``. Its holes are redrawn."""
-        belief = (estimate := _estimate(self.filled[kept])).belief()
-        factor = inflation(share, float(estimate.triangle.rank() * self.seen.mean()))
+        belief = (fit := estimate(self.filled[kept])).belief()
+        factor = inflation(share, float(fit.triangle.rank() * self.seen.mean()))
         solver = Solver(Belief(belief.mean, belief.factor * factor**0.5), self.numbers)
         if self.has_holes:
             # A free draw, plus the conditional mean of what it misses, is a conditional draw.
             root = solver.belief.factor
-            if estimate.triangle.order is not None:  # round-off, and so units, chose the pivots
-                root = root @ density.steady_rotation(estimate.triangle, belief.eps)
+            if fit.triangle.order is not None:  # round-off, and so units, chose the pivots
+                root = root @ density.steady_rotation(fit.triangle, belief.eps)
             draw = self.noise @ root.T
             solved = solver.solve(self.rows - draw)
             self.filled[solved.row, solved.column] = solved.mean + draw[solved.row, solved.column]
@@ -165,7 +156,8 @@ class _Sample:
         return FitPosterior(counts, counts * self.seen.mean())
 
 
-def _estimate(rows: np.ndarray) -> GaussianEstimate:
+def estimate(rows: np.ndarray) -> GaussianEstimate:
+    """The likeliest Gaussian of complete rows."""
     sums = moments.joint(Block(rows), False)
     if sums is None or not np.isfinite(sums.scatter).all():
         raise CovaryError("The table's numbers are too large to be squared. Rescale them.")
