@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary import kernels
 from covary.algebra import arrays
 from covary.data.memory import InMemory
 from covary.data.rows import Block, Rows
@@ -41,6 +42,14 @@ class Chosen(NamedTuple):
 def has_room_for_mixtures(rows: float, columns: int) -> bool:
     """Whether a table of numbers alone is long enough for mixtures to beat one Gaussian."""
     return columns <= MOST_COLUMNS and rows >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * columns)
+
+
+def mixtures_are_likely(rows: Rows) -> bool:
+    """Whether a small table has a category or a column of whole numbers, as few Gaussians do."""
+    if rows.size >= kernels.LARGE or not has_room_for_mixtures(rows.count, len(rows.names)):
+        return False
+    with np.errstate(invalid="ignore"):
+        return not (rows.sample(rows.count).values[:100] % 1 > 0).any(axis=0).all()
 
 
 def choose(

@@ -140,7 +140,10 @@ def _fit_rows(
     if not mixtures or len(rows.names) > 2 * families.MOST_COLUMNS:
         rows = _without_categories(rows)
     rows = _without_constant_labels(rows)
-    options = partial(_fit_numbers, logged=logged, ddof=ddof, shrink=shrink, robust=robust)
+    likely = mixtures and families.mixtures_are_likely(rows)
+    options = partial(
+        _fit_numbers, logged=logged, ddof=ddof, shrink=shrink, robust=robust, beside_mixtures=likely
+    )
     with naming_weights(weights):
         try:
             single = options(rows, _with_stand_ins)
@@ -164,7 +167,7 @@ def _fit_rows(
 
 
 def _fit_numbers(
-    rows: Rows, unbounded: Any, logged: tuple[Hashable, ...], ddof: float, shrink: Any, robust: bool
+    rows: Rows, unbounded: Any, logged: tuple[Hashable, ...], **options: Any
 ) -> GaussianFit | None:
     """The Gaussian of the numeric columns. ``unbounded`` gives a block's bounded cells values."""
     schema = rows.schema
@@ -174,9 +177,11 @@ def _fit_numbers(
         )
     if not (numbers := tuple(column for column in schema.columns if not column.is_category)):
         return None
-    rows = select(Mapped(rows, unbounded), replace(schema, columns=numbers))
+    rows = Mapped(rows, unbounded)
+    if len(numbers) < len(schema.columns):
+        rows = select(rows, replace(schema, columns=numbers))
     margins = _margins(rows.names, logged)
-    return fit_gaussian(margins.latent_rows(rows), margins, ddof, shrink, robust)
+    return fit_gaussian(margins.latent_rows(rows), margins, **options)
 
 
 def _margins(names: tuple[Hashable, ...], logged: tuple[Hashable, ...]) -> Margins:

@@ -55,6 +55,29 @@ def test_slow_em_truly_converges(count):
     assert_same(fit(x, ddof=0).gaussian, mean, cov, 1e-8)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_kernel_of_the_mixtures_gives_the_same_gaussian(weighted):
+    x = punch(np.round(correlated(400, 4) * [10, 1e6, 1e3, 30]) + 1e9)
+    x[7], weights = np.nan, 1 + np.arange(400) % 3 if weighted else None
+    beside, alone = cv.fit(x, weights=weights).single, fit(x, weights=weights).single
+    assert_same(beside.gaussian, alone.gaussian.mean, alone.gaussian.cov, 1e-8)
+    assert beside.loglik == pytest.approx(alone.loglik, rel=1e-12)
+    assert_allclose(beside.posterior.shared, alone.posterior.shared)
+
+
+def test_steps_on_a_sample_save_passes_and_leave_the_maximum(monkeypatch):
+    x = punch(correlated(90_000, 3), 0.3)
+    x = x[np.argsort(x[:, 0])]
+    monkeypatch.setattr(likelihood, "MOST_PASSES", 8)
+    quick = fit(x, shrink=0).gaussian
+    monkeypatch.setattr(likelihood, "_STEPS_AHEAD", 0)
+    with pytest.raises(cv.CovaryError, match="did not converge"):
+        fit(x, shrink=0)
+    monkeypatch.undo()
+    monkeypatch.setattr(likelihood, "_STEPS_AHEAD", 0)
+    assert_same(fit(x, shrink=0).gaussian, quick.mean, quick.cov, 1e-8)
+
+
 def test_not_converging_is_an_error(monkeypatch):
     monkeypatch.setattr(likelihood, "MOST_PASSES", 4)
     with pytest.raises(cv.CovaryError, match="did not converge"):

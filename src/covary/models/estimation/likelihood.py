@@ -1,8 +1,7 @@
 """One Gaussian by maximum likelihood: directly for complete rows, and by EM for rows with holes."""
 
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from covary.algebra.conditional import Conditional
 from covary.algebra.factorize import factorize
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.data.rows import Block, Rows
+from covary.distributions.components import Components
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError, option
 from covary.models.estimation import em, moments, monotone
@@ -26,17 +26,8 @@ from covary.models.estimation.table_stats import TableStats
 from covary.names import listing
 
 MOST_PASSES = 1000
-_PATIENCE = kernels.Patience(500_000)  # cells in all, for which EM in NumPy takes about a second
-_OVERHEAD = 5000  # of one fit, in cells
-
-
-def count_fit(rows: Rows) -> None:
-    """Let small fits add up to loading the kernel, with which they are three times as fast.
-
-    The last bits of a fit change then, so it takes ten at least. Once Numba is loaded, ten do.
-    """
-    most = _PATIENCE.limit / 10
-    _PATIENCE.exceeded(most if "numba" in sys.modules else min(_OVERHEAD + rows.size, most))
+_STEPS_AHEAD = 3  # on a sample, for each pass over a long table
+_REGULAR = 1e-4  # the least share of a variance that the other columns may leave, for any shortcut
 
 
 class NoMaximum(CovaryError):
@@ -52,6 +43,7 @@ class Effort(NamedTuple):
     passes: int
     tolerance: float = tolerances.CONVERGED
     must_converge: bool = True
+    by_components: bool = False  # whether a small table may use the kernel of the mixtures
 
 
 def estimate(
@@ -72,8 +64,11 @@ def estimate(
         start = monotone.maximize(rows, stats)
     if start is not None:
         coordinates, point = coordinates.around(start._replace(mean=start.mean - origin))
+    sample = _sample_ahead(rows, stats)
     while passes:
         steps = _Steps(rows, stats, prior, coordinates)
+        if len(coordinates.free) == len(origin) and coordinates.shares().min() > _REGULAR:
+            steps = replace(steps, by_components=effort.by_components, sample=sample)
         last = em.run(
             steps, rows, point, passes, accelerator := _Accelerator(steps, effort.tolerance)
         )
@@ -89,6 +84,13 @@ def estimate(
         f"EM did not converge in {effort.passes} passes: the rows say too little about "
         f"{rows.names[stats.counts.argmin()]!r} or another column with holes."
     )
+
+
+def _sample_ahead(rows: Rows, stats: TableStats) -> Block | None:
+    """A few of the rows, if they are enough to show how EM will move."""
+    count, size = min(rows.count // 40, 20_000), len(rows.names)
+    is_enough = count * stats.fewest_shared / stats.n >= max(25 * size, 1000)
+    return rows.sample(count) if is_enough and count * size <= 2**21 else None
 
 
 def from_moments(sums: Sums, prior: Prior, triangle: Triangle | None = None) -> GaussianEstimate:
@@ -149,6 +151,22 @@ def _expect(
     return _Expected(sums, solved.spread * unit * unit[:, None], -block.total(terms))
 
 
+def _expect_by_components(
+    point: GaussianEstimate, origin: np.ndarray, unit: np.ndarray, block: Block
+) -> _Expected:
+    """As a mixture of one, whose sums have the holes' covariances in them already."""
+    rows, root = (block.values - origin) / unit, point.triangle.factor() / unit[:, None]
+    seen = rows == rows
+    weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
+    mean, cov = point.mean / unit, root @ root.T
+    one = Components(np.zeros(1), mean[None], cov[None], np.arange(2), compiled=True)
+    products = one.expect(rows, weights[:, None]).sums[0]
+    n, total = products[-1, -1], products[-1, :-1] * unit
+    scatter = products[:-1, :-1] * unit * unit[:, None] - total * total[:, None] / n
+    densities = one.condition(rows, holes=False).log_joint[:, 0] - seen @ np.log(unit)
+    return _Expected(Sums(n, 0 * mean, total / n, scatter, mean), 0 * cov, weights @ densities)
+
+
 def _loglik(solver: Solver, origin: np.ndarray, block: Block) -> float:
     distance, peak = solver.score(block.values - origin)
     return block.total(peak - distance / 2)
@@ -175,8 +193,14 @@ class _Steps:
     stats: TableStats
     prior: Prior
     coordinates: CholeskyCoordinates
+    by_components: bool = False
+    sample: Block | None = None
 
     def expect(self, point: GaussianEstimate) -> Callable[[Block], _Expected]:
+        if self.by_components:
+            return partial(
+                _expect_by_components, point, self.stats.sums.mean, self.coordinates.unit
+            )
         solver, compiled = self._solver(point), self.rows.size >= kernels.LARGE
         return partial(_expect, solver, compiled, self.stats.sums.mean, self.stats.empty > 0)
 
@@ -195,6 +219,8 @@ class _Steps:
 
     def finish(self, point: GaussianEstimate, expected: _Expected) -> GaussianEstimate:
         """The estimate at this point, where the E step gave these statistics."""
+        if self.by_components:  # which does not tell the holes' covariances apart
+            expected = self.rows.reduce(replace(self, by_components=False).expect(point))
         solver = self._solver(point)
         loglik, plan, origin = expected.loglik, solver.plan, self.stats.sums.mean
         if len(self.coordinates.free) < self.stats.varying:
@@ -207,8 +233,7 @@ class _Steps:
         return GaussianEstimate(origin + point.mean, point.triangle, loglik, observed)
 
     def _solver(self, point: GaussianEstimate) -> Solver:
-        numbers = kernels.LARGE if _PATIENCE.exceeded(0) else self.rows.size
-        return Solver(point.belief(), numbers, point.triangle)
+        return Solver(point.belief(), self.rows.size, point.triangle)
 
 
 class _Accelerator:
@@ -238,7 +263,9 @@ class _Accelerator:
         if least < coordinates.shares().min(initial=1) / 30:
             return None
         here, there = coordinates.flatten(point), coordinates.flatten(plain)
-        proposal, error = self._anderson.propose(here, there)
+        ahead = self._look_ahead(plain, here, there)
+        proposal, error = self._anderson.propose(here, ahead)
+        proposal = ahead if proposal is None and ahead is not there else proposal
         reached = error < self._tolerance / 10
         if reached or abs(there - here).max() < noise:  # round-off allows no closer approach
             if not reached and _is_untested(coordinates, rows, self._steps.stats):
@@ -247,6 +274,27 @@ class _Accelerator:
             return None
         self._best, self._fallback = objective, None if proposal is None else plain
         return plain if proposal is None else coordinates.unflatten(plain, proposal)
+
+    def _look_ahead(
+        self, plain: GaussianEstimate, here: np.ndarray, there: np.ndarray
+    ) -> np.ndarray:
+        """Where some more steps would lead, going by the sample's.
+
+        Each is corrected by how far the sample's last step was from the table's (Chen, Zhu, Teh and
+        Zhang, 2018). So the fixed point is still the table's, and it takes half as many passes.
+        """
+        steps, coordinates = self._steps, self._steps.coordinates
+        if (sample := steps.sample) is None:
+            return there
+
+        def step(start: np.ndarray) -> np.ndarray:
+            expected = steps.expect(coordinates.unflatten(plain, start))(sample)
+            return coordinates.flatten(steps.maximize(expected))
+
+        correction = there - step(here)
+        for _ in range(_STEPS_AHEAD):
+            there = step(there) + correction
+        return there
 
 
 def _tie_relations(

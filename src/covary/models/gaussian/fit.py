@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary import kernels
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import LowRank
 from covary.data.rows import Block, Mapped, Rows
@@ -32,15 +33,25 @@ from covary.models.margins import Margins
 MOST_DENSE = 5000  # columns in a full covariance matrix
 _WIDE = 1000  # columns, beyond which fewer rows than columns get a factor model alone
 # A likelihood that is too flat for EM to settle in this many passes is better shrunk.
-_BEFORE_SHRINKING = likelihood.Effort(300)
+_BEFORE_SHRINKING = 300
 
 
 def fit_gaussian(
-    rows: Rows, margins: Margins, ddof: float = 1, shrink: Any = "auto", robust: bool = False
+    rows: Rows,
+    margins: Margins,
+    ddof: float = 1,
+    shrink: Any = "auto",
+    robust: bool = False,
+    *,
+    beside_mixtures: bool = False,
 ) -> GaussianFit:
-    """``rows`` are latent values already. The margins put ``loglik`` in the table's units."""
-    likelihood.count_fit(rows)
-    plain = partial(_fit, margins=margins, ddof=ddof, shrink=shrink)
+    """``rows`` are latent values already. The margins put ``loglik`` in the table's units.
+
+    A small table does not wait for a kernel, but ``beside_mixtures`` it can borrow theirs.
+    """
+    borrows = beside_mixtures and rows.size >= kernels.MIXTURE_WORK / 200
+    effort = likelihood.Effort(_BEFORE_SHRINKING, by_components=borrows)
+    plain = partial(_fit, margins=margins, ddof=ddof, shrink=shrink, effort=effort)
     # Below this range BLAS keeps to one thread anyway, and above it more of them pay.
     with one_blas_thread() if 20 < len(rows.names) < 500 else nullcontext():
         if not robust:
@@ -50,7 +61,9 @@ def fit_gaussian(
         return fit_robustly(rows, plain)
 
 
-def _fit(rows: Rows, margins: Margins, ddof: float, shrink: Any) -> GaussianFit:
+def _fit(
+    rows: Rows, margins: Margins, ddof: float, shrink: Any, effort: likelihood.Effort
+) -> GaussianFit:
     size, notes = len(rows.names), list(rows.schema.notes)
     is_wide = size > MOST_DENSE or (shrink == "auto" and size > max(rows.count, _WIDE))
     if is_wide and shrink != "auto":
@@ -80,7 +93,7 @@ def _fit(rows: Rows, margins: Margins, ddof: float, shrink: Any) -> GaussianFit:
             notes.append(f"{apart}, so their correlation is assumed from the other columns.")
         prior = Prior.independent(0 if shrink == "auto" else shrink, stats.variances)
         result = (
-            _choose_estimate(rows, stats, prior)
+            _choose_estimate(rows, stats, prior, effort)
             if shrink == "auto"
             else _Result.of(_estimate(rows, stats, prior), stats, prior)
         )
@@ -166,14 +179,16 @@ class _Result(NamedTuple):
         )
 
 
-def _choose_estimate(rows: Rows, stats: TableStats, flat: Prior) -> _Result:
+def _choose_estimate(
+    rows: Rows, stats: TableStats, flat: Prior, effort: likelihood.Effort
+) -> _Result:
     """No shrinkage if the rows suffice, unless it clearly helps on held-out rows."""
     plain = None
     if not stats.has_holes:
         plain = found if _is_sound(found := _estimate(rows, stats, flat), stats) else None
     elif shrinkage.rows_suffice(stats, stats.varying):
         with suppress(likelihood.NoMaximum):
-            plain = likelihood.estimate(rows, stats, flat, None, _BEFORE_SHRINKING)
+            plain = likelihood.estimate(rows, stats, flat, None, effort)
     if plain and not shrinkage.could_gain(stats, int(plain.triangle.rank())):
         return _Result.of(plain, stats, flat)
     trial = (trials := shrinkage.CrossValidation(rows, stats)).best()

@@ -47,8 +47,9 @@ def rows_suffice(stats: TableStats, rank: int) -> bool:
 
 def could_gain(stats: TableStats, rank: int) -> bool:
     """Whether the plain estimate is expected to lose over two nats of log density a row."""
-    overfit = rank * (rank + 3) / 4 > 2 * (np.mean(stats.pairs) - rank - 2)
-    return bool(overfit) and stats.n < PLENTY * rank and _NARROW <= rank == stats.varying
+    if not (stats.n < PLENTY * rank and _NARROW <= rank == stats.varying):
+        return False
+    return bool(rank * (rank + 3) / 4 > 2 * (np.mean(stats.pairs) - rank - 2))
 
 
 class Trial(NamedTuple):

@@ -137,7 +137,9 @@ def _collapsed(
         status = solver.solve(rows, holes=False).status.T if len(dependents) else ()
         for column, cases in zip(dependents.tolist(), status, strict=True):
             broken = cases == VIOLATED
-            if broken[kept].any() or broken.sum() <= _TOLERATED * np.sum(broken | (cases == REDUNDANT)):
+            if broken[kept].any() or broken.sum() <= _TOLERATED * np.sum(
+                broken | (cases == REDUNDANT)
+            ):
                 continue
             if judged[column]:
                 return int(column)

@@ -38,7 +38,7 @@ class Inliers(NamedTuple):
     def typical_offsets(self, rows: np.ndarray) -> np.ndarray:
         """How many sds these rows' median is from the mean, in each column."""
         offsets = np.nan_to_num(rows - self.solver.plan.mean) / self.solver.plan.unit
-        return abs(np.median(offsets, axis=0))  # type: ignore[no-any-return]
+        return abs(np.median(offsets, axis=0))
 
     def about(self) -> dict[str, float]:
         """What the model keeps."""
