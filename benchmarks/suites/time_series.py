@@ -71,7 +71,7 @@ STANDARD = [
         best_peer=0.72136,
     ),
 ]
-# Nothing in the model was chosen on these.
+# Tables that the model's design was not chosen on.
 OTHERS = [
     Series("fpp2/elecdemand", "2014-01-01 30min", "Demand Temperature", slice(12000, 14000)),
     Series("fpp2/insurance", "2002-01-01 MS", "Quotes TV.advert"),
@@ -98,7 +98,7 @@ def load(series):
     if series.time not in raw:
         start, step = series.time.split()
         times = pd.date_range(start, periods=len(raw), freq=step)
-    elif pd.api.types.is_numeric_dtype(times := raw[series.time]) is False:
+    elif not pd.api.types.is_numeric_dtype(times := raw[series.time]):
         times = pd.to_datetime(times, format="ISO8601")
     table = raw[series.columns.split()].astype(float)
     table = table.assign(time=times, unit=raw[series.unit] if series.unit else 0)

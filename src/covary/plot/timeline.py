@@ -7,7 +7,6 @@ import numpy as np
 
 from covary.data.labelled import locate_once
 from covary.data.opening import read_rows
-from covary.data.rows import Block, join_blocks
 from covary.errors import CovaryError, option
 from covary.models.model import Model
 from covary.plot import canvas
@@ -44,46 +43,41 @@ def filled(
     timeline, labels = timing.timeline(rows).last(max(last, 1)), timing.keys.labels(rows)
     if not (series := np.unique(timeline.series)[:_MOST_SERIES]).size:
         raise CovaryError("No row has a time to itself, so there is nothing to draw.")
-    seen = (block := join_blocks(rows.reduce(_listed))).values
+    seen = (block := rows.sample(rows.count)).values
     row, column, value, ends, *_ = model.filling(rows, level)(block, 0)
     past = np.array([seen] * 3)
     past[:, row, column] = [value, *ends.values()]
     future = model.future(rows, steps, level) if steps else None
 
-    size = 4 + 4 * min(len(series), 2), 1 + 1.7 * len(shown) ** 0.9 + 0.8
+    size = 4 + 4 * min(len(series), 2), 2 + 1.5 * len(shown)
     panels, band = canvas.panels(ax, len(shown), len(series), size), canvas.percent(level)
+    marks: dict[str, Any] = {}
     for (i, k), each in np.ndenumerate(panels):
         own, j = timeline.series == series[k], shown[i]
         times, index = timeline.times[own], timeline.rows[own]
         holes = np.isnan(seen[index, j])
-        entries = [(each.plot(times, seen[index, j], color=GREY, linewidth=1)[0], "read")]
+        marks["read"] = each.plot(times, seen[index, j], ".-", color=GREY, lw=1, markersize=1.5)[0]
         near = holes | np.r_[holes[1:], False] | np.r_[False, holes[:-1]]
         if holes.any():
-            mark = _band(each, times, np.where(near, past[:, index, j], np.nan), BLUE)
-            entries.append((mark, f"filled, with {band} band"))
+            fills = np.where(near, past[:, index, j], np.nan)
+            marks[f"filled, with {band} band"] = _band(each, times, fills, BLUE)
         if future is not None:
             ahead = np.c_[past[:, index[-1], j], future.values[:, k, :, j]]
-            mark = _band(each, np.r_[times[-1], future.times[k]], ahead, ORANGE)
-            entries.append((mark, f"forecast, with {band} band"))
+            later = np.r_[times[-1], future.times[k]]
+            marks[f"forecast, with {band} band"] = _band(each, later, ahead, ORANGE)
         each.margins(x=0.01)
         each.set_ylabel("" if k else canvas.plain(model.names[j]))
         each.sharex(panels[0, k])
         each.tick_params(labelbottom=i == len(shown) - 1)
-        if i == 0 and labels:
-            each.set_title(canvas.plain(labels.levels[series[k]]), loc="right", fontsize="medium")
-        if i == k == 0:
-            canvas.legend_above(each, entries)
-    for each in panels[-1]:
-        each.set_xlabel(canvas.plain(timing.keys.time))
+    canvas.legend_above(panels[0, 0], [(mark, label) for label, mark in marks.items()])
+    for code, each in zip(series, panels[-1], strict=True):
+        unit = f", in {canvas.plain(labels.levels[code])}" if labels else ""
+        each.set_xlabel(canvas.plain(timing.keys.time) + unit)
         if timeline.times.dtype.kind == "M":
             dates: Any = import_module("matplotlib.dates")
             each.xaxis.set_major_locator(ticks := dates.AutoDateLocator(minticks=3, maxticks=7))
             each.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
     return panels
-
-
-def _listed(block: Block) -> list[Block]:
-    return [block]
 
 
 def _band(ax: Any, times: np.ndarray, values: np.ndarray, color: str) -> tuple[Any, Any]:

@@ -211,6 +211,12 @@ def test_a_long_table_is_fitted_on_stretches_and_filled_in_pieces():
     assert 0.945 < truth.a.between(filled.a_low, filled.a_high)[holes.a.isna()].mean() < 0.965
 
 
+def test_a_column_that_is_hardly_seen_is_left_to_its_row():
+    truth, holes = make_log()
+    holes["b"] = truth.b.where(truth.index % 50 == 0)
+    assert "'b' are filled from their own rows" in cv.fit(holes).notes[-1]
+
+
 def test_a_lone_row_gets_the_answer_of_the_row_model(log):
     _, holes, model = log
     row = holes[:1].assign(a=1.0, b=np.nan)

@@ -12,6 +12,8 @@ from covary.models.time_series.clock import StepGrid
 from covary.models.time_series.predictors import Predictors
 from covary.models.time_series.regression import MinnesotaPrior, regress
 
+FEW_CELLS = 12  # in a column. With fewer, none can be spared.
+
 
 class Estimate(NamedTuple):
     process: Autoregression
@@ -22,8 +24,8 @@ class Estimate(NamedTuple):
 
 def is_autocorrelated(grid: StepGrid, predictors: Predictors) -> bool:
     """Whether any column is correlated with any in an earlier row. Chance gives this 1 in 1,000."""
-    cells = grid.values.clip(*np.nanquantile(grid.values, [0.02, 0.98], axis=0))
-    cells, lags = np.nan_to_num(cells - np.nanmean(cells, axis=0)), predictors.lags[1:]
+    cells, seen = np.nan_to_num(grid.values.clip(-3, 3)), ~np.isnan(grid.values)
+    cells, lags = cells - seen * cells.sum(axis=0) / seen.sum(axis=0).clip(1), predictors.lags[1:]
     limit = NormalDist().inv_cdf(0.0005 / (len(lags) * cells.shape[1] ** 2)) ** 2
     for lag in lags:
         rows = np.flatnonzero(grid.age >= lag)
@@ -40,7 +42,7 @@ def estimate(grid: StepGrid, predictors: Predictors) -> Estimate:
     """The fit to standardised columns.
 
     Its first steps lack the suspected spikes and a tenth of the other cells. Its errors on those
-    then say which are spikes and how good the fills are, and the last steps lack only the spikes.
+    then say which are spikes and how good the fills are, and the last step lacks only the spikes.
     """
     changes, rng = spikes.usual_changes(grid), np.random.default_rng(0)
     doubted, held = spikes.suspects(grid, changes), _hold_out(grid, rng)
@@ -61,7 +63,7 @@ def _hold_out(grid: StepGrid, rng: np.random.Generator) -> np.ndarray:
     n, d = grid.values.shape
     runs = np.repeat(rng.random(n // 3 + 1) < 0.04, 3)[:n]
     seen = ~np.isnan(grid.values)
-    return (runs[:, None] | (rng.random((n, d)) < 0.06)) & seen & (seen.sum(axis=0) >= 12)  # type: ignore[no-any-return]
+    return (runs[:, None] | (rng.random((n, d)) < 0.06)) & seen & (seen.sum(axis=0) >= FEW_CELLS)  # type: ignore[no-any-return]
 
 
 class _EM:
@@ -94,34 +96,37 @@ class _EM:
         """The regression of each order, on all the rows that are old enough for it."""
         grid, predictors, (count, _, d) = self.grid, self.predictors, self.copies.shape
         change = self.copies - self.copies[:, grid.lagged(1)]
-        rows = np.concatenate([change, predictors.at(grid, self.copies)], axis=-1)
-        order, top, fixed = predictors.order_of(grid), len(predictors.orders) - 1, predictors.fixed
+        found = predictors.at(grid, self.copies)
+        rows = np.concatenate([change, found], axis=-1)
         rows *= (grid.gaps ** (-self.diffusion / 2) / np.sqrt(count))[:, None]
+        order, top, fixed = predictors.order_of(grid), len(predictors.orders) - 1, predictors.fixed
         coefficients, noise = np.zeros((top + 1, len(self.groups), d)), np.empty((top + 1, d, d))
         gram = np.zeros((rows.shape[-1],) * 2)
-        for k in range(top, -1, -1):
+        for k in range(top, 0, -1):
             part = rows[:, order == k].reshape(-1, len(gram))
-            if k == 0:  # the first row of a series is any row, with no earlier one to change from
-                rows[..., :d] = self.copies / np.sqrt(count)
-                part = rows[..., : d + fixed].reshape(-1, d + fixed)
-                gram = np.zeros((d + fixed,) * 2)
             gram += part.T @ part
-            used, n = predictors.count(k, d), float((order >= k).sum())
-            if k == top:
-                self.prior = regress(gram, n, self.groups, fixed, self.prior).prior
-            fit = regress(gram, n, self.groups[:used], fixed, self.prior)
-            if k == top:
+            groups, n = self.groups[: predictors.count(k, d)], float((order >= k).sum())
+            fit = regress(gram, n, groups, fixed, self.prior)
+            if k == top:  # which sets the prior of every order, in two updates
+                fit = regress(gram, n, groups, fixed, fit.prior)
                 self.prior, precision = fit.prior, fit.precision
-            coefficients[k, :used], noise[k] = fit.coefficients, fit.prior.noise
-        # A panel's units may all start low and grow, so their first rows have a mean of their own.
-        first = rows[:, order == 0].mean(axis=0) * np.sqrt(count)
-        misses = first[:, :d] - first[:, d : d + fixed] @ coefficients[0, :fixed]
-        coefficients[0, 0] += misses.mean(axis=0) * (len(first) - 1) / (len(first) + 3)
+            coefficients[k, : len(groups)], noise[k] = fit.coefficients, fit.prior.noise
         coefficients[1:, fixed : fixed + d] += np.eye(d)
+        coefficients[0, :fixed], noise[0] = self._first_rows(found[..., :fixed])
         # Copies are laid out as a loaded model's arrays are, so that both give the same bits.
         whiteners = np.linalg.inv(np.linalg.cholesky(noise)).mT.copy()
         factor = np.linalg.inv(np.linalg.cholesky(precision)).T.copy()
         return Autoregression(predictors, coefficients, whiteners, factor, self.diffusion)
+
+    def _first_rows(self, waves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients and noise of a row with none before it, which is like any row."""
+        count, n, fixed = waves.shape
+        rows = np.concatenate([self.copies, waves], axis=-1).reshape(count * n, -1)
+        fit = regress(rows.T @ rows / count, n, self.groups[:fixed], fixed, self.prior)
+        # But a panel's units may all start low and grow, so the mean moves toward their own.
+        misses = (self.copies - waves @ fit.coefficients)[:, self.grid.age == 0].mean(axis=0)
+        fit.coefficients[0] += misses.mean(axis=0) * (len(misses) - 1) / (len(misses) + 3)
+        return fit.coefficients, fit.prior.noise
 
 
 def _interpolate(grid: StepGrid) -> np.ndarray:

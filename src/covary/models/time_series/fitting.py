@@ -14,7 +14,7 @@ from covary.models.time_series.timeline import Timeline
 from covary.models.time_series.timing import Timing, read_cells, transform
 from covary.names import listing
 
-MOST_COLUMNS = 60
+_MOST_COLUMNS = 60
 _MOST_CELLS = 20_000_000  # that are read into memory without being asked
 _CHEAP = 5000  # cells. So few are modelled even if their order tells nothing, to allow a forecast.
 _CLEARLY = 2  # a t statistic
@@ -61,11 +61,9 @@ def _fit(
     if fitted.autocorrelated or (keys.asked and len(timeline.rows) < _TOO_FEW_TO_TEST):
         gains = _gains(timing, by_row.filling(rows, None), table, fitted.held_out)
         if keys.asked or gains.max() > _CLEARLY or gains.sum() > 0:
-            timing = replace(timing, used=gains > -_CLEARLY)
-    return timing, [
-        *_notes(timing, names),
-        *keys.left_out(rows, timeline) * bool(timing.used.any()),
-    ]
+            timing = replace(timing, used=fitted.learned & (gains > -_CLEARLY))
+    left_out = keys.left_out(rows, timeline) if timing.used.any() else []
+    return timing, [*_notes(timing, names), *left_out]
 
 
 def _varying_columns(
@@ -74,9 +72,9 @@ def _varying_columns(
     """The numbers and the categories whose levels lie on a line, if they vary; and all cells."""
     kinds = enumerate(rows.schema.columns)
     columns = np.array([i for i, c in kinds if c.ordered or len(c.levels or ()) <= 2], int)
-    if len(columns) > MOST_COLUMNS:
+    if len(columns) > _MOST_COLUMNS:
         raise CovaryError(
-            f"A table in time order may have {MOST_COLUMNS} columns of numbers, and this has "
+            f"A table in time order may have {_MOST_COLUMNS} columns of numbers, and this has "
             f"{len(columns)}. Choose some with {option('columns')}."
         )
     table = read_cells(by_row, rows, slice(None))

@@ -154,6 +154,7 @@ class Fitted(NamedTuple):
     series: TimeSeries
     held_out: Cells  # what an early step of the fit predicted for cells that it had not seen
     autocorrelated: bool
+    learned: np.ndarray  # for each column, whether the fit saw enough of it
 
 
 def fit_series(values: np.ndarray, timeline: Timeline, always: bool) -> Fitted | None:
@@ -168,7 +169,9 @@ def fit_series(values: np.ndarray, timeline: Timeline, always: bool) -> Fitted |
             return None
         process, changes, held, predicted = estimation.estimate(grid, predictors)
     held_out = _cells(held, row, (predicted * scale + center)[held][:, None])
-    return Fitted(TimeSeries(clock, process, center, scale, changes), held_out, autocorrelated)
+    learned = (~np.isnan(grid.values)).sum(axis=0) >= min(estimation.FEW_CELLS, len(values) / 2)
+    series = TimeSeries(clock, process, center, scale, changes)
+    return Fitted(series, held_out, autocorrelated, learned)
 
 
 def _standardisation(values: np.ndarray, timeline: Timeline) -> np.ndarray:
