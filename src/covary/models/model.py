@@ -31,8 +31,9 @@ from covary.models.answers.prediction import Prediction, absent
 from covary.models.gaussian.fitted import GaussianFit
 from covary.models.latent import LatentModel
 from covary.models.margins import Margins
+from covary.models.mixture.conditioning import Conditioning
 from covary.models.mixture.fitted import MixtureFit
-from covary.models.mixture.prediction import Conditioning, MixturePrediction
+from covary.models.mixture.prediction import MixturePrediction
 from covary.models.relations import Relations, related_columns
 from covary.models.support import FEWEST_CELLS, Support
 from covary.models.time_series import forecasting
@@ -320,18 +321,18 @@ class Model:
     def _predict(self, facts: Facts) -> Prediction:
         if self.mixture is None:
             return self._predict_by_gaussian(facts, self._legal(), self._doubts)
-        ensemble = self.mixture.ensemble.for_job(len(rows := facts.block.values))
-        self.mixture.checked(facts.block)
+        block = self.mixture.checked(facts.block)
+        ensemble = self.mixture.ensemble.for_job(len(rows := block.values))
         single = partial(self._predict_by_gaussian, facts.of(self._numbers))
         if self._related:
             single()  # which refuses facts that contradict each other
-        given = Conditioning(ensemble, self.schema, self._legal(), facts, single)
+        given = Conditioning(ensemble, self._legal(), block)
         notes = tuple(
             self._doubts.extrapolation(facts.nearest(self.mixture.fences), *given.distance())
         )
         known = {i for i in facts.columns if not np.isnan(rows[:, i]).any()}
         shown = tuple(i for i in range(len(self.names)) if i not in known)
-        return MixturePrediction(given, shown, False, notes)
+        return MixturePrediction(given, self.schema, facts.batch_shape, single, shown, False, notes)
 
     def _predict_by_gaussian(
         self, facts: Facts, legal: Legal | None = None, doubts: Doubts | None = None

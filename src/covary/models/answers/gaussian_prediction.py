@@ -160,7 +160,7 @@ class GaussianPrediction(Prediction):
                 f"{listing(logged)} is on the log scale, so {verb} has no answer in the table's "
                 "units. Work it out from sample(), or use .gaussian for the log scale."
             )
-        return self._student.moments() if self._ranged is None else self._truncated._moments  # type: ignore[no-any-return]
+        return self._student.moments() if self._ranged is None else self._truncated._moments
 
     def _remarks(self, low: np.ndarray, high: np.ndarray) -> tuple[str, ...]:
         notes = [*self._student.notes, *self.notes]

@@ -77,13 +77,10 @@ class NumberCells:
 
         rows = np.zeros((len(values), len(self.encoding.support.low)))
         rows[cells := (np.arange(len(values)), self.column)] = values
+        low, high = (edge[cells] for edge in self.encoding.support.rounding_to(rows, rows))
         # A value past a limit would have no probability at all, so it is judged as any other is.
-        low, high = (
-            self._margins.to_latent(np.where(edge[cells] * sign == np.inf, values, edge[cells]))
-            for edge, sign in zip(
-                self.encoding.support.rounding_to(rows, rows), (1, -1), strict=True
-            )
-        )
+        low, high = np.where(low == np.inf, values, low), np.where(high == -np.inf, values, high)
+        low, high = map(self._margins.with_long_tail(values).to_latent, (low, high))
         z = (np.repeat([high, low], self.sizes, axis=1) - self.latent_mean) / self.latent_sd
         z = z.clip(-1e100, 1e100)
         z = np.copysign(np.sqrt(_TAIL_FREEDOM * np.log1p(z * z / _TAIL_FREEDOM)), z)

@@ -70,7 +70,7 @@ class Ensemble:
         """From ``(n, K)`` to each member's log density of each row, ``(n, M)``."""
         top = np.maximum.reduceat(log_joint, self.starts[:-1], axis=1)
         terms = np.exp(np.maximum(log_joint - self.spread(top), -100))
-        return top + np.log(np.add.reduceat(terms, self.starts[:-1], axis=1))  # type: ignore[no-any-return]
+        return top + np.log(np.add.reduceat(terms, self.starts[:-1], axis=1))
 
     def responsibilities(self, log_joint: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Each component's share of each row, when the members have these weights."""
@@ -116,9 +116,12 @@ class Ensemble:
                 wanted[holes] = False
         if len(holes := np.flatnonzero(wanted)):
             row, (sizes, terms, _, weight) = found.row[holes], _terms(found, holes, shares)
-            ends = bounds and np.array([side[row, found.column[holes]] for side in bounds])
+            ends = None
+            if bounds is not None:
+                ends = np.array([side[row, found.column[holes]] for side in bounds])
+                ends = encoding.within_limits(ends, column[holes])
             latent = found.mean.take(terms), found.sd.take(terms)
-            parts.append(NumberCells(encoding, row, column[holes], sizes, weight, *latent, ends))  # type: ignore[arg-type]
+            parts.append(NumberCells(encoding, row, column[holes], sizes, weight, *latent, ends))
         return parts
 
     def draw(self, block: Block, rng: np.random.Generator) -> np.ndarray:

@@ -19,6 +19,7 @@ from covary.models.support import Support, Tally
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
 _SIZES = np.array([0, 0.7, 1, 1, 1.4, 1.4, 2, 2.8, 4])
 _FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would all but hold a row.
+_MOST_SCALE = 24  # what that square root is held to, since every answer takes time in proportion
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
@@ -65,7 +66,7 @@ def fit_ensemble(
     family = Mixtures(starts, gaussian.covs[0], noise, compiled)
     rank = np.argsort(np.argsort(cells.sum(axis=0), kind="stable"))[encoding.source]
     start = family.maximize(_random_cells(gaussian, latent, starts, rank))
-    last = em.run(family, Sample(latent), start, _STEPS)
+    last = em.run(family, Sample(latent), start, _steps(block))
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
     keys = np.where(cells[first] > 0, cells[first] ^ hashes[first, None] ^ cells.sum(axis=0), 0)
@@ -84,10 +85,17 @@ def stand_ins(block: Block, support: Support | None = None) -> np.ndarray:
     return np.where(np.isfinite(rough), rough, block.values)
 
 
+def _steps(block: Block) -> int:
+    """A bound tells less than a value, so EM moves more slowly with it."""
+    return _STEPS if block.bounds is None else 3 * _STEPS
+
+
 def _starts(rows: int, weight: float, variables: int, detail: float) -> np.ndarray:
     """Where each mixture's components start. Each has one broad component besides."""
     half = min(rows, weight) / 2
-    scale = min(detail * half**0.5, _MOST_WORK / (rows * variables**2 * 2 * _SIZES.sum()))
+    scale = min(
+        detail * half**0.5, _MOST_SCALE, _MOST_WORK / (rows * variables**2 * 2 * _SIZES.sum())
+    )
     sizes = np.minimum(scale * _SIZES, half / (2 * _FEWEST_ROWS)).astype(int)
     return np.cumulative_sum(1 + np.where(sizes > 1, sizes, 0).repeat(2), include_initial=True)
 
@@ -103,7 +111,7 @@ def _choose_margins(
         family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
         sample = Sample(selection.latent_block(encoding, block, weights))
         start = start or family.at(np.zeros(size), np.eye(size))
-        return family.noise, em.run(family, sample, start, _STEPS).updated
+        return family.noise, em.run(family, sample, start, _steps(block)).updated
 
     free = ~columns.related & ~columns.logged & [len(tally.values) > 2 for tally in tallies]
     free[list(columns.categories)] = False
@@ -112,7 +120,8 @@ def _choose_margins(
     noise, gaussian = fitted(bent := selection.bent(encoding, bends, rows, free), straight)
     # A bend that leaves its column less predictable has curved a straight relation.
     ratio = unexplained(gaussian.covs[0]) / unexplained(straight.covs[0])
-    if (harmful := (ratio[encoding.starts[:-1]] > _HARMFUL) & (bends != STRAIGHT)).any():
+    harmful = (ratio[encoding.starts[:-1]] > _HARMFUL) & (bends != STRAIGHT)
+    if harmful.any():
         bent = selection.bent(encoding, np.where(harmful, STRAIGHT, bends), rows, free)
         noise, gaussian = fitted(bent, gaussian)
     return bent, noise, gaussian

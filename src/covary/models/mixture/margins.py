@@ -66,6 +66,11 @@ class ShiftedLog(NamedTuple):
     def take(self, columns: np.ndarray) -> "ShiftedLog":
         return ShiftedLog._make(field.take(columns) for field in self)
 
+    def with_long_tail(self, cells: np.ndarray) -> "ShiftedLog":
+        """Going on along its tangent toward each of these cells, if that is the gentler slope."""
+        tangent = 1 / (1 + self.bend * self.standardize(cells).clip(self.first, self.last))
+        return self._replace(outer=np.fmin(self.outer, tangent))
+
     def standardize(self, cells: np.ndarray) -> np.ndarray:
         return (_log_where(self.logged, cells) - self.centre) / self.scale  # type: ignore[no-any-return]
 
@@ -170,14 +175,16 @@ class Encoding:
             latent[seen, self.variables(i)] = scores[rows[seen, i].astype(np.intp)]
         return latent
 
+    def within_limits(self, ends: np.ndarray, column: np.ndarray) -> np.ndarray:
+        """Latent ranges ``(2, h)``, ended by open limits too: below 0.5 is from 0 to 0.5."""
+        floor, ceiling = self.margins.to_latent(self.open_limits)[:, column]
+        narrowed = np.array([np.maximum(ends[0], floor), np.minimum(ends[1], ceiling)])
+        return np.where(np.isfinite(ends).any(axis=0) & (narrowed[0] < narrowed[1]), narrowed, ends)
+
     def latent_bounds(self, block: Block) -> CellBounds | None:
         if block.bounds is None:
             return None
-        low, high = self.support.rounding_to(*block.bounds)
-        # A limit that no cell reaches ends a range too: below 0.5 is between 0 and 0.5.
-        (floor, ceiling), bounded = self.open_limits, np.isfinite(block.bounds).any(axis=0)
-        ends = np.maximum(low, floor), np.minimum(high, ceiling)
-        low, high = map(self.margins.to_latent, np.where(bounded, ends, (low, high)))
+        low, high = map(self.margins.to_latent, self.support.rounding_to(*block.bounds))
         # A range outside the support is taken as no information, rather than as impossible.
         unbounded = ~(low < high) | (block.values == block.values)
         low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)

@@ -8,7 +8,8 @@ from covary.models.mixture.fit import ColumnTraits, fit_ensemble
 from covary.models.mixture.fitted import cell_tails
 from covary.models.support import Tally
 
-_MOST_COMPONENTS = 16  # in a typical member, since each cell of a table is judged by them all
+_DETAIL = 0.5  # of the usual components, so that a few errors are lost among each one's rows
+_MOST_COMPONENTS = 10  # in a typical member, since each cell of a table is judged by them all
 _FEWEST_IN_GROUP = 30  # rows, or else this share. Fewer that lie apart are taken for errors.
 _LEAST_SHARE = 0.15
 _RATIO = 1.5  # how many times as far out as the next row the rows are that lie apart
@@ -26,7 +27,7 @@ def fit_robustly(
     and then only the cells that are unlikely without them.
     """
     count, seen = len(block.values), block.values == block.values
-    detail = min(1, _MOST_COMPONENTS / (count / 2) ** 0.5)
+    detail = min(_DETAIL, _MOST_COMPONENTS / (count / 2) ** 0.5)
     most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
     apart = np.transpose([_cells_apart(column, most) for column in block.values.T])
     apart[:, list(columns.support.levels)] = False
@@ -57,7 +58,10 @@ def _cells_apart(column: np.ndarray, most: int) -> np.ndarray:
         if len(cells) < 8 or tally.piles_up(end):
             continue
         spread = cells[-len(cells) // 4] - cells[len(cells) // 4]
-        gaps = np.flatnonzero(np.diff(cells[: min(most, len(cells) // 4) + 1]) > _GAP * spread)
+        # A long tail has wide gaps too, but few as wide as their distance from the median.
+        outer = cells[: min(most, len(cells) // 4) + 1]
+        least = np.maximum(_GAP * spread, cells[len(cells) // 2] - outer[1:])
+        gaps = np.flatnonzero(np.diff(outer) > least)
         if spread and len(gaps):
             apart |= sign * column <= cells[gaps[-1]]
     return apart
