@@ -66,7 +66,6 @@ def test_what_can_explain_nothing_is_skipped_with_a_note(penguins):
     assert all(repr(name) in repr(fit) for name in ("site", "day", "spare"))
 
 
-@pytest.mark.filterwarnings("ignore::covary.CovaryWarning")
 def test_refusals(penguins):
     with pytest.raises(cv.CovaryError, match="'species' holds labels"):
         cv.regress(penguins, "species")
@@ -94,3 +93,34 @@ def test_kinds_makes_numbers_a_category():
     assert fit.weights.names == ("intercept", "arm=2", "arm=3")
     assert_allclose(fit.weights.mean, [1, 5, 2])
     assert_allclose(fit.predict({"arm": [3, 1]}).mean, [3, 1])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda labels: pd.Series(labels, name="arm"),
+        pd.Series,
+        lambda labels: pl.Series("arm", labels),
+        list,
+        np.array,
+        lambda labels: [{"arm": label} for label in labels],
+    ],
+)
+def test_labels_need_no_frame(form):
+    fit = cv.regress(form(list("aabbcc")), [0.0, 2, 5, 7, 1, 5])
+    assert_allclose(fit.weights.mean, [1, 5, 2])
+    assert_allclose(fit.predict(form(list("ca"))).mean, [3, 1])
+
+
+def test_an_array_may_mix_labels_numbers_and_holes(penguins):
+    X = penguins[["species", "flipper_length_mm"]].mask(np.eye(len(penguins), 2, dtype=bool))
+    as_array, as_frame = (cv.regress(each, penguins.body_mass_g) for each in (X.to_numpy(), X))
+    assert_allclose(as_array.weights.mean, as_frame.weights.mean)
+
+
+def test_the_first_declared_category_is_the_reference():
+    arm = pd.Categorical(list("aabbcc"), ["c", "unused", "a", "b"])
+    fit = cv.regress(pd.DataFrame({"arm": arm, "site": 1.5, "y": [0.0, 2, 5, 7, 1, 5]}), "y")
+    assert fit.weights.names == ("intercept", "arm=a", "arm=b")
+    assert_allclose(fit.weights.mean, [3, -2, 3])
+    assert "'site'" in fit.notes[0]

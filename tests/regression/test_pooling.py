@@ -77,3 +77,15 @@ def test_names_align_and_equal_results_add_nothing():
 def test_refusals(results, words):
     with pytest.raises(cv.CovaryError, match=words):
         cv.pool(results)
+
+
+def test_regressions_that_imputed_holes_of_their_own_can_be_pooled():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(60, 2))
+    y, x[:5, 0] = x.sum(axis=1) + rng.normal(size=60), np.nan
+    fit = cv.regress(x, y)
+    twice = cv.pool([fit, fit])
+    assert_allclose([twice.mean, twice.sd], [fit.mean, fit.sd])
+    assert_allclose(twice.predict([1, 2]).sd, fit.predict([1, 2]).sd)
+    with pytest.raises(cv.CovaryError, match="2 tables or more, not 1"):
+        cv.pool(fit)

@@ -42,7 +42,8 @@ def regress(
     file = open_table(Origin(table), reading)
     target = file.column(target)
     named = None if columns is None else [*listed(columns, file.columns), target]
-    request = Request(named, None, True, read_kinds(kinds, file), listed(ignore, file.columns))
+    left_out = [name for name in listed(ignore, file.columns) if name != target]
+    request = Request(named, None, True, read_kinds(kinds, file), left_out)
     fit = fitting.regress(open_stream(file, request), target)
     for text in fit.notes:
         note(text)

@@ -1,5 +1,6 @@
 """A table's columns as predictors: each category becomes a column for each level but the first."""
 
+import warnings
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ from covary.data.opening import is_lazy, read_rows
 from covary.data.rows import Block, Rows
 from covary.data.schema import Column, Schema
 from covary.data.selection import select
-from covary.errors import CovaryError
+from covary.errors import CovaryError, CovaryWarning
 from covary.names import listing, locate
 
 MOST_COLUMNS = 5_000
@@ -45,12 +46,15 @@ class Design(NamedTuple):
 
     def read(self, table: Any) -> np.ndarray:
         """The matrix of a new table, or of one row as a mapping. Every cell must be known."""
-        if isinstance(table, Mapping) or labelled.is_series(table):
+        is_one_row = labelled.is_series(table) and str(self.schema.names[0]) in table.index
+        table = table if is_one_row else with_named_columns(table)
+        if isinstance(table, Mapping) or is_one_row:
             cells = np.broadcast_arrays(
                 *(np.array(cell, object, ndmin=1) for _, cell in table.items())
             )
             table = dict(zip(table.keys(), (each.tolist() for each in cells), strict=True))
-        values = _whole(read_rows(table, self.schema))
+        with warnings.catch_warnings(action="ignore", category=CovaryWarning):  # of a new level
+            values = _whole(read_rows(table, self.schema))
         if len(holes := np.argwhere(np.isnan(values))):
             row, column = holes[0, 0], self.schema.columns[holes[0, 1]]
             wanted = "a number" if column.levels is None else f"one of {listing(column.levels)}"
@@ -59,6 +63,25 @@ class Design(NamedTuple):
 
     def _codes(self, column: Column) -> np.ndarray:
         return np.arange(column.name != self.in_full, len(column.levels or ()))
+
+
+def with_named_columns(table: Any) -> Any:
+    """Records, and a series or an array with labels in it, as a table. Anything else as it is."""
+    if hasattr(type(table), "to_frame"):
+        return frame if needs_design(frame := table.to_frame()) else table
+    if isinstance(table, list) and table and isinstance(table[0], dict):
+        return frames.from_cells(table)
+    if isinstance(table, list | np.ndarray) and _has_text(cells := _as_cells(table)):
+        return {str(i): list(column) for i, column in enumerate(cells.reshape(len(cells), -1).T)}
+    return table
+
+
+def in_declared_order(table: Any) -> Any:
+    """pandas' categories marked as ordered, so that the first is the reference, as in R."""
+    if not hasattr(table, "select_dtypes"):
+        return table
+    categories = table.select_dtypes("category").items()
+    return table.astype({name: cells.cat.as_ordered().dtype for name, cells in categories})
 
 
 def needs_design(table: Any) -> bool:
@@ -83,10 +106,13 @@ def read_table(rows: Rows, y: Any, intercept: bool) -> tuple[Design, np.ndarray,
         y = _target(predictors.pop(at := locate(rows.names, y, "column")[0]), values[:, at])
         values = np.delete(values, at, axis=1)
     if np.shape(y) != (len(values),):
-        raise CovaryError(f"y has shape {np.shape(y)}, but X has {len(values)} rows.")
-    used = [_with_seen_levels(*pair) for pair in zip(predictors, values[y == y].T, strict=True)]
+        raise CovaryError(
+            f"y has shape {np.shape(y)}, but ({len(values)},) is needed: a value for each row of X."
+        )
+    pairs = zip(predictors, values[y == y].T, strict=True)
+    used = [_as_seen(column, cells, intercept) for column, cells in pairs]
     if idle := [old.name for old, new in zip(predictors, used, strict=True) if new is None]:
-        notes.append(f"Skipped as empty, or as having one level: {listing(idle)}.")
+        notes.append(f"Skipped as empty, or as having one value: {listing(idle)}.")
     schema = Schema(tuple(filter(None, used)), tuple(notes))
     if not schema.columns:
         raise CovaryError(" ".join(["The table has no column to regress on.", *notes]))
@@ -102,6 +128,10 @@ def check_width(count: int) -> None:
             f"X has {count:,} columns, and the limit is {MOST_COLUMNS:,}. With few rows, a "
             "GaussianProcess with a linear kernel is the same model."
         )
+
+
+def _as_cells(table: Any) -> np.ndarray:
+    return table if isinstance(table, np.ndarray) else np.array(table, object)
 
 
 def _has_text(cells: Any) -> bool:
@@ -134,10 +164,10 @@ def _target(column: Column, cells: np.ndarray) -> np.ndarray:
     return cells
 
 
-def _with_seen_levels(column: Column, cells: np.ndarray) -> Column | None:
+def _as_seen(column: Column, cells: np.ndarray, intercept: bool) -> Column | None:
     """The column as the rows that are used have it, or None if it can explain nothing."""
     seen = cells[~np.isnan(cells)]
     if column.levels is None:
-        return column if len(seen) > 1 else None
+        return column if len(seen) > 1 and (np.ptp(seen) or not intercept) else None
     levels = tuple(column.levels[int(code)] for code in np.unique(seen))
     return replace(column, levels=levels) if len(levels) > 1 else None

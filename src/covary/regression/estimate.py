@@ -14,7 +14,7 @@ from covary.data.labelled import locate_once
 from covary.distributions.flat import flat_names
 from covary.distributions.gaussian import Gaussian
 from covary.distributions.gaussian.pytree import register
-from covary.errors import CovaryError
+from covary.errors import CovaryError, option
 from covary.names import Names, is_label, listing
 
 MOST_POINTS = 20_000  # in one covariance matrix, which then takes 3.2 GB
@@ -135,7 +135,8 @@ class RegressionPrediction(RegressionEstimate):
 def undetermined(names: Sequence[Hashable], what: str = "") -> CovaryError:
     return CovaryError(
         f"The data leave {what}{listing(names)} undetermined: some columns are constant or are "
-        "combinations of others, or there are too few rows. Drop a column, or pass prior_sd=."
+        "combinations of others, or there are too few rows. Drop a column, or pass "
+        f"{option('ignore', python='prior_sd=')}."
     )
 
 

@@ -13,7 +13,13 @@ from covary.data.rows import Block
 from covary.errors import CovaryError
 from covary.names import Names
 from covary.regression.data import aligned, read_data, refuse_holes
-from covary.regression.design import check_width, needs_design, read_table
+from covary.regression.design import (
+    check_width,
+    in_declared_order,
+    needs_design,
+    read_table,
+    with_named_columns,
+)
 from covary.regression.linear import Regression
 from covary.regression.pooling import PooledRegression
 from covary.regression.reduction import Reduced
@@ -46,10 +52,11 @@ def regress(
     intercept     1.090   0.169    0.361     1.819
     dose         1.9400  0.0906   1.5504    2.3296
     """
-    design = None
+    design, X = None, with_named_columns(X)
     if kinds or needs_design(X):
         y = y if isinstance(y, str) else aligned(X, y, None)
-        design, X, y = read_table(open_rows(X, categories=True, kinds=kinds), y, intercept)
+        rows = open_rows(in_declared_order(X), categories=True, kinds=kinds)
+        design, X, y = read_table(rows, y, intercept)
     x, y, columns = read_data(X, y, holes=True)
     columns = columns if design is None else design.names
     check_width(len(columns))

@@ -13,7 +13,7 @@ from covary.algebra.covariance import Diagonal
 from covary.data import frames
 from covary.data.memory import as_table
 from covary.distributions.summary import Summary, text_table
-from covary.errors import CovaryError
+from covary.errors import CovaryError, option
 from covary.kernels.blas import map_blocks
 from covary.names import Names, as_names
 from covary.regression import evidence
@@ -191,8 +191,9 @@ def _prior(sd: Array | None, like: Array, eps: float) -> Belief:
 def _residual_freedom(count: Array, used: Array | int) -> Array:
     """The degrees of freedom that are left to estimate the noise from."""
     if known_any(count - used <= 0):
+        way_out = "noise_sd=, and prior_sd= too if there are more columns than rows"
         raise CovaryError(
             "There are too few rows to estimate the noise: the weights can fit them all exactly. "
-            "Pass noise_sd=, and prior_sd= too if there are more columns than rows."
+            f"Pass {option('columns', python=way_out)}."
         )
     return count - used

@@ -28,21 +28,24 @@ def pool(fits: Iterable[Any], degrees_of_freedom: float | None = None) -> Any:
     variable  estimate     sd  95% low  95% high
     0            1.200  0.379    0.390     2.010
     """
-    if len(fits := list(fits)) < 2:
+    if len(fits := list(fits) if isinstance(fits, Iterable) else [fits]) < 2:
         raise CovaryError(f"Pooling needs the results of 2 tables or more, not {len(fits)}.")
     if degrees_of_freedom is not None and not degrees_of_freedom > 0:
         raise CovaryError(f"degrees_of_freedom is {degrees_of_freedom!r}, but must be above 0.")
-    if all(isinstance(fit, Regression) for fit in fits) and degrees_of_freedom is None:
-        return PooledRegression(fits)
+    if all(isinstance(fit, Regression | PooledRegression) for fit in fits):
+        return PooledRegression(fits, complete=degrees_of_freedom)
     return _pool_estimates(list(map(_as_gaussian, fits)), degrees_of_freedom)
 
 
 class PooledRegression:
     """Regressions on imputed tables, as one. It has the attributes of a ``Regression``."""
 
-    def __init__(self, fits: Sequence[Regression], notes: Iterable[str] = ()) -> None:
+    def __init__(
+        self, fits: Sequence[Any], notes: Iterable[str] = (), complete: float | None = None
+    ) -> None:
         self._fits, self.n, self.notes = fits, fits[0].n, (*fits[0].notes, *notes)
-        self.weights = _pool_estimates([fit.weights for fit in fits])
+        self._complete = complete  # the degrees of freedom of one table, if they were given
+        self.weights = _pool_estimates([fit.weights for fit in fits], complete)
         self.noise_sd = np.sqrt(np.mean([fit.noise_sd**2 for fit in fits]))
         priors = [fit.prior_sd for fit in fits if fit.prior_sd is not None]
         self.prior_sd = np.mean(priors) if priors else None
@@ -74,21 +77,21 @@ class PooledRegression:
             return _pool_beliefs([one._marginal(index or range(len(one.names))) for one in each])
 
         means, sds = np.array([[one.mean, one.sd] for one in each]).swapaxes(0, 1)
-        sd, freedom = _rubin(means, sds, each[0]._degrees_of_freedom)
+        sd, freedom = _rubin(means, sds, self._complete or each[0]._degrees_of_freedom)
         return RegressionPrediction._lazily(means.mean(axis=0), sd, joint, each[0].names, freedom)
 
     def update(self, X: Any, y: Any) -> "PooledRegression":
         """The fit to the earlier rows and these, which must have no holes in ``X``."""
         own_notes = self.notes[len(self._fits[0].notes) :]
-        return PooledRegression([fit.update(X, y) for fit in self._fits], own_notes)
+        return PooledRegression([fit.update(X, y) for fit in self._fits], own_notes, self._complete)
 
     def __repr__(self) -> str:
         return describe(self.n, self.noise_sd, self.weights, self.notes)
 
 
 def _as_gaussian(fit: Any) -> Gaussian:
-    if isinstance(fit, Regression | Gaussian):
-        return fit.weights if isinstance(fit, Regression) else fit
+    if isinstance(fit, Regression | PooledRegression | Gaussian):
+        return fit if isinstance(fit, Gaussian) else fit.weights
     try:
         estimate, sd = fit
     except (TypeError, ValueError):
