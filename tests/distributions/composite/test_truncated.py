@@ -94,10 +94,12 @@ def test_several_ranges_follow_quadrature(ranges):
     assert part / masses.sum() == pytest.approx(0.2, rel=2e-3)
 
 
-@pytest.mark.parametrize("limit", [0, 4])
-def test_twenty_ranges_with_a_common_factor(limit):
+@pytest.mark.parametrize(
+    ("limit", "weakest", "strongest"), [(0, 0.3, 0.9), (4, 0.3, 0.9), (2, 0.5**0.5, 0.5**0.5)]
+)
+def test_twenty_ranges_with_a_common_factor(limit, weakest, strongest):
     """Given the factor they are independent, which leaves one integral."""
-    loadings, z = np.linspace(0.3, 0.9, 20), np.linspace(-8, 16, 2001)[:, None]
+    loadings, z = np.linspace(weakest, strongest, 20), np.linspace(-8, 16, 2001)[:, None]
     own = np.sqrt(1 - loadings**2)
     g = cv.Gaussian(np.zeros(20), factor=np.column_stack([loadings, np.diag(own)]))
     t = (limit - loadings * z) / own

@@ -69,7 +69,8 @@ def _weigh_copies(
     weights, z = np.empty((COPIES, BLOCK)), np.empty((COPIES * keep, size, BLOCK))
 
     def work(start: int, stop: int) -> None:
-        u = (digits[:, None] ^ shifts[:, start:stop]).reshape(size, -1) * 0.5**BITS
+        own = digits[_shuffled_axes(size)[:, start:stop]] if keep else digits[:, None]
+        u = (own ^ shifts[:, start:stop]).reshape(size, -1) * 0.5**BITS
         with np.errstate(all="ignore"):
             logs, drawn = weigh(plan, u, keep)
         weights[start:stop] = logs.reshape(-1, BLOCK)
@@ -133,6 +134,17 @@ def _sobol(size: int) -> tuple[Any, np.ndarray, np.ndarray]:
         _next_digits(engine),
         rng.integers(2**BITS, size=(size, COPIES, 1), dtype="i4") | 1,
     )
+
+
+@lru_cache(maxsize=32)
+def _shuffled_axes(size: int) -> np.ndarray:
+    """For each copy, the axes of the points with near neighbours swapped: ``(size, COPIES)``.
+
+    Some combinations of axes stay uneven however many points there are. Among the many moments of
+    ``z`` one would meet such a combination, and with the same axes it would do so in every copy.
+    """
+    keys = np.arange(size) + np.random.default_rng(1).uniform(0, 4, (COPIES, size))
+    return np.argsort(keys).T
 
 
 def _next_digits(engine: Any) -> np.ndarray:

@@ -84,7 +84,7 @@ def _linked_moments(stages: IntegrationPlan) -> tuple[np.ndarray, np.ndarray]:
         roots = np.exp((weights[:, None] - top) / 2)
         terms = np.concatenate([roots, roots * (z - origin[:, None])], axis=1)
         sums += terms @ terms.mT
-        if count.bit_count() == 1 and (error := _scatter(sums)) <= TOLERANCE:
+        if count.bit_count() == 1 and (error := _scatter(sums, stages.factor)) <= TOLERANCE:
             break
     else:
         warnings.warn(
@@ -104,9 +104,10 @@ def _mean_and_cov(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @np.errstate(all="ignore")  # a copy may have had no weight yet
-def _scatter(sums: np.ndarray) -> float:
-    """The largest error of the moments, in sds, from how far the copies disagree."""
+def _scatter(sums: np.ndarray, factor: np.ndarray) -> float:
+    """The largest error of the variables' moments, in sds, from how far the copies disagree."""
     mean, cov = _mean_and_cov(sums)
+    mean, cov = mean @ factor.T, factor @ cov @ factor.T
     sd = np.sqrt(cov.mean(axis=0).diagonal())
     spread = np.append(mean.std(axis=0, ddof=1) / sd, cov.std(axis=0, ddof=1) / sd / sd[:, None])
     return float(CONFIDENCE * spread.max() / math.sqrt(COPIES))
