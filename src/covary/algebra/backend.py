@@ -123,9 +123,11 @@ class cached(cached_property[Value]):
 
 
 def _holds_gradients(value: Any) -> bool:
-    """Whether this is a differentiable array, or an object whose first attribute is one."""
-    attributes = getattr(value, "__dict__", {}).values()
-    return is_differentiable(value) or is_differentiable(next(iter(attributes), None))
+    """Whether this is a differentiable array, or an object whose first attribute holds one."""
+    if library(value):
+        return is_differentiable(value)
+    attributes = getattr(value, "__dict__", None)
+    return bool(attributes) and _holds_gradients(next(iter(vars(value).values())))
 
 
 def detach(array: Array) -> Array:

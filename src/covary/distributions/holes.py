@@ -1,6 +1,7 @@
 """Many rows with holes against one Gaussian, by ``algebra.holes`` or by its kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from covary.algebra.holes import REDUNDANT, USED, VIOLATED, Extras, RowPlan, Sol
 from covary.algebra.rotate import triangulate
 from covary.algebra.triangle import LOG_2PI, Triangle
 from covary.data.frames import Columns, Sheet
+from covary.errors import CovaryError
 
 
 class Blame(NamedTuple):
@@ -168,6 +170,15 @@ def _distinct(patterns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def suspects(solved: Solved) -> np.ndarray:
     """The rows that break an exact relation, or that may hold an infinity."""
     return np.flatnonzero(np.isinf(distances(solved)))
+
+
+@contextmanager
+def naming_row(number: int | None) -> Iterator[None]:
+    """Adds the number of a row, if it has one, to a refusal of it."""
+    try:
+        yield
+    except CovaryError as refusal:
+        raise (refusal if number is None else CovaryError(f"In row {number}: {refusal}")) from None
 
 
 def fill(columns: Columns, solve: Callable[[int, np.ndarray], Solved]) -> tuple[Sheet, Sheet]:

@@ -16,22 +16,6 @@ LARGE = 100_000 if ENABLED else sys.maxsize
 MIXTURE_WORK = 150_000  # the same for a model's mixtures, in rows x components x variables
 
 
-class Patience:
-    """Leaves small jobs uncompiled, until in this process they add up to ``limit``."""
-
-    def __init__(self, limit: float) -> None:
-        self.limit, self._done = limit, 0.0
-
-    def exceeded(self, work: float) -> bool:
-        """Whether to compile a job of this size, after all those before it."""
-        self._done += work
-        return self.exceeded_by(self._done)
-
-    def exceeded_by(self, work: float) -> bool:
-        """Whether to compile a job of this size, whatever ran before it."""
-        return ENABLED and work >= self.limit
-
-
 def expect_one_job() -> None:
     """Compile for larger work only, since no later job in this process will share the wait."""
     global LARGE, MIXTURE_WORK

@@ -8,24 +8,24 @@ from functools import cached_property
 from importlib import import_module
 from types import ModuleType
 
-from covary.kernels import Patience
+from covary import kernels
 from covary.kernels.kalman import series
 
 
-class Loops(Patience):
+class Loops:
     """A module of loops, and the same names in the ``compiled`` module beside it."""
 
     def __init__(self, plain: ModuleType, limit: float) -> None:
-        super().__init__(limit)
-        self.plain = plain
+        self.plain, self.limit, self._done = plain, limit, 0.0
 
     def choose(self, work: float) -> ModuleType:
         """The loops for a job of this size, after all those before it."""
-        return self._compiled if self.exceeded(work) else self.plain
+        self._done += work
+        return self.worth(self._done)
 
     def worth(self, work: float) -> ModuleType:
         """The loops for a job of this size, whatever ran before it."""
-        return self._compiled if self.exceeded_by(work) else self.plain
+        return self._compiled if kernels.ENABLED and work >= self.limit else self.plain
 
     @cached_property
     def _compiled(self) -> ModuleType:

@@ -2,43 +2,29 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays, backend
-from covary.algebra.backend import Array, Value, cached, detach, library, namespace, on_host
+from covary.algebra.backend import Array, cached, detach, library, namespace, on_host
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import ArrayMap, from_parts
-from covary.algebra.holes import Solved
 from covary.data import frames
-from covary.distributions import holes, seeds
-from covary.distributions.composite import quantiles
+from covary.distributions import seeds
+from covary.distributions.composite import pytree, quantiles
 from covary.distributions.composite import weights as discrete
 from covary.distributions.composite.base import RTOL, Composite, Screened
 from covary.distributions.composite.bounds import Bounds
 from covary.distributions.composite.parameters import read_components, read_weights
-from covary.distributions.composite.rows import MixtureSolver
+from covary.distributions.composite.rows import MixtureRows
 from covary.distributions.composite.truncated import Truncated
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
-from covary.errors import CovaryError
 from covary.names import Names
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
-
-_BLOCK = 2**20  # cells times components that are solved at a time
-
-
-class _cached_on_host(cached_property[Value]):
-    """Like ``cached``, for a Gaussian that is worked out from a mixture's arrays."""
-
-    def __get__(self, mixture: Any, owner: Any = None) -> Any:
-        if mixture is not None and backend.is_differentiable(mixture._belief.mean):
-            return self.func(mixture)
-        return super().__get__(mixture, owner)
 
 
 class Mixture(Composite):
@@ -67,7 +53,7 @@ class Mixture(Composite):
         vars(self).update(_names=components._names, _scalar=components._scalar)
         vars(self).update(_bounds=None, _log_evidence=0.0)
         if library(belief.mean) == "jax":
-            _register()
+            pytree.register(Mixture)
 
     @property
     def batch_shape(self) -> tuple[int, ...]:
@@ -103,13 +89,13 @@ class Mixture(Composite):
         -1.4189
         """
         if self._reads_in_place(x):
-            return self._score_columns(frames.Columns(x, frames.match(x, self._names)))
+            return self._rows.score(frames.Columns(x, frames.match(x, self._names)))
         x = self._points(x)
         count, lifted = self._shape[-1], self._lift(x, 1)
         is_little = math.prod(x.shape) * count < kernels.LARGE and backend.known_finite(x)
         if self._has_solver and not is_little:
             rows = frames.Columns(x.reshape(-1, x.shape[-1]), range(x.shape[-1]))
-            return arrays.plain(self._score_columns(rows).reshape(x.shape[:-1]))
+            return arrays.plain(self._rows.score(rows).reshape(x.shape[:-1]))
         if self._has_solver and x.size > 64 * x.shape[-1]:  # LAPACK for each beats a batch
             logs = np.moveaxis(np.array([each.logpdf(x) for each in self._members]), 0, -1)
         else:
@@ -201,7 +187,7 @@ class Mixture(Composite):
         bounds = () if self._bounds is None else self._bounds.low.shape[:-1]
         return np.broadcast_shapes(self._belief.batch_shape, self._log_weights.shape, bounds)
 
-    @_cached_on_host
+    @cached
     def _parts(self) -> Gaussian | Truncated:
         """The components, over the whole batch, and never scalar."""
         belief = self._belief.replace(mean=arrays.over_batch(self._belief.mean, 1, self._shape))
@@ -216,7 +202,7 @@ class Mixture(Composite):
         """The components of one NumPy mixture, each of which keeps its own factorization."""
         return list(self._parts.batch)
 
-    @_cached_on_host
+    @cached
     def _moments(self) -> Gaussian:
         """By the law of total variance, with the components' factors side by side."""
         parts, weights = self._parts, self.weights[..., None]
@@ -299,58 +285,10 @@ class Mixture(Composite):
     def _reads_in_place(self, x: Any) -> bool:
         return self._has_solver and not library(x) and frames.is_frame(x) and hasattr(x, "__len__")
 
-    def _solver(self, columns: frames.Columns) -> MixtureSolver:
-        """The solver for these columns, whose blocks it shortens to bound the memory."""
-        count, kinds = self._shape[-1], set(map(columns.dtype, range(len(self._names))))
-        columns.step = min(columns.step, max(_BLOCK // (count * len(self._names)), 64))
-        coarsest = np.empty(0, np.float32 if np.float32 in kinds else np.float64)
-        if (key := (coarsest.dtype, columns.size * count >= kernels.LARGE)) not in self._solvers:
-            members = [each._belief.promote(coarsest) for each in self._members]
-            self._solvers[key] = MixtureSolver(members, on_host(self._log_weights), columns.size)
-        return self._solvers[key]
-
     @cached
-    def _solvers(self) -> dict[Any, MixtureSolver]:
-        return {}
-
-    def _score_columns(self, columns: frames.Columns) -> np.ndarray:
-        solver, dtype = self._solver(columns), columns.dtype(0)
-        parts = columns.map(lambda _, block: solver.membership(block, holes=False).log_density)
-        return np.concatenate(parts, dtype=np.result_type(dtype, self._belief.mean))
+    def _rows(self) -> MixtureRows:
+        return MixtureRows([each._belief for each in self._members], on_host(self._log_weights))
 
     def _fill_columns(self, columns: frames.Columns) -> tuple[Any, Any]:
-        solver, general = self._solver(columns), super().impute
-
-        def solve(start: int, block: np.ndarray) -> Solved:
-            found = solver.membership(block)
-            for row in np.flatnonzero(~np.isfinite(found.log_density)).tolist():
-                try:
-                    general(self._unpack(block[row]))  # which says what is wrong
-                except CovaryError as refusal:
-                    where = f"In row {start + row}: " if columns.count > 1 else ""
-                    raise CovaryError(f"{where}{refusal}") from None
-            return found.fills()
-
-        filled, sd = holes.fill(columns, solve)
-        return filled.table(), sd.table()
-
-
-@cache
-def _register() -> None:
-    """Make a Mixture a JAX pytree, whose leaves are its components' and its log weights."""
-    import jax
-
-    def flatten(mixture: Mixture) -> tuple[Any, Any]:
-        if (leaves := vars(mixture).get("_leaves")) is None:
-            weights = arrays.over_batch(mixture._log_weights, 0, mixture._shape)
-            leaves = mixture._parts, weights, mixture.log_evidence
-        return leaves, mixture._scalar
-
-    def unflatten(scalar: bool, leaves: Any) -> Mixture:
-        parts, log_weights, log_evidence = leaves
-        fields = {"belief": parts._belief, "names": parts._names, "bounds": None, "scalar": scalar}
-        mixture = Mixture._of(**fields, log_weights=log_weights, log_evidence=log_evidence)
-        vars(mixture)["_leaves"] = leaves  # JAX may have put anything in place of the arrays
-        return mixture
-
-    jax.tree_util.register_pytree_node(Mixture, flatten, unflatten)
+        general = super().impute  # which says what is wrong with a row
+        return self._rows.fill(columns, lambda row: general(self._unpack(row)))

@@ -1,15 +1,19 @@
 """Many rows with holes against a mixture: the row solver, for several components at once."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from covary import kernels
 from covary.algebra.belief import Belief
 from covary.algebra.holes import Extras, Solved
+from covary.data.frames import Columns
 from covary.distributions.composite.weights import average, reweigh
-from covary.distributions.holes import Solver, distances
+from covary.distributions.holes import Solver, distances, fill, naming_row
+
+_BLOCK = 2**20  # cells times components that are solved at a time
 
 
 class Membership(NamedTuple):
@@ -33,7 +37,46 @@ class Membership(NamedTuple):
         )
 
 
-class MixtureSolver:
+class MixtureRows:
+    """Scores and fills columns under one NumPy mixture, and keeps its solvers for the next time."""
+
+    def __init__(self, beliefs: Sequence[Belief], log_weights: np.ndarray) -> None:
+        self.beliefs, self.log_weights = beliefs, log_weights
+        self._solvers: dict[tuple[np.dtype, bool], _MixtureSolver] = {}
+
+    def score(self, columns: Columns) -> np.ndarray:
+        """The log density of each row."""
+        solver = self._solver(columns)
+        parts = columns.map(lambda _, block: solver.membership(block, holes=False).log_density)
+        return np.concatenate(parts, dtype=np.result_type(columns.dtype(0), self.beliefs[0].mean))
+
+    def fill(self, columns: Columns, refuse: Callable[[np.ndarray], Any]) -> tuple[Any, Any]:
+        """The filled columns and their sds. ``refuse`` is called on a row that has no density."""
+        solver = self._solver(columns)
+
+        def solve(start: int, block: np.ndarray) -> Solved:
+            found = solver.membership(block)
+            for row in np.flatnonzero(~np.isfinite(found.log_density)).tolist():
+                with naming_row(start + row if columns.count > 1 else None):
+                    refuse(block[row])
+            return found.fills()
+
+        filled, sd = fill(columns, solve)
+        return filled.table(), sd.table()
+
+    def _solver(self, columns: Columns) -> "_MixtureSolver":
+        """The solver for these columns, whose blocks it shortens to bound the memory."""
+        count, size = len(self.beliefs), self.beliefs[0].size
+        columns.step = min(columns.step, max(_BLOCK // (count * size), 64))
+        single = np.float32 in set(map(columns.dtype, range(size)))
+        coarsest = np.empty(0, np.float32 if single else np.float64)
+        if (key := (coarsest.dtype, columns.size * count >= kernels.LARGE)) not in self._solvers:
+            beliefs = [belief.promote(coarsest) for belief in self.beliefs]
+            self._solvers[key] = _MixtureSolver(beliefs, self.log_weights, columns.size)
+        return self._solvers[key]
+
+
+class _MixtureSolver:
     """Solves blocks of rows under ``k`` components, in a job of so many ``numbers``."""
 
     def __init__(self, beliefs: Sequence[Belief], log_weights: np.ndarray, numbers: int) -> None:

@@ -106,7 +106,8 @@ class Evaluator:
         def solve(start: int, block: np.ndarray) -> holes.Solved:
             solved = solver.solve(block)
             for row in many.suspects(solved).tolist():
-                self._check_row(belief, block[row], start + row if columns.count > 1 else None)
+                with many.naming_row(start + row if columns.count > 1 else None):
+                    self._fill(belief, block[row])
             return solved
 
         return many.fill(columns, solve)
@@ -189,18 +190,10 @@ class Evaluator:
                 results[:, own] = self._fill(belief, rows[own])
             except CovaryError:
                 for row in range(start, len(rows)):
-                    self._check_row(belief, rows[row], row)
+                    with many.naming_row(row):
+                        self._fill(belief, rows[row])
                 raise
         return list(results.reshape(2, *x.shape))
-
-    def _check_row(self, belief: Belief, row: np.ndarray, number: int | None) -> None:
-        """Refuse a row that cannot be filled, and say which it is."""
-        try:
-            self._fill(belief, row)
-        except CovaryError as refusal:
-            raise (
-                refusal if number is None else CovaryError(f"In row {number}: {refusal}")
-            ) from None
 
     def _whiten(self, belief: Belief, x: Array) -> Array:
         if known_any(~namespace(x).isfinite(x)):
