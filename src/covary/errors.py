@@ -8,11 +8,24 @@ _spellings: list[Spelling] = []
 
 
 class CovaryError(ValueError):
-    """A refusal. The message names the thing, the cause and the way out."""
+    """A refusal. The message names the thing, the cause and the way out.
+
+    >>> import covary as cv
+    >>> cv.Gaussian({"height": 170}, sd=10).given(heigth=190)
+    Traceback (most recent call last):
+    covary.errors.CovaryError: No variable 'heigth'. Did you mean 'height'?
+    """
 
 
 class CovaryWarning(UserWarning):
-    """The answer is what was asked for, but there is a reason to doubt the question."""
+    """The answer is what was asked for, but there is a reason to doubt the question.
+
+    >>> import warnings, covary as cv
+    >>> with warnings.catch_warnings(record=True, action="always") as caught:
+    ...     curved = cv.Gaussian({"x": 0}, sd=1).assign(y=lambda x: x**2)
+    >>> caught[0].category.__name__
+    'CovaryWarning'
+    """
 
 
 def option(name: str, value: object = None, *, python: str | None = None) -> str:

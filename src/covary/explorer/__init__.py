@@ -17,6 +17,9 @@ def explore(subject: Any = None, table: Any = None) -> "Explorer":
 
     That is a table to fit, a model (with its ``table``, to see the rows), or a Gaussian or a
     JointTable of two variables. Outside a notebook, use the command ``covary explore``.
+
+    >>> import covary as cv
+    >>> widget = cv.explore(cv.Gaussian({"weight": 70, "height": 170}, sd=[12, 10], corr=0.6))
     """
     from importlib.util import find_spec
 

@@ -190,6 +190,11 @@ class Model:
 
         ``false_discovery_rate=0.01`` is the share of flagged rows that may be false alarms.
         ``fitted=`` says whether these are the rows that the model was fitted to.
+
+        >>> import covary as cv
+        >>> model = cv.fit(np.random.default_rng(0).normal(size=(100, 2)))
+        >>> print(model.outliers([[0, 1], [0, 9]]).outlier)
+        [False  True]
         """
         rows = read_rows(table, self.schema)
         if self.timing is not None and self.timing.used.any():
@@ -211,7 +216,13 @@ class Model:
         return forecasting.future_table(future, self.timing.keys, self.support, rows)
 
     def check(self, table: Any) -> "Check":
-        """How well the model fills this table, and how often its intervals hold, with advice."""
+        """How well the model fills this table, and how often its intervals hold, with advice.
+
+        >>> import covary as cv
+        >>> rows = np.random.default_rng(0).normal(size=(100, 2))
+        >>> cv.fit(rows).check(rows).suitable
+        True
+        """
         from covary.models.checks.check import check
 
         return check(
@@ -224,7 +235,13 @@ class Model:
         )
 
     def mean_region(self, level: float = 0.95, columns: Any = None) -> "MeanRegion":
-        """Hotelling's confidence region for the mean, which unlike the data's shrinks with n."""
+        """Hotelling's confidence region for the mean, which unlike the data's shrinks with n.
+
+        >>> import covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> print(model.mean_region(0.95).contains([[3, 6], [3, 9]]))
+        [ True False]
+        """
         from covary.models.answers.mean_region import mean_region
 
         every, rows = self.gaussian.names, self.latent.n
@@ -239,7 +256,15 @@ class Model:
         return mean_region(self.gaussian[names], n, level, ddof=ddof, notes=tuple(notes))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as JSON, whole or not at all. ``load`` gives it back bit for bit."""
+        """Write the model as JSON, whole or not at all. ``load`` gives it back bit for bit.
+
+        >>> import tempfile, covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     model.save(f"{folder}/model.json")
+        ...     os.listdir(folder)
+        ['model.json']
+        """
         model_file.write(to_record(self), path)
 
     def filling(self, rows: Rows, level: float | None = None) -> Work:
@@ -393,6 +418,12 @@ def load(path: str | os.PathLike[str], group: str | None = None) -> Model:
     """The model that ``Model.save`` wrote. The file is data: nothing in it is run.
 
     ``group`` chooses among the models that ``covary fit --by`` saves in one file.
+
+    >>> import tempfile, covary as cv
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     cv.fit({"dose": [1, 2, 3, 4], "effect": [2, 5, 6, 8]}).save(f"{folder}/model.json")
+    ...     cv.load(f"{folder}/model.json").names
+    ('dose', 'effect')
     """
     by, records = model_file.by_group(model_file.read(path), origin := os.fspath(path))
     if (label := None if group is None else str(group)) in records and (by is None or label):

@@ -115,6 +115,10 @@ def qq(check: Any, *, ax: MaybeAxes = None) -> Axes:
     """The rows' distances against those that a Gaussian would give, from ``model.check(table)``.
 
     Points above the band mean heavy tails or outliers. A mapping of checks draws groups.
+
+    >>> import covary as cv
+    >>> rows = np.random.default_rng(0).normal(size=(100, 2))
+    >>> ax = qq(cv.fit(rows).check(rows))
     """
     checks = canvas.labelled([check])
     if not all(hasattr(each, "quantiles") for _, each in checks):

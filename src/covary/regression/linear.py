@@ -29,7 +29,13 @@ from covary.regression.reduction import Reduced
 
 
 class Regression:
-    """What ``regress`` learned: ``weights``, ``noise_sd``, ``prior_sd``, ``n`` and ``notes``."""
+    """What ``regress`` learned: ``weights``, ``noise_sd``, ``prior_sd``, ``n`` and ``notes``.
+
+    >>> import covary as cv
+    >>> fit = cv.regress([0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8])
+    >>> print(fit.weights.mean.round(2), fit.n)
+    [1.09 1.94] 4
+    """
 
     def __init__(
         self,
@@ -106,7 +112,13 @@ class Regression:
         return 1 - arrays.squares(residuals) / arrays.nonzero(arrays.squares(y))
 
     def summary(self, level: float = 0.95) -> Summary:
-        """Each weight's estimate, standard error and interval."""
+        """Each weight's estimate, standard error and interval.
+
+        >>> import covary as cv
+        >>> fit = cv.regress([0, 1, 2, 3], [1.1, 2.9, 5.2, 6.8])
+        >>> print(fit.summary(0.95).low.round(2))
+        [0.36 1.55]
+        """
         return self.weights.summary(level)
 
     def predict(self, X: Any, *, noise: bool = False) -> RegressionPrediction:
@@ -144,7 +156,13 @@ class Regression:
         return RegressionPrediction._lazily(mean, sd, joint, row_names(X), self._degrees_of_freedom)
 
     def update(self, X: Any, y: Any) -> "Regression":
-        """The fit to the earlier rows and these, without needing the earlier rows again."""
+        """The fit to the earlier rows and these, without needing the earlier rows again.
+
+        >>> import covary as cv
+        >>> fit = cv.regress([0, 1, 2], [1.1, 2.9, 5.2])
+        >>> print(fit.update([3], [6.8]).weights.mean.round(2))
+        [1.09 1.94]
+        """
         if self._design is not None:
             y = (
                 frames.to_matrix(X := as_table(X), [y])[:, 0]

@@ -61,7 +61,12 @@ class GaussianProcess:
         return 0.0 if self._learned is None else self._learned.log_evidence
 
     def given(self, x: Any, y: Any) -> "GaussianProcess":
-        """The process after the readings ``y`` at ``x``, and any earlier ones. NaN was not read."""
+        """The process after the readings ``y`` at ``x``, and any earlier ones. NaN was not read.
+
+        >>> process = GaussianProcess(lambda a, b: np.exp(-((a - b.T) ** 2) / 2), noise_sd=1)
+        >>> print(process.given([0], [4]).predict([0]).mean.round(9))
+        [2.]
+        """
         x, y, columns = read_data(x, y, self._columns, self._like())
         if not y.shape[-1]:
             return self
@@ -74,7 +79,13 @@ class GaussianProcess:
         return after
 
     def predict(self, x: Any, *, noise: bool = False) -> RegressionPrediction:
-        """The joint Gaussian of the function at these points, or with ``noise`` of new readings."""
+        """The joint Gaussian of the function at these points, or with ``noise`` of new readings.
+
+        >>> process = GaussianProcess(lambda a, b: np.exp(-((a - b.T) ** 2) / 2), noise_sd=1)
+        >>> print(process.predict([0, 1], noise=True).cov.round(2))
+        [[2.   0.61]
+         [0.61 2.  ]]
+        """
         names = row_names(x)
         x = backend.copy(read_inputs(x, self._columns, self._like())[0])
         noise_sd, means, variances = read_sd(self.noise_sd, "noise_sd", x), [], []
@@ -98,7 +109,12 @@ class GaussianProcess:
         return RegressionPrediction._lazily(mean, sd, joint, names)
 
     def sample(self, x: Any, n: int | None = None, rng: Any = None) -> Array:
-        """``n`` draws of the function at these points, of shape ``(n, points)``."""
+        """``n`` draws of the function at these points, of shape ``(n, points)``.
+
+        >>> process = GaussianProcess(lambda a, b: np.exp(-((a - b.T) ** 2) / 2), noise_sd=1)
+        >>> process.sample(np.linspace(0, 5, 20), 3, rng=0).shape
+        (3, 20)
+        """
         return self.predict(x).sample(n, rng)
 
     def __repr__(self) -> str:

@@ -110,29 +110,60 @@ class Prediction(ABC):
 
     @abstractmethod
     def sample(self, n: int | tuple[int, ...] | None = None, rng: Any = None) -> np.ndarray:
-        """Random values of ``names``, as by ``Gaussian.sample``; or a category's labels."""
+        """Random values of ``names``, as by ``Gaussian.sample``; or a category's labels.
+
+        >>> import covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> model.given(dose=6).sample(100, rng=0).shape
+        (100, 1)
+        """
 
     def prob(self, lower: Any = None, upper: Any = None, *, rtol: float = 1e-3) -> "Probability":
-        """The probability that ``lower <= x <= upper``, with the bounds of ``Gaussian.prob``."""
+        """The probability that ``lower <= x <= upper``, with the bounds of ``Gaussian.prob``.
+
+        >>> import covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> print(model.given(dose=6).prob(lower={"effect": 12.7}).value.round(3))
+        0.5
+        """
         from covary.distributions.box.probability import read_box
 
         box = read_box(self, lower, upper)  # type: ignore[arg-type]
         return self._prob(*box, check_level(rtol, "rtol"))
 
     def quantile(self, q: Any) -> Any:
-        """The value that each column is below with probability ``q``: ``(*q.shape, ..., d)``."""
+        """The value that each column is below with probability ``q``: ``(*q.shape, ..., d)``.
+
+        >>> import covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> print(model.given(dose=6)["effect"].quantile([0.025, 0.5]).round(2))
+        [ 9.91 12.7 ]
+        """
         levels = read_levels(q)
         found = np.array([self._quantiles(level) for level in levels.ravel().tolist()])
         return self._unpack(found.reshape(*levels.shape, *found.shape[1:]))
 
     def summary(self, level: float = 0.95) -> Summary:
-        """Each numeric column's estimate, standard error and interval, in the table's units."""
+        """Each numeric column's estimate, standard error and interval, in the table's units.
+
+        >>> import covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> model.given(dose=6).summary(0.9)
+        variable  estimate     sd  90% low  90% high
+        effect      12.700  0.877   10.635    14.765
+        """
         tail = (1 - check_level(level)) / 2
         (estimate, sd), low, high = self._summarize(), *map(self._quantiles, (tail, 1 - tail))
         return Summary(self.names, estimate, sd, low, high, level, self._remarks(low, high))
 
     def assign(self, *derived: Any, **keywords: Any) -> Gaussian:
-        """``Gaussian.assign``, on the Gaussian with this ``mean`` and ``cov``."""
+        """``Gaussian.assign``, on the Gaussian with this ``mean`` and ``cov``.
+
+        >>> import covary as cv
+        >>> model = cv.fit({"dose": [1, 2, 3, 4, 5], "effect": [2, 5, 6, 8, 11]})
+        >>> print(model.given(dose=6).assign(doubled={"effect": 2}).mean.round(1))
+        [12.7 25.4]
+        """
         return self._moments("assign").assign(*derived, **keywords)
 
     __array_ufunc__ = None  # so that NumPy leaves `weights @ prediction` to the next method

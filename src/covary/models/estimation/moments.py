@@ -130,7 +130,12 @@ class Moments:
         return self.sums.mean
 
     def cov(self, ddof: float = 1) -> np.ndarray:
-        """The covariance, with divisor ``n - ddof``."""
+        """The covariance, with divisor ``n - ddof``.
+
+        >>> print(Moments([[1, 2], [3, 6]]).cov())
+        [[2. 4.]
+         [4. 8.]]
+        """
         self._require_more_than(ddof)
         return np.asarray(self.sums.scatter / (self.n - ddof))
 
