@@ -71,7 +71,6 @@ STANDARD = [
         best_peer=0.72136,
     ),
 ]
-# Tables that the model's design was not chosen on.
 OTHERS = [
     Series("fpp2/elecdemand", "2014-01-01 30min", "Demand Temperature", slice(12000, 14000)),
     Series("fpp2/insurance", "2002-01-01 MS", "Quotes TV.advert"),
