@@ -1,5 +1,7 @@
 """Fitting tables and filling their holes."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -9,6 +11,7 @@ import covary as cv
 from benchmarks.harness import Row, duration, memory, race, seconds
 from benchmarks.r import race_r
 
+fit_gaussian = partial(cv.fit, family="gaussian")
 EM_NORM = (
     "{s <- prelim.norm(x); getparam.norm(s, em.norm(s, showits = FALSE, criterion = 1e-8))$mu}"
 )
@@ -62,13 +65,13 @@ def numpy_em(x):
 def complete():
     import torch
 
-    for size, target in (2, 3), (8, 3), (32, 3), (256, 1.5):
+    for size, target in (2, 5), (8, 5), (32, 4), (256, 1.5):
         x = table(8_000_000 // size, size)
         tensor = torch.from_numpy(x)
         peers = {"np.cov": lambda: np.cov(x.T), "torch.cov": lambda: torch.cov(tensor.T)}  # noqa: B023
         for kind, data in {"array": x, **(frames(x) if size == 32 else {})}.items():
             work = f"fit, complete, {len(x):,} x {size}, {kind}"
-            yield race(work, lambda data=data: cv.fit(data).gaussian.cov, peers, target)
+            yield race(work, lambda data=data: fit_gaussian(data).gaussian.cov, peers, target)
 
 
 def with_holes():
@@ -76,21 +79,23 @@ def with_holes():
         x = table(count, size, 0.15)
         peers = {"NumPy EM": lambda x=x: numpy_em(x)[1]}
         work = f"fit, 15% missing, {count:,} x {size}"
-        yield race(work, lambda x=x: cv.fit(x, ddof=0).gaussian.cov, peers, 8)
-        yield race_r(work, lambda x=x: cv.fit(x).gaussian.mean, "norm", "em.norm", EM_NORM, x, 2)
+        yield race(work, lambda x=x: fit_gaussian(x, ddof=0).gaussian.cov, peers, 12)
+        yield race_r(
+            work, lambda x=x: fit_gaussian(x).gaussian.mean, "norm", "em.norm", EM_NORM, x, 2
+        )
 
 
 def imputation():
     for size in 8, 20, 48:
         x = table(4_000_000 // size, size, 0.15)
-        g = cv.fit(x).gaussian
+        g = fit_gaussian(x).gaussian
         for kind, data in {"array": x, **(frames(x) if size == 20 else {})}.items():
             peers = {"NumPy": lambda g=g, data=data: numpy_impute(g.mean, g.cov, np.asarray(data))}
             work = f"impute with sd, 15% missing, {len(x):,} x {size}, {kind}"
-            yield race(work, lambda g=g, data=data: g.impute(data), peers, 6)
+            yield race(work, lambda g=g, data=data: g.impute(data), peers, 10)
     for size in 8, 48:
         x = table(90_000 // size, size, 0.15)
-        g = cv.fit(x).gaussian
+        g = fit_gaussian(x).gaussian
         peers = {"NumPy": lambda g=g, x=x: numpy_impute(g.mean, g.cov, x)}
         work = f"impute with sd, without compiling, {len(x):,} x {size}"
         yield race(work, lambda g=g, x=x: g.impute(x), peers, 1)
@@ -100,7 +105,7 @@ def intervals():
     for size in 8, 48:
         x = table(4_000_000 // size, size, 0.15)
         for kind, data in {"array": x, "pandas": frames(x)["pandas"]}.items():
-            model = cv.fit(data)
+            model = fit_gaussian(data)
             plain, wide = (
                 seconds(lambda model=model, data=data, level=level: model.impute(data, level))
                 for level in (None, 0.95)
@@ -111,15 +116,34 @@ def intervals():
             )
 
 
+def default_family():
+    """What choosing the family costs, on a Gaussian table and on one that needs mixtures."""
+    x = table(1_000_000, 10, 0.1)
+    skewed = np.exp(x / 8) + 2 * (np.arange(len(x)) % 3 == 0)[:, None]
+    for kind, data in ("array", x), ("pandas", frames(x)["pandas"]):
+        one, default = (seconds(partial(fit, data)) for fit in (fit_gaussian, cv.fit))
+        figure = f"{duration(default)} (one Gaussian {duration(one)})"
+        work = f"default fit, 1,000,000 x 10 Gaussian, 10% missing, {kind}"
+        yield Row(work, figure, "0.2 s more", default <= one + 0.2)
+        one, default = (seconds(partial(fit(data).impute, data)) for fit in (fit_gaussian, cv.fit))
+        figure = f"{default / one:.2f} times one Gaussian's ({duration(default)})"
+        yield Row(work.replace("fit", "impute"), figure, "1.2 times", default <= 1.2 * one)
+    cv.fit(skewed[:20_000])
+    took = seconds(partial(cv.fit, skewed))
+    yield Row(
+        "default fit, 1,000,000 x 10 skewed groups, 10% missing", duration(took), "5 s", took <= 5
+    )
+
+
 def footprint():
     x = table(2_000_000, 10, 0.1)
     for kind, data in {"array": x, **frames(x)}.items():
-        model = cv.fit(data)
-        yield memory(f"fit, 2,000,000 x 10, {kind}", lambda data=data: cv.fit(data))
+        model = fit_gaussian(data)
+        yield memory(f"fit, 2,000,000 x 10, {kind}", lambda data=data: fit_gaussian(data))
         work = f"impute with intervals, 2,000,000 x 10, {kind}"
         yield memory(work, lambda model=model, data=data: model.impute(data, 0.95))
 
 
 def rows():
-    for part in complete, with_holes, imputation, intervals, footprint:
+    for part in complete, with_holes, imputation, intervals, default_family, footprint:
         yield from part()

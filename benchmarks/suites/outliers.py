@@ -1,5 +1,7 @@
 """The robust fit against scikit-learn and R, the cost of outlier scores, and their calibration."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -8,6 +10,8 @@ from sklearn.covariance import MinCovDet
 import covary as cv
 from benchmarks.harness import Row, duration, memory, race, seconds
 from benchmarks.r import race_r
+
+fit_gaussian = partial(cv.fit, family="gaussian")
 
 
 def correlated(rng, count, size):
@@ -29,10 +33,10 @@ def robust_fit(rng):
     work = "robust fit, 20,000 x 10"
 
     def ours():
-        return cv.fit(x, robust=True).gaussian.mean
+        return fit_gaussian(x, robust=True).gaussian.mean
 
     peer = {"MinCovDet": lambda: MinCovDet(random_state=0).fit(x).location_}
-    yield race(work, ours, peer, 40, same_center)
+    yield race(work, ours, peer, 100, same_center)
     yield race_r(work, ours, "robustbase", "covMcd", "covMcd(x)$center", x, 2, same_center)
 
 
@@ -48,7 +52,7 @@ def calibration(rng, count, size, holes, tables):
     results = []
     for _ in range(tables):
         own, new = np.split(with_holes(rng, correlated(rng, 2 * count, size), holes), 2)
-        model = cv.fit(own, robust=True)
+        model = fit_gaussian(own, robust=True)
         own, new = model.outliers(own), model.outliers(new)
         results.append(
             [np.mean(own.p_value < 0.025), np.mean(new.p_value < 0.025), any(own.outlier)]
@@ -67,11 +71,11 @@ def rows():
     yield from robust_fit(rng)
     for count, size in (2000, 8), (400_000, 8), (60_000, 48):
         x = with_holes(rng, correlated(rng, count, size), 0.15)
-        model = cv.fit(x, robust=size == 8)
+        model = fit_gaussian(x, robust=size == 8)
         for kind, table in ("array", x), ("pandas", pd.DataFrame(x)), ("Polars", pl.DataFrame(x)):
             yield cost(f"{kind} {count:,} x {size}", model, table)
     x = with_holes(rng, correlated(rng, 3_000_000, 4), 0.15)
-    model = cv.fit(x[:1000])
+    model = fit_gaussian(x[:1000])
     yield memory("outlier scores, 3,000,000 x 4", lambda: model.outliers(x))
     for case in (50, 10, 0, 200), (50, 10, 0.15, 30), (100, 30, 0, 50), (1000, 5, 0, 100):
         yield calibration(rng, *case)
