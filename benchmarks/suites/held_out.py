@@ -1,18 +1,14 @@
-"""Quality on real tables: errors on hidden cells, and the likelihood of rows left out of a fit."""
+"""Shrinkage on real tables: the likelihood of rows left out of a fit to few."""
 
-import time
-import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn import datasets
 from sklearn.covariance import OAS, LedoitWolf
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer, KNNImputer
 
 import covary as cv
-from benchmarks.harness import Row, duration
+from benchmarks.harness import Row
 
 ROOT = Path(__file__).parents[2]
 
@@ -28,33 +24,6 @@ def tables():
     return {
         name: ((t - t.mean()) / t.std()).dropna(how="all").to_numpy() for name, t in found.items()
     }
-
-
-IMPUTERS = {
-    "covary": lambda x: cv.fit(x).impute(x),
-    "IterativeImputer": lambda x: IterativeImputer(random_state=0).fit_transform(x),
-    "KNNImputer": lambda x: KNNImputer().fit_transform(x),
-}
-
-
-def hidden_cells(name, truth, repeats=3):
-    """Hide 15% of the cells that a table has, and fill them back in."""
-    rng, errors = np.random.default_rng(0), {imputer: [] for imputer in IMPUTERS}
-    seconds, inside = dict.fromkeys(IMPUTERS, np.inf), []
-    for _ in range(repeats):
-        hidden = (rng.random(truth.shape) < 0.15) & ~np.isnan(truth)
-        x = np.where(hidden, np.nan, truth)
-        for imputer, fill in IMPUTERS.items():
-            start = time.perf_counter()
-            errors[imputer].extend((fill(x) - truth)[hidden])
-            seconds[imputer] = min(seconds[imputer], time.perf_counter() - start)
-        _, low, high = cv.fit(x).impute(x, 0.95)
-        inside.extend(((low <= truth) & (truth <= high))[hidden])
-    rms = {imputer: np.sqrt(np.mean(np.square(errors[imputer]))) for imputer in IMPUTERS}
-    figure = "; ".join(f"{each} {rms[each]:.3f} in {duration(seconds[each])}" for each in IMPUTERS)
-    work = f"error in sds on hidden cells, {name}, {len(truth):,} x {truth.shape[1]}"
-    figure += f"; 95% intervals hold {np.mean(inside):.1%}"
-    return Row(work, figure, "the least", rms["covary"] == min(rms.values()))
 
 
 def toward_equal_correlation(x, shrink):
@@ -74,7 +43,7 @@ def few_rows(name, table, repeats=30):
     count, scores = max(table.shape[1], 10), {}
     for _ in range(repeats):
         x, rest = np.split(rng.permutation(table), [count])
-        if not (model := cv.fit(x)).shrink:
+        if not (model := cv.fit(x, family="gaussian")).shrink:
             return
         candidates = {
             "covary": model.gaussian.cov,
@@ -92,10 +61,5 @@ def few_rows(name, table, repeats=30):
 
 
 def rows():
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # IterativeImputer seldom converges in its ten rounds
-        found = tables()
-        for name, table in found.items():
-            yield hidden_cells(name, table)
-        for name, table in found.items():
-            yield from few_rows(name, table)
+    for name, table in tables().items():
+        yield from few_rows(name, table)

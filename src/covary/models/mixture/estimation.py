@@ -14,7 +14,7 @@ Total = TypeVar("Total")
 
 _FEWEST_ROWS = 1.5  # for each variable, below which one Gaussian needs a ridge
 _BROAD = 0.02  # the most weight of a mixture's first component, one Gaussian of all its rows
-_ROWS_PER_VARIABLE = 0.3  # that the pooled covariance is worth, as a prior for each component's
+_ROWS_PER_VARIABLE = 0.2  # that the pooled covariance is worth, as a prior for each component's
 _VARIANCE_ROWS = (
     5  # that the pooled variances are worth, when that prior is rescaled to a component
 )

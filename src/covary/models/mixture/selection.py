@@ -17,7 +17,7 @@ _MOST_ROWS = 400  # that judge a bend
 # numbers bend the other way.
 _SKEWS = np.outer([1, -1], [0.2, 0.4, 0.6, 0.75, 0.87, 0.95, 0.99]).ravel()
 _GAPS, _CLEAR = np.linspace(0, 2, 21), 0.15  # in latent sds
-_SHRINK = 0.9  # of the likeliest bend, which is right for the bulk but overshoots in the long tail
+_SHRINK = 0.8  # of the likeliest bend, which is right for the bulk but overshoots in the long tail
 LEAST_NOISE = 1e-8  # a latent variance, which keeps an exact relation from being singular
 _LEVEL_NOISE = 0.08  # of a category's scores, which have variance 1
 _POINT_NOISE = 1e-3  # of a column with a point mass
