@@ -38,13 +38,12 @@ def test_the_step_gives_the_cycles_and_the_future(step, cycles):
 
 def test_absent_rows_become_empty_steps_and_series_start_afresh():
     times, series = np.array([0, 2, 4, 10, 3, 5.0]), np.array([0, 0, 0, 0, 1, 1])
-    grid, place = Clock.of(times, series).lay(np.ones((6, 1)), times, series)
+    grid, place = Clock.of(times, series).lay(1, times, series)
     assert place.tolist() == [0, 1, 2, 5, 6, 7]
     assert grid.age.tolist() == [0, 1, 2, 3, 4, 5, 0, 1]
-    assert np.flatnonzero(np.isnan(grid.values)).tolist() == [3, 4]
 
 
 def test_a_stray_time_does_not_make_the_grid_huge():
     times = np.r_[np.arange(100.0), 1e15]
-    grid, _ = clock_of(times).lay(np.ones((101, 1)), times, np.zeros(101, int))
+    grid, _ = clock_of(times).lay(1, times, np.zeros(101, int))
     assert grid.age.tolist() == [*range(100), 0]

@@ -90,9 +90,9 @@ class Clock:
         return _EPOCH + np.rint(1e6 * (slots * self.step + self.origin)).astype("m8[us]")  # type: ignore[no-any-return]
 
     def lay(
-        self, values: np.ndarray, times: np.ndarray, series: np.ndarray
+        self, columns: int, times: np.ndarray, series: np.ndarray
     ) -> tuple[StepGrid, np.ndarray]:
-        """Sorted rows on their grid, and the place of each in it."""
+        """An empty grid for these sorted times, and the place of each in it."""
         position = self.positions(times)
         gaps = np.maximum(np.rint(np.diff(position)), 1)
         first = np.r_[True, series[1:] != series[:-1]]
@@ -102,8 +102,7 @@ class Clock:
         first[1:][order[np.cumsum(gaps[order]) > 4 * len(times) + 2000]] = True
         place = np.r_[0, np.cumsum(np.where(first[1:], 1, gaps))].astype(np.intp)
         rows, starts = np.arange(place[-1] + 1), place[first]
-        laid = np.full((len(rows), values.shape[1]), np.nan)
-        laid[place] = values
+        laid = np.full((len(rows), columns), np.nan)
         age = rows - np.repeat(starts, np.diff(starts, append=len(rows)))
         return StepGrid(laid, np.interp(rows, place, position), age), place
 

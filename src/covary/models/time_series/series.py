@@ -17,7 +17,7 @@ from covary.models.time_series.timeline import Timeline
 
 # A long grid is solved in overlapping pieces, which bounds the memory. Their sizes are in holes,
 # with ten seen cells counted as one.
-_PIECE, _LARGEST_PIECE = 20_000, 80_000
+_PIECE, _LARGEST_PIECE = 12_000, 80_000
 _FITTED_CELLS = 60_000  # a larger table is fitted on stretches of it
 _OVERLAP = 400  # rows
 MOST_FORECAST_CELLS = 50_000  # in one series, so that they fit in one piece
@@ -55,6 +55,7 @@ class TimeSeries:
                 sd[~holes.missing] = np.sqrt(variance)
             both = (mean * self.scale + self.center)[cells], (sd * self.scale)[cells]
             found.append(_cells(cells, row, np.column_stack(both)))
+            del holes  # before the next piece is made
         return _joined(found, 2)
 
     def draw(
@@ -145,9 +146,10 @@ class TimeSeries:
                 own = slice(core.start - start, core.stop - start)
                 cells[own] = wanted[row[core]] & (row[core] >= 0)[:, None]
                 if cells.any():
-                    part = grid.part(start, stop)
-                    holes = spikes.without_spikes(self.process, part, self.changes)
-                    yield holes, cells, row[start:stop], start
+                    yield self._holes(grid.part(start, stop)), cells, row[start:stop], start
+
+    def _holes(self, grid: StepGrid) -> Holes:
+        return spikes.without_spikes(self.process, grid, self.changes)
 
 
 class Fitted(NamedTuple):
@@ -190,9 +192,9 @@ def _lay(
     clock: Clock, values: np.ndarray, timeline: Timeline, center: np.ndarray, scale: np.ndarray
 ) -> tuple[StepGrid, np.ndarray]:
     """The standardised grid, and the table's row at each step of it, or -1."""
-    grid, place = clock.lay(values[timeline.rows], timeline.times, timeline.series)
-    grid.values[:] -= center
-    grid.values[:] /= scale
+    grid, place = clock.lay(len(center), timeline.times, timeline.series)
+    for j, column in enumerate(values.T):
+        grid.values[place, j] = (column[timeline.rows] - center[j]) / scale[j]
     row = np.full(len(grid.age), -1)
     row[place] = timeline.rows
     return grid, row

@@ -41,6 +41,7 @@ class Timing:
             return rest
         latent, unknown = self.read(by_row, rows)
         cells = self.series.fill(latent, timeline, unknown & self.used)
+        del latent, unknown
         return self.overlay(by_row, rows, self.estimates(by_row.legal.support, cells, level), rest)
 
     def drawing(self, by_row: Imputer, rows: Rows, seeds: Sequence[int]) -> Iterator[Work]:
@@ -55,7 +56,9 @@ class Timing:
         ):
             drawn = self.series.draw(latent, timeline, unknown & self.used, rng, len(batch))
             legal = partial(by_row.legal.support.nearest, column=self.columns[drawn.column])
-            for values in self.to_cells(drawn).T:
+            for j in range(len(self.columns)):
+                drawn.values[drawn.column == j] = self._to_cells(j, drawn.values[drawn.column == j])
+            for values in drawn.values.T:
                 yield self.overlay(
                     by_row, rows, drawn._replace(values=legal(values)[:, None]), next(rests)
                 )
@@ -91,23 +94,21 @@ class Timing:
         transform(self.margins, values := read_cells(by_row, rows, self.columns))
         return values, np.isnan(values)
 
-    def to_cells(self, cells: Cells) -> np.ndarray:
-        """Their latent values in the table's units."""
-        found = np.empty(cells.values.shape)
-        for j in range(len(self.columns)):
-            own, margin = cells.column == j, self.margins.take(np.array([j]))
-            found[own] = margin.to_cells(cells.values[own][..., None])[..., 0]
-        return found
+    def _to_cells(self, j: int, latent: np.ndarray) -> np.ndarray:
+        return self.margins.take(np.array([j])).to_cells(latent[..., None])[..., 0]
 
     def estimates(self, support: Support, cells: Cells, level: float | None) -> Cells:
         """From latent means and sds to legal means, and the ends of intervals if wanted."""
         ends = [] if level is None else np.array([1, -1]) * NormalDist().inv_cdf((1 - level) / 2)
-        mean, sd = cells.values.T[..., None]
-        found = self.to_cells(cells._replace(values=mean + sd * np.r_[_NODES, ends]))
-        column = self.columns[cells.column]
-        inside = found[:, :3].clip(support.low[column, None], support.high[column, None])
-        answers = (inside @ _WEIGHTS, *found[:, 3:].T)
-        return cells._replace(values=np.transpose([support.nearest(a, column) for a in answers]))
+        scores, answers = np.r_[_NODES, ends], np.empty((len(cells.row), 1 + len(ends)))
+        for j, i in enumerate(self.columns):  # a column at a time, since there may be millions
+            own = np.flatnonzero(cells.column == j)
+            mean, sd = cells.values[own].T
+            found = self._to_cells(j, mean + sd * scores[:, None])
+            estimate = _WEIGHTS @ found[:3].clip(support.low[i], support.high[i])
+            for k, values in enumerate([estimate, *found[3:]]):
+                answers[own, k] = support.nearest(values, np.full(len(own), i))
+        return cells._replace(values=answers)
 
     def overlay(self, by_row: Imputer, rows: Rows, cells: Cells, rest: Work) -> Work:
         """Work that writes these cells of the series, and leaves other holes to the ``rest``."""
