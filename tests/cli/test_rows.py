@@ -3,8 +3,11 @@
 import csv
 import datetime
 import io
+import logging
 import subprocess
 import sys
+import threading
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -214,6 +217,14 @@ def test_long_work_shows_a_bar_on_a_terminal(covary, batched, tmp_path, monkeypa
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
     assert "━" in covary("impute", batched, "-o", tmp_path / "o.csv").err
+
+
+def test_a_step_that_reports_nothing_gets_a_bar_too(monkeypatch):
+    bar, drawn = progress._Bar(), threading.Event()
+    monkeypatch.setattr(progress, "PATIENCE", 0.2)
+    monkeypatch.setattr(progress, "_start", lambda: drawn.set() or mock.MagicMock())
+    bar.handle(logging.makeLogRecord({"msg": "Fitting", "done": None}))
+    assert drawn.wait(10)
 
 
 def test_a_pipe_in_and_a_closed_pipe_out(penguins_csv):

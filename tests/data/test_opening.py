@@ -16,6 +16,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
+from covary.data import memory
 from covary.data.files import delimited
 from covary.data.opening import open_rows, read_rows
 from covary.data.rows import Patch
@@ -183,6 +184,58 @@ def test_fills_are_in_the_columns_own_type(convert, cells, levels):
 def test_a_category_with_no_cell_is_filled(library, hole, levels):
     rows = read_rows(library({"c": [hole, hole]}), Schema((Column("c", levels),)))
     assert nw.from_native(rows.map(fill_with_ones))["c"].to_list() == [levels[1]] * 2
+
+
+def test_a_new_level_in_a_column_without_holes_changes_no_other_column(tmp_path):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=40).tolist()
+    model = cv.fit({"x": x, "arm": ["ab"[value > 0] for value in x]})
+    new = pl.DataFrame({"x": [None, 0.25, -0.5, 1.5], "arm": ["a", "c", "c", "b"]})
+    for name, table in sources(new, tmp_path).items():
+        with pytest.warns(cv.CovaryWarning, match="'c'"):
+            filled = nw.from_native(collected(model.impute(table, 0.9)))
+        assert filled["arm"].to_list() == ["a", "c", "c", "b"], name
+        for column in ("x", "x_low", "x_high"):
+            assert filled[column].to_list()[1:] == [0.25, -0.5, 1.5], name
+
+
+def test_an_enum_stays_one_and_a_whole_interval_is_integers(tmp_path):
+    rng, kind = np.random.default_rng(0), pl.Enum(["low", "high", "unused"])
+    counts = rng.poisson(30, 50).tolist()
+    grades = pl.Series([None, *("low" if count < 30 else "high" for count in counts)], dtype=kind)
+    frame = pl.DataFrame({"count": [20, *counts[:-1], None], "grade": grades})
+    assert cv.fit(frame).impute(frame).schema == frame.schema
+    for name, table in sources(frame, tmp_path).items():
+        filled = nw.from_native(collected(cv.fit(table).impute(table, 0.9)))
+        assert filled["grade"][0] == "low", name
+        assert {filled[c].dtype for c in ("count", "count_low", "count_high")} == {nw.Int64()}, name
+
+
+@pytest.mark.parametrize(
+    ("cells", "takes_part"),
+    [
+        (["x"], False),
+        (["yes"] * 9, False),
+        (["lost", "found"], False),
+        (["The nest was never seen with two eggs."] * 8 + ["No blood."] * 4, False),
+        (["US"] * 25, True),
+        (["male", "female"] * 4, True),
+        (["-", "+", "0", "++"] * 7, True),
+    ],
+)
+def test_the_blanks_between_ticks_or_remarks_are_no_holes(cells, takes_part):
+    table = {"x": np.arange(30.0) ** 2, "note": cells + [None] * (30 - len(cells))}
+    assert ("note" in open_rows(table, categories=True).names) == takes_part
+
+
+@pytest.mark.parametrize("library", [pl, pd])
+def test_a_long_category_is_read_and_filled_a_block_at_a_time(library, monkeypatch):
+    monkeypatch.setattr(memory, "_BATCH", 150_000)
+    cells = ["a", None, "new", "b"] * 100_000
+    schema = Schema((Column("arm", ("a", "b")),))
+    with pytest.warns(cv.CovaryWarning, match="'new'"):
+        filled = read_rows(library.DataFrame({"arm": cells}), schema).map(fill_with_ones)
+    assert filled["arm"].to_list() == ["a", "b", "new", "b"] * 100_000
 
 
 def test_kinds_force_a_column_of_a_frame_or_a_matrix():

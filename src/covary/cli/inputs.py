@@ -10,6 +10,7 @@ from covary.cli.options import Fitting
 from covary.cli.printing import note
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
+from covary.data.files.progress import report
 from covary.data.files.spelling import find_name, require_name
 from covary.errors import CovaryError
 
@@ -153,6 +154,7 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool, timed: 
     log = [require_name(name, stream.names, "column") for name in listed(fitting.log, stream.names)]
     robust, groups = robust if fitting.robust is None else fitting.robust, []
     for label, rows in split.items():
+        report("Fitting", None if by is None else len(groups) / len(split))
         with naming(by, label):
             model = fit(
                 rows,

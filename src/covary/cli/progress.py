@@ -4,7 +4,8 @@ import logging
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from threading import Timer
 from typing import Any
 
 from covary.cli.escaping import harmless
@@ -14,20 +15,38 @@ PATIENCE = 1.0  # seconds
 
 
 class _Bar(logging.Handler):
+    """It appears by a timer, since one step of a fit may report nothing for seconds."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.started = time.monotonic()
-        self.display: Any = None
+        self._started = time.monotonic()
+        self._latest: Any = None  # report, unless the bar is hidden
+        self._timer: Timer | None = None
+        self._display: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        if time.monotonic() - self.started < PATIENCE:
-            return
-        if self.display is None:
-            self.display = _start()
-        done = getattr(record, "done", None)
-        task = self.display.tasks[0]
-        task.description, task.completed = harmless(record.getMessage()), done or 0
-        task.total = None if done is None else 1
+        self._latest = record
+        if (wait := self._started + PATIENCE - time.monotonic()) <= 0:
+            self._draw()
+        elif self._timer is None:
+            self._timer = Timer(wait, self._draw)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def hide(self) -> None:
+        with self.lock or nullcontext():
+            if self._display is not None:
+                self._display.stop()
+            self._latest = self._display = None
+
+    def _draw(self) -> None:
+        with self.lock or nullcontext():
+            if (record := self._latest) is None:
+                return
+            self._display = _start() if self._display is None else self._display
+            task = self._display.tasks[0]
+            task.description, task.completed = harmless(record.getMessage()), record.done or 0
+            task.total = None if record.done is None else 1
 
 
 _BAR = _Bar()
@@ -41,9 +60,7 @@ def enable() -> None:
 
 def hide() -> None:
     """Erase the bar, so that something can be printed. The next report brings it back."""
-    if _BAR.display is not None:
-        _BAR.display.stop()
-        _BAR.display = None
+    _BAR.hide()
 
 
 @contextmanager

@@ -36,12 +36,30 @@ def as_floats(cells: Any) -> np.ndarray:
     return np.asarray(native.cast("float64", safe=False).to_numpy())
 
 
+def head(cells: Any, count: int) -> Any:
+    """Slicing a short column would cost more than the work on it."""
+    return cells if len(cells) <= count else cells.head(count)
+
+
+def first_cells(cells: Any, count: int) -> list[Any]:
+    """The first that are not null. Only a column that starts mostly empty is searched far."""
+    found = _present(cells, count)
+    return found if 2 * len(found) >= min(count, len(cells)) else _present(cells, 100_000)[:count]
+
+
+def _present(cells: Any, count: int) -> list[Any]:
+    if not cells.implementation.is_pandas_like():
+        return cells.head(count).drop_nulls().to_list()  # type: ignore[no-any-return]
+    top = cells.to_native().array[:count]  # five times as quick as a Series, with its index
+    return np.asarray(top[~top.isna()], object).tolist()  # type: ignore[no-any-return]
+
+
 def factorize(cells: Any) -> tuple[np.ndarray, list[Any]]:
     """The index of each cell among the distinct values, or -1 for null; and those values."""
     native = cells.to_native()
     if cells.implementation.is_pandas_like():
         try:
-            codes, distinct = native.factorize()
+            codes, distinct = native.array.factorize()
         except TypeError:  # it holds lists
             codes, distinct = native.map(str, na_action="ignore").factorize()
         return codes, distinct.tolist()
@@ -55,6 +73,8 @@ def factorize(cells: Any) -> tuple[np.ndarray, list[Any]]:
         distinct = native.drop_nulls().unique(maintain_order=True)
         codes = native.replace_strict(distinct, np.arange(len(distinct)), default=-1)
         return codes.to_numpy(), distinct.to_list()
+    if native.null_count == len(native):  # in a column of no type, null would be a value
+        return np.full(len(native), -1), []
     encoded = native.combine_chunks().dictionary_encode()
     return encoded.indices.cast("int64").fill_null(-1).to_numpy(), encoded.dictionary.to_pylist()
 
@@ -73,9 +93,9 @@ def put(cells: Any, rows: np.ndarray, values: Any) -> Any:
     """A copy of the column, in its own library and type, with these values in these rows."""
     native, library = cells.to_native(), cells.implementation.to_native_namespace()
     if cells.implementation.is_pandas_like():
-        native = native.copy()
-        native.iloc[rows] = library.array(values, dtype=native.dtype)
-        return native
+        array = native.array.copy()
+        array[rows] = library.array(values, dtype=native.dtype)
+        return library.Series(array, native.index, native.dtype, native.name, copy=False)
     if cells.implementation.is_polars():
         return native.clone().scatter(rows, library.Series(values).cast(native.dtype))
     places = np.arange(len(native))
@@ -92,6 +112,6 @@ def put_levels(cells: Any, rows: np.ndarray, codes: np.ndarray, levels: Sequence
     if cells.implementation.is_pandas_like() and storage_of(cells.dtype) == "category":
         native = native.cat.add_categories([v for v in levels if v not in native.cat.categories])
     elif cells.implementation.is_polars() and cells.dtype == nw.Enum:
-        native = native.cast(library.Enum(dict.fromkeys([*native.dtype.categories, *levels])))
-    values = [levels[code] for code in codes.tolist()]
-    return put(nw.from_native(native, series_only=True), rows, values) if len(rows) else native
+        native = native.cast(library.Enum([*dict.fromkeys([*native.dtype.categories, *levels])]))
+    cells = cells if native is cells.to_native() else nw.from_native(native, series_only=True)
+    return put(cells, rows, [levels[code] for code in codes.tolist()]) if len(rows) else native

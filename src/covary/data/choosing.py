@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -229,7 +230,15 @@ def _repeats(profile: Profile) -> bool:
     if profile.labels is None or has_identifier_name(profile.header):
         return False
     levels = count_levels(profile)
-    return 0 < len(levels) <= min(max(levels.total() / 2, 2), USUAL_LEVELS)
+    if not levels or (2 * levels.total() < profile.count and _are_remarks(levels)):
+        return False
+    return len(levels) <= min(max(levels.total() / 2, 2), USUAL_LEVELS)
+
+
+def _are_remarks(levels: Counter[Any]) -> bool:
+    """Whether a mostly empty column holds a tick or sentences, so that its blanks are no holes."""
+    [(commonest, count)] = levels.most_common(1)
+    return len(levels) == 1 or count == 1 or len(str(commonest).split()) > 5
 
 
 def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
@@ -241,7 +250,8 @@ def _are_labels(profile: Profile, beside_numbers: bool) -> bool:
     if len(levels) > min(FEW_LEVELS, levels.total() / 2) or "inf" in map(str.lower, others):
         return False
     # What comes once and has digits, as "about 3" does, is a slip.
-    words = {label: "[A-Za-z]" if levels[label] > 1 else "^[A-Za-z ]+$" for label in others}
+    repeated, single = "[A-Za-z]|^[-+]+$", "^[A-Za-z ]+$"
+    words = {label: repeated if levels[label] > 1 else single for label in others}
     named = all(is_range(label) or re.search(word, label) for label, word in words.items())
     return named and (beside_numbers or len(others) == len(levels))
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.cells import NUMERIC, factorize, put, put_levels, storage_of
+from covary.data.cells import NUMERIC, as_floats, factorize, put, put_levels, storage_of
 from covary.data.levels import is_hole
 from covary.data.notation import Notation, Parsed
 from covary.data.profile import Profile
@@ -28,6 +28,7 @@ class Decoder:
     spellings: tuple[Any, ...] = ()  # each level as this table writes it
     foreign: frozenset[str] = frozenset()  # the levels that it lacks, and that may be formulas
     is_long: bool = False  # whether it has integers that floats would alter
+    has_new_levels: bool = False  # which a model sees as holes, though they are not to be filled
 
     @classmethod
     def of(cls, profile: Profile, column: Column) -> "Decoder":
@@ -44,7 +45,8 @@ class Decoder:
         spellings = (own.get(code, convert(level)) for code, level in enumerate(column.levels))
         absent = (str(level) for code, level in enumerate(column.levels) if code not in own)
         foreign = frozenset(level for level in absent if re.search(r"^\s*[=@]|[(!|]", level))
-        return cls(column, notation, True, holes, tuple(spellings), foreign)
+        has_new = sum(labels[cell] for cell in labels if codes[cell] is None) > holes
+        return cls(column, notation, True, holes, tuple(spellings), foreign, False, has_new)
 
     def defused(self, mark: Callable[[str], str]) -> "Decoder":
         """The same, but a level that only the model has is marked if it may be a formula."""
@@ -62,27 +64,28 @@ class Decoder:
         return Parsed(values[codes], np.flatnonzero(unknown[codes]))
 
     def write(
-        self, cells: Any, read: Parsed, values: np.ndarray, whole: bool, keep_text: bool
+        self, cells: Any, rows: np.ndarray, fills: np.ndarray, whole: bool, keep_text: bool
     ) -> Any:
-        """The column with ``values`` in the holes that were ``read``; or None, for floats.
+        """The column with ``fills`` in these rows; or None, if it is to become floats.
 
         Text stays text if it has a unit, which floats would lose, or with ``keep_text``.
         """
-        holes = np.isnan(read.values) & ~np.isnan(values)
-        holes[read.odd] = False
-        rows, storage = np.flatnonzero(holes), storage_of(cells.dtype)
+        storage = storage_of(cells.dtype)
         if self.column.is_category:
-            return self._write_levels(cells, rows, values[rows])
-        if storage == "integer" and (whole or self.is_long or (abs(read.values) > _EXACT).any()):
-            return put(cells, rows, _integers(values[rows], cells.dtype))
+            if self.has_new_levels and len(rows):
+                new = self.read(cells[rows]).odd
+                rows, fills = np.delete(rows, new), np.delete(fills, new)
+            return self._write_levels(cells, rows, fills)
+        if storage == "integer" and (whole or self.is_long or _is_long(cells)):
+            return put(cells, rows, _integers(fills, cells.dtype))
         if storage == "decimal":
             places = cells.dtype.scale
             most = 10.0 ** (cells.dtype.precision - places) * (1 - 1e-15) - 10.0**-places
-            fills = values[rows].clip(-most, most)
+            fills = fills.clip(-most, most)
             return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in fills])
         if storage == "text" and (keep_text or self.notation.unit):
-            fits = whole and abs(values[rows]).max(initial=0) < _EXACT
-            numbers = np.rint(values[rows]).astype(np.int64) if fits else values[rows]
+            fits = whole and abs(fills).max(initial=0) < _EXACT
+            numbers = np.rint(fills).astype(np.int64) if fits else fills
             plain = self.notation.decimal == "." and not self.notation.unit
             return put(cells, rows, numbers if plain else self.notation.write(numbers))
         return None
@@ -101,6 +104,10 @@ class Decoder:
             values = np.array(labels, object)[codes_there].tolist()
             cells = nw.new_series(cells.name, values, kind, backend=cells.implementation)
         return put_levels(cells, rows, codes.astype(np.intp), spellings)
+
+
+def _is_long(cells: Any) -> bool:
+    return bool((abs(as_floats(cells)) > _EXACT).any())
 
 
 def _integers(values: np.ndarray, kind: Any) -> np.ndarray:

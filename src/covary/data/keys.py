@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.data import frames
-from covary.data.cells import factorize
+from covary.data.cells import factorize, first_cells
 from covary.data.levels import is_hole
 from covary.data.memory import as_table
 from covary.data.notation import Notation
@@ -41,8 +41,8 @@ def date_columns(table: Any) -> list[Hashable]:
     frame = frames.wrap(top)
     for name, kind in frame.schema.items():
         is_text = not (kind.is_numeric() or kind.is_temporal() or kind.is_nested())
-        cells = frame.get_column(name).head(1000).drop_nulls().head(_LOOK) if is_text else ()
-        texts = [cell for cell in cells if not is_hole(cell, Notation())]
+        cells = first_cells(frame.get_column(name), _LOOK) if is_text else ()
+        texts = [cell for cell in dict.fromkeys(map(str, cells)) if not is_hole(cell, Notation())]
         if kind in (nw.Date, nw.Datetime) or (texts and all(is_date(t, True) for t in texts)):
             found.append(name)
     return found

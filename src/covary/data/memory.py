@@ -2,18 +2,19 @@
 
 import operator
 from collections.abc import Callable, Hashable, Mapping
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from covary.algebra import arrays, backend
 from covary.data import frames
-from covary.data.cells import storage_of
+from covary.data.cells import head, storage_of
 from covary.data.choosing import Choice, Request, choose
+from covary.data.decoder import Decoder
 from covary.data.identifiers import may_count
 from covary.data.labelled import is_series
-from covary.data.notation import Parsed, find_notations
+from covary.data.notation import Notation, Parsed, find_notations
 from covary.data.output import Output, blank
 from covary.data.profile import Profile
 from covary.data.refusals import Places
@@ -32,6 +33,7 @@ from covary.errors import CovaryError
 from covary.kernels.blas import map_blocks
 from covary.names import Names, is_label
 
+_BATCH = 2**18  # rows of a category that are decoded at once
 _SINGLE = float(np.finfo(np.float32).eps)
 
 
@@ -52,15 +54,14 @@ class InMemory(Rows):
         self._given, self.table = table, as_table(table)
         self._choice = choice or Choice(Schema.of_numbers(frames.column_names(self.table)), {})
         self.schema, self.count = self._choice.schema, len(self.table)
-        self._whole, self._bounds = None, {}
+        self._whole, self._bounds = None, dict[int, tuple[np.ndarray, np.ndarray]]()
         if isinstance(decoded, Block):
-            self._whole, values = decoded, decoded.values
+            self._whole, self._columns = (
+                decoded,
+                frames.Columns(self.table, self.names, decoded.values),
+            )
         else:
-            parsed = self._decode(decoded or {})
-            values = {name: parsed[name].values for name in parsed}  # type: ignore[assignment]
-            bounds = (parsed[name].bounds if name in parsed else None for name in self.names)
-            self._bounds = {position: pair for position, pair in enumerate(bounds) if pair}
-        self._columns = frames.Columns(self.table, self.names, values)
+            self._columns = frames.Columns(self.table, self.names, self._readers(decoded or {}))
         self._weights = None if weights is None else _weight_column(self.table, weights)
 
     @property
@@ -127,28 +128,49 @@ class InMemory(Rows):
             low[:, position], high[:, position] = ends[0][start:stop], ends[1][start:stop]
         return Block(values, weights, (low, high))
 
-    def _decode(self, done: Mapping[Hashable, Parsed]) -> dict[Hashable, Parsed]:
-        """Plain numbers are read where they lie, and any other column here, once."""
-        decoders = [self._choice.decoders.get(name) for name in self.names if name not in done]
-        if not (needed := [d for d in decoders if d and d.needs_decoding]):
-            return dict(done)
-        frame = frames.wrap(self.table)
-        return {**done, **{d.column.name: d.read(frame.get_column(d.column.name)) for d in needed}}
+    def _readers(self, done: Mapping[Hashable, Parsed]) -> dict[Hashable, Any]:
+        """Plain numbers are read where they lie, and a long category a block at a time.
+
+        Any other column is decoded here, once, and its limits are kept.
+        """
+        readers: dict[Hashable, Any] = {}
+        frame = frames.wrap(self.table) if self._choice.decoders else None
+        for position, name in enumerate(self.names if frame is not None else ()):
+            decoder = self._choice.decoders.get(name)
+            if (parsed := done.get(name)) is None:
+                if decoder is None or not decoder.needs_decoding:
+                    continue
+                if decoder.column.is_category and self.count > _BATCH:
+                    readers[name] = partial(_decode, decoder, frame.get_column(name))
+                    continue
+                parsed = decoder.read(frame.get_column(name))
+            readers[name] = frames.reader_of(parsed.values)
+            if parsed.bounds:
+                self._bounds[position] = parsed.bounds
+        return readers
+
+
+def _decode(decoder: Decoder, cells: Any, start: int, stop: int) -> np.ndarray:
+    return decoder.read(cells[start:stop]).values
 
 
 def open_frame(table: Any, request: Request, weights: Any) -> InMemory:
     """The columns of a frame that take part. ``request`` uses the frame's own labels."""
-    labels = frames.column_names(table)
-    profiles = start_profiles(table, request)
-    decoded = add_to_profiles(profiles, table, is_whole=True)
-    choice = choose(labels, profiles, request, Places())
-    numeric = (column.name for column in choice.schema.columns if not column.is_category)
-    return InMemory(table, weights, choice, {n: decoded[n] for n in numeric if n in decoded})
+    frame = frames.wrap(table)
+    profiles = start_profiles(frame, request)
+    parsed = add_to_profiles(profiles, frame, is_whole=True)
+    choice, decoded = choose(frames.column_names(table), profiles, request, Places()), {}
+    for name, decoder in choice.decoders.items():
+        if not decoder.column.is_category and name in parsed:
+            decoded[name] = parsed[name]
+        elif decoder.column.is_category and request.known is None:  # a fit makes many passes
+            decoded[name] = decoder.read(frame.get_column(name))
+    return InMemory(table, weights, choice, decoded)
 
 
 def start_profiles(table: Any, request: Request, is_whole: bool = True) -> dict[Hashable, Profile]:
     """An empty profile for each column that may be more than plain numbers."""
-    frame = frames.wrap(table)
+    table = (frame := frames.wrap(table)).to_native()
     kinds, names = frame.schema, request.candidates(frames.column_names(table))
     storage = {name: storage_of(kinds[name]) for name in names}
     plain = ("float", "integer") if is_whole else ("float",)  # later integers may have holes
@@ -157,9 +179,12 @@ def start_profiles(table: Any, request: Request, is_whole: bool = True) -> dict[
         doubtful |= {name for name in names if may_count(str(name))}
         doubtful |= _may_be_labels(table, [name for name in names if storage[name] == "integer"])
     columns = {name: frame.get_column(name) for name in names if name in doubtful}
-    notations = find_notations(columns)
+    notations = find_notations(
+        {n: cells for n, cells in columns.items() if not request.is_category(n)}
+    )
     return {
-        name: request.profile(columns[name], name, str(name), notations[name]) for name in columns
+        name: request.profile(cells, name, str(name), notations.get(name, Notation()))
+        for name, cells in columns.items()
     }
 
 
@@ -170,8 +195,11 @@ def add_to_profiles(
     frame, decoded = frames.wrap(table), {}
     for name, profile in profiles.items():
         cells, is_plain = frame.get_column(name), not profile.needs_decoding
-        cells = cells.head(profile.head_size) if is_whole and is_plain else cells
-        if (parsed := profile.add(cells, range(len(cells)))) and not is_plain:
+        cells = head(cells, profile.head_size) if is_whole and is_plain else cells
+        if profile.is_category and len(cells) > _BATCH:
+            for start in range(0, len(cells), _BATCH):
+                profile.add(cells[start : start + _BATCH], ())
+        elif (parsed := profile.add(cells, range(len(cells)))) and not is_plain:
             decoded[name] = parsed
     return decoded
 

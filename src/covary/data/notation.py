@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.data.cells import NUMERIC, as_floats, factorize, storage_of
+from covary.data.cells import NUMERIC, as_floats, factorize, first_cells, storage_of
 
 SAMPLE = 500  # cells of each column, from which its notation is judged; fewer of a wide table
 
@@ -196,10 +196,7 @@ def _sample(cells: Any, size: int) -> list[re.Match[str]]:
     if storage not in ("text", "integer"):
         return []
     size = size if storage == "text" else 20  # of integers only the length matters
-    first = cells.head(size).drop_nulls()
-    if len(first) < min(size, len(cells)) / 2:
-        first = cells.head(100_000).drop_nulls().head(size)
-    texts = list(map(str.strip, map(str, first.to_list())))
+    texts = list(map(str.strip, map(str, first_cells(cells, size))))
     cut = {text: _WITH_UNIT.fullmatch(text) for text in set(texts) if len(text) < 64}
     return [found for text in texts if (found := cut.get(text))]
 

@@ -71,7 +71,7 @@ def _explain(profile: Profile, together: bool, places: Places) -> str:
         more, way_out = f", where others are in {notation.unit!r}", "Write them all in one unit"
     elif odd.count > 1:
         way_out += f", or leave the column out with {option('ignore', name, python='columns=')}"
-    elif places.first is not None and together:
+    elif places.first is not None and (together or odd.place == places.first):
         way_out += f". If the line holds units or remarks, {passing('skip_line', odd.place)}"
         if odd.place == places.first:
             way_out += f"; if the names, {passing('header_line', odd.place)}"

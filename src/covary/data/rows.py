@@ -147,10 +147,10 @@ def join_blocks(blocks: Sequence[Block]) -> Block:
 
 def members(codes: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each level in a column, or -1 for none, with its rows."""
-    codes = np.nan_to_num(codes, nan=-1).astype(np.int16)
+    codes = (np.nan_to_num(codes, nan=-1) + 1).astype(np.uint16)  # which NumPy sorts by radix
     order = np.argsort(codes, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(codes[order])) + 1) if len(order) else ():
-        yield int(codes[rows[0]]), rows
+        yield int(codes[rows[0]]) - 1, rows
 
 
 def no_bounds(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:

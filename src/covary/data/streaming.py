@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-import polars.selectors as cs
 
 from covary.algebra.arrays import DOUBLE
 from covary.data.choosing import Choice, Request, choose
@@ -15,6 +14,7 @@ from covary.data.files.batch import Batch
 from covary.data.files.codes import Codes
 from covary.data.files.conversion import Conversion
 from covary.data.files.layout import named_twice
+from covary.data.files.query import lazily
 from covary.data.files.spool import Spool
 from covary.data.files.table import Table
 from covary.data.files.totals import Totals
@@ -68,26 +68,18 @@ class Streamed(Rows):
         return spool.read(range(len(spool.heights)), self.names, self._weights)
 
     def map(self, work: Work) -> pl.LazyFrame:
-        from polars.io.plugins import register_io_source
-
         first = self.table.first
         none = Batch(first.cells.clear(), first.lines[:0], None)
         output = InMemory(none.cells, None, self.choice).patched(work, is_batch=True)
         convert, keep_text = Conversion(self.table, self.choice, output.shape), not self.table.typed
         schema = convert(output.table(keep_text), none).schema
 
-        def frames(columns: Any, predicate: Any, most: int | None, _: Any) -> Iterator[Any]:
+        def frames() -> Iterator[pl.DataFrame]:
             # Not from the spool: a query that is run again may give its rows in another order.
-            rows, done = Streamed(self.table, self.choice, self.count), 0
-            for batch, _, output in rows._outputs(work):
-                frame = convert(output.table(keep_text), batch)
-                frame, done = frame[: None if most is None else most - done], done + frame.height
-                frame = frame if predicate is None else frame.filter(predicate)
-                yield frame if columns is None else frame.select(cs.by_name(columns))
-                if most is not None and done >= most:
-                    return
+            for batch, _, output in Streamed(self.table, self.choice, self.count)._outputs(work):
+                yield convert(output.table(keep_text), batch)
 
-        return register_io_source(frames, schema=schema)
+        return lazily(frames, schema)
 
     def patched(self, work: Work, kind: str, first_row: int = 0) -> Iterator[Done]:
         """``map`` a batch at a time, for a file of this ``kind``."""

@@ -32,9 +32,9 @@ class _File:
             with pq.ParquetFile(path) as file:
                 self.stored, self.height = file.schema_arrow, file.metadata.num_rows
         else:
-            with pa.OSFile(str(path)) as file:
+            with pa.memory_map(str(path)) as file:  # so that counting reads no data
                 self.stored = (reader := pa.ipc.open_file(file)).schema
-                self.height = reader.count_rows()
+                self.height = sum(map(len, map(reader.get_batch, range(reader.num_record_batches))))
         pairs = (folder.partition("=") for folder in within.parent.parts)
         keys = {unquote(key): unquote(value) for key, equals, value in pairs if key and equals}
         self._keys = {key: value for key, value in keys.items() if key not in self.stored.names}

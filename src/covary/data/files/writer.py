@@ -18,6 +18,7 @@ import polars as pl
 
 from covary.data.files.ahead import ahead
 from covary.data.files.atomic import whole_file
+from covary.data.files.query import lazily
 from covary.errors import CovaryError
 
 _TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".out", ".tmp", "")
@@ -147,17 +148,15 @@ def _gzipped(pieces: Iterable[bytes]) -> Iterator[bytes]:
 
 def _sink(frames: Iterator[pl.DataFrame], kind: str, stream: BinaryIO) -> None:
     """Polars writes frames only by pulling them, so it gets a thread and signals reach this one."""
-    from polars.io.plugins import register_io_source
-
     first, waiting, room = next(frames), SimpleQueue[pl.DataFrame | None](), Semaphore(2)
 
-    def pull(*_: Any) -> Iterator[pl.DataFrame]:
+    def pull() -> Iterator[pl.DataFrame]:
         while (frame := waiting.get()) is not None:
             room.release()
             yield frame
 
     with ThreadPoolExecutor(1) as helper:
-        query = register_io_source(pull, schema=first.schema)
+        query = lazily(pull, first.schema)
         sink = helper.submit(query.sink_parquet if kind == "parquet" else query.sink_ipc, stream)
         sink.add_done_callback(lambda _: room.release())
         try:

@@ -8,6 +8,7 @@ from covary.data.frames.reading import (
     is_frame,
     match,
     match_labels,
+    reader_of,
     to_matrix,
     wrap,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "is_frame",
     "match",
     "match_labels",
+    "reader_of",
     "refuse_taken",
     "to_matrix",
     "with_columns",

@@ -14,6 +14,7 @@ from covary.names import Names, as_names, is_unnamed, listing, unknown
 
 Result = TypeVar("Result")
 Reader = Callable[[int, int], np.ndarray]
+_TOP = 1024  # rows
 _SMALL = 2**14  # numbers: too few for BLAS to wake its threads
 
 
@@ -64,27 +65,27 @@ def match_labels(columns: Names, names: Names) -> Names:
 class Columns:
     """Some columns of a matrix or a frame, read a block of rows at a time, never copied whole.
 
-    ``decoded`` has the values of columns that need no reading: of some by name, or of all.
+    ``decoded`` has the values of all the columns, or by name a reader for each of some.
     """
 
     def __init__(
-        self, table: Any, names: Names, decoded: Mapping[Any, np.ndarray] | np.ndarray | None = None
+        self, table: Any, names: Names, decoded: Mapping[Any, Reader] | np.ndarray | None = None
     ) -> None:
-        self.table, self.count, self._decoded = table, len(table), dict[Any, np.ndarray]()
+        self.table, self.count, self._decoded = table, len(table), dict[Any, Reader]()
         self.names = names if is_frame(table) else match(table, names)
         self._whole: Reader | None = None  # reads all the columns at once, if the library can
         if is_frame(table):
-            self._frame = wrap(table)
-            self.kinds = list(map(self._frame.schema.get, names))
+            self.frame = wrap(table)
+            self.kinds = list(map(self.frame.schema.get, names))
             if isinstance(decoded, np.ndarray):
-                self._whole = partial(_slice, decoded)
-                self._decoded = dict(zip(names, decoded.T, strict=True))
+                self._whole = reader_of(decoded)
+                self._decoded = dict(zip(names, map(reader_of, decoded.T), strict=True))
             elif decoded:
                 self._decoded = dict(decoded)
             else:
-                self._whole = _block_reader(self._frame, names, self.kinds)
+                self._whole = _block_reader(self.frame, names, self.kinds)
         elif len(names) == table.shape[1] and is_unnamed(self.names):
-            self._whole = partial(_slice, table)
+            self._whole = reader_of(table)
         else:
             self._whole = lambda start, stop: table[start:stop, list(self.names)]
         # Rows enough to outweigh the Python around a block: a call for each column that is copied,
@@ -121,15 +122,16 @@ class Columns:
         with one_blas_thread():  # even one block of this size would wake BLAS's threads for nothing
             return map_chunks(lambda a, b: work(a, self.read(a, b)), self.count, self.step)
 
-    def with_holes(self) -> list[int]:
-        """The positions of a frame's columns in which something is missing."""
-        holed = np.isnan(self.read(0, head := 1024)).any(axis=0)  # a hole usually shows at once
-        spans = list(pairwise([*range(head, self.count, 2**16), self.count]))
-        return [
-            position
-            for position, found in enumerate(holed)
-            if found or any(np.isnan(self._readers[position](*span).min()) for span in spans)
-        ]
+    def has_holes(self, position: int) -> bool:
+        """Whether something is missing in this column of a frame."""
+        spans = pairwise([*range(_TOP, self.count, 2**16), self.count])
+        return self._holes_at_top[position] or any(
+            np.isnan(self._readers[position](*span).min()) for span in spans
+        )
+
+    def series(self, position: int) -> Any:
+        """One column of a frame, as Narwhals sees it."""
+        return self.frame.get_column(self.names[position])
 
     def values(self, position: int) -> np.ndarray:
         """One whole column of a frame."""
@@ -144,13 +146,18 @@ class Columns:
         """A frame's column as floats of the type it had, or these values in that type."""
         is_float, name = self.kinds[position].is_float(), self.names[position]
         if values is None and is_float:
-            return self._frame.get_column(name).to_native()
+            return self.series(position).to_native()
         values = self.values(position) if values is None else values
         values = values.astype(self.dtype(position), copy=False)
         if is_float and self._pandas_types.get(name, values.dtype) != values.dtype:
-            pandas = self._frame.implementation.to_native_namespace()
+            pandas = self.frame.implementation.to_native_namespace()
             return pandas.Series(values, dtype=self._pandas_types[name], copy=False)
         return values
+
+    @cached_property
+    def _holes_at_top(self) -> list[bool]:
+        """A hole usually shows at once, and one read of a few rows serves every column."""
+        return np.isnan(self.read(0, _TOP)).any(axis=0).tolist()  # type: ignore[no-any-return]
 
     @cached_property
     def _pandas_types(self) -> dict[Hashable, Any]:
@@ -160,10 +167,8 @@ class Columns:
     @cached_property
     def _readers(self) -> list[Reader]:
         return [
-            partial(_slice, self._decoded[name])
-            if name in self._decoded
-            else _reader(self._frame.get_column(name), kind)
-            for name, kind in zip(self.names, self.kinds, strict=True)
+            self._decoded.get(name) or _reader(self.series(position), self.kinds[position])
+            for position, name in enumerate(self.names)
         ]
 
 
@@ -208,10 +213,14 @@ def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
         if not np.may_share_memory(first[list(names)].to_numpy(), first[names[0]].to_numpy()):
             return None
     matrix = (table if tuple(table.columns.tolist()) == names else table[list(names)]).to_numpy()
-    return partial(_slice, matrix) if matrix.dtype.kind in "fiu" else None
+    return reader_of(matrix) if matrix.dtype.kind in "fiu" else None
 
 
-def _slice(cells: Any, start: int, stop: int) -> Any:
+def reader_of(cells: np.ndarray) -> Reader:
+    return partial(_slice, cells)  # which, unlike a lambda, can be pickled
+
+
+def _slice(cells: np.ndarray, start: int, stop: int) -> np.ndarray:
     return cells[start:stop]
 
 
@@ -230,11 +239,10 @@ def _reader(series: Any, kind: Any) -> Reader:
     native = series.to_native()
     if kind.is_float() or kind.is_integer():
         if isinstance(getattr(native, "dtype", None), np.dtype):
-            cells = native.to_numpy()
-            return partial(_slice, cells)
+            return reader_of(native.to_numpy())
         whole = series.implementation.is_polars() and native.n_chunks() == 1
         if whole and kind.is_float() and not native.has_nulls():
-            return partial(_slice, native.to_numpy())
+            return reader_of(native.to_numpy())
         if kind.is_float() and series.implementation.is_pyarrow() and native.null_count:
             return lambda start, stop: native[start:stop].fill_null(np.nan).to_numpy()
         return lambda start, stop: as_floats(series[start:stop])
@@ -246,7 +254,7 @@ def _reader(series: Any, kind: Any) -> Reader:
     parsed = profile.add(series, range(len(series)))
     refuse_odd_cells([profile], False, None, Places())
     assert parsed is not None
-    return partial(_slice, parsed.values)
+    return reader_of(parsed.values)
 
 
 def to_matrix(frame: Any, names: Names) -> np.ndarray:

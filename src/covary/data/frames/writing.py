@@ -1,6 +1,7 @@
 """Results, in the kind of table that was read."""
 
 import json
+import math
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from covary.names import is_unnamed, listing
 
 def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
     """A table of the same kind, with these arrays or series in place of its columns, or added."""
-    implementation = wrap(frame).implementation
+    implementation, frame = (wrapped := wrap(frame)).implementation, wrapped.to_native()
     library = implementation.to_native_namespace()
     if implementation.is_pandas_like():
         return _with_pandas_columns(frame, columns, library)
@@ -76,15 +77,16 @@ class Sheet:
     ) -> None:
         self._columns, self._zeros, framed = columns, zeros, is_frame(columns.table)
         if positions is None:
-            positions = columns.with_holes() if framed else range(len(columns.names))
+            every = range(len(columns.names))
+            positions = list(filter(columns.has_holes, every)) if framed else every
         self._positions = list(positions)
-        self._values: np.ndarray = (np.zeros if zeros else np.empty)(
-            (columns.count, len(positions)),
-            np.float64 if framed else columns.dtype(0),
-            "F" if framed or np.isfortran(columns.table) else "C",
-        )
+        # A last, spare cell takes the values for any column that is not copied.
+        kind, shape = np.float64 if framed else columns.dtype(0), (columns.count, len(positions))
+        self._cells: np.ndarray = (np.zeros if zeros else np.empty)(math.prod(shape) + 1, kind)
+        by_column = framed or np.isfortran(columns.table)
+        self._values = self._cells[:-1].reshape(shape, order="F" if by_column else "C")
         self._down, across = (stride // self._values.itemsize for stride in self._values.strides)
-        self._offsets = np.zeros(len(columns.names), np.intp)
+        self._offsets = np.full(len(columns.names), len(self._cells))
         self._offsets[self._positions] = across * np.arange(len(positions))
 
     def another(self, *, zeros: bool = False) -> "Sheet":
@@ -100,7 +102,7 @@ class Sheet:
         if not self._zeros:
             whole = len(self._positions) == block.shape[1]
             self._values[start : start + len(block)] = block if whole else block[:, self._positions]
-        self._values.ravel("K")[places] = values
+        self._cells.put(places, values, mode="clip")
 
     def written(self) -> dict[int, np.ndarray]:
         """The columns that were copied, by position."""
@@ -120,7 +122,7 @@ class Sheet:
         """The result, in the kind of table that was read."""
         table = self._columns.table
         if is_frame(table):
-            return with_columns(table, self.columns(every=self._zeros))
+            return with_columns(self._columns.frame, self.columns(every=self._zeros))
         if len(self._positions) == table.shape[1] and is_unnamed(self._columns.names):
             return self._values
         whole = table.astype(self._values.dtype)
