@@ -13,7 +13,7 @@ from covary.errors import CovaryError, option
 
 KINDS = ("number", "whole", "ordered", "category")
 FEWEST_CELLS = 8  # in fewer, whole numbers and a common sign may be chance
-_MOST_STEPS = 12  # the most distinct numbers that are taken for the levels of a scale
+MOST_STEPS = 12  # the most distinct numbers that are taken for the levels of a scale
 MOST_LEVELS = 100
 POINT_MASS = 0.03  # the share of cells at an end of a column's range that makes that end a limit
 _FULL_SCALES = (1, 100)  # of proportions and percentages
@@ -31,7 +31,7 @@ class Tally(NamedTuple):
 
     def piles_up(self, end: int) -> bool:
         """Whether the least (0) or greatest (-1) value is a point mass, as zero spending is."""
-        if len(self.values) <= _MOST_STEPS:
+        if len(self.values) <= MOST_STEPS:
             return False
         inner = self.counts[1:6] if end == 0 else self.counts[-6:-1]
         return bool(self.counts[end] >= max(POINT_MASS * self.counts.sum(), 3 * inner.max() + 2))
@@ -132,7 +132,7 @@ def _kind_of(tally: Tally) -> str:
     if cells < FEWEST_CELLS:
         return "number"
     # Values seen once estimate the share of values not yet seen (Good, 1953).
-    complete = size <= 2 or (size <= _MOST_STEPS and tally.counts.min() > 1 and cells >= 4 * size)
+    complete = size <= 2 or (size <= MOST_STEPS and tally.counts.min() > 1 and cells >= 4 * size)
     if complete and size > 1:
         return "ordered"
     return "whole" if _is_whole(tally) else "number"
@@ -156,7 +156,7 @@ def _limits(tally: Tally, ends: np.ndarray) -> tuple[float, float]:
     least, most = values[0], values[-1]
     low = 0 if least > 0 or (least == 0 and 0 not in ends) else -np.inf
     high = 0 if least < 0 and (most < 0 or (most == 0 and 0 not in ends)) else np.inf
-    if len(ends) or len(values) <= _MOST_STEPS:
+    if len(ends) or len(values) <= MOST_STEPS:
         return low, high
     # The greatest values crowd up to a full scale, and none passes it.
     reach = most + (most - values[-6])

@@ -14,7 +14,7 @@ from covary.models.mixture import halves, selection
 from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
-from covary.models.support import Support, Tally
+from covary.models.support import MOST_STEPS, Support, Tally
 
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
 _SIZES = np.array([0, 0.7, 1, 1, 1.4, 1.4, 2, 2.8, 4])
@@ -113,7 +113,9 @@ def _choose_margins(
         start = start or family.at(np.zeros(size), np.eye(size))
         return family.noise, em.run(family, sample, start, _steps(block)).updated
 
-    free = ~columns.related & ~columns.logged & [len(tally.values) > 2 for tally in tallies]
+    free = (
+        ~columns.related & ~columns.logged & [len(tally.values) > MOST_STEPS for tally in tallies]
+    )
     free[list(columns.categories)] = False
     straight = fitted(encoding, None)[1]
     bends = selection.likeliest_bends(encoding, straight, rows, free)
