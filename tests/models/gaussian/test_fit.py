@@ -4,7 +4,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import covary as cv
-from covary.models.estimation import likelihood
 from covary.models.gaussian import fit as gaussian_fit
 from tests.models.tables import LIBRARIES, assert_same, correlated, fit, punch
 
@@ -82,7 +81,7 @@ def test_a_column_that_is_empty_or_seen_once_is_skipped(library, robust):
 
 
 def test_a_likelihood_too_flat_for_em_is_shrunk(monkeypatch):
-    monkeypatch.setattr(gaussian_fit, "_BEFORE_SHRINKING", likelihood.Effort(3))
+    monkeypatch.setattr(gaussian_fit, "_BEFORE_SHRINKING", 3)
     assert fit(punch(correlated(200, 4))).shrink > 0
 
 

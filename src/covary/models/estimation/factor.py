@@ -80,7 +80,7 @@ def fit(rows: Rows, stats: TableStats, start: FactorModel, passes: int) -> Facto
     """The model after this many passes of EM. From principal components, a few are enough."""
     if not start.loadings.any():
         return start
-    return _shrink_loadings(em.run(_Steps(stats), rows, start, passes).updated, stats)
+    return _shrink_loadings(em.run(_FactorSteps(stats), rows, start, passes).updated, stats)
 
 
 def _shrink_loadings(model: FactorModel, stats: TableStats) -> FactorModel:
@@ -98,7 +98,10 @@ def _shrink_loadings(model: FactorModel, stats: TableStats) -> FactorModel:
     spread = arrays.nonzero(np.maximum(second - size**2, 0))
     error = (noise[:, None] / unit) ** 2 * (1 - found**2) / np.maximum(stats.counts, 1)[:, None]
     pull = error / (error + np.maximum(spread - error[varies].mean(axis=0), 0) + arrays.DOUBLE)
-    loadings = unit * (found + pull * (size * np.tanh(size * found / spread) - found))
+    sign = np.tanh(size * found / spread)
+    shift = pull * (size * sign - found)
+    shift -= sign * (sign * shift)[varies].mean(axis=0)  # or the sd of an average would change
+    loadings = unit * (found + shift)
     return FactorModel(mean, loadings, _noise(sd**2 - arrays.squares(loadings), stats))
 
 
@@ -117,7 +120,10 @@ def link_noise(model: FactorModel, block: Block) -> tuple[FactorModel, float]:
     threshold = np.sqrt(np.log(len(corr)) / np.maximum((used.T * weights) @ used, 1))
     corr -= corr.clip(-threshold, threshold)
     np.fill_diagonal(corr, 0)
-    variances, vectors = np.linalg.eigh(corr)
+    # The variance along the factors is theirs already, and links that share a sign would add to it.
+    basis = np.linalg.qr(model.loadings / arrays.nonzero(model.noise)[:, None])[0]
+    along = basis @ (basis.T @ corr @ basis) @ basis.T if model.loadings.any() else 0
+    variances, vectors = np.linalg.eigh(corr - along)
     links = vectors * np.sqrt(np.maximum(variances + 1 - _UNLINKED, 0)) * model.noise[:, None]
     loadings, noise = np.hstack([model.loadings, links]), model.noise * _UNLINKED**0.5
     return FactorModel(model.mean, loadings, noise), float(np.mean(corr != 0))
@@ -129,18 +135,18 @@ def _noise(variances: np.ndarray, stats: TableStats) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Expected:
+class _FactorSums:
     """Sums for the regression of each column on ``g = (1, f)``."""
 
     every: np.ndarray  # (k + 1, k + 1): of g gᵀ over all rows
     lacking: np.ndarray | float  # (d, k + 1, k + 1): the part of that from rows with a hole there
     cross: np.ndarray  # (d, k + 1): of g times the column, about its seen mean
 
-    def __add__(self, other: "_Expected") -> "_Expected":
-        return _Expected(*(mine + getattr(other, field) for field, mine in vars(self).items()))
+    def __add__(self, other: "_FactorSums") -> "_FactorSums":
+        return _FactorSums(*(mine + getattr(other, field) for field, mine in vars(self).items()))
 
 
-def _expect(model: FactorModel, origin: np.ndarray, block: Block) -> _Expected:
+def _expect(model: FactorModel, origin: np.ndarray, block: Block) -> _FactorSums:
     mean, root, used, *_ = model.scores(block.values)
     weights = np.where(used.any(axis=1), 1.0 if block.weights is None else block.weights, 0)
     terms = np.column_stack([np.ones(len(mean)), mean])
@@ -150,17 +156,17 @@ def _expect(model: FactorModel, origin: np.ndarray, block: Block) -> _Expected:
     holes = np.isnan(block.values)
     lacking = np.tensordot(holes.T.astype(float), products, 1) if holes.any() else 0.0
     cross = np.where(used, block.values - origin, 0).T @ (terms * weights[:, None])
-    return _Expected(products.sum(axis=0), lacking, cross)
+    return _FactorSums(products.sum(axis=0), lacking, cross)
 
 
 @dataclass(frozen=True)
-class _Steps:
+class _FactorSteps:
     stats: TableStats
 
-    def expect(self, model: FactorModel) -> Callable[[Block], _Expected]:
+    def expect(self, model: FactorModel) -> Callable[[Block], _FactorSums]:
         return partial(_expect, model, self.stats.sums.mean)
 
-    def maximize(self, expected: _Expected) -> FactorModel:
+    def maximize(self, expected: _FactorSums) -> FactorModel:
         stats, (every, lacking, cross) = self.stats, vars(expected).values()
         counts = np.maximum(stats.counts, 1)
         if np.ndim(lacking):

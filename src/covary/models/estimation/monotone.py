@@ -40,7 +40,9 @@ def maximize(rows: Rows, stats: TableStats) -> GaussianEstimate | None:
         return last.updated if stray.any() and step.max() > tolerances.CONVERGED**1.5 else None
 
     start = np.diag(np.sqrt(np.r_[1, stats.variances[order]]))
-    lower = em.run(_Steps(order, stats.sums.mean[order]), rows, start, _MOST_PASSES, steer).updated
+    lower = em.run(
+        _MonotoneSteps(order, stats.sums.mean[order]), rows, start, _MOST_PASSES, steer
+    ).updated
     if np.isnan(lower).any():
         return None
     triangle = Triangle(lower[1:, 1:], order)
@@ -57,7 +59,7 @@ class _Products(dict[int, np.ndarray]):
 
 
 @dataclass(frozen=True)
-class _Steps:
+class _MonotoneSteps:
     """The parameters are the Cholesky factor of the mean products of ``(1, x)``, in this order."""
 
     order: np.ndarray
