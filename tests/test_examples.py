@@ -1,3 +1,5 @@
+import json
+import re
 import runpy
 from pathlib import Path
 
@@ -17,3 +19,22 @@ def test_hyperparameters_are_learned_by_gradient():
     before, after, error = runpy.run_path(EXAMPLES / "mauna_loa.py")["learn"](first=1985)
     assert after > before + 100
     assert error < 3  # ppm, where repeating the last year is off by 5
+
+
+def test_the_notebook_runs_and_its_conclusions_hold(monkeypatch):
+    monkeypatch.chdir(EXAMPLES)
+    names = {}
+    for cell in json.loads(Path("penguins.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+
+    assert not any(table.isna().any(axis=None) for table in [names["filled"], *names["tables"]])
+    weights = names["pooled"].weights[["sex=male", "flipper_length_mm"]]
+    assert weights.mean == pytest.approx([550, 20], rel=0.05)
+    dropped, *imputed = names["slopes"].values()
+    assert all(abs(slope.mean - dropped.mean) < dropped.sd / 2 for slope in imputed)
+
+
+def test_the_notebook_stores_no_warning_error_or_path():
+    text = (EXAMPLES / "penguins.ipynb").read_text("utf-8")
+    assert not re.search(r'"stderr"|"traceback"|site-packages|[ "]/(home|tmp|Users)/', text)
