@@ -9,7 +9,7 @@ from matplotlib import pyplot
 from PIL import Image
 
 import covary as cv
-from covary.tracking import Imu, Sensor, Vehicle, simulate_drive
+from covary.tracking import Gps, Imu, Vehicle, simulate_drive
 
 EXAMPLES = Path(__file__).parent
 PENGUINS = pl.read_csv(EXAMPLES / "penguins.csv")
@@ -57,7 +57,7 @@ def process():
 
 def track(ax=None):
     drive = simulate_drive(100, rng=1, imu_rate=5, start_speed=9, outages=[(52, 68)], spikes=0.06)
-    tracker = cv.Tracker(Vehicle(), gps=Sensor("x", "y", sd=2), imu=Imu(), compiled=False)
+    tracker = cv.Tracker(Vehicle(), gps=Gps(sd=2), imu=Imu(), compiled=False)
     log = {name: drive.log[name] for name in ("gps", "imu")}
     return cv.plot.track(tracker.filter(log), ax=ax)
 
