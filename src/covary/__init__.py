@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from covary.statespace import StateSpace
     from covary.tracking.tracker import Tracker
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "CovaryError",
     "CovaryWarning",

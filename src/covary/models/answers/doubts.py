@@ -29,16 +29,15 @@ class Doubts:
     ) -> Iterator[str]:
         """A note if some row has a cell outside the fences, or is at this great a distance."""
         far = (distance > (np.sqrt(cells) + _FAR) ** 2) & (distance < np.inf)
-        if (
-            self.fences is not None
-            and (outside := ((rows < self.fences[0]) | (rows > self.fences[1])).any(axis=0)).any()
-        ):
-            for i in np.flatnonzero(outside):
+        if self.fences is not None:
+            outside = (rows < self.fences[0]) | (rows > self.fences[1])
+            far &= ~outside.any(axis=1)
+            for i in np.flatnonzero(outside.any(axis=0)):
                 yield (
                     f"A value of {self.names[i]!r} is far outside those of the fitted rows, so the "
                     "answer there is an extrapolation. Check the units."
                 )
-        elif far.any() and (self.latent.p_value(distance[far], cells[far], False) < _CHANCE).any():
+        if far.any() and (self.latent.p_value(distance[far], cells[far], False) < _CHANCE).any():
             yield (
                 "Some known values are far from the fitted rows, so the answer there is an "
                 "extrapolation. Check them, and their units."
