@@ -71,8 +71,9 @@ def with_named_columns(table: Any) -> Any:
         return frame if needs_design(frame := table.to_frame()) else table
     if isinstance(table, list) and table and isinstance(table[0], dict):
         return frames.from_cells(table)
-    if isinstance(table, list | np.ndarray) and _has_text(cells := _as_cells(table)):
-        return {str(i): list(column) for i, column in enumerate(cells.reshape(len(cells), -1).T)}
+    if isinstance(table, list | np.ndarray) and _has_text(table):
+        columns = np.array(table, object).reshape(len(table), -1).T
+        return {str(i): list(column) for i, column in enumerate(columns)}
     return table
 
 
@@ -130,11 +131,9 @@ def check_width(count: int) -> None:
         )
 
 
-def _as_cells(table: Any) -> np.ndarray:
-    return table if isinstance(table, np.ndarray) else np.array(table, object)
-
-
 def _has_text(cells: Any) -> bool:
+    if isinstance(cells, list | tuple):
+        return any(map(_has_text, [cell for cell in cells if not isinstance(cell, float | int)]))
     if backend.library(cells) not in (None, "numpy"):
         return False
     cells = np.asarray(cells)
