@@ -269,7 +269,8 @@ for words in (["impute", {str(penguins_csv)!r}, "-o", "t.xlsx"],
               ["impute", "t.xlsx", "-o", "t.parquet"],
               ["given", "t.parquet", "year=2008"]):
     try:
-        main(words)
+        sys.argv[1:] = words
+        main()
     except SystemExit as stop:
         assert not stop.code
 """

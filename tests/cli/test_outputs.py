@@ -238,6 +238,23 @@ def test_a_typed_in_measurement_is_numbers_and_a_version_is_text(covary, tmp_pat
     ]
 
 
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_a_file_from_polars_is_filled_with_a_level_that_its_enum_lacks(covary, tmp_path, suffix):
+    x = np.linspace(-3, 3, 600).round(2).tolist()
+    sides = [["left", "right"][value > 0] for value in x]
+    cv.fit({"x": x, "text": sides, "enum": sides}).save(saved := tmp_path / "model.json")
+    enum = pl.Series(["left"] * 299 + [None] * 301, dtype=pl.Enum(["left"]))
+    frame = pl.DataFrame({"x": x, "text": ["new", None, *sides[2:]], "enum": enum})
+    write, read = (frame.write_parquet, pl.read_parquet)
+    if suffix == "arrow":  # in which text is stored as views
+        write, read = frame.write_ipc, pl.read_ipc
+    write(path := tmp_path / f"t.{suffix}")
+    assert covary("impute", path, "--model", saved, "-o", path).status == 0
+    assert read(path).schema == frame.schema | {"enum": pl.Enum(["left", "right"])}
+    assert read(path)["text"].to_list() == ["new", *sides[1:]]
+    assert read(path)["enum"][-250:].to_list() == sides[-250:]
+
+
 def test_a_closed_pipe_is_quiet_as_windows_reports_it(covary, penguins_csv, monkeypatch):
     def closed(_):
         raise OSError(errno.EINVAL, "Invalid argument")

@@ -72,6 +72,7 @@ def sources(frame, folder):
         "lazy": frame.lazy(),
         "pandas": pandas,
         "arrow": arrow,
+        "views": frame.to_arrow(compat_level=pl.CompatLevel.newest()),
         "dask": dd.from_pandas(pandas, npartitions=2),
         "csv": folder / "t.csv",
         "parquet": folder / "t.parquet",

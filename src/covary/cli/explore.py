@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from covary.explorer.dataset import Dataset
     from covary.models.groups import Group
 
+_KEPT_SUFFIXES = (".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".xlsx")  # in a download
+
 
 def explore(
     fitting: Fitting,
@@ -112,7 +114,7 @@ class _Opener:
                 "covary impute."
             )
         name = Path(table.name)
-        suffix = name.suffix if name.suffix.lower() in (".tsv", ".parquet", ".xlsx") else ".csv"
+        suffix = name.suffix if name.suffix.lower() in _KEPT_SUFFIXES else ".csv"
         with TemporaryDirectory(prefix="covary-") as folder:
             output = Path(folder, f"{name.stem}-filled{suffix}")
             impute(str(table.path), self.fitting, self.reading, output, saved=saved, by=self.by)

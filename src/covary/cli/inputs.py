@@ -152,7 +152,7 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool, timed: 
     stream, split = _open(table, request, on_cluster)
     kinds = {name: kind for name, kind in kinds.items() if name in stream.names and name != by}
     log = [require_name(name, stream.names, "column") for name in listed(fitting.log, stream.names)]
-    robust, groups = robust if fitting.robust is None else fitting.robust, []
+    robust, groups = robust if fitting.robust is None else fitting.robust, list[Group]()
     for label, rows in split.items():
         report("Fitting", None if by is None else len(groups) / len(split))
         with naming(by, label):

@@ -44,14 +44,30 @@ def head(cells: Any, count: int) -> Any:
 def first_cells(cells: Any, count: int) -> list[Any]:
     """The first that are not null. Only a column that starts mostly empty is searched far."""
     found = _present(cells, count)
-    return found if 2 * len(found) >= min(count, len(cells)) else _present(cells, 100_000)[:count]
+    is_enough = 2 * len(found) >= count or len(cells) <= count
+    return found if is_enough else _present(cells, 100_000)[:count]
 
 
 def _present(cells: Any, count: int) -> list[Any]:
-    if not cells.implementation.is_pandas_like():
-        return cells.head(count).drop_nulls().to_list()  # type: ignore[no-any-return]
-    top = cells.to_native().array[:count]  # five times as quick as a Series, with its index
-    return np.asarray(top[~top.isna()], object).tolist()  # type: ignore[no-any-return]
+    """Through the library itself, which is several times as quick as Narwhals."""
+    native = cells.to_native()
+    if cells.implementation.is_pandas_like():
+        top = native.array[:count]
+        return list(np.asarray(top[~top.isna()], object))
+    top = native.slice(0, count)
+    listed = top.to_list() if cells.implementation.is_polars() else top.to_pylist()
+    return [cell for cell in listed if cell is not None]
+
+
+def take(cells: Any, rows: np.ndarray) -> Any:
+    """These rows of a column, which are in order, with none twice."""
+    return cells if len(rows) == len(cells) else _without_views(cells)[rows]
+
+
+def _without_views(cells: Any) -> Any:
+    """PyArrow cannot pick rows from text that is stored as views, which is how Polars writes it."""
+    is_view = cells.implementation.is_pyarrow() and str(cells.to_native().type) == "string_view"
+    return cells.cast(cells.dtype) if is_view else cells
 
 
 def factorize(cells: Any) -> tuple[np.ndarray, list[Any]]:
@@ -100,8 +116,9 @@ def put(cells: Any, rows: np.ndarray, values: Any) -> Any:
         return native.clone().scatter(rows, library.Series(values).cast(native.dtype))
     places = np.arange(len(native))
     places[rows] = len(native) + np.arange(len(rows))
-    new = library.array(values).cast(native.type)
-    return library.chunked_array([*native.chunks, new]).take(places)
+    old = _without_views(cells).to_native()
+    new = library.array(values).cast(old.type)
+    return library.chunked_array([*old.chunks, new]).take(places).cast(native.type)
 
 
 def put_levels(cells: Any, rows: np.ndarray, codes: np.ndarray, levels: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.cells import NUMERIC, as_floats, factorize, put, put_levels, storage_of
+from covary.data.cells import NUMERIC, as_floats, factorize, put, put_levels, storage_of, take
 from covary.data.levels import is_hole
 from covary.data.notation import Notation, Parsed
 from covary.data.profile import Profile
@@ -73,7 +73,7 @@ class Decoder:
         storage = storage_of(cells.dtype)
         if self.column.is_category:
             if self.has_new_levels and len(rows):
-                new = self.read(cells[rows]).odd
+                new = self.read(take(cells, rows)).odd
                 rows, fills = np.delete(rows, new), np.delete(fills, new)
             return self._write_levels(cells, rows, fills)
         if storage == "integer" and (whole or self.is_long or _is_long(cells)):

@@ -51,17 +51,17 @@ class InMemory(Rows):
         choice: Choice | None = None,
         decoded: Mapping[Hashable, Parsed] | Block | None = None,
     ) -> None:
-        self._given, self.table = table, as_table(table)
-        self._choice = choice or Choice(Schema.of_numbers(frames.column_names(self.table)), {})
-        self.schema, self.count = self._choice.schema, len(self.table)
-        self._whole, self._bounds = None, dict[int, tuple[np.ndarray, np.ndarray]]()
-        if isinstance(decoded, Block):
-            self._whole, self._columns = (
-                decoded,
-                frames.Columns(self.table, self.names, decoded.values),
-            )
-        else:
-            self._columns = frames.Columns(self.table, self.names, self._readers(decoded or {}))
+        self._given, table = table, as_table(table)
+        table = frames.Frame.of(table) if frames.is_frame(table) else table
+        self._choice = choice or Choice(Schema.of_numbers(frames.column_names(table)), {})
+        self.schema, self.count = self._choice.schema, len(table)
+        self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._whole = decoded if isinstance(decoded, Block) else None
+        values = (
+            decoded.values if isinstance(decoded, Block) else self._readers(table, decoded or {})
+        )
+        self._columns = frames.Columns(table, self.names, values)
+        self.table = self._columns.table
         self._weights = None if weights is None else _weight_column(self.table, weights)
 
     @property
@@ -128,14 +128,13 @@ class InMemory(Rows):
             low[:, position], high[:, position] = ends[0][start:stop], ends[1][start:stop]
         return Block(values, weights, (low, high))
 
-    def _readers(self, done: Mapping[Hashable, Parsed]) -> dict[Hashable, Any]:
+    def _readers(self, frame: Any, done: Mapping[Hashable, Parsed]) -> dict[Hashable, Any]:
         """Plain numbers are read where they lie, and a long category a block at a time.
 
         Any other column is decoded here, once, and its limits are kept.
         """
         readers: dict[Hashable, Any] = {}
-        frame = frames.wrap(self.table) if self._choice.decoders else None
-        for position, name in enumerate(self.names if frame is not None else ()):
+        for position, name in enumerate(self.names):
             decoder = self._choice.decoders.get(name)
             if (parsed := done.get(name)) is None:
                 if decoder is None or not decoder.needs_decoding:
@@ -156,28 +155,29 @@ def _decode(decoder: Decoder, cells: Any, start: int, stop: int) -> np.ndarray:
 
 def open_frame(table: Any, request: Request, weights: Any) -> InMemory:
     """The columns of a frame that take part. ``request`` uses the frame's own labels."""
-    frame = frames.wrap(table)
+    frame = frames.Frame(table)
     profiles = start_profiles(frame, request)
     parsed = add_to_profiles(profiles, frame, is_whole=True)
-    choice, decoded = choose(frames.column_names(table), profiles, request, Places()), {}
+    choice, decoded = choose(frame.labels, profiles, request, Places()), {}
     for name, decoder in choice.decoders.items():
         if not decoder.column.is_category and name in parsed:
             decoded[name] = parsed[name]
         elif decoder.column.is_category and request.known is None:  # a fit makes many passes
             decoded[name] = decoder.read(frame.get_column(name))
-    return InMemory(table, weights, choice, decoded)
+    return InMemory(frame, weights, choice, decoded)
 
 
-def start_profiles(table: Any, request: Request, is_whole: bool = True) -> dict[Hashable, Profile]:
+def start_profiles(
+    frame: frames.Frame, request: Request, is_whole: bool = True
+) -> dict[Hashable, Profile]:
     """An empty profile for each column that may be more than plain numbers."""
-    table = (frame := frames.wrap(table)).to_native()
-    kinds, names = frame.schema, request.candidates(frames.column_names(table))
-    storage = {name: storage_of(kinds[name]) for name in names}
+    names = request.candidates(frame.labels)
+    storage = {name: storage_of(frame.kinds[name]) for name in names}
     plain = ("float", "integer") if is_whole else ("float",)  # later integers may have holes
     doubtful = {name for name in names if storage[name] not in plain or request.is_category(name)}
     if request.columns is None:
         doubtful |= {name for name in names if may_count(str(name))}
-        doubtful |= _may_be_labels(table, [name for name in names if storage[name] == "integer"])
+        doubtful |= _may_be_labels(frame, [name for name in names if storage[name] == "integer"])
     columns = {name: frame.get_column(name) for name in names if name in doubtful}
     notations = find_notations(
         {n: cells for n, cells in columns.items() if not request.is_category(n)}
@@ -189,10 +189,10 @@ def start_profiles(table: Any, request: Request, is_whole: bool = True) -> dict[
 
 
 def add_to_profiles(
-    profiles: Mapping[Hashable, Profile], table: Any, is_whole: bool = False
+    profiles: Mapping[Hashable, Profile], frame: frames.Frame, is_whole: bool = False
 ) -> dict[Hashable, Parsed]:
     """Count these rows in, and give the text that was parsed."""
-    frame, decoded = frames.wrap(table), {}
+    decoded = {}
     for name, profile in profiles.items():
         cells, is_plain = frame.get_column(name), not profile.needs_decoding
         cells = head(cells, profile.head_size) if is_whole and is_plain else cells

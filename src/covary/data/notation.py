@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.data.cells import NUMERIC, as_floats, factorize, first_cells, storage_of
+from covary.data.cells import NUMERIC, as_floats, factorize, first_cells, storage_of, take
 
 SAMPLE = 500  # cells of each column, from which its notation is judged; fewer of a wide table
 
@@ -98,7 +98,7 @@ class Notation:
         values, rows = self._plain_numbers(cells)
         if not len(rows):
             return Parsed(values)
-        codes, distinct = factorize(cells if len(rows) == len(cells) else cells[rows])
+        codes, distinct = factorize(take(cells, rows))
         read = np.array([*map(self._read, distinct), (_MISSING, np.nan)])
         (kinds, numbers), values = read[codes].T, values.copy()
         values[rows] = np.where(kinds == _NUMBER, numbers, np.nan)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.cells import Storage, factorize, first_cells, head
+from covary.data.cells import Storage, factorize, first_cells, head, take
 from covary.data.notation import Notation, Parsed
 
 MOST_LEVELS = 10_000  # of a column that is asked for as a category
@@ -105,11 +105,11 @@ class Profile:
         """A batch in which a sample shows only words is not worth reading cell by cell."""
         if self.numbers or self.storage == "boolean":
             return False
-        top = (cell for cell in first_cells(cells, 8) if isinstance(cell, str))
+        top = (cell for cell in first_cells(cells, 3) if isinstance(cell, str))
         if not any(map(self.notation.is_word, top)):
             return False
         step = len(cells) // _LOOK + 1
-        codes, distinct = factorize(cells.gather_every(step) if step > 1 else cells)
+        codes, distinct = factorize(take(cells, np.arange(0, len(cells), step)))
         words = np.array([*map(self.notation.is_word, distinct), False])[codes]
         if words.sum() <= 0.9 * np.count_nonzero(codes >= 0):
             return False

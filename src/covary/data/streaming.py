@@ -91,10 +91,25 @@ class Streamed(Rows):
             )
         for batch, block, output in rows._outputs(work, first_row, kind in ("parquet", "arrow")):
             frame = output.table(keep_text=True)
-            if kind != "text" and not self.table.typed:
+            if not isinstance(frame, pl.DataFrame):
+                frame = self._with_whole_enums(frame, batch.cells.schema)
+            elif kind != "text" and not self.table.typed:
                 convert = convert or Conversion(self.table, self.choice, output.shape, kind)
                 frame = convert(frame, batch)
             yield Done(batch, block, output.added, frame)
+
+    def _with_whole_enums(self, table: Any, kinds: pl.Schema) -> Any:
+        """Polars lists an Enum's levels in Arrow's metadata, and reads any other as null."""
+        for place, (name, kind) in enumerate(kinds.items()):
+            if isinstance(kind, pl.Enum) and (decoder := self.choice.decoders.get(name)):
+                levels = dict.fromkeys([*kind.categories, *map(str, decoder.spellings)])
+                listed = (
+                    pl.DataFrame(schema={name: pl.Enum([*levels])}).to_arrow().field(0).metadata
+                )
+                table = table.set_column(
+                    place, table.field(place).with_metadata(listed), table[place]
+                )
+        return table
 
     def _outputs(
         self, work: Work, first_row: int = 0, in_arrow: bool = False

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from covary.data.notation import MISSING, NUMBER
@@ -11,6 +11,7 @@ from covary.data.refusals import passing
 from covary.errors import CovaryError, option
 
 HEAD_ROWS = 200
+_HEAD_CELLS = 20_000  # which are enough to show the header of a wide table
 MOST_COLUMNS = 50_100  # what can be fitted, and some more
 _NUMBER = re.compile(rf"[-+−]?{NUMBER}([eE][-+]?\d+)?")
 
@@ -87,6 +88,7 @@ def column_names(file: str, header: Sequence[str], typed: bool) -> tuple[str, ..
 def _likeliest_header(rows: Sequence[Row]) -> int:
     """The fullest row above the first row of data. Titles and group names fill fewer cells."""
     width, _ = usual_width(rows)
+    rows = rows[: max(_HEAD_CELLS // width, 30)]
     # The first cell counts even if it is empty, as it is above an index.
     filled = [1 + sum(c.strip().lower() not in MISSING for c in r.cells[1:width]) for r in rows]
     least = max(filled) / 2
@@ -117,8 +119,9 @@ def _is_remark(row: Row, width: int) -> bool:
 
 def _refuse_data_as_header(name: str, header: Row, body: Sequence[Row]) -> None:
     """Refuse a header that has a number wherever the rows below have, unless they count up."""
-    numeric = sorted({i for row in body[:20] for i, c in enumerate(row.cells) if is_number(c)})
-    cells = [header.cells[i].strip() for i in numeric if i < len(header.cells)]
+    below = zip_longest(*(row.cells for row in body[:20]), fillvalue="")
+    pairs = zip(header.cells, below, strict=False)
+    cells = [cell.strip() for cell, column in pairs if any(map(is_number, column))]
     numbers = [cell for cell in cells if cell.lower() not in MISSING]
     if not numbers or not all(map(is_number, numbers)):
         return

@@ -2,6 +2,7 @@
 
 from covary.data.frames.reading import (
     Columns,
+    Frame,
     column_names,
     from_cells,
     index_columns,
@@ -16,6 +17,7 @@ from covary.data.frames.writing import Sheet, refuse_taken, with_columns
 
 __all__ = [
     "Columns",
+    "Frame",
     "Sheet",
     "column_names",
     "from_cells",

@@ -10,7 +10,7 @@ import numpy as np
 from covary import kernels
 from covary.data.cells import as_floats, storage_of
 from covary.errors import CovaryError
-from covary.names import Names, as_names, is_unnamed, listing, unknown
+from covary.names import Names, as_names, is_unnamed, listing, locate, unknown
 
 Result = TypeVar("Result")
 Reader = Callable[[int, int], np.ndarray]
@@ -18,15 +18,34 @@ _TOP = 1024  # rows
 _SMALL = 2**14  # numbers: too few for BLAS to wake its threads
 
 
+class Frame:
+    """A table with its Narwhals view and types, which are slow enough to be worth finding once."""
+
+    def __init__(self, table: Any) -> None:
+        self.native, self.labels = table, column_names(table)
+        view = wrap(table)
+        self.implementation, self.kinds = view.implementation, view.schema
+        self.get_column = view.get_column
+
+    @classmethod
+    def of(cls, table: Any) -> "Frame":
+        return table if isinstance(table, cls) else cls(table)
+
+    def __len__(self) -> int:
+        return len(self.native)
+
+
 def is_frame(value: Any) -> bool:
     """Whether this is a table with named columns."""
-    return hasattr(type(value), "columns")
+    return hasattr(type(value), "columns") or isinstance(value, Frame)
 
 
 def column_names(table: Any) -> Names:
     """The labels of a frame's columns, or the positions of a matrix's."""
     if not is_frame(table):
         return range(table.shape[1])
+    if isinstance(table, Frame):
+        return table.labels
     labels = table.column_names if hasattr(type(table), "column_names") else table.columns
     return as_names(labels, "the table's columns")
 
@@ -75,8 +94,8 @@ class Columns:
         self.names = names if is_frame(table) else match(table, names)
         self._whole: Reader | None = None  # reads all the columns at once, if the library can
         if is_frame(table):
-            self.frame = wrap(table)
-            self.kinds = list(map(self.frame.schema.get, names))
+            self.frame = Frame.of(table)
+            self.table, self.kinds = self.frame.native, list(map(self.frame.kinds.get, names))
             if isinstance(decoded, np.ndarray):
                 self._whole = reader_of(decoded)
                 self._decoded = dict(zip(names, map(reader_of, decoded.T), strict=True))
@@ -139,8 +158,8 @@ class Columns:
 
     def dtype(self, position: int) -> type:
         """The type for results about a column: single precision if it came so, and else double."""
-        kind = self.kinds[position] if is_frame(self.table) else self.table.dtype
-        return np.float32 if str(kind).lower() in ("float32", "float16") else np.float64
+        kind = type(self.kinds[position]) if is_frame(self.table) else self.table.dtype.type
+        return np.float32 if kind.__name__.lower() in ("float32", "float16") else np.float64
 
     def column(self, position: int, values: np.ndarray | None = None) -> Any:
         """A frame's column as floats of the type it had, or these values in that type."""
@@ -196,9 +215,9 @@ def wrap(frame: Any) -> Any:
         ) from None
 
 
-def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
+def _block_reader(frame: Frame, names: Names, kinds: list[Any]) -> Reader | None:
     """Reads a run of rows in one call, if that is quicker than a call for each column."""
-    table = frame.to_native()
+    table = frame.native
     if not (names and all(kind.is_float() or kind.is_integer() for kind in kinds)):
         return None
     if frame.implementation.is_polars():
@@ -212,7 +231,9 @@ def _block_reader(frame: Any, names: Names, kinds: list[Any]) -> Reader | None:
         first = table.iloc[:2]
         if not np.may_share_memory(first[list(names)].to_numpy(), first[names[0]].to_numpy()):
             return None
-    matrix = (table if tuple(table.columns.tolist()) == names else table[list(names)]).to_numpy()
+    if frame.labels != names:
+        table = table.take(locate(frame.labels, names), axis=1)  # twice as quick as by name
+    matrix = table.to_numpy()
     return reader_of(matrix) if matrix.dtype.kind in "fiu" else None
 
 
