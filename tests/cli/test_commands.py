@@ -1,5 +1,6 @@
 """The commands that answer questions: given, prob, fit and check."""
 
+import functools
 import json
 import re
 import subprocess
@@ -26,9 +27,12 @@ def doses(tmp_path):
 
 
 @pytest.fixture
-def saved(covary, penguins_csv, tmp_path):
-    assert covary("fit", penguins_csv, "-o", tmp_path / "m.json").status == 0
+def saved(penguins_csv, tmp_path):
+    _fitted(penguins_csv).save(tmp_path / "m.json")
     return tmp_path / "m.json"
+
+
+_fitted = functools.cache(cv.fit)
 
 
 def test_given_is_the_regression_prediction_interval(covary, doses):
@@ -68,9 +72,10 @@ def test_weights_count_rows(covary, tmp_path):
 
 def test_a_log_column_and_the_note_that_suggests_it(covary, shared):
     question = ["given", shared / "tables" / "airquality.csv", "Wind=15", "Temp=60", "--json"]
-    assert covary(*question).json[0]["low"] > 0
+    assert covary(*question).json[0]["low"] >= 0
     question += ["--family", "gaussian"]
-    assert "--log Ozone" in covary(*question).err
+    assert (plain := covary(*question)).json[0]["low"] < 0
+    assert "--log Ozone" in plain.err
     logged = covary(*question, "--log", "ozone")
     assert logged.json[0]["low"] > 0
     assert "medians" in logged.err

@@ -9,9 +9,10 @@ import numpy as np
 from typer import Argument
 
 from covary.cli.facts import Values, is_condition, read_conditions, read_facts, spelled
-from covary.cli.inputs import Study, open_study
+from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, Level, ReadingOptions, Source
 from covary.cli.printing import count, say, show, show_json
+from covary.cli.study import Study
 from covary.errors import CovaryError, CovaryWarning
 
 if TYPE_CHECKING:

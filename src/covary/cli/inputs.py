@@ -3,11 +3,12 @@
 import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from covary.cli.options import Fitting
 from covary.cli.printing import note
+from covary.cli.study import Study
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.files.progress import report
@@ -15,58 +16,11 @@ from covary.data.files.spelling import find_name, require_name
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
-    from covary.data.choosing import Request
     from covary.data.files.table import Table
+    from covary.data.request import Request
     from covary.data.rows import Rows
-    from covary.data.schema import Schema
     from covary.data.streaming import Streamed
-    from covary.models.groups import Group
     from covary.models.time_series.keys import Keys
-
-
-@dataclass(frozen=True)
-class Study:
-    """The models that a command works with, and the rows if it was given a table."""
-
-    by: str | None
-    groups: "list[Group]"
-    stream: "Streamed | None" = None  # the table in this process, in the models' columns
-    on_cluster: bool = False
-
-    @property
-    def rows(self) -> "Rows | None":
-        """Those of the first group."""
-        return self.groups[0].rows
-
-    @property
-    def names(self) -> tuple[Hashable, ...]:
-        return tuple(dict.fromkeys(name for group in self.groups for name in group.model.names))
-
-    @property
-    def schema(self) -> "Schema":
-        """Every column and level that some group's model has."""
-        from covary.data.schema import merged
-
-        return merged([group.model.schema for group in self.groups])
-
-    @property
-    def labelled(self) -> "list[Group]":
-        """The groups to report on, which with ``by`` leaves out the whole table."""
-        return [group for group in self.groups if self.by is None or group.label is not None]
-
-    def title(self, group: "Group") -> str:
-        return "" if self.by is None else f"{self.by} = {group.label or 'unknown'}"
-
-    def heading(self, group: "Group", text: str) -> str:
-        return text if self.by is None else f"{self.title(group)}: {text}"
-
-    def key(self, group: "Group") -> dict[str, str | None]:
-        """What a JSON record starts with."""
-        return {} if self.by is None else {"group": group.label}
-
-    def note(self, group: "Group", notes: Sequence[str]) -> None:
-        for text in notes:
-            note(self.heading(group, text))
 
 
 @contextmanager
@@ -131,7 +85,7 @@ def _load(origin: Origin, fitting: Fitting, by: str | None) -> Study:
 
 
 def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool, timed: bool) -> Study:
-    from covary.data.choosing import Request
+    from covary.data.request import Request
     from covary.models.fitting import fit
     from covary.models.groups import Group, naming
 
@@ -192,7 +146,7 @@ def _keys(
 
 def _attach(table: "Table", saved: Study, kinds: dict[Hashable, str], on_cluster: bool) -> Study:
     """Saved models, each with its rows of this table."""
-    from covary.data.choosing import Request
+    from covary.data.request import Request
     from covary.data.schema import Column
     from covary.data.selection import present_columns
     from covary.models.groups import Group

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 
-from covary.cli.inputs import Study, open_study
+from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table, share
 from covary.cli.outputs import check_output, deliver, is_folder
 from covary.cli.printing import count, note, say, show, show_json
+from covary.cli.study import Study
 
 if TYPE_CHECKING:
     from covary.data.streaming import Done

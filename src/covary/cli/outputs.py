@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covary.cli import progress
-from covary.cli.inputs import Study, protect
+from covary.cli.inputs import protect
 from covary.cli.printing import show_json
+from covary.cli.study import Study
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:

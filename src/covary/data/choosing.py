@@ -3,24 +3,22 @@
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from covary.data.cells import NUMERIC, declared_order, storage_of
+from covary.data.cells import NUMERIC
 from covary.data.decoder import Decoder
 from covary.data.identifiers import (
     are_codes,
     counts_rows,
     has_identifier_name,
     is_identifier,
-    may_count,
 )
 from covary.data.levels import as_category, count_levels, is_hole, is_range, spelling_notes
-from covary.data.notation import Notation
 from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
 from covary.data.refusals import Places, refuse_odd_cells
+from covary.data.request import Request
 from covary.data.schema import Column, Schema, as_label
 from covary.data.times import is_date
 from covary.errors import CovaryError, CovaryWarning, option
@@ -28,7 +26,6 @@ from covary.names import Names, listing
 
 MOST_COLUMNS = 50_000
 USUAL_LEVELS = 100  # text with more is skipped, unless it is asked for
-KINDS = ("number", "whole", "ordered", "category")
 _IDENTIFIES = "as a row counter or identifier"
 
 
@@ -39,76 +36,11 @@ class Choice(NamedTuple):
     decoders: dict[Hashable, Decoder]
 
 
-@dataclass(frozen=True)
-class Request:
-    """What is wanted of a table: these ``columns``, or else all that can take part."""
-
-    columns: Names | None = None
-    weights: Hashable | None = None
-    categories: bool = False  # whether to read categories and limits too
-    kinds: Mapping[Hashable, str] = field(default_factory=dict)
-    ignore: Collection[Hashable] = ()
-    by: Hashable | None = None  # one more category, which comes last
-    known: tuple[Column, ...] | None = None  # how a model has each of the columns
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.kinds, Mapping):
-            raise CovaryError(f"kinds is a mapping, as in {option('kinds', {'zip': 'category'})}.")
-        for name, kind in self.kinds.items():
-            if kind not in KINDS:
-                raise CovaryError(
-                    f"The kind of {name!r} is {kind!r}. Choose from {listing(KINDS)}."
-                )
-
-    def spelled(self, find: Callable[[Any], Hashable]) -> "Request":
-        """The same, with the table's own label for each name."""
-        columns = None if self.columns is None else tuple(map(find, self.columns))
-        if self.known and len(set(columns or ())) < len(self.known):
-            raise CovaryError(
-                f"The table needs a column for each of {listing(self.columns or ())}."
-            )
-        return replace(
-            self,
-            columns=columns,
-            weights=None if self.weights is None else find(self.weights),
-            kinds={find(name): kind for name, kind in self.kinds.items()},
-            ignore=set(map(find, self.ignore)),
-            by=None if self.by is None else find(self.by),
-        )
-
-    def candidates(self, labels: Names) -> list[Hashable]:
-        """The columns to look at, ending with those of the groups and the weights."""
-        last = [name for name in (self.by, self.weights) if name is not None]
-        left_out = {*self.ignore, *last} if self.columns is None else {*self.ignore, self.by}
-        named = labels if self.columns is None else self.columns
-        return list(dict.fromkeys([*(name for name in named if name not in left_out), *last]))
-
-    def is_category(self, name: Hashable) -> bool:
-        """Whether that is settled before any cell is seen."""
-        if self.known is None or name == self.by:
-            return name == self.by or self.kinds.get(name) == "category"
-        return name in self._known and self._known[name].is_category
-
-    def profile(
-        self, cells: Any, name: Hashable, header: str | None, notation: Notation
-    ) -> Profile:
-        """An empty profile for a column that starts with these cells."""
-        storage, order = storage_of(cells.dtype), declared_order(cells)
-        head = 100_000 if header is not None and may_count(header) else 1000
-        settled = self.is_category(name)
-        wanted = settled or self.categories
-        return Profile(name, header, storage, notation, order, settled, wanted, head)
-
-    @cached_property
-    def _known(self) -> dict[Hashable, Column]:
-        return dict(zip(self.columns or (), self.known or (), strict=False))
-
-
 def choose(
     labels: Names, profiles: Mapping[Hashable, Profile], request: Request, places: Places
 ) -> Choice:
     """A column that has no profile is taken as numbers."""
-    known, columns = request._known, dict[Hashable, Column]()
+    known, columns = request.known_by_name, dict[Hashable, Column]()
     skipped, notes = dict[str, list[Hashable]](), list[str]()
     for name in request.candidates(labels):
         if (profile := profiles.get(name)) is None:

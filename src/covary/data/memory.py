@@ -10,7 +10,7 @@ import numpy as np
 from covary.algebra import arrays, backend
 from covary.data import frames
 from covary.data.cells import head, storage_of
-from covary.data.choosing import Choice, Request, choose
+from covary.data.choosing import Choice, choose
 from covary.data.decoder import Decoder
 from covary.data.identifiers import may_count
 from covary.data.labelled import is_series
@@ -18,6 +18,7 @@ from covary.data.notation import Notation, Parsed, find_notations
 from covary.data.output import Output, blank
 from covary.data.profile import Profile
 from covary.data.refusals import Places
+from covary.data.request import Request
 from covary.data.rows import (
     Block,
     Labels,

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from covary.data import frames, labelled
-from covary.data.choosing import Choice, Request, check_width
+from covary.data.choosing import Choice, check_width
 from covary.data.memory import InMemory, as_table, open_frame
+from covary.data.request import Request
 from covary.data.rows import Rows
 from covary.data.schema import Schema
 from covary.data.selection import present_columns, select, with_categories

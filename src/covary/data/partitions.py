@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from covary.data import frames, memory, streaming
-from covary.data.choosing import Choice, Request, choose
+from covary.data.choosing import Choice, choose
 from covary.data.files.progress import report
 from covary.data.files.table import Part, Table
 from covary.data.memory import InMemory
 from covary.data.profile import Profile
 from covary.data.refusals import Places
+from covary.data.request import Request
 from covary.data.rows import Block, Rows, Total, Work, join_blocks, sample_rows
 from covary.data.spooled import reduce_block
 from covary.data.streaming import Streamed

@@ -71,7 +71,7 @@ class Spooled(Rows):
                 yield self.spool.read(waiting, self.names, self._weights)
                 waiting, size = [], 0
                 report("Passing over the rows", done / len(self._indices))
-        report("Working", None)
+        report("Computing", None)  # on a sample, perhaps, and for longer than a pass takes
 
 
 def reduce_block(block: Block, work: Callable[[Block], Total]) -> Total:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from covary.algebra.arrays import DOUBLE
-from covary.data.choosing import Choice, Request, choose
+from covary.data.choosing import Choice, choose
 from covary.data.files.batch import Batch
 from covary.data.files.codes import Codes
 from covary.data.files.conversion import Conversion
@@ -23,6 +23,7 @@ from covary.data.memory import InMemory
 from covary.data.notation import Parsed
 from covary.data.output import Output
 from covary.data.profile import Profile
+from covary.data.request import Request
 from covary.data.rows import Block, Rows, Total, Work
 from covary.data.spooled import Spooled
 from covary.errors import CovaryError

@@ -18,10 +18,10 @@ from hypothesis import strategies as st
 
 from covary import CovaryError
 from covary.cli.printing import flag
-from covary.data.choosing import Request
 from covary.data.files import delimited, layout, spool
 from covary.data.files.options import Reading
 from covary.data.files.table import open_table
+from covary.data.request import Request
 from covary.data.streaming import open_stream
 from covary.errors import options_spelled
 
