@@ -62,6 +62,17 @@ def test_the_first_version_still_opens_and_answers():
     assert_allclose(np.log([summary.low[0], summary.high[0]]), [1.27 - reach, 1.27 + reach])
 
 
+def test_the_second_version_still_opens_and_answers():
+    """Mixtures of every ninth penguin, with the answers that they gave when they were saved."""
+    model = cv.load(VERSION_1.with_name("mixture-version-2.json"))
+    assert list(model.kinds.values()) == ["category", "ordered", "whole", "whole"]
+    prediction = model.given(flipper_length_mm=205)
+    mass = prediction["body_mass_g"].summary()
+    assert_allclose(np.ravel([mass.estimate, mass.low, mass.high]), [4313.06937, 3446, 5288])
+    assert prediction["species"].probabilities["Gentoo"] == pytest.approx(0.35926322)
+    assert prediction["year"].probabilities[2009] == pytest.approx(0.44897717)
+
+
 @pytest.mark.parametrize("kind", ["plain", "log", "shrunk", "robust", "weighted", "groups"])
 def test_released_models_give_their_answers(kind):
     expected = pd.DataFrame(json.loads((RELEASED / "answers.json").read_text())[kind])
