@@ -34,8 +34,8 @@ def regress(
       covary regress examples/penguins.csv body_mass_g
       covary regress examples/penguins.csv body_mass_g --columns flipper_length_mm,sex --json
     """
-    from covary.data.choosing import Request
     from covary.data.files.table import open_table
+    from covary.data.request import Request
     from covary.data.streaming import open_stream
     from covary.regression import fitting
 
