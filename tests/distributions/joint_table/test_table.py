@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -38,6 +40,29 @@ def test_from_a_table(kind):
     np.testing.assert_allclose(table.probabilities, np.array([[1, 1], [0, 1]]) / 3)
     assert "Left out 2 of 5 rows" in repr(table)
     assert cv.JointTable.from_table(rows, weights="n").prob(a="y", b=1) == pytest.approx(5 / 8)
+
+
+COLUMNS = {
+    "close integers": np.array([-128, -126, -128, -127], "int8"),
+    "far integers": pd.array([2**64 - 1, 0, 2**64 - 1, 5], "uint64"),
+    "huge close integers": pd.array([2**64 - 1, 2**64 - 2, 2**64 - 1, 2**64 - 1], "uint64"),
+    "nullable integers": pd.array([2, None, 2, 1], "Int64"),
+    "signed zeros": [0.0, -0.0, np.nan, 1.5],
+    "booleans": [True, False, True, True],
+    "categories": pd.Categorical(["b", None, "b", "a"], ["unused", "b", "a"]),
+    "dates": pd.to_datetime(["2024-01-02", None, "2024-01-02", "2024-01-01"]),
+}
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.from_pandas, pa.table])
+@pytest.mark.parametrize("column", COLUMNS)
+def test_counts_are_those_of_a_counter(kind, column):
+    rows = pd.DataFrame({"a": COLUMNS[column], "b": ["x", "y", "x", "x"]})
+    counts = Counter(zip(*(rows.dropna()[name].tolist() for name in "ab"), strict=True))
+    table = cv.JointTable.from_table(kind(rows))
+    assert table.outcomes["a"] == tuple(sorted({a for a, _ in counts}))
+    for (a, b), count in counts.items():
+        assert table.prob(a=a, b=b) == pytest.approx(count / counts.total())
 
 
 def test_three_variables():

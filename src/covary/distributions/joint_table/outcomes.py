@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from covary.algebra import arrays
-from covary.data import frames
 from covary.errors import CovaryError
-from covary.names import as_list, as_names, is_unnamed, listing, locate, unknown
+from covary.names import as_list, as_names, is_unnamed, listing, unknown
 
 MOST_CELLS = 50_000_000
 MOST_VARIABLES = 32
@@ -111,51 +110,3 @@ def find(name: Hashable, labels: Sequence[Hashable], wanted: Iterable[Hashable])
         raise unknown(missing.args[0], labels, f"{name} outcome") from None
     except TypeError:
         raise CovaryError(f"An outcome of {name!r} must be one of {listing(labels)}.") from None
-
-
-def tally(table: Any, columns: Any, weights: Any) -> tuple[np.ndarray, Outcomes, tuple[str, ...]]:
-    """How many rows of a table have each combination of outcomes, and a note on rows left out."""
-    import narwhals as nw
-
-    if isinstance(table, Mapping):
-        table = frames.from_cells(table)
-    if not frames.is_frame(table):
-        raise CovaryError(f"A table or a mapping of columns is needed, not {type(table).__name__}.")
-    frame = nw.from_native(table).lazy().collect()
-    known = frames.column_names(table := frame.to_native())
-    columns = [name for name in known if name != weights] if columns is None else columns
-    names = as_names([known[i] for i in locate(known, columns, "column")], "columns")
-    if not names:
-        raise CovaryError("A joint table needs at least one column.")
-    keys = [str(i) for i in range(len(names))]  # pandas allows names that are not text
-    series = [frame.get_column(name).alias(key) for name, key in zip(names, keys, strict=True)]
-    series = [each.fill_nan(None) if each.dtype.is_float() else each for each in series]
-    weight = np.ones(len(frame)) if weights is None else _weights(table, known, weights)
-    weighed = nw.new_series("weight", weight, backend=frame.implementation)
-    rows = series[0].to_frame().with_columns(*series[1:], weighed).drop_nulls()
-    check_size({name: rows[key].n_unique() for name, key in zip(names, keys, strict=True)})
-
-    counts = rows.group_by(keys).agg(nw.col("weight").sum())
-    outcomes = {name: _in_order(counts[key]) for name, key in zip(names, keys, strict=True)}
-    cells = _fill(outcomes, (counts[key].to_list() for key in keys), counts["weight"].to_numpy())
-    skipped = len(frame) - len(rows)
-    notes = [f"Left out {skipped:,} of {len(frame):,} rows, which have a missing value."]
-    return cells, outcomes, tuple(notes if skipped else ())
-
-
-def _weights(table: Any, known: Sequence[Hashable], column: Hashable) -> np.ndarray:
-    weight = frames.to_matrix(table, [known[i] for i in locate(known, [column], "column")])[:, 0]
-    if (bad := ~((weight >= 0) & (weight < np.inf))).any():
-        raise CovaryError(
-            f"Row {bad.argmax()} of {column!r} is {weight[bad.argmax()]:g}, but a weight must be "
-            "finite and cannot be negative."
-        )
-    return weight
-
-
-def _in_order(column: Any) -> tuple[Hashable, ...]:
-    """The distinct values, in the order of their categories if they have one, or else sorted."""
-    seen = set(column.to_list())
-    if categories := getattr(column.dtype, "categories", None):
-        return tuple(label for label in categories if label in seen)
-    return tuple(sorted(seen, key=lambda label: (isinstance(label, str), label)))

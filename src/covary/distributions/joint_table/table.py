@@ -59,7 +59,9 @@ class JointTable:
         >>> print(JointTable.from_table({"sky": ["grey", "clear", "grey", "grey"]}).probabilities)
         [0.25 0.75]
         """
-        return object.__new__(cls)._hold(*stating.tally(table, columns, weights))
+        from covary.distributions.joint_table.counting import tally
+
+        return object.__new__(cls)._hold(*tally(table, columns, weights))
 
     def _hold(
         self, cells: Any, outcomes: Outcomes, notes: tuple[str, ...] = (), scalar: bool = False
