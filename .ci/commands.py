@@ -48,7 +48,7 @@ JOBS = [
     ],
     [
         ("forecast co2.csv --steps 2 --plot co2.pdf", "1968-01-13"),
-        (f"plot penguins.csv {BILLS} -o pairs.png", "pairs.png"),
+        (f"plot penguins.csv {BILLS} -o pairs.png", ""),
         ("fit windows.csv", "Größe"),
     ],
 ]
@@ -68,9 +68,10 @@ def write_inputs():
 def run(job):
     for command, expected in job:
         done = subprocess.run([COVARY, *shlex.split(command)], capture_output=True, text=True)
-        printed = done.stdout + done.stderr
-        assert done.returncode == 0, f"covary {command}\n{printed}"
-        assert expected in printed, f"covary {command}\n{printed}"
+        report = f"covary {command}\n{done.stdout}{done.stderr}"
+        assert done.returncode == 0, report
+        assert expected in done.stdout + done.stderr, report
+        assert all(map(os.path.getsize, re.findall(r"(?:-o|--plot) (\S+)", command))), report
 
 
 def explore():
