@@ -15,7 +15,7 @@ HERE = Path(__file__).parent
 API = runpy.run_path(HERE / "api.py")
 CONTENTS = {
     "Start": "install lessons /examples/penguins migrating /CHANGELOG",
-    "Tables": "tables outliers regression time-series wide-tables scaling",
+    "Tables": "tables table-models outliers regression time-series wide-tables scaling",
     "Distributions": "gaussian mixtures gradients",
     "Filters": "statespace tracking",
     "Tools": "commands files pictures explorer",
