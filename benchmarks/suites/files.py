@@ -15,6 +15,7 @@ from benchmarks.suites.fit import numpy_em, numpy_impute
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 COVARY = [sys.executable, "-m", "covary"]
+GAUSSIAN = ["--family", "gaussian"]
 COPY = "import polars, sys; polars.read_csv(sys.argv[1]).write_csv(sys.argv[2])"
 # A child's peak starts at its parent's size, so a small process stands between.
 PEAK = """
@@ -31,10 +32,12 @@ def run(*command):
 
 def start_up():
     peers = {"import scipy.stats": lambda: run(sys.executable, "-c", "import scipy.stats")}
+    given = [*COVARY, "given", PENGUINS, "flipper_length_mm=210"]
     jobs = [
         ("import covary", [sys.executable, "-c", "import covary"], 3),
         ("import covary and a Gaussian", [sys.executable, "-c", "from covary import Gaussian"], 3),
-        ("covary given, 344 rows", [*COVARY, "given", PENGUINS, "flipper_length_mm=210"], 1),
+        ("covary given, 344 rows", given, 0.4),
+        ("covary given --family gaussian, 344 rows", [*given, *GAUSSIAN], 1),
     ]
     for work, command, target in jobs:
         yield race(work, lambda command=command: run(*command), peers, target, lambda *_: None)
@@ -53,10 +56,10 @@ def write_table(path, millions):
             frame.write_csv(file, include_header=part == 0)
 
 
-def impute(source, target):
+def impute(source, target, *options):
     """Seconds, and the peak of resident memory in MB."""
     start = time.perf_counter()
-    peak = run(sys.executable, "-c", PEAK, *COVARY, "impute", source, "-o", target)
+    peak = run(sys.executable, "-c", PEAK, *COVARY, "impute", source, "-o", target, *options)
     return time.perf_counter() - start, float(peak)
 
 
@@ -78,11 +81,14 @@ def polars_copy(source, target):
 def file_to_file(folder):
     source, ours, theirs = (folder / name for name in ("in.csv", "ours.csv", "theirs.csv"))
     write_table(source, 1)
-    (small, _), peer = min(impute(source, ours) for _ in range(2)), pandas_impute(source, theirs)
+    single, _ = min(impute(source, ours, *GAUSSIAN) for _ in range(2))
+    peer = pandas_impute(source, theirs)
     np.testing.assert_allclose(pl.read_csv(ours), pl.read_csv(theirs), atol=1e-5)
-    figure = f"{peer / small:.2f}x ({duration(small)}; pandas and NumPy EM {duration(peer)})"
-    yield Row("covary impute, CSV to CSV, 1,000,000 x 10", figure, "2x", peer / small >= 2)
+    figure = f"{peer / single:.2f}x ({duration(single)}; pandas and NumPy EM {duration(peer)})"
+    work = "covary impute --family gaussian, CSV to CSV, 1,000,000 x 10"
+    yield Row(work, figure, "2x", peer / single >= 2)
 
+    small, _ = min(impute(source, ours) for _ in range(2))
     copy = min(polars_copy(source, theirs) for _ in range(2))
     figure = f"{copy / small:.2f}x (Polars copying the file {duration(copy)})"
     yield Row("covary impute, CSV to CSV, against a copy", figure, "0.4x", copy / small >= 0.4)

@@ -239,6 +239,23 @@ def test_a_long_category_is_read_and_filled_a_block_at_a_time(library, monkeypat
     assert filled["arm"].to_list() == ["a", "b", "new", "b"] * 100_000
 
 
+def test_an_id_of_a_few_groups_takes_part_and_one_of_many_does_not():
+    rows = np.arange(200)
+    table = {"x": np.sqrt(rows), "StoreID": rows % 5, "customer_id": rows % 40}
+    assert open_rows(table, categories=True).names == ("x", "StoreID")
+    assert open_rows(table).names == ("x",)
+
+
+@pytest.mark.parametrize("kind", ["string", "str", object])
+@pytest.mark.parametrize("levels", [("a", "b"), ("a", "c", "b")])
+def test_a_categorical_keeps_the_type_of_its_levels(kind, levels):
+    own = pd.Index(["b", "a"], kind)
+    frame = pd.DataFrame({"arm": pd.Categorical.from_codes([1, -1, 0], own)})
+    filled = read_rows(frame, Schema((Column("arm", levels),))).map(fill_with_ones)["arm"]
+    assert filled.tolist() == ["a", levels[1], "b"]
+    assert filled.cat.categories.dtype == own.dtype
+
+
 def test_kinds_force_a_column_of_a_frame_or_a_matrix():
     matrix = np.array([[30, 1.5], [10, 2.5], [np.nan, 3.5], [20, 4.5]])
     for table in matrix, pd.DataFrame(matrix):

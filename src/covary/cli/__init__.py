@@ -29,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with warnings.catch_warnings(), options_spelled(flag):
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
         warnings.simplefilter("default", UserWarning)
+        warnings.simplefilter("ignore", DeprecationWarning)  # some of a library's are both
         try:
             _run(arguments)
         except KeyboardInterrupt:

@@ -23,10 +23,10 @@ def check(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Say whether a Gaussian suits a table, and what to do if not.
+    """Say how well the model fills a table, and what to do if badly.
 
-    Reports each column's skew and tails, a test of normality, and how often intervals hold on
-    held-out rows.
+    Reports each column's held-out error beside that of its mean or commonest level, how often its
+    intervals hold, its skew and tails, and a test of normality.
 
     \b
     Examples:

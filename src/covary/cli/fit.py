@@ -33,7 +33,7 @@ def fit(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Fit a model to a table, holes and all.
+    """Fit a model to a table, which may have missing cells.
 
     Prints each column's kind, and its mean, sd and correlations or its levels. The other commands
     take the saved model.

@@ -28,9 +28,10 @@ def impute(
     by: By = None,
     as_json: Json = False,
 ) -> None:
-    """Fill each hole from the rest of its row, and from nearby rows if they are in time order.
+    """Fill each missing cell from the rest of its row.
 
-    Every other cell comes back as it was. Without -o the table goes to standard output.
+    Nearby rows count too, if they are in time order. Every other cell comes back as it was.
+    Without -o the table goes to standard output.
 
     \b
     Examples:

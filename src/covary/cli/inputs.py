@@ -4,7 +4,7 @@ import os
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from covary.cli.options import Fitting
 from covary.cli.printing import note
@@ -91,11 +91,8 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool, timed: 
 
     by, on_cluster = None if by is None else table.column(by), fitting.scheduler is not None
     columns = None if fitting.columns is None else listed(fitting.columns, table.columns)
-    shrink, family, kinds = (
-        _shrink(fitting.shrink),
-        fitting.family.lower(),
-        read_kinds(fitting.kinds, table),
-    )
+    shrink, family = _shrink(fitting.shrink), fitting.family.lower()
+    kinds = read_kinds(fitting.kinds, table)
     if family not in ("auto", "gaussian"):
         raise CovaryError(f"--family is {family!r}, but must be auto or gaussian.")
     categories, ignore = family == shrink == "auto", listed(fitting.ignore, table.columns)
@@ -107,22 +104,11 @@ def _fit(table: "Table", fitting: Fitting, by: str | None, robust: bool, timed: 
     kinds = {name: kind for name, kind in kinds.items() if name in stream.names and name != by}
     log = [require_name(name, stream.names, "column") for name in listed(fitting.log, stream.names)]
     robust, groups = robust if fitting.robust is None else fitting.robust, list[Group]()
+    options: Any = {"family": family, "kinds": kinds, "time": time, "series": keys and keys.series}
     for label, rows in split.items():
         report("Fitting", None if by is None else len(groups) / len(split))
         with naming(by, label):
-            model = fit(
-                rows,
-                None,
-                log,
-                fitting.weights,
-                1,
-                shrink,
-                robust,
-                family=family,
-                kinds=kinds,
-                time=time,
-                series=keys and keys.series,
-            )
+            model = fit(rows, None, log, fitting.weights, shrink=shrink, robust=robust, **options)
         groups.append(Group(label, model, rows))
     study = Study(by, groups, on_cluster=on_cluster)
     return replace(study, stream=stream.narrowed({*study.names, by}))

@@ -127,7 +127,10 @@ def put_levels(cells: Any, rows: np.ndarray, codes: np.ndarray, levels: Sequence
 
     native, library = cells.to_native(), cells.implementation.to_native_namespace()
     if cells.implementation.is_pandas_like() and storage_of(cells.dtype) == "category":
-        native = native.cat.add_categories([v for v in levels if v not in native.cat.categories])
+        own = native.cat.categories
+        if lacking := [level for level in levels if level not in own]:
+            own_type = own.dtype if library.api.types.is_string_dtype(own) else None
+            native = native.cat.set_categories(library.Index([*own, *lacking], own_type))
     elif cells.implementation.is_polars() and cells.dtype == nw.Enum:
         native = native.cast(library.Enum([*dict.fromkeys([*native.dtype.categories, *levels])]))
     cells = cells if native is cells.to_native() else nw.from_native(native, series_only=True)

@@ -14,6 +14,7 @@ from covary.data.identifiers import (
     counts_rows,
     has_identifier_name,
     is_identifier,
+    names_few_groups,
 )
 from covary.data.levels import as_category, count_levels, is_hole, is_range, spelling_notes
 from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
@@ -121,7 +122,11 @@ def _judge(profile: Profile, request: Request, notes: list[str]) -> Column | str
         return numbers
     if storage in ("time", "nested"):
         return numbers if asked else "as dates or times" if storage == "time" else "as text"
-    if not asked and is_identifier(profile):
+    if (
+        not asked
+        and is_identifier(profile)
+        and not (request.categories and names_few_groups(profile))
+    ):
         zip_codes = request.categories and profile.notation.identifier and _repeats(profile)
         return _category(profile) if zip_codes else _IDENTIFIES
     is_text = storage == "text" and not profile.mostly_numbers

@@ -75,12 +75,7 @@ def write_folder(
         warnings.warn(doubt, CovaryWarning, stacklevel=2)
 
 
-def _write_part(
-    choice: Choice,
-    works: Sequence[Work],
-    folder: Path,
-    part: Part,
-) -> list[str]:
+def _write_part(choice: Choice, works: Sequence[Work], folder: Path, part: Part) -> list[str]:
     rows, path = Streamed(part.open(), choice, 0), folder / part.file
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(record=True) as caught:  # a worker's own would go unseen

@@ -35,6 +35,12 @@ def has_identifier_name(header: str | None) -> bool:
     return bool(_IDENTIFIER.fullmatch(words.casefold()))
 
 
+def names_few_groups(profile: Profile) -> bool:
+    """Whether its numbers are like a StoreID of five stores, which tells much about a row."""
+    head = profile.head[~np.isnan(profile.head)]
+    return not profile.notation.identifier and len(np.unique(head)) <= min(len(head) / 20, 10)
+
+
 def may_count(header: str) -> bool:
     """Whether a column of this name may only number the rows."""
     word = header.strip().casefold()

@@ -148,9 +148,8 @@ def _dates_if_packed(numbers: np.ndarray) -> np.ndarray:
 def _series(like: Any, values: np.ndarray) -> Any:
     import narwhals as nw
 
-    library: Any = (
-        frames.wrap(top).implementation if frames.is_frame(top := _top(like)) else "polars"
-    )
+    top = _top(like)
+    library: Any = frames.wrap(top).implementation if frames.is_frame(top) else "polars"
     return nw.new_series("cells", values, backend=library)
 
 

@@ -44,11 +44,8 @@ class Spooled(Rows):
     def split(self) -> dict[str | None, Rows]:
         """The other columns for each level of the last, and as None for all if some have none."""
         schema = replace(self.schema, columns=self.schema.columns[:-1], notes=())
-        levels, spool, indices = (
-            self.schema.columns[-1].levels or (),
-            Spool(),
-            dict[int, list[int]](),
-        )
+        levels = self.schema.columns[-1].levels or ()
+        spool, indices = Spool(), dict[int, list[int]]()
         for block in self.blocks():
             for code, rows in members(block.values[:, -1]):
                 columns = _by_name(block.take(rows), schema.names, self._weights)

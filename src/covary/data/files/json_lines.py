@@ -29,11 +29,8 @@ class JsonLines(Format):
                 both = pl.concat([found, batch.cells.clear()], how="diagonal_relaxed")
             for name in (name for name, kind in both.schema.items() if kind == pl.String):
                 bare = rf"{re.escape(json.dumps(name, ensure_ascii=False))}\s*:\s*[-\dtf\[{{]"
-                if re.search(bare, text) or found.schema.get(name) not in (
-                    None,
-                    pl.Null,
-                    pl.String,
-                ):
+                had_others = found.schema.get(name) not in (None, pl.Null, pl.String)
+                if had_others or re.search(bare, text):
                     mixed.add(name)
             found = both
         self.header, self._schema, self.mixed = found.columns, found.schema, mixed

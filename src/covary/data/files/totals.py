@@ -143,27 +143,19 @@ def _agrees(row: np.ndarray, label: str, others: Any) -> bool:
 
 def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
     """Whether this row is the sum of all others."""
-    labels = any(
-        map(_SUMMARY.fullmatch, _text(end.batch.cells.row(end.row, named=True), names).values())
-    )
+    texts = _text(end.batch.cells.row(end.row, named=True), names).values()
+    is_labelled = any(map(_SUMMARY.fullmatch, texts))
     block = numbers.read([end.block], names).values
     row, rest = block[end.row], np.delete(block, end.row, axis=0)
     # Without a label it takes most columns, and more in a table where chance would do it.
     majority = int(np.count_nonzero(~np.isnan(row))) // 2 + 1
-    needed = 1 if labels and last else max(majority, 3 if numbers.count < 10 else 1)
+    needed = 1 if is_labelled and last else max(majority, 3 if numbers.count < 10 else 1)
     row = np.where(np.abs(row) > np.fmax.reduce(np.abs(rest), initial=0), row, np.nan)
     if np.count_nonzero(~np.isnan(row)) < needed:
         return False
+    blocks = (numbers.read([i], names).values for i in range(len(numbers.heights)))
     with np.errstate(over="ignore", invalid="ignore"):
-        return _adds_up(
-            row,
-            sum(
-                np.nansum(numbers.read([i], names).values, axis=0)
-                for i in range(len(numbers.heights))
-            )
-            - row,
-            needed,
-        )
+        return _adds_up(row, sum(np.nansum(block, axis=0) for block in blocks) - row, needed)
 
 
 def _called_total(cells: pl.Series) -> list[int]:
