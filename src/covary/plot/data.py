@@ -112,9 +112,11 @@ def mean_region(
 
 
 def qq(check: Any, *, ax: MaybeAxes = None) -> Axes:
-    """The rows' distances against those that a Gaussian would give, from ``model.check(table)``.
+    """The rows' distances against those that the model expects, from ``model.check(table)``.
 
-    Points above the band mean heavy tails or outliers. A mapping of checks draws groups.
+    Under one Gaussian these are Mahalanobis distances. Under mixtures, each is the distance that
+    has the row's p-value. Points above the band mean heavy tails or outliers. A mapping of
+    checks draws groups.
 
     >>> import covary as cv
     >>> rows = np.random.default_rng(0).normal(size=(100, 2))
@@ -131,8 +133,8 @@ def qq(check: Any, *, ax: MaybeAxes = None) -> Axes:
         (points,) = ax.plot(expected, observed, "o", color=tint, markersize=3, markeredgewidth=0)
         entries.append((points, "rows" if label is None else canvas.plain(label)))
     ax.axline((expected[0], expected[0]), slope=1, color=GREY, linewidth=1, zorder=1)
-    canvas.legend(ax, [*entries, (band, "95% band of a Gaussian")], loc="upper left")
-    ax.set(xlabel="Mahalanobis distance of a Gaussian", ylabel="Mahalanobis distance seen")
+    canvas.legend(ax, [*entries, (band, "95% band of the model")], loc="upper left")
+    ax.set(xlabel="Distance that the model expects", ylabel="Distance seen")
     return ax
 
 
