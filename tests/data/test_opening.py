@@ -256,6 +256,12 @@ def test_a_categorical_keeps_the_type_of_its_levels(kind, levels):
     assert filled.cat.categories.dtype == own.dtype
 
 
+def test_pythons_decimals_stay_decimals():
+    cells = [Decimal("0.10"), None, Decimal("12345678901234567.25")]
+    filled = open_rows(pd.DataFrame({"price": cells})).map(fill_with_ones)["price"]
+    assert list(map(repr, filled)) == list(map(repr, [cells[0], Decimal("1.00"), cells[2]]))
+
+
 def test_kinds_force_a_column_of_a_frame_or_a_matrix():
     matrix = np.array([[30, 1.5], [10, 2.5], [np.nan, 3.5], [20, 4.5]])
     for table in matrix, pd.DataFrame(matrix):

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.cells import NUMERIC, as_floats, factorize, put, put_levels, storage_of, take
+from covary.data.cells import (
+    NUMERIC,
+    as_floats,
+    factorize,
+    first_cells,
+    put,
+    put_levels,
+    storage_of,
+    take,
+)
 from covary.data.levels import is_hole
 from covary.data.notation import Notation, Parsed
 from covary.data.profile import Profile
@@ -83,6 +92,8 @@ class Decoder:
             most = 10.0 ** (cells.dtype.precision - places) * (1 - 1e-15) - 10.0**-places
             fills = fills.clip(-most, most)
             return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in fills])
+        if storage == "text" and (places := _decimal_places(cells)) is not None:
+            return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in fills])
         if storage == "text" and (keep_text or self.notation.unit):
             fits = whole and abs(fills).max(initial=0) < _EXACT
             numbers = np.rint(fills).astype(np.int64) if fits else fills
@@ -104,6 +115,14 @@ class Decoder:
             values = np.array(labels, object)[codes_there].tolist()
             cells = nw.new_series(cells.name, values, kind, backend=cells.implementation)
         return put_levels(cells, rows, codes.astype(np.intp), spellings)
+
+
+def _decimal_places(cells: Any) -> int | None:
+    """If they are Python's decimals, which is how pandas reads those of a Parquet file."""
+    top = first_cells(cells, 100) if str(cells.dtype) == "Object" else []
+    if not top or not all(isinstance(cell, Decimal) for cell in top):
+        return None
+    return max(len(f"{cell:f}".partition(".")[2]) for cell in top)
 
 
 def _is_long(cells: Any) -> bool:

@@ -53,7 +53,7 @@ class InMemory(Rows):
         decoded: Mapping[Hashable, Parsed] | Block | None = None,
     ) -> None:
         self._given, table = table, as_table(table)
-        table = frames.Frame.of(table) if frames.is_frame(table) else table
+        table = frames.OpenFrame.of(table) if frames.is_frame(table) else table
         self._choice = choice or Choice(Schema.of_numbers(frames.column_names(table)), {})
         self.schema, self.count = self._choice.schema, len(table)
         self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -156,7 +156,7 @@ def _decode(decoder: Decoder, cells: Any, start: int, stop: int) -> np.ndarray:
 
 def open_frame(table: Any, request: Request, weights: Any) -> InMemory:
     """The columns of a frame that take part. ``request`` uses the frame's own labels."""
-    frame = frames.Frame(table)
+    frame = frames.OpenFrame(table)
     profiles = start_profiles(frame, request)
     parsed = add_to_profiles(profiles, frame, is_whole=True)
     choice, decoded = choose(frame.labels, profiles, request, Places()), {}
@@ -169,7 +169,7 @@ def open_frame(table: Any, request: Request, weights: Any) -> InMemory:
 
 
 def start_profiles(
-    frame: frames.Frame, request: Request, is_whole: bool = True
+    frame: frames.OpenFrame, request: Request, is_whole: bool = True
 ) -> dict[Hashable, Profile]:
     """An empty profile for each column that may be more than plain numbers."""
     names = request.candidates(frame.labels)
@@ -190,7 +190,7 @@ def start_profiles(
 
 
 def add_to_profiles(
-    profiles: Mapping[Hashable, Profile], frame: frames.Frame, is_whole: bool = False
+    profiles: Mapping[Hashable, Profile], frame: frames.OpenFrame, is_whole: bool = False
 ) -> dict[Hashable, Parsed]:
     """Count these rows in, and give the text that was parsed."""
     decoded = {}

@@ -123,7 +123,7 @@ def open_frame(table: Any, request: Request) -> Partitions:
     parts = (table := table.optimize()).to_delayed()
     top = dask.delayed(operator.methodcaller("head", 100_000))  # Dask's own warns if it is short
     head = next(filter(len, (top(part).compute() for part in parts)), table._meta)
-    profiles = memory.start_profiles(frames.Frame(head), request, is_whole=False)
+    profiles = memory.start_profiles(frames.OpenFrame(head), request, is_whole=False)
     heights = _fill_profiles(profiles, parts)
     choice = choose(labels, profiles, request, Places())
     return Partitions(table, parts, heights, choice, [request.weights] * len(parts))
@@ -218,7 +218,7 @@ def _fill_profiles(profiles: dict[Hashable, Profile], parts: Sequence[Any]) -> l
 def _profile(empty: dict[Hashable, Profile], part: Any) -> tuple[int, dict[Hashable, Profile]]:
     profiles, height = deepcopy(empty), 0
     if not isinstance(part, Part):
-        memory.add_to_profiles(profiles, frames.Frame(part))
+        memory.add_to_profiles(profiles, frames.OpenFrame(part))
         return len(part), profiles
     for batch in (table := part.open()).batches():
         streaming.add_to_profiles(profiles, table, batch)

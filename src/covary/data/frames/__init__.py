@@ -2,7 +2,7 @@
 
 from covary.data.frames.reading import (
     Columns,
-    Frame,
+    OpenFrame,
     column_names,
     from_cells,
     index_columns,
@@ -17,7 +17,7 @@ from covary.data.frames.writing import Sheet, refuse_taken, with_columns
 
 __all__ = [
     "Columns",
-    "Frame",
+    "OpenFrame",
     "Sheet",
     "column_names",
     "from_cells",

@@ -18,7 +18,7 @@ _TOP = 1024  # rows
 _SMALL = 2**14  # numbers: too few for BLAS to wake its threads
 
 
-class Frame:
+class OpenFrame:
     """A table with its Narwhals view and types, which are slow enough to be worth finding once."""
 
     def __init__(self, table: Any) -> None:
@@ -28,7 +28,7 @@ class Frame:
         self.get_column = view.get_column
 
     @classmethod
-    def of(cls, table: Any) -> "Frame":
+    def of(cls, table: Any) -> "OpenFrame":
         return table if isinstance(table, cls) else cls(table)
 
     def __len__(self) -> int:
@@ -37,14 +37,14 @@ class Frame:
 
 def is_frame(value: Any) -> bool:
     """Whether this is a table with named columns."""
-    return hasattr(type(value), "columns") or isinstance(value, Frame)
+    return hasattr(type(value), "columns") or isinstance(value, OpenFrame)
 
 
 def column_names(table: Any) -> Names:
     """The labels of a frame's columns, or the positions of a matrix's."""
     if not is_frame(table):
         return range(table.shape[1])
-    if isinstance(table, Frame):
+    if isinstance(table, OpenFrame):
         return table.labels
     labels = table.column_names if hasattr(type(table), "column_names") else table.columns
     return as_names(labels, "the table's columns")
@@ -94,7 +94,7 @@ class Columns:
         self.names = names if is_frame(table) else match(table, names)
         self._whole: Reader | None = None  # reads all the columns at once, if the library can
         if is_frame(table):
-            self.frame = Frame.of(table)
+            self.frame = OpenFrame.of(table)
             self.table, self.kinds = self.frame.native, list(map(self.frame.kinds.get, names))
             if isinstance(decoded, np.ndarray):
                 self._whole = reader_of(decoded)
@@ -215,7 +215,7 @@ def wrap(frame: Any) -> Any:
         ) from None
 
 
-def _block_reader(frame: Frame, names: Names, kinds: list[Any]) -> Reader | None:
+def _block_reader(frame: OpenFrame, names: Names, kinds: list[Any]) -> Reader | None:
     """Reads a run of rows in one call, if that is quicker than a call for each column."""
     table = frame.native
     if not (names and all(kind.is_float() or kind.is_integer() for kind in kinds)):

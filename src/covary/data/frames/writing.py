@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.frames.reading import Columns, Frame, column_names, is_frame
+from covary.data.frames.reading import Columns, OpenFrame, column_names, is_frame
 from covary.errors import CovaryError
 from covary.names import is_unnamed, listing
 
 
 def with_columns(frame: Any, columns: Mapping[Any, Any]) -> Any:
     """A table of the same kind, with these arrays or series in place of its columns, or added."""
-    implementation, frame = (opened := Frame.of(frame)).implementation, opened.native
+    implementation, frame = (opened := OpenFrame.of(frame)).implementation, opened.native
     library = implementation.to_native_namespace()
     if implementation.is_pandas_like():
         return _with_pandas_columns(frame, columns, library)
