@@ -184,6 +184,9 @@ HHMMSS = OF_DAY // 3600 * 10000 + OF_DAY // 60 % 60 * 100 + OF_DAY % 60
         ({"gps": FIXES, "imu": RAW}, pl.col("gx", "gy", "gz") * 57.29578),
         ({"gps": FIXES, "imu": RAW}, -pl.col("gz")),
         ({"gps": FIXES, "imu": RAW}, -pl.col("ax")),
+        ({"gps": FIXES, "imu": RAW}, -pl.col("ay")),
+        ({"gps": FIXES[::10], "imu": RAW}, -pl.col("ax")),
+        ({"gps": FIXES, "imu": RAW}, -pl.col("gx")),
     ],
 )
 def test_a_wrong_clock_unit_or_sign_is_refused_with_a_fix_that_works(track, tables, wrong):

@@ -1,5 +1,8 @@
 """What real logs do to a filter."""
 
+from functools import cache
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -20,12 +23,38 @@ from covary.tracking import (
 from covary.tracking.drive import drive_tracker
 from tests.tracking.drives import coverage, errors, held, only, raw_imu, readings, rmse
 
-WHITE = {"gps": Sensor("x", "y", sd=Learned(3, least=0.5))}
+
+class Errors(NamedTuple):
+    """A simulated receiver with an sd of 2 m, of whose variance this share persists."""
+
+    persistence: float
+
+    def drive(self, *arguments, **options):
+        """Its truth also has the size of the error that persists, found from a white twin."""
+        drive = simulate_drive(*arguments, gps_persistence=self.persistence, **options)
+        fixes, twin = drive.log["gps"], simulate_drive(*arguments, gps_persistence=0, **options)
+        truth, parts = drive.truth, []
+        for axis in "xy":
+            true = np.interp(fixes["t"], truth["t"], truth[axis])
+            white = (1 - self.persistence) ** 0.5 * (twin.log["gps"][axis] - true)
+            parts.append(fixes[axis] - true - white)
+        truth["lasting"] = np.interp(truth["t"], fixes["t"], np.hypot(*parts))
+        return drive
+
+    @property
+    def known(self):
+        """The sensor for a user who knows which kind of error it has, but not how large."""
+        return Gps() if self.persistence else Sensor("x", "y", sd=Learned(3, least=0.5))
 
 
-def white_drive(*arguments, **options):
-    """With no error that persists, a fault's own effect on the track can be seen."""
-    return simulate_drive(*arguments, gps_persistence=0, **options)
+WHITE = Errors(0)
+either = pytest.mark.parametrize("gps", [WHITE, Errors(0.6)], ids=["white", "persistent"])
+
+
+def excess(track, truth, since=-np.inf, until=np.inf):
+    """The RMSE, less the error of the receiver that persists, which no filter can take out."""
+    lasting = truth["lasting"][(truth["t"] >= since) & (truth["t"] < until)]
+    return max(rmse(track, truth, since, until) ** 2 - np.mean(lasting**2), 0) ** 0.5
 
 
 def run(log, smooth=False, **options):
@@ -33,16 +62,23 @@ def run(log, smooth=False, **options):
     return tracker.smooth(log) if smooth else tracker.filter(log)
 
 
+@cache
+def faulty_drives():
+    """An error that persists is drawn about once a drive, so it takes many to measure coverage."""
+    faults = {"outages": [(60, 80)], "spikes": 0.03, "reversing": True}
+    return [
+        simulate_drive(150, rng=seed, imu_rate=5, lidar_period=3, **faults) for seed in range(60)
+    ]
+
+
 @pytest.mark.parametrize("smooth", [False, True])
 @pytest.mark.parametrize("sensors", ["gps", "gps imu", "gps speed", "gps lidar imu speed"])
 def test_the_ellipse_holds_the_truth_as_often_as_it_says(sensors, smooth):
     shares = []
-    for seed in range(100, 124):
-        faults = {"outages": [(60, 80)], "spikes": 0.03, "reversing": True}
-        drive = simulate_drive(150, rng=seed, imu_rate=10, lidar_period=3, **faults)
+    for drive in faulty_drives():
         log = only(drive.log | {"gps": held(drive.log["gps"], 2, 0.5)}, sensors)
         shares.append(coverage(run(log, smooth, sd={"gps": 2}), drive.truth))
-    assert 0.92 < np.mean(shares) < 0.99
+    assert 0.92 < np.mean(shares) < 0.98
 
 
 def test_error_that_persists_is_not_averaged_away():
@@ -68,7 +104,7 @@ def test_the_level_is_what_the_user_states_or_else_what_the_receiver_claims():
 
 @pytest.mark.parametrize("latency", [0, 0.3])
 def test_latency_is_measured_and_taken_out(latency):
-    drive = white_drive(400, rng=0, imu_rate=20, gps_period=0.2, gps_sd=0.5, gps_latency=latency)
+    drive = WHITE.drive(400, rng=0, imu_rate=20, gps_period=0.2, gps_sd=0.5, gps_latency=latency)
     track = run(drive.log, smooth=True, sd={"gps": 0.5})
     assert_allclose(track.report["gps"].latency[0], latency, atol=0.03)
     assert rmse(track, drive.truth) < 0.4
@@ -103,7 +139,7 @@ def test_odometry_that_starts_again_is_placed_again(seed):
 @pytest.mark.parametrize("sensors", ["gps", "gps speed"])
 @pytest.mark.parametrize("mounting", [(0, 0, 0), (3.1, 0, 0), (1, -2, 0.5)])
 def test_a_raw_imu_mounted_any_way_follows_hills_through_an_outage(mounting, sensors):
-    drive = white_drive(200, rng=2, imu_rate=25, gps_sd=0.3, outages=[(120, 135)])
+    drive = WHITE.drive(200, rng=2, imu_rate=25, gps_sd=0.3, outages=[(120, 135)])
     level, turned = (raw_imu(drive, way, np.random.default_rng(0)) for way in ((0, 0, 0), mounting))
     log, options = only(drive.log, sensors), {"sd": {"gps": 0.3}}
     planar = run(
@@ -145,13 +181,14 @@ def test_a_receiver_that_pins_its_position_at_rest_has_stopped(sensor, noise):
     assert_allclose(tracker.smooth(log).states["x"].mean[15:], 100, atol=3)
 
 
-def test_a_fix_that_freezes_in_a_tunnel_does_not_stop_the_wheels():
-    drive = white_drive(90, rng=5, imu_rate=10, start_speed=12)
+@either
+def test_a_fix_that_freezes_in_a_tunnel_does_not_stop_the_wheels(gps):
+    drive = gps.drive(90, rng=5, imu_rate=10, start_speed=12)
     fixes = drive.log["gps"]
     start = 40 + np.argmax(drive.truth["speed"][400::10] > 10)
     for axis in "xy":
         fixes[axis][start : start + 12] = fixes[axis][start]
-    assert rmse(run(drive.log), drive.truth, start, start + 12) < 4
+    assert excess(run(drive.log), drive.truth, start, start + 12) < 4
 
 
 def test_good_fixes_ten_seconds_apart_are_not_spikes():
@@ -176,13 +213,14 @@ def test_a_useless_sensor_changes_nothing_and_nor_does_the_order_of_names():
 
 
 @pytest.mark.parametrize("start_speed", [0, 14, -2])
-def test_one_fix_in_ten_seconds_with_no_heading_or_speed_to_start_from(start_speed):
+@either
+def test_one_fix_in_ten_seconds_with_no_heading_or_speed_to_start_from(gps, start_speed):
     filtered, smoothed, fix = [], [], 2 * 2**0.5
     for seed in range(6):
-        drive = white_drive(200, rng=seed, imu_rate=50, gps_period=10, start_speed=start_speed)
-        track = run(drive.log, smooth=True, **WHITE)
-        filtered.append(rmse(run(drive.log, **WHITE), drive.truth, since=40))
-        smoothed.append(rmse(track, drive.truth))
+        drive = gps.drive(200, rng=seed, imu_rate=50, gps_period=10, start_speed=start_speed)
+        track = run(drive.log, smooth=True, gps=gps.known)
+        filtered.append(rmse(run(drive.log, gps=gps.known), drive.truth, since=40))
+        smoothed.append(excess(track, drive.truth))
         turned = np.exp(1j * (track.states["heading"].mean - drive.truth["heading"]))
         assert (abs(np.angle(turned)) < 5 * track.states["heading"].sd).all()
         assert np.median(track.states["heading"].sd) < 0.01
@@ -229,84 +267,111 @@ def test_a_speed_of_exactly_zero_does_not_collapse_its_noise():
 
 
 @pytest.mark.parametrize("sensors", ["gps", "gps imu speed"])
-def test_a_burst_is_rejected_and_a_lasting_jump_is_followed(sensors):
-    drive = white_drive(120, rng=0, imu_rate=10, gps_period=0.2)
+@either
+def test_a_burst_is_rejected_and_a_lasting_jump_is_followed(gps, sensors):
+    drive = gps.drive(120, rng=0, imu_rate=10, gps_period=0.2)
     fixes = drive.log["gps"]
     fixes["x"] += 80 * ((fixes["t"] >= 30) & (fixes["t"] < 32)) + 500 * (fixes["t"] >= 60)
     track = run(only(drive.log, sensors))
     assert abs(errors(track, drive.truth)[(track.times > 10) & (track.times < 60)]).max() < 10
     drive.truth["x"] += 500
-    assert rmse(track, drive.truth, since=70) < 2
+    assert excess(track, drive.truth, since=70) < 2
     assert "lost track of it once" in repr(track)
 
 
 @pytest.mark.parametrize("row", [0, 1])
 @pytest.mark.parametrize("sensors", ["gps", "gps imu speed"])
-def test_a_spike_among_the_first_fixes(sensors, row):
-    drive = white_drive(60, rng=0, imu_rate=10, start_speed=10)
+@either
+def test_a_spike_among_the_first_fixes(gps, sensors, row):
+    drive = gps.drive(60, rng=0, imu_rate=10, start_speed=10)
     drive.log["gps"]["y"][row] += 300
     log = only(drive.log, sensors)
-    assert rmse(run(log), drive.truth, since=12) < 3
-    assert rmse(run(log, smooth=True), drive.truth) < 2
+    assert excess(run(log), drive.truth, since=12) < 3
+    assert excess(run(log, smooth=True), drive.truth) < 2
 
 
 @pytest.mark.parametrize("row", [1, 2, 3])
-def test_the_smoother_finds_a_spike_that_sparse_fixes_made_plausible(row):
+@either
+def test_the_smoother_finds_a_spike_that_sparse_fixes_made_plausible(gps, row):
     for seed in range(4):
-        drive = white_drive(200, rng=seed, imu_rate=10, gps_period=10, start_speed=10)
+        drive = gps.drive(200, rng=seed, imu_rate=10, gps_period=10, start_speed=10)
         drive.log["gps"]["y"][row] += 50
-        track = run(drive.log, smooth=True)
-        assert np.flatnonzero(track.readings["gps"].rejected).tolist() == [row]
-        assert rmse(track, drive.truth) < 2.5
+        for sd in ({}, {"gps": 2}):
+            track = run(drive.log, smooth=True, sd=sd)
+            assert np.flatnonzero(track.readings["gps"].rejected).tolist() == [row]
+        assert excess(track, drive.truth) < 2.5  # less than a fix's error, so it needs the sd
 
 
 @pytest.mark.parametrize("seed", [0, 1, 2, 6])
-def test_the_smoother_finds_a_later_spike_among_sparse_fixes(seed):
-    log = only(white_drive(250, rng=seed, imu_rate=10, gps_period=10).log, "gps imu")
+@either
+def test_the_smoother_finds_a_later_spike_among_sparse_fixes(gps, seed):
+    log = only(gps.drive(250, rng=seed, imu_rate=10, gps_period=10).log, "gps imu")
     log["gps"]["y"][7] += 60
-    assert np.flatnonzero(run(log, True, **WHITE).readings["gps"].rejected).tolist() == [7]
+    assert np.flatnonzero(run(log, True, gps=gps.known).readings["gps"].rejected).tolist() == [7]
 
 
-def test_a_confident_and_wrong_heading_is_given_up():
-    drive = white_drive(90, rng=0, imu_rate=10, start_speed=10)
+@either
+def test_a_confident_and_wrong_heading_is_given_up(gps):
+    drive = gps.drive(90, rng=0, imu_rate=10, start_speed=10)
     prior = Gaussian({"heading": drive.truth["heading"][0] + 2.5}, sd=[0.001])
-    assert rmse(run(drive.log, prior=prior), drive.truth, since=30) < 2
+    assert excess(run(drive.log, prior=prior), drive.truth, since=30) < 2
 
 
-def test_a_stated_noise_that_is_far_too_low_does_not_shut_the_gate():
-    drive = white_drive(200, rng=0, imu_rate=10, gps_period=0.5)
+@either
+def test_a_stated_noise_that_is_far_too_low_does_not_shut_the_gate(gps):
+    drive = gps.drive(200, rng=0, imu_rate=10, gps_period=0.5)
     track, rmse_of_fixes = run(drive.log, sd={"gps": 0.1}), 2 * 2**0.5
     assert rmse(track, drive.truth, since=50) < 2 * rmse_of_fixes
     assert track.report["gps"].rejected < 20
     assert "stated sd" in repr(track)
 
 
-def test_an_imu_that_drops_out_or_spikes():
-    drive = white_drive(150, rng=3, imu_rate=50)
+@pytest.mark.parametrize("seed", range(6))
+def test_misses_that_persist_show_a_wrong_heading_though_none_is_a_spike(seed):
+    drive = simulate_drive(90, rng=seed, imu_rate=10, start_speed=10)
+    prior = Gaussian({"heading": drive.truth["heading"][0] + [2.5, 0.5][seed % 2]}, sd=[0.001])
+    assert rmse(run(drive.log, prior=prior), drive.truth, since=30) < 4
+
+
+def test_a_receiver_that_becomes_noisier_is_still_used():
+    shares = []
+    for seed in range(6):
+        drive = simulate_drive(200, rng=seed, imu_rate=10, gps_sd=0.5)
+        fixes, rng = drive.log["gps"], np.random.default_rng(seed)
+        for axis in "xy":
+            fixes[axis][100:] += rng.normal(0, 10, 101)
+        track = run(only(drive.log, "gps imu"), sd={"gps": 0.5})
+        assert rmse(track, drive.truth, since=110) < 10  # against 14 for a fix
+        shares.append(coverage(track, drive.truth))
+    assert np.mean(shares) > 0.9
+
+
+@either
+def test_an_imu_that_drops_out_or_spikes(gps):
+    drive = gps.drive(150, rng=3, imu_rate=50)
     imu = drive.log["imu"]
     imu["yaw_rate"][5000], imu["accel"][6000], imu["accel"][7000] = 8, 150, 1e38
     drive.log["imu"] = {
         name: column[(imu["t"] < 40) | (imu["t"] > 70)] for name, column in imu.items()
     }
     track = run(drive.log)
-    assert rmse(track, drive.truth, since=10) < 2.5
+    assert excess(track, drive.truth, since=10) < 2.5
     assert coverage(track, drive.truth) > 0.85
 
 
 @pytest.mark.parametrize("pause", [600, 1e5])
 @pytest.mark.parametrize("sensors", ["gps", "gps imu", "gps imu speed"])
-def test_a_logger_that_pauses_and_resumes_elsewhere(sensors, pause):
-    first, second = (white_drive(60, rng=seed, imu_rate=10, start_speed=8) for seed in (0, 1))
-    for table in [*second.log.values(), second.truth]:
-        table["t"] = table["t"] + pause
-    log = {
-        sensor: {
-            name: np.append(column, second.log[sensor][name]) for name, column in table.items()
-        }
-        for sensor, table in only(first.log, sensors).items()
-    }
-    assert rmse(run(log), second.truth, since=pause + 10) < 3
-    assert rmse(run(log, smooth=True, **WHITE), first.truth, until=61) < 2
+@either
+def test_a_logger_that_pauses_and_resumes_elsewhere(gps, sensors, pause):
+    drive = gps.drive(300, rng=0, imu_rate=10, start_speed=8)
+
+    def paused(table):
+        kept = {name: column[abs(table["t"] - 150) >= 90] for name, column in table.items()}
+        return kept | {"t": np.where(kept["t"] > 150, kept["t"] - 240 + pause, kept["t"])}
+
+    log = {sensor: paused(table) for sensor, table in only(drive.log, sensors).items()}
+    assert excess(run(log), paused(drive.truth), since=pause + 10) < 3
+    assert excess(run(log, smooth=True, gps=gps.known), drive.truth, until=61) < 2
 
 
 def test_a_clock_that_leaps_by_decades_overflows_nothing():
@@ -325,7 +390,7 @@ def test_the_report_measures_surprise_and_persistence():
 
 
 def test_learn_starts_from_where_the_log_ended():
-    log = only(white_drive(200, rng=0, gps_sd=20).log, "gps")
+    log = only(WHITE.drive(200, rng=0, gps_sd=20).log, "gps")
     taught = drive_tracker(log).learn(log)
     taught.update(0, "gps", [0, 0])
     assert_allclose(taught.estimate().sd[:2], 20, rtol=0.2)

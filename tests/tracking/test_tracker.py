@@ -93,10 +93,10 @@ def test_online_equals_offline_whatever_the_order_of_arrival(sensors):
     delays = np.random.default_rng(0).uniform(0, 2, len(rows))
     for i in np.argsort([row[0] for row in rows] + delays):
         tracker.update(*rows[i])
-    assert_same(tracker.estimate(), track.states.batch[-1], 1e-12)
-    assert_same(tracker.estimate(27.0), track.at(27.0), 1e-12)
-    assert_same(tracker.estimate(33.3), track.at(33.3), 1e-12)
-    assert_same(tracker.estimate(28.13), track.at(28.13), 1e-12)
+    assert_same(tracker.estimate(), track.states.batch[-1], 0)
+    assert_same(tracker.estimate(27.0), track.at(27.0), 0)
+    assert_same(tracker.estimate(33.3), track.at(33.3), 0)
+    assert_same(tracker.estimate(28.13), track.at(28.13), 0)
     assert_same(tracker.estimate(), tracker.smooth(log).states.batch[-1])
     assert repr(tracker.report) == repr(track.report)
 

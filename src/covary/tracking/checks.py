@@ -19,7 +19,9 @@ FASTEST_TURN = 7.0  # rad/s; a log that often exceeds this is in degrees
 DRIVING = 3.0  # m/s, above which fixes a window apart show the course
 CORNER = 0.25  # radians
 CLEAR = 0.6  # a correlation between what an IMU feels and what the fixes say that it should
-ENOUGH = 4  # corners, before they count as evidence; forces need four times as many windows
+ENOUGH = 4  # corners, before they count as evidence; forces need three times as many windows
+BETTER = 0.75  # of a misfit; on a sound log, negating a column leaves all of it or more
+SAMPLES = 20_000  # to which a longer log is averaged, since signs need no more
 Mend = tuple[str, tuple[str, ...], str]  # a cause, the quantities to map, and the form to give them
 
 
@@ -84,17 +86,37 @@ def _refuse_imu(imu: DriveFile, places: Log | None) -> None:
         mends += [("the forces are negated, as on an iPhone", forces, "-{}")] * raw
         raise refusal("the gyro turns left where the fixes turn right", *mends)
 
-    if ((times > t[0]) & (times < t[-1])).sum() >= 4 * ENOUGH:
-        _, felt, due = horizontal_forces(t, values, np.column_stack([times, abs(velocity)]))
-        due = due if raw else due.real
-        same, mirrored = np.vdot(due, felt), np.vdot(due.conj(), felt)
-        clear = abs(mirrored) > CLEAR * np.linalg.norm(felt) * np.linalg.norm(due)
-        if clear and (abs(mirrored) > 2 * abs(same) if raw else same.real < 0):
-            level = (q for axis, q in enumerate(forces) if axis != vertical)
-            mends = [(f"{q} has the wrong sign", (q,), "-{}") for q in level]
-            raise refusal("the forces are a mirror image of the motion of the fixes", *mends)
-        if clear and not raw and abs(same) < 0.2 * np.vdot(due, due):
+    times, velocity = velocities(places, 2 * WINDOW) if places else (times, velocity)
+    if ((times > t[0]) & (times < t[-1])).sum() < 3 * ENOUGH:
+        return
+    speeds = np.column_stack([times, abs(velocity)])
+    if raw and (axis := _mirrored_axis(t, values, speeds)) is not None:
+        mend: Mend = f"{RAW[axis]} has the wrong sign", (RAW[axis],), "-{}"
+        raise refusal("one axis is a mirror image of the motion of the fixes", mend)
+    if not raw:
+        _, felt, due = (part.real for part in horizontal_forces(t, values, speeds))
+        clear = abs(due @ felt) > CLEAR * np.linalg.norm(felt) * np.linalg.norm(due)
+        if clear and due @ felt < 0:
+            mend = "its sign is wrong", forces, "-{}"
+            raise refusal("the acceleration is opposite to that of the fixes", mend)
+        if clear and due @ felt < 0.2 * due @ due:
             raise refusal("the acceleration is a fraction of that of the fixes", in_g)
+
+
+def _mirrored_axis(t: np.ndarray, values: np.ndarray, speeds: np.ndarray) -> int | None:
+    """The column of a raw IMU that explains the motion clearly better when it is negated."""
+    knots = np.unique(t)[:: len(t) // SAMPLES + 1]
+    means = np.column_stack([window_means(t, column, knots) for column in values.T])
+    misfits, sizes = np.zeros((2, 7))
+    for axis, signs in enumerate(1 - 2 * np.eye(7, 6)):  # the last negates none
+        force, rates = np.hsplit(means * signs, 2)
+        turned = np.cumsum((rates - rates.mean(axis=0)) * np.diff(knots)[:, None], axis=0)
+        force -= np.cross(force.mean(axis=0), turned - turned.mean(axis=0))  # gravity, on hills
+        _, felt, due = horizontal_forces(knots[1:], np.hstack([force, rates]), speeds)
+        misfits[axis] = abs(felt - due * np.exp(1j * np.angle(np.vdot(due, felt)))).mean()
+        sizes[axis] = abs(felt).mean()
+    best = int(misfits.argmin())
+    return best if misfits[best] < BETTER * min(misfits[-1], sizes[best]) else None
 
 
 def _turn_ratios(

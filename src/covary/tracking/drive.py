@@ -17,7 +17,7 @@ from covary.tracking.imu import Imu, RawImu
 from covary.tracking.levels import Learned, Levels
 from covary.tracking.logs import Log, check_overlap
 from covary.tracking.motion import ConstantVelocity
-from covary.tracking.pose import JITTER, Match, Pose, is_odometry, match
+from covary.tracking.pose import JITTER, Pose, is_odometry, match
 from covary.tracking.sensors import Sensor
 from covary.tracking.track import Track
 from covary.tracking.tracker import Tracker
@@ -67,7 +67,7 @@ def track_drive(
     places = {name: log for name, log in logs.items() if name in {"gps", "lidar"}}
     sensors: dict[str, Sensor] = {}
     notes: list[str] = []
-    plane = matched = None
+    plane = None
     if "gps" in files and "lat" in files["gps"].sources:
         sensors["gps"] = plane = LatLon(sd=sd.get("gps"), origin=origin or _first_fix(logs["gps"]))
         places["gps"] = _on_plane(plane, logs["gps"])
@@ -77,7 +77,7 @@ def track_drive(
     check_overlap(logs)
 
     if len(places) == 2:
-        matched = _relate_frames(places, sensors, sd, None if origin else plane, notes)
+        _relate_frames(places, sensors, sd, None if origin else plane, notes)
     elif plane and plane.origin and not origin:
         notes.append("x and y are metres east and north of {:.10g}, {:.10g}.".format(*plane.origin))
     elif not places:
@@ -100,7 +100,6 @@ def track_drive(
     prior = _prior(places, start, bool({"imu", "speed"} & set(logs)))
     tracker = drive_tracker(logs, sd, prior=prior, **sensors)
     track = tracker.learn(logs).smooth(logs) if smooth else tracker.filter(logs)
-    track = track.widened(matched.error) if matched else track
     return replace(track, notes=(*notes, *track.notes, *_doubts(track)))
 
 
@@ -110,11 +109,8 @@ def _relate_frames(
     sd: Mapping[str, Levels],
     plane: LatLon | None,
     notes: list[str],
-) -> Match | None:
-    """Put a ``plane`` on the lidar's axes, and give a lidar that is not a map a frame of its own.
-
-    Returns the match if the track leaves its error out, as it does when the lidar is a map.
-    """
+) -> None:
+    """Put a ``plane`` on the lidar's axes, and give a lidar that is no map a frame of its own."""
     fixes, poses = places["gps"], places["lidar"]
     claims = [each for each in (sd.get("gps"), fixes.sd, fixes.accuracy) if each is not None]
     level = np.median(np.nan_to_num(np.asarray(claims[0], float), nan=LEVEL)) if claims else LEVEL
@@ -125,21 +121,21 @@ def _relate_frames(
                 "share too few moments to relate them. Give the place of the lidar's 0, 0: "
                 "--origin LAT,LON."
             )
-        return None
+        return
     offset, factor = matched.rigid() if plane else (0j, 1 + 0j)
     is_map = matched.fits(offset, factor) and not is_odometry(poses, on_same_axes=not plane)
     if plane:
         plane.offset, plane.rotation = offset, -float(np.angle(factor))
+        plane.error = matched.error if is_map else None
         error = f", to about {matched.error(matched.poses).mean():.2g} m" * bool(is_map)
         notes.append(
             f"Matched the GPS fixes to the lidar's frame{error}. Its x axis is "
             f"{np.degrees(plane.rotation):z.1f}° anticlockwise from east."
         )
-    if is_map:
-        return matched if plane else None
-    sensors["lidar"] = Pose(sd=sd.get("lidar"), turn=matched.first_turn() + float(np.angle(factor)))
-    notes.append("The lidar is taken as odometry, whose offset, turn and scale drift.")
-    return None
+    if not is_map:
+        turn = matched.first_turn() + float(np.angle(factor))
+        sensors["lidar"] = Pose(sd=sd.get("lidar"), turn=turn)
+        notes.append("The lidar is taken as odometry, whose offset, turn and scale drift.")
 
 
 def _first_fix(log: Log) -> tuple[float, float]:

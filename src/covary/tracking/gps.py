@@ -10,12 +10,12 @@ import numpy as np
 from covary.errors import CovaryError
 from covary.kernels.tracker.memory import FIX, RECEIVER, VELOCITY
 from covary.tracking.levels import Learned, Levels, Noise, noises
-from covary.tracking.model import Fields, State, TrackerModel
+from covary.tracking.model import Fields, PlaneError, State, TrackerModel
 from covary.tracking.sensors import Sensor, Where, two_numbers
 
 LEVEL = 3.0  # metres on each axis: a consumer's receiver that says nothing of its accuracy
 PER_HDOP = 3.0  # metres: the usual error of a range to one satellite
-PERSISTENCE = 100.0  # seconds over which reflections and the atmosphere change
+PERSISTENCE = 50.0  # seconds over which reflections and the atmosphere change
 WHITE = Learned(0.5, least=0.05)  # the scatter from fix to fix, as a share of the level
 # In seconds. Loggers stamp a fix when it arrives, up to some tenths later, and clocks drift apart.
 LATENCY = State(sd=0.15, noise=0.001)
@@ -23,7 +23,9 @@ DOPPLER = Learned(0.3, least=0.1, within=2)  # m/s, from fix to fix
 # In m/s, along and across the course. A receiver has used its velocity in its fixes, so this keeps
 # the velocity from seeming to show their persistent error.
 DOPPLER_ERROR = State(sd=0.5, time=20)
-DOPPLER_LATENCY = State(sd=0.5)  # seconds: phones smooth the velocity, which delays it further
+# An IMU or wheels can show how large that error is: ten times more for a phone than for a u-blox.
+SHOWN_DOPPLER_ERROR = State(sd=0.3, noise=Learned(0.25, least=0.03, within=2), time=3)
+DOPPLER_LATENCY = State(sd=1)  # seconds: phones smooth the velocity, which delays it further
 
 
 class Gps(Sensor):
@@ -78,8 +80,9 @@ class SpeedCourse(Sensor):
                 f"{self} needs a motion with a velocity in x and y, unlike {model.motion}."
             )
         lag = _lag(model, None if model.motion.order else DOPPLER_LATENCY)
-        errors = [model.add_state("doppler_error", DOPPLER_ERROR) for _ in self.names]
-        return [{"kind": VELOCITY, "bias": error} | velocity | lag for error in errors]
+        error = SHOWN_DOPPLER_ERROR if lag else DOPPLER_ERROR
+        biases = [model.add_state("doppler_error", error) for _ in self.names]
+        return [{"kind": VELOCITY, "bias": bias} | velocity | lag for bias in biases]
 
     def convert(self, values: np.ndarray, where: Where) -> np.ndarray:
         speed, course = np.where(values[:, :1] >= 0, values, np.nan).T  # loggers write -1 for none
@@ -122,6 +125,11 @@ class LatLon(Gps):
         self.origin = None if origin is None else two_numbers(origin, "origin")
         if self.origin:
             check_degrees(np.array([self.origin]), lambda _: "The origin")
+        self.error: PlaneError | None = None  # if the plane was matched to a map
+
+    def channels(self, model: TrackerModel) -> Sequence[Fields]:
+        model.plane_error = model.plane_error or self.error
+        return super().channels(model)
 
     def convert(self, values: np.ndarray, where: Where) -> np.ndarray:
         check_degrees(values, where)

@@ -74,9 +74,8 @@ class RawImu(Imu):
         ahead = np.exp(1j * np.angle(np.vdot(due, felt)))
         found = copy.copy(self)
         found.axes = _axes(level[2], ahead.real * level[0] + ahead.imag * level[1])
-        found.tilt_bias = found.axes[:2] @ values[:, 3:].mean(
-            axis=0
-        )  # nobody rolls or pitches for long
+        # Nobody rolls or pitches for long, so the mean of those rates is their bias.
+        found.tilt_bias = found.axes[:2] @ values[:, 3:].mean(axis=0)
         return found
 
     def convert(self, values: np.ndarray, where: Where) -> np.ndarray:

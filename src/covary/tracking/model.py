@@ -17,6 +17,7 @@ from covary.tracking.levels import Learned, Level, Noise, noises
 from covary.tracking.motion import Dynamics
 
 Fields = dict[str, Any]  # of one of the kernel's records
+PlaneError = Callable[[np.ndarray], np.ndarray]  # the sd with which each x + iy lies on the earth
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class TrackerModel:
         self.sd: list[float] = []
         self.causes: dict[int, tuple[str | None, Noise]] = {}
         self.functions: dict[int, Callable[..., Any]] = {}  # of the sensors that Python evaluates
+        self.plane_error: PlaneError | None = None
         self._owner: str | None = None
 
         own = {"kind": motion.kind, "axes": len(motion.noises)}
@@ -147,6 +149,9 @@ class TrackerModel:
                 slope, place = speed * (lead > 0), self.names.index(axis)
                 shown[:, place] += slope * lead
                 factor[:, place] -= slope[:, None] * sources[..., self.latency]
+        if self.plane_error:
+            sd = self.plane_error(shown[:, :2] @ [1, 1j])
+            factor = np.dstack([factor, sd[:, None, None] * np.eye(len(self.names), 2)])
         if not (most := flats.max()):
             return Belief(shown, factor)
         is_flat = (np.arange(factor.shape[-1]) < flats[:, None])[:, None, :]

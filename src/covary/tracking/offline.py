@@ -110,7 +110,8 @@ class OfflinePass:
     ) -> tuple[np.ndarray, Belief]:
         """The times and beliefs of up to ``count`` rows, from their first ``height`` sources."""
         model, size = self.engine.model, self.engine.size
-        first, shape = MEAN + self.engine.memory.mean.shape[1], (count, len(model.names), height)
+        first = MEAN + self.engine.memory.mean.shape[1]
+        shape = count, len(model.names), height + 2 * bool(model.plane_error)
         # Zeros take no memory until they are written.
         times, mean, factor, flat = (np.zeros(shape[:axes]) for axes in (1, 2, 3, 3))
         done = most = 0

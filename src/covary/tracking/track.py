@@ -1,7 +1,7 @@
 """A log, filtered or smoothed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -105,13 +105,6 @@ class Track:
             )
         track = self if np.isin(times, self.times).all() else self._again(times.ravel())
         return track.states.batch[np.searchsorted(track.times, times)]
-
-    def widened(self, sd: Callable[[np.ndarray], np.ndarray]) -> "Track":
-        """The track with a further error in x and in y, whose sd is a function of x + iy."""
-        belief, names = belief_of(self.knots.states), self.knots.states.names
-        added = sd(belief.mean[:, :2] @ [1, 1j])[:, None, None] * np.eye(len(names), 2)
-        states = from_belief(belief.replace(covariance=np.dstack([belief.factor, added])), names)
-        return replace(self, knots=self.knots._replace(states=states))
 
     def table(self) -> Any:
         """A row for each time: ``t``, the states with their sds, and ``lat, lon`` if those came in.

@@ -51,11 +51,11 @@ NOISES = {
     "slip": Learned(0.04, least=0.03, within=2.5),  # m; the body sways, however smooth the road
     "yaw": Learned(3e-4, within=5),  # rad
     "steering": Learned(0.35, least=0.3, within=2),  # rad; a straight road may end in a corner
-    "throttle": Learned(1.0, least=0.3, within=2),  # m/s
+    "throttle": Learned(0.7, least=0.3, within=2),  # m/s; logs in town show 0.6 to 0.7
     "accel_drift": Learned(0.03),  # m/s²; on hills it is ten times that
     "gyro_drift": 5e-5,  # rad/s; this and the next are too slow for a log to show
     "scale_drift": 3e-4,
-    "sideslip": 0.06,  # m, of the rear axle
+    "sideslip": 0.03,  # m, of the rear axle
 }
 
 

@@ -124,10 +124,11 @@ def _persist(memory: Memory, receiver: Any, dt: float) -> None:
 def persistent_share(memory: Memory, channel: Any) -> float:
     """The variance of a receiver's error that persists, in units of its level squared.
 
-    A stated level is the whole error, so what is not white persists. Any other all persists.
+    A stated level is the whole error, so what is not white persists; or if the white part alone
+    disproves it, as much as it was out by. Any other level all persists.
     """
     white = float(memory.noises[channel["noise"]]["variance"])
-    return max(1 - white, LEAST_PERSISTENT) if channel["whole"] else 1.0
+    return max(abs(1 - white), LEAST_PERSISTENT) if channel["whole"] else 1.0
 
 
 def _carry_frame(memory: Memory, frame: Any) -> None:
@@ -238,9 +239,6 @@ def _speed_and_course(
         acceleration = complex(motion["ax"], motion["ay"])
         memory.observation[channel["lag"], column] = -dot(axis, acceleration)
         velocity -= memory.mean[0, channel["lag"]] * acceleration
-    if motion["kind"] == WHEELED:  # speed times heading is a product of errors
-        heading = variance_along(memory, vehicle.FORWARD, vehicle.FORWARD + 1, axis)
-        channel["blur"] = variance(memory, vehicle.SPEED) * heading
     return dot(axis, speed * unit - velocity)
 
 

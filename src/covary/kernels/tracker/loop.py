@@ -164,16 +164,12 @@ def _update(memory: Memory, index: int, sd: float, tape: np.ndarray) -> None:
             _plan(memory, sensor["count"])
             _commit(memory, sensor["count"])
         return
-    if explanation == LOST:  # learning may have excused the filter, by blaming the sensor
-        noise.match_level(memory, sensor, 0.0, 1.0)
     if explanation in (JUMP, LOST):
         components.loosen(memory, sensor, explanation == LOST)
         _predict(memory, tape)
         sensor["recovered"] += 1
-        for learned in range(len(memory.doubt) * (explanation == LOST)):
-            noise.reopen(memory, learned)
     elif explanation == NOISIER:
-        noise.match_level(memory, sensor, 1.0, math.inf)
+        noise.raise_level(memory, sensor)
     if explanation != SOUND:
         components.sense(memory, sensor, sd)
         _plan(memory, sensor["count"])

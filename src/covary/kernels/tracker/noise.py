@@ -87,18 +87,18 @@ def learn(memory: Memory, white: float) -> None:
         rescale(noises[p], math.exp(stride))
 
 
-def match_level(memory: Memory, sensor: Any, least: float, most: float) -> None:
-    """Scale a sensor's noise, within these factors, to the change from its last innovation."""
+def raise_level(memory: Memory, sensor: Any) -> None:
+    """Raise a sensor's noise to explain the change from its last innovation."""
     factor, previous = 0.0, -1
     for j in range(sensor["count"]):
         if 0 < memory.sd[0, j] < math.inf:
             change = memory.residual[0, j] - memory.channels[sensor["first"] + j]["missed"]
             factor += (change / memory.noise[j, j]) ** 2 / (2 * sensor["count"])
-    factor = max(least, min(factor, most))
+    factor = max(factor, 1.0)
     for j in range(sensor["count"]):
         noise = memory.channels[sensor["first"] + j]["noise"]
         if noise >= len(memory.doubt) and j == 0:
-            sensor["inflation"] = max(sensor["inflation"] * factor, 1.0)
+            sensor["inflation"] *= factor
         elif previous != noise < len(memory.doubt):
             rescale(memory.noises[noise], factor)
             reopen(memory, noise)

@@ -113,12 +113,8 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
         )
 
     acceleration = along * bent * bent * (gained * (1 / dt) + speed * (2j * path * turn))
-    car["ax"], car["ay"], car["yaw_rate"], car["raw"] = (
-        acceleration.real,
-        acceleration.imag,
-        turn,
-        raw,
-    )
+    car["ax"], car["ay"] = acceleration.real, acceleration.imag
+    car["yaw_rate"], car["raw"] = turn, raw
     car["since"] += dt
     blind = guessed + 1 - has_accel
     speeding = caused(memory, SPEED, THROTTLE, blind, max(accel_noise, lateral_noise))
