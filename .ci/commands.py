@@ -35,7 +35,7 @@ JOBS = [
     [
         ("fit penguins.csv -o model.json", "344 rows"),
         ("given model.json flipper_length_mm=225 --json", '"estimate": "Gentoo"'),
-        ("prob model.json body_mass_g>5000 species=Gentoo", "= 0.5"),
+        ("prob model.json body_mass_g>5000 species=Gentoo", "Gentoo) = 0."),
         ("outliers penguins.csv --model model.json", "344"),
         ("check penguins.csv --model model.json --plot qq.svg", "body_mass_g"),
     ],

@@ -1,12 +1,15 @@
 """Runs the manual: `pycon` blocks as doctests, and `console` blocks as commands."""
 
 import doctest
+import inspect
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -68,3 +71,14 @@ def test_the_reference_names_everything():
     words = set(re.findall(r"\w+", (ROOT / "docs" / "reference.md").read_text("utf-8")))
     verbs = {name for name in dir(cv.Posterior) if not name.startswith("_")}
     assert {*cv.__all__, *verbs} - words == set()
+
+
+def test_every_public_name_has_an_example():
+    api = runpy.run_path(ROOT / "docs" / "site" / "api.py")
+    paths = [path for page in api["PAGES"].values() for path in page]
+    exported = {f"covary.{name}" for name in cv.__all__ if not inspect.ismodule(getattr(cv, name))}
+    assert exported - set(paths) == set()
+
+    paths += [f"{path}.{member}" for path in paths for member in api["members"](path)]
+    called = [path for path in paths if callable(resolve_name(path))]
+    assert [path for path in called if ">>>" not in (resolve_name(path).__doc__ or "")] == []
