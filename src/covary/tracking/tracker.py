@@ -124,6 +124,11 @@ class Tracker:
         ``values`` are in the sensor's order or by name, with NaN for what was not read. ``sd`` is
         the noise of this reading alone. Returns "used", "rejected" (a spike), "repeated", "empty"
         or "late" (older than the window). A reading that raises leaves the tracker as it was.
+
+        >>> from covary.tracking import RandomWalk, Sensor
+        >>> tank = Tracker(RandomWalk("level", noise=1), gauge=Sensor("level", sd=1))
+        >>> tank.update(0, "gauge", 5), tank.update(0, "gauge", 5)
+        ('used', 'repeated')
         """
         event, engine, sensors = self._event, self._engine, self._sensors
         try:  # the usual case, in which packing checks the types and the count
@@ -164,6 +169,12 @@ class Tracker:
         """The state at time ``t`` given the readings up to then: by default, at the latest reading.
 
         ``t`` may be in the future, or in the past as far as the window reaches.
+
+        >>> from covary.tracking import RandomWalk, Sensor
+        >>> tank = Tracker(RandomWalk("level", noise=1), gauge=Sensor("level", sd=1))
+        >>> _ = tank.update(0, "gauge", 5)
+        >>> print(tank.estimate(3).mean.round(6), tank.estimate(3).sd.round(6))
+        [5.] [2.]
         """
         engine = self._engine
         t = self._latest[0] if t is None else _as_time(t, "t")
@@ -192,15 +203,37 @@ class Tracker:
 
         ``log`` has a table for each sensor: a frame, a dict of arrays or a path, with ``t``, the
         sensor's columns and perhaps ``sd``. The run starts afresh and leaves ``update`` alone.
+
+        >>> from covary.tracking import RandomWalk, Sensor
+        >>> tank = Tracker(RandomWalk("level", noise=1), gauge=Sensor("level", sd=1))
+        >>> log = {"gauge": {"t": [0, 1], "level": [5, 8]}}
+        >>> print(tank.filter(log).states["level"].mean.round(3))
+        [5. 7.]
         """
         return Run(self._setup, log).track(smoothing=False)
 
     def smooth(self, log: Mapping[str, Any]) -> Track:
-        """The state at each time of a log, given all of its readings."""
+        """The state at each time of a log, given all of its readings.
+
+        >>> from covary.tracking import RandomWalk, Sensor
+        >>> tank = Tracker(RandomWalk("level", noise=1), gauge=Sensor("level", sd=1))
+        >>> log = {"gauge": {"t": [0, 1], "level": [5, 8]}}
+        >>> print(tank.smooth(log).states["level"].mean.round(3))
+        [6. 7.]
+        """
         return Run(self._setup, log).track(smoothing=True)
 
     def learn(self, log: Mapping[str, Any]) -> Self:
-        """A fresh tracker that starts from the noise levels and any mounting that a log shows."""
+        """A fresh tracker that starts from the noise levels and any mounting that a log shows.
+
+        >>> from covary.tracking import RandomWalk, Sensor
+        >>> tank = Tracker(RandomWalk("level", noise=0.01), gauge=Sensor("level"), compiled=False)
+        >>> levels = np.random.default_rng(0).normal(5, 3, 80)
+        >>> learned = tank.learn({"gauge": {"t": range(80), "level": levels}})
+        >>> _ = learned.update(0, "gauge", 5)
+        >>> print(learned.estimate().sd.round())
+        [3.]
+        """
         taught = copy.copy(self)
         taught._begin(Run(self._setup, log).taught())
         return taught
