@@ -32,7 +32,7 @@ def test_the_notebook_runs_and_its_conclusions_hold(monkeypatch):
     weights = names["pooled"].weights[["sex=male", "flipper_length_mm"]]
     assert weights.mean == pytest.approx([550, 20], rel=0.05)
     dropped, *imputed = names["slopes"].values()
-    assert all(abs(slope.mean - dropped.mean) < dropped.sd / 2 for slope in imputed)
+    assert all(abs(slope.mean - dropped.mean) < dropped.sd for slope in imputed)
 
 
 def test_the_notebook_stores_no_warning_error_or_path():

@@ -36,6 +36,7 @@ add_module_names = False
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # most are Any; the docstrings give shapes
 html_theme = "furo"
+html_static_path = html_css_files = ["frames.css"]
 html_show_copyright = html_copy_source = False
 
 
