@@ -47,3 +47,33 @@ def test_a_contradiction_is_refused_as_a_fact_and_noted_in_a_table(holed):
         model.given(x=x, copy=x + 1)
     with pytest.warns(cv.CovaryWarning, match="Some rows here disagree"):
         model.impute(holed[:1].assign(a=np.nan, x=x, copy=x + 1))
+
+
+@pytest.fixture(scope="module")
+def parts():
+    a, b = np.exp(np.random.default_rng(0).normal([3, 2], 1, (500, 2))).T
+    return pd.DataFrame({"a": a, "b": b, "total": a + b})
+
+
+@pytest.mark.parametrize(("spoil", "error"), [(lambda t: t.round(1), 0.2), (np.float32, 1e-3)])
+def test_a_total_of_skewed_parts_may_be_rounded(parts, spoil, error):
+    hidden = np.random.default_rng(1).integers(6, size=(len(parts), 1)) == range(3)
+    table = parts.apply(spoil).mask(hidden)
+    assert_allclose(cv.fit(table).impute(table), parts, atol=error)
+
+
+def test_a_range_of_a_part_bounds_its_total(parts):
+    model = cv.fit(parts)
+    b, total = (model.given(a=5, b=cv.below(3))[name] for name in ("b", "total"))
+    assert total.mean == pytest.approx(5 + b.mean) and total.sd == pytest.approx(b.sd, rel=0.05)
+    assert 5 <= total.quantile(0.001) < total.quantile(0.999) <= 8
+    assert model.given(total=cv.below(10)).sample(500, rng=0).max() <= 10
+    known = model.given(total=20)
+    assert known.mean.sum() == pytest.approx(20) and known.quantile(0.999).max() <= 20
+    with pytest.raises(cv.CovaryError, match="fix 'total' outside the range"):
+        model.given(a=5, b=2, total=cv.above(8))
+
+
+def test_a_fact_that_its_column_cannot_hold_is_an_extrapolation(parts):
+    with pytest.warns(cv.CovaryWarning, match="'a' is outside the range"):
+        cv.fit(parts).given(a=-1)

@@ -28,6 +28,8 @@ MOST_COLUMNS = 100  # of numbers alone; twice as many if some are categories
 _MOST_CELLS = 2_000_000
 _FEWEST_ROWS, _ROWS_PER_COLUMN = 30, 5  # for mixtures of numbers alone
 _SIGNIFICANT = 1e-5  # so that a Gaussian table all but always gets the Gaussian's answers
+_CLEAR_GAIN, _SOME_GAIN = 9.1, 1  # log-likelihood ratios, as significant as that and as 0.08
+_SKEW_ROWS = 200  # with more, the test of normality sees skew by itself
 _MOST_ERRORS = 0.25  # the share of rows far from a Gaussian bulk beyond which they are a group
 _MOST_BREAKING = 0.03  # the share of rows that may break a relation that is taken as exact
 _FENCE = 2  # sds beyond the fitted cells
@@ -41,7 +43,11 @@ class Chosen(NamedTuple):
 
 def has_room_for_mixtures(rows: float, columns: int) -> bool:
     """Whether a table of numbers alone is long enough for mixtures to beat one Gaussian."""
-    return columns <= MOST_COLUMNS and rows >= max(_FEWEST_ROWS, _ROWS_PER_COLUMN * columns)
+    return _has_rows_for(rows, columns) and rows >= _FEWEST_ROWS
+
+
+def _has_rows_for(rows: float, columns: int) -> bool:
+    return columns <= MOST_COLUMNS and rows >= _ROWS_PER_COLUMN * max(columns, 3)
 
 
 def mixtures_are_likely(rows: Rows) -> bool:
@@ -69,7 +75,8 @@ def choose(
     categories = {i: len(c.levels) for i, c in enumerate(schema.columns) if c.levels is not None}
     numbers = [i for i in range(len(tallies)) if i not in categories]
     needed = bool(categories) or sample.bounds is not None
-    if not mixtures or not (needed or (single and has_room_for_mixtures(single.n, len(numbers)))):
+    count = len(sample.values) if sample.weights is None else float(sample.weights.sum())
+    if not mixtures or not (needed or _has_rows_for(count, len(numbers))):
         return Chosen(support, None, [])
 
     (distances, p_values), related = np.ones((2, len(sample.values))), np.zeros(len(tallies), bool)
@@ -78,20 +85,27 @@ def choose(
         if is_robust:
             distances, p_values = _distances(single, latent)
         is_discrete = support.levels or any(t.piles_up(end) for t in tallies for end in (0, -1))
+        is_skewed = _is_skewed(latent, p_values)
+        if not (needed or is_skewed) and count < _FEWEST_ROWS:
+            return Chosen(support, None, [])
         if not (needed or is_discrete) and (
-            _is_nearly_singular(single) or _is_gaussian(single, latent, p_values)
+            _is_nearly_singular(single)
+            or (not is_skewed and _is_gaussian(single, latent, p_values))
         ):
             return Chosen(support, None, [])
         # A robust fit also finds relations that hold only for its bulk, as among zero discounts.
         if np.mean(distances == np.inf) <= _MOST_BREAKING:
             related[numbers] = related_columns(single.gaussian)
+        if is_skewed:  # the far rows of a Gaussian are then the long tail
+            distances = np.ones(len(distances))
 
-    columns = ColumnTraits(
-        support, categories, np.isin(range(len(tallies)), list(margins.of)), related
-    )
+    logged = np.isin(range(len(tallies)), list(margins.of))
+    columns = ColumnTraits(support, categories, logged, related, single and single.gaussian)
     notes = []
     if rows.count > most:
         notes.append(f"The mixtures were fitted to a random sample of {most:,} rows.")
+    if count < _ROWS_PER_COLUMN * len(tallies):
+        notes.append(f"There are few rows for {len(tallies)} columns, so correlations were shrunk.")
     with one_blas_thread():
         if is_robust:
             ensemble, ignored = robust.fit_robustly(sample, columns, distances)
@@ -100,8 +114,8 @@ def choose(
             )
         else:
             ensemble = fit_ensemble(sample, columns)
-    n, counts = _counts(rows)
-    fences = _fences(stand_ins(sample, support), categories)
+    n, counts, extent = _counts(rows)
+    fences = _fences(stand_ins(sample, support), extent, support, categories)
     pairs = unlikely_pairs(sample.values, support, categories)
     return Chosen(support, MixtureFit(ensemble, margins, n, counts, fences, related, pairs), notes)
 
@@ -153,6 +167,19 @@ def _is_nearly_singular(single: GaussianFit) -> bool:
     return bool(fine > max(len(sds) / 3, 1))
 
 
+def _is_skewed(latent: np.ndarray, p_values: np.ndarray) -> bool:
+    """Whether the logs of the positive columns fit the near rows clearly better (Box and Cox).
+
+    Less evidence is asked for if some rows are far, since skew would clear them of being errors.
+    """
+    gain, near = 0, latent[p_values > 1e-3][:_SKEW_ROWS]
+    for column in near.T[np.fmin.reduce(latent) > 0]:
+        if len(cells := column[column == column]) > 2 and cells.std() > 1e-6 * cells.mean():
+            logs = np.log(cells)
+            gain += len(cells) * (np.log(cells.std() / logs.std()) - logs.mean())
+    return gain > (_SOME_GAIN if (p_values < 0.01 / len(latent)).any() else _CLEAR_GAIN)
+
+
 def _is_gaussian(single: GaussianFit, latent: np.ndarray, p_values: np.ndarray) -> bool:
     """Whether the rows are Gaussian, but for as many far ones as may be errors."""
     if np.count_nonzero(p_values < 0.01 / len(latent)) > _MOST_ERRORS * len(latent):
@@ -160,24 +187,37 @@ def _is_gaussian(single: GaussianFit, latent: np.ndarray, p_values: np.ndarray) 
     return not normality.p_value(single, latent[p_values > 1e-3]) < _SIGNIFICANT
 
 
-def _counts(rows: Rows) -> tuple[float, np.ndarray]:
-    """The rows that have a cell, and those that have each column, as ``fit`` counts weights."""
-    squares, fractions, n, *counts = rows.reduce(_count).tolist()
+class _Census(NamedTuple):
+    sums: np.ndarray
+    extent: np.ndarray  # (2, d): each column's least cell, and minus its greatest
+
+    def __add__(self, other: "_Census") -> "_Census":  # type: ignore[override]
+        return _Census(self.sums + other.sums, np.fmin(self.extent, other.extent))
+
+
+def _counts(rows: Rows) -> tuple[float, np.ndarray, np.ndarray]:
+    """The rows that have a cell and each column, as ``fit`` counts weights; and the extremes."""
+    sums, extent = rows.reduce(_count)
+    squares, fractions, n, *counts = sums.tolist()
     worth = n / squares if fractions else 1
-    return int(n) if not fractions else n * worth, np.array(counts) * worth
+    return int(n) if not fractions else n * worth, np.array(counts) * worth, extent * [[1], [-1]]
 
 
-def _count(block: Block) -> np.ndarray:
-    block = block.weighed()
-    seen = ~np.isnan(stand_ins(block))
+def _count(block: Block) -> _Census:
+    seen = ~np.isnan(cells := stand_ins(block := block.weighed()))
     weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
-    return np.array([weights @ weights, (weights % 1).sum(), weights.sum(), *weights @ seen])
+    sums = [weights @ weights, (weights % 1).sum(), weights.sum(), *weights @ seen]
+    extent = np.fmin.reduce(cells, initial=np.nan), -np.fmax.reduce(cells, initial=np.nan)
+    return _Census(np.array(sums), np.array(extent))
 
 
-def _fences(rows: np.ndarray, categories: Mapping[int, int]) -> np.ndarray:
-    rows = np.where(np.isnan(rows).all(axis=0), 0, rows)
-    least, most = np.fmin.reduce(rows), np.fmax.reduce(rows)
-    reach = _FENCE * np.nanstd(rows - least, axis=0) + 1e-6 * np.maximum(abs(least), abs(most))
+def _fences(
+    sample: np.ndarray, extent: np.ndarray, support: Support, categories: Mapping[int, int]
+) -> np.ndarray:
+    least, most = np.nan_to_num(extent)
+    spread = np.nanstd(np.where(np.isnan(sample).all(axis=0), 0, sample - least), axis=0)
+    reach = _FENCE * spread + 1e-6 * np.maximum(abs(least), abs(most))
     for i, levels in categories.items():
         reach[i] = levels
-    return np.array([least - reach, most + reach])
+    low, high = np.minimum(support.low, least), np.maximum(support.high, most)
+    return np.array([least - reach, most + reach]).clip(low, high)

@@ -351,7 +351,7 @@ class Model:
         single = partial(self._predict_by_gaussian, facts.of(self._numbers))
         if self._related:
             single()  # which refuses facts that contradict each other
-        given = Conditioning(ensemble, self._legal(), block)
+        given = Conditioning(ensemble, self._legal(), block, self.names)
         notes = tuple(
             self._doubts.extrapolation(facts.nearest(self.mixture.fences), *given.distance())
         )

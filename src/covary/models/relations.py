@@ -1,12 +1,13 @@
 """Totals, copies and constants, which stay exact in what is filled and drawn."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from covary.algebra.covariance import LowRank
 from covary.algebra.holes import VIOLATED
+from covary.data.rows import Block, no_bounds
 from covary.distributions.gaussian import Gaussian, belief_of
 from covary.distributions.holes import Solver
 from covary.models.margins import Margins
@@ -55,24 +56,46 @@ class Relations:
         broken[:, self.solver.plan.dependents] = solved.status == VIOLATED
         return broken
 
-    def restored(self, rows: np.ndarray, filled: np.ndarray) -> np.ndarray:
+    def restored(self, block: Block, filled: np.ndarray, first: int | None = None) -> np.ndarray:
         """The ``filled`` rows, in which each hole keeps its fill unless others determine it.
 
-        If that makes a cell illegal, such as a negative part of a known total, the cell is set to
-        the nearest legal value, and is the first to be kept on the next try.
+        The column ``first`` is kept before any other, and then the cells that have bounds. If that
+        makes a cell illegal, such as a negative part of a known total, the cell is set to the
+        nearest legal value, and is the first to be kept on the next try.
         """
-        seen, wanted = rows[:, self.columns], filled[:, self.columns]
-        priority, filled = np.tile(self._priority, (len(rows), 1)), np.array(filled)
-        which = np.flatnonzero(np.isnan(seen).any(axis=1))
-        for attempt in range(1, _TRIES + 1):
+        seen, wanted = block.values[:, self.columns], filled[:, self.columns]
+        low, high = (side[:, self.columns] for side in block.bounds or no_bounds(filled.shape))
+        priority = (
+            self._priority + np.isfinite([low, high]).any(axis=0) + 2 * (self.columns == first)
+        )
+        filled, which = np.array(filled), np.flatnonzero(np.isnan(seen).any(axis=1))
+        for attempt in range(_TRIES):
             chosen = self._choose(seen[which], wanted[which], priority[which])
             filled[which[:, None], self.columns] = chosen
-            legal = np.where(np.isnan(seen[which]), self._nearest(chosen), chosen)
-            wrong = legal != chosen
-            wanted[which], priority[which] = legal, np.where(wrong, attempt, priority[which])
+            legal = self._nearest(chosen).clip(low[which], high[which])
+            wrong = np.isnan(seen[which]) & (legal != chosen)
+            wanted[which], priority[which] = legal, np.where(wrong, 4 + attempt, priority[which])
             if not len(which := which[wrong.any(axis=1)]):
                 break
         return filled
+
+    def reachable(self, block: Block, filled: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """The ends of intervals, each moved to where the rest of its row can be legal."""
+        ends = np.array(ends)
+        for i in self.columns.tolist():
+            if len(rows := np.flatnonzero(np.isnan(block.values[:, i]))):
+                trial = filled[rows]
+                trial[:, i] = ends[rows, i]
+                ends[rows, i] = self.restored(block.take(rows), trial, i)[:, i]
+        return ends
+
+    @cached_property
+    def unrounded(self) -> "Relations":
+        """For means, which need not be whole."""
+        ends = np.array([self.support.low, self.support.high])
+        for i, levels in self.support.levels.items():
+            ends[:, i] = levels[[0, -1]]
+        return replace(self, support=Support(*ends, np.zeros_like(self.support.whole), {}))
 
     @cached_property
     def _priority(self) -> np.ndarray:

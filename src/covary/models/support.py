@@ -31,7 +31,7 @@ class Tally(NamedTuple):
 
     def piles_up(self, end: int) -> bool:
         """Whether the least (0) or greatest (-1) value is a point mass, as zero spending is."""
-        if len(self.values) <= MOST_STEPS:
+        if len(self.values) <= 2 or _kind_of(self) == "ordered":
             return False
         inner = self.counts[1:6] if end == 0 else self.counts[-6:-1]
         return bool(self.counts[end] >= max(POINT_MASS * self.counts.sum(), 3 * inner.max() + 2))

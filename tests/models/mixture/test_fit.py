@@ -146,3 +146,32 @@ def test_groundwater(shared):
     model, below = cv.fit(wells), wells.TCE.str.startswith("<")
     assert (model.impute(wells).TCE[below] < wells.TCE[below].str[1:].astype(float)).sum() == 194
     assert model.given()["TCE"].prob(lower=5).value == pytest.approx(0.12, abs=0.02)
+
+
+@pytest.mark.parametrize("cells", [8, 20, 100])
+def test_intervals_hold_in_a_column_that_was_seldom_seen(cells):
+    held = []
+    for seed in range(8):
+        x, noise, other = np.random.default_rng(seed).normal(size=(3, 400))
+        y = 2 * x + noise
+        table = pd.DataFrame({"x": x, "w": np.exp(other), "y": pd.Series(y[:cells])})
+        filled = cv.fit(table).impute(table, 0.95)[cells:]
+        held.append(np.mean((filled.y_low <= y[cells:]) & (y[cells:] <= filled.y_high)))
+    assert 0.9 < np.mean(held) < 0.99
+
+
+def test_a_long_table_keeps_what_its_sample_lacks():
+    x, noise, other = np.random.default_rng(0).normal(size=(3, 100_000))
+    table = pd.DataFrame({"x": x, "w": np.exp(other), "y": pd.Series((2 * x + noise)[:100])})
+    model = cv.fit(table)
+    assert model.given(x=2)["y"].mean == pytest.approx(4, abs=0.5)
+    assert not model.given(w=table.w.max()).notes
+
+
+def test_the_tail_past_a_limit_follows_the_skew():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1000))
+    y = np.exp(x)
+    table = pd.DataFrame({"w": x + 0.6 * noise, "y": np.where(y > 2, ">2", y.round(4).astype(str))})
+    filled = cv.fit(table).impute(table, 0.95)[y > 2]
+    assert filled.y.mean() == pytest.approx(y[y > 2].mean(), rel=0.2)
+    assert np.mean((filled.y_low <= y[y > 2]) & (y[y > 2] <= filled.y_high)) > 0.88

@@ -38,7 +38,7 @@ def test_a_straight_line_goes_on_past_the_data(shape, noise):
     x = shape.rvs(500, rng)
     model = cv.fit({"x": x, "y": 2 * x + 5 + rng.normal(0, noise, 500)})
     assert model.mixture is not None
-    with pytest.warns(cv.CovaryWarning, match="'x' is far outside.*extrapolation"):
+    with pytest.warns(cv.CovaryWarning, match="'x' is outside.*extrapolation"):
         far = model.given(x=[15, 40])["y"]
     assert_allclose(far.mean, [35, 85], rtol=0.01 + noise / 10)
     assert model.given(x=1.0).sd == pytest.approx(noise, rel=0.2)

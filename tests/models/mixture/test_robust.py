@@ -71,3 +71,30 @@ def test_a_broken_total_is_infinitely_far():
     model = cv.fit(x)
     x[7, 2] += 0.001
     assert np.flatnonzero(np.isinf(model.outliers(x).distance)).tolist() == [7]
+
+
+@pytest.mark.parametrize("rows", [30, 50])
+def test_short_skewed_tables_are_not_full_of_errors(rows):
+    flags = []
+    for seed in range(10):
+        z = np.random.default_rng(seed).normal(size=(rows, 5))
+        skewed = np.exp(z[:, :1] + z[:, 1:] / 2)
+        for table in skewed, np.c_[z[:, :2], np.maximum(z[:, 0] + z[:, 2], 0) ** 2]:
+            flags.append(cv.outliers(table).outlier.mean())
+    assert np.mean(flags) < 0.02
+
+
+def test_a_small_group_with_its_own_label_is_no_error():
+    rare = np.arange(500) < 20
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)) + 8 * rare[:, None])
+    assert (
+        cv.outliers(table.add_prefix("x").assign(site=np.where(rare, "b", "a"))).outlier.sum() < 3
+    )
+
+
+def test_a_code_in_a_rating_is_the_cell_to_blame():
+    x, noise = np.random.default_rng(0).normal(size=(2, 500))
+    table = pd.DataFrame({"x": x, "w": np.exp(x + noise), "rating": (3 + x).round().clip(1, 5)})
+    table.loc[:4, "rating"] = 99
+    scored = cv.outliers(table)[:5]
+    assert scored.outlier.all() and (scored.column == "rating").all()

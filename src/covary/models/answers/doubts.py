@@ -34,7 +34,7 @@ class Doubts:
             far &= ~outside.any(axis=1)
             for i in np.flatnonzero(outside.any(axis=0)):
                 yield (
-                    f"A value of {self.names[i]!r} is far outside those of the fitted rows, so the "
+                    f"A value of {self.names[i]!r} is outside the range of the fitted rows, so the "
                     "answer there is an extrapolation. Check the units."
                 )
         if far.any() and (self.latent.p_value(distance[far], cells[far], False) < _CHANCE).any():

@@ -40,12 +40,10 @@ class Legal:
             values = [each.clip(low, high) for each in values]
         estimate, *ends = values
         if self.relations is not None:
-            filled = np.array(block.values)
-            filled[row, column] = estimate
-            estimate = self.relations.restored(block.values, filled)[row, column]
-            if ends:
-                exact = ~np.isnan(self.relations.implied(block.values)[row, column])
-                ends = [np.where(exact, estimate, end) for end in ends]
+            rows = np.repeat(block.values[None], len(values), axis=0)
+            rows[:, row, column] = values
+            estimate = (filled := self.relations.restored(block, rows[0]))[row, column]
+            ends = [self.relations.reachable(block, filled, end)[row, column] for end in rows[1:]]
         if ends and not self.support.is_unlimited:  # the mean of mostly zeros is past its quantiles
             ends = [np.minimum(ends[0], estimate), np.maximum(ends[1], estimate)]
         return [estimate, *ends]

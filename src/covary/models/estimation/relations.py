@@ -49,7 +49,7 @@ def find_relation(rows: Rows, stats: TableStats, columns: np.ndarray) -> Relatio
     if noise > floor or len(columns) == 1:
         return None
     slopes, magnitude = regression.slopes[0], abs(stats.sums.mean[columns]) / unit
-    round_off = tolerances.cancellation(EPS) + tolerances.rounding(EPS) * magnitude
+    round_off = tolerances.cancellation(EPS) + tolerances.rounding(rows.eps) * (1 + magnitude)
     error = float(np.append(abs(slopes), 1) @ round_off)
     # What only one column explains is its slope times the sd that the other columns leave it.
     needed = abs(slopes) > max(noise, error) * arrays.norms(regression.known.inverse().T)

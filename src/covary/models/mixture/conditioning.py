@@ -1,5 +1,6 @@
 """An ensemble of mixtures given the facts of a batch of rows."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +11,11 @@ from covary.algebra.conditional import Conditional
 from covary.data.rows import Block, no_bounds
 from covary.distributions.components import CellBounds, Conditioned
 from covary.distributions.gaussian import Gaussian
+from covary.errors import CovaryError
 from covary.models.answers.legal import Legal
 from covary.models.mixture.cells import Cells, LevelCells
 from covary.models.mixture.ensemble import Ensemble
+from covary.names import listing
 
 _LEAST = -1e300  # a log probability that stands for zero, and can be subtracted
 
@@ -24,11 +27,27 @@ class Conditioning:
     ensemble: Ensemble
     legal: Legal
     facts: Block
+    names: tuple[Hashable, ...]
 
     @cached_property
     def block(self) -> Block:
         """The facts, and the cells that they imply exactly."""
-        return self.facts._replace(values=self.legal.implied(self.facts.values))
+        block = self.facts._replace(values=self.legal.implied(self.facts.values))
+        if block.bounds is None or self.legal.relations is None:
+            return block
+        if (outside := (block.values < block.bounds[0]) | (block.values > block.bounds[1])).any():
+            names = [self.names[i] for i in np.flatnonzero(outside.any(axis=0))]
+            raise CovaryError(
+                f"The other facts fix {listing(names)} outside the range that was given. "
+                "Drop one of the facts."
+            )
+        # A part that is below 3 is also above its limit of 0, and its total must reflect both.
+        ends, related = np.array(block.bounds), self.legal.relations.columns
+        floor, ceiling = self.ensemble.encoding.open_limits[:, related]
+        inside = ends[..., related].clip(np.nextafter(floor, ceiling), np.nextafter(ceiling, floor))
+        narrows = np.isfinite(ends[..., related]).any(axis=0) & np.isfinite([[floor], [ceiling]])
+        ends[..., related] = np.where(narrows, inside, ends[..., related])
+        return block._replace(bounds=(ends[0], ends[1]))
 
     @cached_property
     def parts(self) -> list[tuple[np.ndarray, Cells]]:

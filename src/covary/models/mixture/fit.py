@@ -9,6 +9,7 @@ import numpy as np
 from covary import kernels
 from covary.data.rows import Block
 from covary.distributions.components import Components, Expected
+from covary.distributions.gaussian import Gaussian
 from covary.models.estimation import em
 from covary.models.mixture import halves, selection
 from covary.models.mixture.ensemble import Ensemble
@@ -24,8 +25,10 @@ _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
+_LINEAR = 1e-3  # a column with less of its variance unexplained, as a rounded total, is not bent
+_FORGOTTEN = 0.01
 _HARMFUL = 1.2  # the growth of a column's unexplained variance at which its bend is undone
-_STACKED_ROWS = 400
+_STACKED_ROWS, _TOBIT_ROWS = 400, 1000
 _EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
 
 
@@ -36,7 +39,8 @@ class ColumnTraits:
     support: Support
     categories: Mapping[int, int]  # the number of levels of each
     logged: np.ndarray  # by the user's choice
-    related: np.ndarray  # those in an exact relation, which only straight margins keep
+    related: np.ndarray  # those in an exact relation
+    single: Gaussian | None  # of the numbers, on all rows
 
 
 def fit_ensemble(
@@ -104,13 +108,13 @@ def _choose_margins(
     encoding: Encoding, block: Block, weights: np.ndarray, columns: ColumnTraits, compiled: bool
 ) -> tuple[Encoding, np.ndarray, Components]:
     """The final encoding, the least variance of its variables, and one Gaussian of them."""
-    rows, size = stand_ins(block, columns.support), len(encoding.source)
+    rows = stand_ins(block, columns.support)
     tallies = [Tally.of(column) for column in block.values.T]
 
     def fitted(encoding: Encoding, start: Components | None) -> tuple[np.ndarray, Components]:
         family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
         sample = Sample(selection.latent_block(encoding, block, weights))
-        start = start or family.at(np.zeros(size), np.eye(size))
+        start = start or family.at(*_first_guess(encoding, columns.single, family.noise))
         return family.noise, em.run(family, sample, start, _steps(block)).updated
 
     free = (
@@ -118,7 +122,12 @@ def _choose_margins(
     )
     free[list(columns.categories)] = False
     straight = fitted(encoding, None)[1]
+    free &= unexplained(straight.covs[0])[encoding.starts[:-1]] > _LINEAR
     bends = selection.likeliest_bends(encoding, straight, rows, free)
+    first = block.take(slice(_TOBIT_ROWS))
+    if first.bounds is not None:
+        for i in np.flatnonzero(free & np.isfinite(first.bounds).any(axis=(0, 1))).tolist():
+            bends[i], rows[:_TOBIT_ROWS, i] = selection.censored_bend(encoding, straight, first, i)
     noise, gaussian = fitted(bent := selection.bent(encoding, bends, rows, free), straight)
     # A bend that leaves its column less predictable has curved a straight relation.
     ratio = unexplained(gaussian.covs[0]) / unexplained(straight.covs[0])
@@ -127,6 +136,26 @@ def _choose_margins(
         bent = selection.bent(encoding, np.where(harmful, STRAIGHT, bends), rows, free)
         noise, gaussian = fitted(bent, gaussian)
     return bent, noise, gaussian
+
+
+def _first_guess(
+    encoding: Encoding, single: Gaussian | None, noise: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A mean and covariance under straight margins, from the ``single`` Gaussian of the numbers.
+
+    From scratch, EM would take hundreds of steps to learn a sparse column or a nearly exact total.
+    """
+    mean, cov = np.zeros(len(noise)), np.eye(len(noise))
+    if single is not None:
+        numbers = np.setdiff1d(encoding.source, list(encoding.scores))
+        margins = encoding.margins.take(numbers)
+        unit = margins.scale * margins.sd
+        # A robust fit of tied cells can be far too narrow, and a plain one of wild cells too wide.
+        fits = (single.sd < 3 * unit) & (unit < 3 * single.sd)
+        place = encoding.starts[numbers[fits]]
+        mean[place] = ((single.mean - margins.centre) / unit - margins.mean / margins.sd)[fits]
+        cov[np.ix_(place, place)] = (single.cov / unit / unit[:, None])[np.ix_(fits, fits)]
+    return mean, cov + np.diag(noise)
 
 
 def _random_cells(
@@ -140,12 +169,15 @@ def _random_cells(
     rng, (count, size) = np.random.default_rng(0), latent.values.shape
     found = gaussian.condition(latent.values, latent.bounds)
     filled = np.column_stack([latent.values, np.ones(count)])
+    variances = np.zeros_like(filled)
     filled[found.row, found.column] = found.mean[:, 0]
+    variances[found.row, found.column] = found.sd[:, 0] ** 2
     if latent.bounds is not None:
         filled[:, :-1] = filled[:, :-1].clip(*latent.bounds)
+    missing = np.mean(variances > 0, axis=0)
     sums = np.zeros((starts[-1], size + 1, size + 1))
     for first, stop, weights in zip(starts, starts[1:], latent.weights.T, strict=False):
-        rows, weights = filled[weights > 0], weights[weights > 0]
+        rows, spread, weights = (each[weights > 0] for each in (filled, variances, weights))
         points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
         nearest = np.zeros(len(rows), np.intp)
         if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
@@ -157,7 +189,10 @@ def _random_cells(
         ends = np.searchsorted(nearest[order], np.arange(stop - first + 1)).tolist()
         for k, (low, high) in enumerate(pairwise(ends), first):
             np.dot(rows[low:high].T, rows[low:high], out=sums[k])
-    # Filled holes lie on a plane, so each cell is also given some of the overall spread.
+        # Filled holes lie on a plane, and EM is slow to restore a sparse column's variance.
+        lost = np.diag(missing * (weights @ spread) / (weights.sum() or 1))
+        sums[first:stop] += lost * sums[first:stop, -1:, -1:]
+    # Each cell is also given some of the overall spread, since it may have very few rows.
     sums[:, :-1, :-1] += 0.1 * sums[:, -1:, -1:] * gaussian.covs[0]
     return Expected(sums, np.empty(0))
 
@@ -182,10 +217,26 @@ def _assemble(
         np.r_[0, np.cumsum(kept)][fit.starts],
         fit.log_weights[kept],
         fit.means[kept],
-        np.linalg.cholesky(fit.covs[kept] * (1 + _WIDENING / weights.sum(axis=0).mean())),
+        np.linalg.cholesky(_widened(fit.covs[kept], encoding, block, weights)),
         level_shares,
         compiled=fit.compiled,
     )
+
+
+def _widened(covs: np.ndarray, encoding: Encoding, block: Block, weights: np.ndarray) -> np.ndarray:
+    """Covariances with the part of the fit's error that the members' disagreement does not show.
+
+    EM keeps of its start the share of a column that is missing, to the power of its steps. So the
+    members agree about a sparse column, and it gets the error of a regression on its few cells.
+    """
+    seen = ~np.isnan(stand_ins(block))[:, encoding.source]
+    size, kept = len(encoding.source), (1 - seen.mean(axis=0)) ** _STEPS
+    spare = np.maximum(2 * weights.mean(axis=1) @ seen - size - 1, 1)
+    covs = covs * (1 + _WIDENING / weights.sum(axis=0).mean())
+    if kept.max() > _FORGOTTEN:
+        residuals = 1 / np.linalg.inv(covs).diagonal(0, 1, 2)
+        covs += np.eye(size) * (residuals * kept * (2 * size + _WIDENING) / spare)[:, None]
+    return covs
 
 
 def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from covary.models.mixture.combinations import pair_tails
 from covary.models.mixture.ensemble import Ensemble
 
 _SMALLEST = 1e-300
-_WILD = 1000  # sds
+_WILD = 30  # latent sds
 
 
 class HeldOut(NamedTuple):
@@ -99,7 +99,7 @@ class MixtureFit:
         cells = np.count_nonzero(rows == rows, axis=1)
         column = np.where(cells > 0, np.nan_to_num(tails, nan=2).argmin(axis=1), -1)
         # A wild cell makes all the others as unlikely as itself.
-        sizes = np.nan_to_num(abs(ensemble.encoding.margins.standardize(rows)))
+        sizes = np.nan_to_num(abs(ensemble.encoding.margins.to_latent(rows)))
         column = np.where(sizes.max(axis=1) > _WILD, sizes.argmax(axis=1), column)
         blamed = column[:, None] == np.arange(rows.shape[1])
         expected = np.full(len(rows), np.nan)

@@ -57,7 +57,7 @@ class MixturePrediction(Prediction):
 
     @property
     def mean(self) -> Any:
-        return self._unpack(self._each(lambda cells: cells.mean()))
+        return self._unpack(self._shown(self._means))
 
     @property
     def probabilities(self) -> dict[Any, Any]:
@@ -120,14 +120,14 @@ class MixturePrediction(Prediction):
         return Probability(log.reshape(shape)[()], error.reshape(shape)[()])
 
     def _summarize(self) -> tuple[np.ndarray, np.ndarray]:
-        return self._each(lambda cells: cells.mean()), self._each(lambda cells: cells.sd(), 0)
+        return self._shown(self._means), self._shown(self._each(lambda cells: cells.sd(), 0))
 
     def _quantiles(self, level: float) -> np.ndarray:
-        values = self._each(lambda cells: cells.quantile(level))
-        columns = np.broadcast_to(np.array(self._numbers, np.intp), values.shape).ravel()
-        legal = self._given.legal.support.nearest(values.ravel(), columns).reshape(values.shape)
-        known = self._given.block.values[:, self._numbers].reshape(values.shape)
-        return np.where(np.isnan(known), legal, known)
+        block, legal = self._given.block, self._given.legal
+        rows = self._each(lambda cells: legal.support.nearest(cells.quantile(level), cells.column))
+        if legal.relations is not None:
+            rows = legal.relations.reachable(block, self._means, rows)
+        return self._shown(rows)
 
     def _moments(self, verb: str) -> Gaussian:
         """The correlations come from the components, in each of which margins count as straight."""
@@ -162,17 +162,28 @@ class MixturePrediction(Prediction):
     def _margins(self) -> ShiftedLog:
         return self._given.ensemble.encoding.margins.take(np.array(self._numbers, np.intp))
 
+    @cached_property
+    def _means(self) -> np.ndarray:
+        means, relations = self._each(lambda cells: cells.mean()), self._given.legal.relations
+        return (
+            means if relations is None else relations.unrounded.restored(self._given.block, means)
+        )
+
     def _each(
         self, answer: Callable[[Cells], np.ndarray], known: float | None = None
     ) -> np.ndarray:
-        """An answer for each number, ``(..., d)``. A known cell gets ``known``, or its value."""
+        """Rows with an answer for each number needed. A known cell gets ``known``, or its value."""
         if self._scalar and self.categories:
             raise CovaryError(f"{listing(self.categories)} is a category. Read its .probabilities.")
-        rows = self._given.block.values
+        rows, relations = self._given.block.values, self._given.legal.relations
         rows = np.array(rows) if known is None else np.full(rows.shape, float(known))
+        needed = [*self._numbers, *(() if relations is None else relations.columns)]
         for row, cells in self._given.parts:
-            if np.isin(cells.column, self._numbers).any():
+            if np.isin(cells.column, needed).any():
                 rows[row, cells.column] = answer(cells)
+        return rows
+
+    def _shown(self, rows: np.ndarray) -> np.ndarray:
         return rows[:, self._numbers].reshape(*self.batch_shape, len(self._numbers))
 
     def _over_batch(

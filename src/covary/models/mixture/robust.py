@@ -11,6 +11,7 @@ from covary.models.support import Tally
 _DETAIL = 0.5  # of the usual components, so that a few errors are lost among each one's rows
 _MOST_COMPONENTS = 10  # in a typical member, since each cell of a table is judged by them all
 _FEWEST_IN_GROUP = 30  # rows, or else this share. Fewer that lie apart are taken for errors.
+_FEWEST_LABELLED = 5
 _LEAST_SHARE = 0.15
 _RATIO = 1.5  # how many times as far out as the next row the rows are that lie apart
 _GAP = 1.5  # interquartile ranges between the cells that lie apart and the rest of their column
@@ -31,7 +32,11 @@ def fit_robustly(
     most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
     apart = np.transpose([_cells_apart(column, most) for column in block.values.T])
     apart[:, list(columns.support.levels)] = False
-    apart[_rows_apart(distances, most)] = True
+    # To a robust Gaussian, every cell off a point mass is far, so such columns are kept whole.
+    smooth = [not any(map(Tally.of(column).piles_up, (0, -1))) for column in block.values.T]
+    apart[_rows_apart(distances, most)] |= smooth
+    for i in columns.categories:
+        apart[_labelled_groups(block.values[:, i], apart.any(axis=1))] = False
     apart &= seen.sum(axis=0, where=~apart) > 2
     apart[:, list(columns.categories)] = False
     ensemble = fit_ensemble(block, columns, apart, detail)
@@ -50,18 +55,32 @@ def _rows_apart(distances: np.ndarray, most: int) -> np.ndarray:
     return order[: gaps[-1] + 1 if len(gaps) else 0]
 
 
+def _labelled_groups(labels: np.ndarray, apart: np.ndarray) -> np.ndarray:
+    """The rows of each level that lies apart as a whole, which makes it a group and not errors."""
+    levels, counts = np.unique(labels[apart], return_counts=True)
+    sizes = np.count_nonzero(labels == levels[:, None], axis=1)
+    return np.isin(labels, levels[(counts >= _FEWEST_LABELLED) & (counts > 0.75 * sizes)])
+
+
 def _cells_apart(column: np.ndarray, most: int) -> np.ndarray:
     """Whether each cell is beyond such a gap in its column, as those in another unit are."""
     tally, apart = Tally.of(column), np.zeros(len(column), bool)
+    masses = [tally.values[end] for end in (0, -1) if tally.piles_up(end)]
     for end, sign in ((0, 1), (-1, -1)):
-        cells = np.sort(sign * column[column == column])
+        cells = np.sort(sign * column[(column == column) & ~np.isin(column, masses)])
         if len(cells) < 8 or tally.piles_up(end):
             continue
-        spread = cells[-len(cells) // 4] - cells[len(cells) // 4]
-        # A long tail has wide gaps too, but few as wide as their distance from the median.
-        outer = cells[: min(most, len(cells) // 4) + 1]
-        least = np.maximum(_GAP * spread, cells[len(cells) // 2] - outer[1:])
-        gaps = np.flatnonzero(np.diff(outer) > least)
-        if spread and len(gaps):
-            apart |= sign * column <= cells[gaps[-1]]
+        wide = _wide_gaps(cells, most)
+        if cells[-1] < 0:  # the long tail of a positive column has wide gaps, but not in its logs
+            wide &= _wide_gaps(-np.log(-cells), most)
+        if wide.any():
+            apart |= sign * column <= cells[np.flatnonzero(wide)[-1]]
     return apart
+
+
+def _wide_gaps(cells: np.ndarray, most: int) -> np.ndarray:
+    """Whether each low gap in sorted cells is wide, beside their spread and its own distance."""
+    spread = cells[-len(cells) // 4] - cells[len(cells) // 4]
+    outer = cells[: min(most, len(cells) // 4) + 1]
+    least = np.maximum(_GAP * spread, cells[len(cells) // 2] - outer[1:])
+    return (np.diff(outer) > least) & (spread > 0)  # type: ignore[no-any-return]

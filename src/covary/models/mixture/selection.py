@@ -16,6 +16,7 @@ _MOST_ROWS = 400  # that judge a bend
 # How far from its pole to the centre a logarithm's argument falls, at the column's end. Negative
 # numbers bend the other way.
 _SKEWS = np.outer([1, -1], [0.2, 0.4, 0.6, 0.75, 0.87, 0.95, 0.99]).ravel()
+_TOBIT_STEPS = 30
 _GAPS, _CLEAR = np.linspace(0, 2, 21), 0.15  # in latent sds
 _SHRINK = 0.8  # of the likeliest bend, which is right for the bulk but overshoots in the long tail
 LEAST_NOISE = 1e-8  # a latent variance, which keeps an exact relation from being singular
@@ -62,6 +63,49 @@ def likeliest_bends(
         best = _log_likelihood(options[:, column], *fit, firsts).argmax(axis=0)
         bend[columns] = np.where(best > 0, _SHRINK, 1) * options[best, columns]
     return bend
+
+
+def censored_bend(
+    encoding: Encoding, gaussian: Components, block: Block, column: int
+) -> tuple[float, np.ndarray]:
+    """The bend of a column with bounded cells, and the column with a likely value for each.
+
+    The cells that were seen show only part of the skew, so this is Box and Cox's choice in a
+    Tobit regression, fitted by EM.
+    """
+    from covary.distributions.box.interval import Interval
+
+    assert block.bounds is not None
+    margin, values = encoding.margins.take(np.array([column])), np.array(block.values)
+    cells, values[:, column] = np.array(values[:, column]), np.nan
+    found = gaussian.condition(encoding.to_latent(values))
+    predicted = found.mean[found.column == encoding.starts[column], 0]
+    ends = np.array(block.bounds)[:, :, column]
+    seen, bounded = cells == cells, np.isfinite(ends).any(axis=0) & (cells != cells)
+    limits = np.array([encoding.support.low[column], encoding.support.high[column]])
+    u, ends = margin.standardize(cells[seen]), margin.standardize(ends[:, bounded].clip(*limits))
+    reached = np.r_[u, ends[np.isfinite(ends)], -0.1, 0.1]
+    bends = np.r_[STRAIGHT, _SKEWS / np.where(_SKEWS > 0, -reached.min(), reached.max())][:, None]
+    with np.errstate(divide="ignore"):
+        y, *ends = (np.log1p(np.maximum(bends * each, -1)) / bends for each in (u, *ends))
+    design = np.vander(np.r_[predicted[seen], predicted[bounded]], 2)
+    projection, (mean, variance) = np.linalg.pinv(design).T, np.zeros((2, *ends[0].shape))
+    mean, variance = mean.clip(*ends), variance + 1
+    for _ in range(_TOBIT_STEPS):
+        fitted = (both := np.hstack([y, mean])) @ projection @ design.T
+        squares = np.sum((both - fitted) ** 2, axis=1) + variance.sum(axis=1)
+        sd, centre = np.sqrt(squares / len(design) + LEAST_NOISE)[:, None], fitted[:, len(u) :]
+        ranges = Interval(
+            (ends[0] - centre) / sd, (ends[1] - centre) / sd, (ends[1] - ends[0]) / sd
+        )
+        shift, spread = ranges.moments()
+        mean, variance = centre + sd * shift, (sd * spread) ** 2
+    densities = -(((y - fitted[:, : len(u)]) / sd) ** 2) / 2 - np.log(sd) - bends * y
+    likelihood = densities.sum(axis=1) + ranges.log_mass().sum(axis=1)
+    best = np.argmax(np.nan_to_num(likelihood, nan=-np.inf) - (bends[:, 0] != STRAIGHT))
+    likely = np.expm1(bends[best] * mean[best]) / bends[best]
+    cells[bounded] = margin.centre + margin.scale * likely
+    return float(bends[best, 0]), cells
 
 
 def bent(encoding: Encoding, bends: np.ndarray, rows: np.ndarray, free: np.ndarray) -> Encoding:
