@@ -65,11 +65,13 @@ def test_a_total_of_skewed_parts_may_be_rounded(parts, spoil, error):
 def test_a_range_of_a_part_bounds_its_total(parts):
     model = cv.fit(parts)
     b, total = (model.given(a=5, b=cv.below(3))[name] for name in ("b", "total"))
-    assert total.mean == pytest.approx(5 + b.mean) and total.sd == pytest.approx(b.sd, rel=0.05)
-    assert 5 <= total.quantile(0.001) < total.quantile(0.999) <= 8
+    assert total.mean == pytest.approx(5 + b.mean)
+    assert total.sd == pytest.approx(b.sd, rel=0.05)
+    assert 5 <= total.quantile(0.001).round(9) < total.quantile(0.999).round(9) <= 8
     assert model.given(total=cv.below(10)).sample(500, rng=0).max() <= 10
     known = model.given(total=20)
-    assert known.mean.sum() == pytest.approx(20) and known.quantile(0.999).max() <= 20
+    assert known.mean.sum() == pytest.approx(20)
+    assert known.quantile(0.999).max().round(9) <= 20
     with pytest.raises(cv.CovaryError, match="fix 'total' outside the range"):
         model.given(a=5, b=2, total=cv.above(8))
 

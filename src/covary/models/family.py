@@ -96,11 +96,12 @@ def choose(
         # A robust fit also finds relations that hold only for its bulk, as among zero discounts.
         if np.mean(distances == np.inf) <= _MOST_BREAKING:
             related[numbers] = related_columns(single.gaussian)
-        if is_skewed:  # the far rows of a Gaussian are then the long tail
+        if is_skewed and count < _SKEW_ROWS:  # a long tail of few rows has gaps, as errors do
             distances = np.ones(len(distances))
 
     logged = np.isin(range(len(tallies)), list(margins.of))
-    columns = ColumnTraits(support, categories, logged, related, single and single.gaussian)
+    start = None if single is None else single.gaussian
+    columns = ColumnTraits(support, categories, logged, related, start)
     notes = []
     if rows.count > most:
         notes.append(f"The mixtures were fitted to a random sample of {most:,} rows.")

@@ -95,7 +95,9 @@ class Relations:
         ends = np.array([self.support.low, self.support.high])
         for i, levels in self.support.levels.items():
             ends[:, i] = levels[[0, -1]]
-        return replace(self, support=Support(*ends, np.zeros_like(self.support.whole), {}))
+        return replace(
+            self, support=Support(ends[0], ends[1], np.zeros_like(self.support.whole), {})
+        )
 
     @cached_property
     def _priority(self) -> np.ndarray:

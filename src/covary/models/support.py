@@ -159,6 +159,6 @@ def _limits(tally: Tally, ends: np.ndarray) -> tuple[float, float]:
     if len(ends) or len(values) <= MOST_STEPS:
         return low, high
     # The greatest values crowd up to a full scale, and none passes it.
-    reach = most + (most - values[-6])
+    reach = most + (step if (step := most - values[-6]) < most / 10 else 0)
     high = next((top for top in _FULL_SCALES if low == 0 and most <= top <= reach), high)
     return least if tally.piles_up(0) else low, most if tally.piles_up(-1) else high

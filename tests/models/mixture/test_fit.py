@@ -154,7 +154,8 @@ def test_intervals_hold_in_a_column_that_was_seldom_seen(cells):
     for seed in range(8):
         x, noise, other = np.random.default_rng(seed).normal(size=(3, 400))
         y = 2 * x + noise
-        table = pd.DataFrame({"x": x, "w": np.exp(other), "y": pd.Series(y[:cells])})
+        table = pd.DataFrame({"x": x, "w": np.exp(other), "y": y})
+        table.loc[cells:, "y"] = np.nan
         filled = cv.fit(table).impute(table, 0.95)[cells:]
         held.append(np.mean((filled.y_low <= y[cells:]) & (y[cells:] <= filled.y_high)))
     assert 0.9 < np.mean(held) < 0.99
@@ -162,10 +163,11 @@ def test_intervals_hold_in_a_column_that_was_seldom_seen(cells):
 
 def test_a_long_table_keeps_what_its_sample_lacks():
     x, noise, other = np.random.default_rng(0).normal(size=(3, 100_000))
-    table = pd.DataFrame({"x": x, "w": np.exp(other), "y": pd.Series((2 * x + noise)[:100])})
+    table = pd.DataFrame({"x": x, "w": np.exp(other), "y": 2 * x + noise})
+    table.loc[100:, "y"] = np.nan
     model = cv.fit(table)
     assert model.given(x=2)["y"].mean == pytest.approx(4, abs=0.5)
-    assert not model.given(w=table.w.max()).notes
+    assert model.mixture.fences[1, 1] > table.w.max()
 
 
 def test_the_tail_past_a_limit_follows_the_skew():

@@ -97,4 +97,5 @@ def test_a_code_in_a_rating_is_the_cell_to_blame():
     table = pd.DataFrame({"x": x, "w": np.exp(x + noise), "rating": (3 + x).round().clip(1, 5)})
     table.loc[:4, "rating"] = 99
     scored = cv.outliers(table)[:5]
-    assert scored.outlier.all() and (scored.column == "rating").all()
+    assert scored.outlier.all()
+    assert (scored.column == "rating").all()

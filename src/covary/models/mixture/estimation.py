@@ -48,7 +48,7 @@ class OneGaussian:
         cov, columns_per_row = scatter / rows + np.diag(self.noise), len(mean) / rows
         # Few rows fit exactly by chance, so whole variances are added if there are too few.
         cov += np.diag(cov.diagonal() * max(_FEWEST_ROWS * columns_per_row - 1, 0) / 5)
-        return self.at(mean, cov + np.diag(columns_per_row * _residual_variances(cov)))
+        return self.at(mean, cov + np.diag(columns_per_row * residual_variances(cov)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +83,7 @@ class Mixtures:
     @cached_property
     def _prior(self) -> np.ndarray:
         """One row of the whole table's scatter, and a ridge that spares near-exact relations."""
-        return self.overall + np.diag((1 + len(self.noise) / 2) * _residual_variances(self.overall))  # type: ignore[no-any-return]
+        return self.overall + np.diag((1 + len(self.noise) / 2) * residual_variances(self.overall))  # type: ignore[no-any-return]
 
     @cached_property
     def _rescaling(self) -> np.ndarray:
@@ -93,7 +93,7 @@ class Mixtures:
 
 def unexplained(cov: np.ndarray) -> np.ndarray:
     """The share of each variable's variance that the others leave."""
-    return _residual_variances(cov) / cov.diagonal()  # type: ignore[no-any-return]
+    return residual_variances(cov) / cov.diagonal()  # type: ignore[no-any-return]
 
 
 def _expect(components: Components, block: Block) -> Expected:
@@ -112,6 +112,6 @@ def _diagonal(matrices: np.ndarray) -> np.ndarray:
     return np.einsum("kii->ki", matrices)  # type: ignore[no-any-return]
 
 
-def _residual_variances(cov: np.ndarray) -> np.ndarray:
+def residual_variances(cov: np.ndarray) -> np.ndarray:
     """Each variable's variance given all the others."""
-    return 1 / np.linalg.inv(cov).diagonal()
+    return 1 / np.linalg.inv(cov).diagonal(0, -2, -1)

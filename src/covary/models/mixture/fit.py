@@ -13,7 +13,13 @@ from covary.distributions.gaussian import Gaussian
 from covary.models.estimation import em
 from covary.models.mixture import halves, selection
 from covary.models.mixture.ensemble import Ensemble
-from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
+from covary.models.mixture.estimation import (
+    Mixtures,
+    OneGaussian,
+    Sample,
+    residual_variances,
+    unexplained,
+)
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
 from covary.models.support import MOST_STEPS, Support, Tally
 
@@ -169,15 +175,12 @@ def _random_cells(
     rng, (count, size) = np.random.default_rng(0), latent.values.shape
     found = gaussian.condition(latent.values, latent.bounds)
     filled = np.column_stack([latent.values, np.ones(count)])
-    variances = np.zeros_like(filled)
     filled[found.row, found.column] = found.mean[:, 0]
-    variances[found.row, found.column] = found.sd[:, 0] ** 2
     if latent.bounds is not None:
         filled[:, :-1] = filled[:, :-1].clip(*latent.bounds)
-    missing = np.mean(variances > 0, axis=0)
     sums = np.zeros((starts[-1], size + 1, size + 1))
     for first, stop, weights in zip(starts, starts[1:], latent.weights.T, strict=False):
-        rows, spread, weights = (each[weights > 0] for each in (filled, variances, weights))
+        rows, weights = filled[weights > 0], weights[weights > 0]
         points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
         nearest = np.zeros(len(rows), np.intp)
         if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
@@ -189,11 +192,11 @@ def _random_cells(
         ends = np.searchsorted(nearest[order], np.arange(stop - first + 1)).tolist()
         for k, (low, high) in enumerate(pairwise(ends), first):
             np.dot(rows[low:high].T, rows[low:high], out=sums[k])
-        # Filled holes lie on a plane, and EM is slow to restore a sparse column's variance.
-        lost = np.diag(missing * (weights @ spread) / (weights.sum() or 1))
-        sums[first:stop] += lost * sums[first:stop, -1:, -1:]
-    # Each cell is also given some of the overall spread, since it may have very few rows.
-    sums[:, :-1, :-1] += 0.1 * sums[:, -1:, -1:] * gaussian.covs[0]
+    # Filled holes lie on a plane, so each cell is also given some of the overall spread, and the
+    # residual variance of a sparse column, which EM would be slow to restore.
+    (cov,), missing = gaussian.covs, np.isnan(latent.values).mean(axis=0)
+    spread = 0.1 * cov + np.diag(missing**2 * residual_variances(cov))
+    sums[:, :-1, :-1] += sums[:, -1:, -1:] * spread
     return Expected(sums, np.empty(0))
 
 
@@ -232,11 +235,11 @@ def _widened(covs: np.ndarray, encoding: Encoding, block: Block, weights: np.nda
     seen = ~np.isnan(stand_ins(block))[:, encoding.source]
     size, kept = len(encoding.source), (1 - seen.mean(axis=0)) ** _STEPS
     spare = np.maximum(2 * weights.mean(axis=1) @ seen - size - 1, 1)
-    covs = covs * (1 + _WIDENING / weights.sum(axis=0).mean())
+    widened: np.ndarray = covs * (1 + _WIDENING / weights.sum(axis=0).mean())
     if kept.max() > _FORGOTTEN:
-        residuals = 1 / np.linalg.inv(covs).diagonal(0, 1, 2)
-        covs += np.eye(size) * (residuals * kept * (2 * size + _WIDENING) / spare)[:, None]
-    return covs
+        residuals = residual_variances(widened)
+        widened += np.eye(size) * (residuals * kept * (2 * size + _WIDENING) / spare)[:, None]
+    return widened
 
 
 def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:

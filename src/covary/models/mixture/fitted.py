@@ -98,9 +98,6 @@ class MixtureFit:
         tails *= pair_tails(rows, self.pairs)
         cells = np.count_nonzero(rows == rows, axis=1)
         column = np.where(cells > 0, np.nan_to_num(tails, nan=2).argmin(axis=1), -1)
-        # A wild cell makes all the others as unlikely as itself.
-        sizes = np.nan_to_num(abs(ensemble.encoding.margins.to_latent(rows)))
-        column = np.where(sizes.max(axis=1) > _WILD, sizes.argmax(axis=1), column)
         blamed = column[:, None] == np.arange(rows.shape[1])
         expected = np.full(len(rows), np.nan)
         for row, part in held_out(ensemble, block, blamed):
@@ -128,4 +125,10 @@ def cell_tails(ensemble: Ensemble, block: Block) -> np.ndarray:
     tails = np.full(block.values.shape, np.nan)
     for row, cells in held_out(ensemble, block, ~np.isnan(block.values)):
         tails[row, cells.column] = cells.tail(block.values[row, cells.column])
+    # A wild cell makes all the others as unlikely as itself, so it is made the least likely.
+    sizes = np.nan_to_num(abs(ensemble.encoding.margins.to_latent(block.values)))
+    wild = np.flatnonzero(sizes.max(axis=1) > _WILD)
+    least = np.nanmin(tails[wild], axis=1, initial=1)
+    tails[wild] = np.maximum(tails[wild], 2 * _SMALLEST)
+    tails[wild, sizes[wild].argmax(axis=1)] = least / 2
     return tails

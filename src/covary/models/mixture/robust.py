@@ -31,12 +31,11 @@ def fit_robustly(
     detail = min(_DETAIL, _MOST_COMPONENTS / (count / 2) ** 0.5)
     most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
     apart = np.transpose([_cells_apart(column, most) for column in block.values.T])
-    apart[:, list(columns.support.levels)] = False
     # To a robust Gaussian, every cell off a point mass is far, so such columns are kept whole.
     smooth = [not any(map(Tally.of(column).piles_up, (0, -1))) for column in block.values.T]
     apart[_rows_apart(distances, most)] |= smooth
     for i in columns.categories:
-        apart[_labelled_groups(block.values[:, i], apart.any(axis=1))] = False
+        apart[_labelled_groups(block.values[:, i], apart)] = False
     apart &= seen.sum(axis=0, where=~apart) > 2
     apart[:, list(columns.categories)] = False
     ensemble = fit_ensemble(block, columns, apart, detail)
@@ -57,7 +56,7 @@ def _rows_apart(distances: np.ndarray, most: int) -> np.ndarray:
 
 def _labelled_groups(labels: np.ndarray, apart: np.ndarray) -> np.ndarray:
     """The rows of each level that lies apart as a whole, which makes it a group and not errors."""
-    levels, counts = np.unique(labels[apart], return_counts=True)
+    levels, counts = np.unique(labels[apart.any(axis=1)], return_counts=True)
     sizes = np.count_nonzero(labels == levels[:, None], axis=1)
     return np.isin(labels, levels[(counts >= _FEWEST_LABELLED) & (counts > 0.75 * sizes)])
 

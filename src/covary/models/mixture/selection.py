@@ -87,17 +87,15 @@ def censored_bend(
     reached = np.r_[u, ends[np.isfinite(ends)], -0.1, 0.1]
     bends = np.r_[STRAIGHT, _SKEWS / np.where(_SKEWS > 0, -reached.min(), reached.max())][:, None]
     with np.errstate(divide="ignore"):
-        y, *ends = (np.log1p(np.maximum(bends * each, -1)) / bends for each in (u, *ends))
+        y, low, high = (np.log1p(np.maximum(bends * each, -1)) / bends for each in (u, *ends))
     design = np.vander(np.r_[predicted[seen], predicted[bounded]], 2)
-    projection, (mean, variance) = np.linalg.pinv(design).T, np.zeros((2, *ends[0].shape))
-    mean, variance = mean.clip(*ends), variance + 1
+    projection, (mean, variance) = np.linalg.pinv(design).T, np.zeros((2, *low.shape))
+    mean, variance = mean.clip(low, high), variance + 1
     for _ in range(_TOBIT_STEPS):
         fitted = (both := np.hstack([y, mean])) @ projection @ design.T
         squares = np.sum((both - fitted) ** 2, axis=1) + variance.sum(axis=1)
         sd, centre = np.sqrt(squares / len(design) + LEAST_NOISE)[:, None], fitted[:, len(u) :]
-        ranges = Interval(
-            (ends[0] - centre) / sd, (ends[1] - centre) / sd, (ends[1] - ends[0]) / sd
-        )
+        ranges = Interval((low - centre) / sd, (high - centre) / sd, (high - low) / sd)
         shift, spread = ranges.moments()
         mean, variance = centre + sd * shift, (sd * spread) ** 2
     densities = -(((y - fitted[:, : len(u)]) / sd) ** 2) / 2 - np.log(sd) - bends * y
