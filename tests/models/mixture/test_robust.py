@@ -84,12 +84,11 @@ def test_short_skewed_tables_are_not_full_of_errors(rows):
     assert np.mean(flags) < 0.02
 
 
-def test_a_small_group_with_its_own_label_is_no_error():
+@pytest.mark.parametrize("labels", [("a", "b"), (5, 10)])
+def test_a_small_group_with_its_own_label_is_no_error(labels):
     rare = np.arange(500) < 20
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 3)) + 8 * rare[:, None])
-    assert (
-        cv.outliers(table.add_prefix("x").assign(site=np.where(rare, "b", "a"))).outlier.sum() < 3
-    )
+    assert cv.outliers(table.add_prefix("x").assign(site=np.where(rare, *labels))).outlier.sum() < 3
 
 
 def test_a_code_in_a_rating_is_the_cell_to_blame():

@@ -31,11 +31,13 @@ def fit_robustly(
     detail = min(_DETAIL, _MOST_COMPONENTS / (count / 2) ** 0.5)
     most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
     apart = np.transpose([_cells_apart(column, most) for column in block.values.T])
+    apart[:, list(columns.categories)] = False
+    labels = np.where(apart, np.nan, block.values).T[list(columns.support.levels)]
     # To a robust Gaussian, every cell off a point mass is far, so such columns are kept whole.
     smooth = [not any(map(Tally.of(column).piles_up, (0, -1))) for column in block.values.T]
     apart[_rows_apart(distances, most)] |= smooth
-    for i in columns.categories:
-        apart[_labelled_groups(block.values[:, i], apart)] = False
+    for column in labels:
+        apart[_labelled_groups(column, apart)] = False
     apart &= seen.sum(axis=0, where=~apart) > 2
     apart[:, list(columns.categories)] = False
     ensemble = fit_ensemble(block, columns, apart, detail)
