@@ -8,7 +8,8 @@ the heading, as a vector, which keeps the motion linear. Vectors are complex num
 
 A planar IMU gives the forward acceleration, and the velocity turns with the vehicle. A raw one
 gives both horizontal axes, as in strapdown navigation: the velocity and gravity's share of the
-force, which is the bias, keep their directions on the ground, and the gyros tip that share.
+force, which is the bias, keep their directions on the ground, and the gyros tip that share. Until
+the heading is known it serves as a planar one, which follows corners whatever the heading.
 """
 
 import cmath
@@ -43,6 +44,7 @@ SLIP, YAW, STEERING, THROTTLE, ACCEL_DRIFT, GYRO_DRIFT, SCALE_DRIFT, SIDESLIP = 
 
 SCALE_SD = 0.05  # how far from one the scale of wheels or of an accelerometer may be
 VAGUE = 0.3  # radians; a direction less sure than this is no place to linearise about
+SETTLED = 0.2  # radians; with a heading less sure, a raw IMU cannot tell where its forces point
 GRAVITY = 9.81  # m/s²
 WALKING, CRUISING = 5.0, 12.0  # m/s: below one, tyres hardly slip; above the other, turns are wide
 CORNERING = 0.15  # rad/s, at which the errors that a turn causes equal the others
@@ -60,6 +62,8 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
     _, pitching, tilt_noise = _input(memory, car, PITCHING, dt)
     tilt = complex(pitching, _input(memory, car, ROLLING, dt)[1])
     forward, lever = pair(mean, 0, FORWARD), mean[0, LEVER]
+    if raw and across_heading(memory) > (SETTLED * abs(forward)) ** 2:
+        raw, lateral, tilt = 0.0, 0.0, 0j
     speed, bias = _get(car, mean, 0, SPEED), _get(car, mean, 0, ACCEL_BIAS)
     guessed = GUESSED * (has_gyro > 0 and is_interpolated(memory.channels[car["channel"] + 1]))
 
