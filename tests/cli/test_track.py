@@ -198,6 +198,23 @@ def test_a_wrong_clock_unit_or_sign_is_refused_with_a_fix_that_works(track, tabl
     assert_allclose(mended["x", "y"], track(**tables)[1]["x", "y"], atol=1e-3)
 
 
+@pytest.mark.parametrize(("log", "start"), [("kitti00", 70), ("kitti00", 88), ("boulder", 90)])
+def test_a_raw_imu_settles_within_three_sparse_fixes(track, shared, log, start):
+    fixes, truth, imu = (
+        pl.read_csv(shared.parent / "real_logs" / log / f"{name}.csv").filter(
+            pl.col("t").is_between(start, start + 130)
+        )
+        for name in ("gps", "truth", "imu")
+    )
+    every = pl.concat([table["t", "lat", "lon"] for table in (fixes, truth)]).sort("t")
+    every = every.filter(pl.col("t").round().is_first_distinct())
+    lat, lon = every.row(0)[1:]
+    x, y, _ = pymap3d.geodetic2enu(*every["lat", "lon"].to_numpy().T, 0, lat, lon, 0)
+    _, table = track(gps=every[::10], imu=imu)
+    scored = table.filter(pl.col("t").is_between(start + 20, start + 120))
+    assert rmse(scored, {"t": every["t"], "x": x, "y": y}) < 8  # a corner missed is 50 m
+
+
 def test_a_clock_is_checked_under_any_name_unless_it_is_confirmed(track):
     slow = FIXES.select("x", "y", stamp=pl.col("t") * 1000)
     assert "t=stamp/1000" in track("--map", "t=stamp", gps=slow)[0].err

@@ -152,6 +152,15 @@ def test_a_raw_imu_mounted_any_way_follows_hills_through_an_outage(mounting, sen
         assert rmse(planar, drive.truth, 120, 135) > 2 * rmse(raw, drive.truth, 120, 135)
 
 
+def test_a_jolt_that_the_gyro_misreads_is_not_taken_for_a_hill():
+    drive = simulate_drive(140, rng=2, imu_rate=25, gps_sd=0.3, outages=[(120, 135)])
+    imu = raw_imu(drive, (0, 0, 0), np.random.default_rng(0))
+    log = {"gps": drive.log["gps"], "imu": imu}
+    imu["gy"][3010:3015] += [-0.2, 0.3, -0.6, -0.1, 0.1]
+    believed = 9.81 * 0.02 / 2 * 14.5**2 / 5**0.5  # the RMSE that a false tilt of 0.02 rad causes
+    assert rmse(run(log, imu=RawImu(), sd={"gps": 0.3}), drive.truth, 120, 135) < believed / 2
+
+
 def test_a_mounting_that_was_learned_serves_online():
     drive = simulate_drive(40, rng=2, imu_rate=10, start_speed=8)
     log = {"imu": raw_imu(drive, (1, -2, 0.5), np.random.default_rng(0)), "gps": drive.log["gps"]}

@@ -13,14 +13,15 @@ from covary.tracking.logs import Log
 from covary.tracking.pose import velocities
 from covary.tracking.vehicle import PLANAR
 
-SLOWEST_IMU = 2.0  # seconds between rows
+SLOWEST_IMU = 2.0  # seconds between rows; a slower IMU would miss whole corners
 PARKED, SLOWEST_PARKED = 10.0, 90.0  # metres of spread; seconds between the fixes of a survey
 FASTEST_TURN = 7.0  # rad/s; a log that often exceeds this is in degrees
 DRIVING = 3.0  # m/s, above which fixes a window apart show the course
-CORNER = 0.25  # radians
+CORNER = 0.25  # radians: a turn that the error of the fixes cannot feign
 CLEAR = 0.6  # a correlation between what an IMU feels and what the fixes say that it should
 ENOUGH = 4  # corners, before they count as evidence; forces need three times as many windows
-BETTER = 0.75  # of a misfit; on a sound log, negating a column leaves all of it or more
+BETTER = 0.25  # the share of a misfit that negating a column must remove,
+SIGNIFICANT = 3.0  # and the standard errors by which that must exceed chance
 SAMPLES = 20_000  # to which a longer log is averaged, since signs need no more
 Mend = tuple[str, tuple[str, ...], str]  # a cause, the quantities to map, and the form to give them
 
@@ -107,16 +108,17 @@ def _mirrored_axis(t: np.ndarray, values: np.ndarray, speeds: np.ndarray) -> int
     """The column of a raw IMU that explains the motion clearly better when it is negated."""
     knots = np.unique(t)[:: len(t) // SAMPLES + 1]
     means = np.column_stack([window_means(t, column, knots) for column in values.T])
-    misfits, sizes = np.zeros((2, 7))
-    for axis, signs in enumerate(1 - 2 * np.eye(7, 6)):  # the last negates none
+    misfits = []
+    for signs in 1 - 2 * np.eye(7, 6):  # the last negates none
         force, rates = np.hsplit(means * signs, 2)
         turned = np.cumsum((rates - rates.mean(axis=0)) * np.diff(knots)[:, None], axis=0)
         force -= np.cross(force.mean(axis=0), turned - turned.mean(axis=0))  # gravity, on hills
         _, felt, due = horizontal_forces(knots[1:], np.hstack([force, rates]), speeds)
-        misfits[axis] = abs(felt - due * np.exp(1j * np.angle(np.vdot(due, felt)))).mean()
-        sizes[axis] = abs(felt).mean()
-    best = int(misfits.argmin())
-    return best if misfits[best] < BETTER * min(misfits[-1], sizes[best]) else None
+        misfits.append(abs(felt - due * np.exp(1j * np.angle(np.vdot(due, felt)))))
+    best = int(np.mean(misfits, axis=1).argmin())
+    gains = misfits[-1] - misfits[best]
+    chance = SIGNIFICANT * gains.std() / len(gains) ** 0.5
+    return best if gains.mean() > max(chance, BETTER * misfits[-1].mean()) else None
 
 
 def _turn_ratios(

@@ -19,7 +19,7 @@ from covary.tracking.levels import Levels
 from covary.tracking.logs import QUALITY, Log, checked, read_file, with_extras
 from covary.tracking.vehicle import PLANAR
 
-ABSURD = 1e8  # metres, or seconds
+ABSURD = 1e8  # metres, or seconds: twice round the earth, or three years
 DEGREES, METRES = ("lat", "lon"), ("x", "y")
 CLAIMS = (*QUALITY, "speed", "course")  # what a receiver may add to its fixes
 # The sets of columns that each file may have, the preferred first; and those that it may add.

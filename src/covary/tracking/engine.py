@@ -35,7 +35,7 @@ from covary.tracking.model import TrackerModel
 from covary.tracking.motion import Motion
 from covary.tracking.sensors import Sensor
 
-LOOPS = Loops(loop, 2500)  # in readings
+LOOPS = Loops(loop, 2500)  # in readings: some seconds of plain Python
 CACHED = 8  # loading the loops from the cache is worth it for this many times fewer
 NO_TAPE = np.empty((0, 0))
 
@@ -195,10 +195,8 @@ class Engine:
         mean, sources, (flat,) = self.held(memory)
         shown, jacobian = self.model.show(mean, sources)
         rows = sources[0, :, : self.model.shown_size]
-        rows, point = (
-            (rows if jacobian is None else rows @ jacobian[0])[:, :count],
-            shown[0, :count],
-        )
+        rows = rows if jacobian is None else rows @ jacobian[0]
+        rows, point = rows[:, :count], shown[0, :count]
         normal = rows * (np.arange(self.size) >= flat)[:, None]
         value, slopes, curved = functions.linearize(function, point, normal)
         if len(unknown := rows[:flat][rows[:flat].any(axis=1)]):

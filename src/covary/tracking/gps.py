@@ -19,12 +19,12 @@ PERSISTENCE = 50.0  # seconds over which reflections and the atmosphere change
 WHITE = Learned(0.5, least=0.05)  # the scatter from fix to fix, as a share of the level
 # In seconds. Loggers stamp a fix when it arrives, up to some tenths later, and clocks drift apart.
 LATENCY = State(sd=0.15, noise=0.001)
-DOPPLER = Learned(0.3, least=0.1, within=2)  # m/s, from fix to fix
+DOPPLER = Learned(0.3, least=0.1, within=2)  # m/s from fix to fix, as in town and in the open
 # In m/s, along and across the course. A receiver has used its velocity in its fixes, so this keeps
 # the velocity from seeming to show their persistent error.
 DOPPLER_ERROR = State(sd=0.5, time=20)
 # An IMU or wheels can show how large that error is: ten times more for a phone than for a u-blox.
-SHOWN_DOPPLER_ERROR = State(sd=0.3, noise=Learned(0.25, least=0.03, within=2), time=3)
+SHOWN_DOPPLER_ERROR = State(sd=0.4, noise=Learned(0.3, least=0.03, within=2), time=3)
 DOPPLER_LATENCY = State(sd=1)  # seconds: phones smooth the velocity, which delays it further
 
 

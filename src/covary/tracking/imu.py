@@ -17,6 +17,7 @@ from covary.tracking.vehicle import LEVELLED, PLANAR, Vehicle
 RAW = ("ax", "ay", "az", "gx", "gy", "gz")
 MOST_ACCEL, MOST_TURN = 160.0, 35.0  # 16 g and 2000°/s: a sample beyond is a logger's fault
 BRISK = 4.0  # m/s², which a car seldom exceeds
+HILLS = 0.02  # (m/s²)² per second: how fast gravity's share of the force changes on hilly streets
 WINDOW = 2.0  # seconds, over which fixes show a change of speed
 
 
@@ -35,8 +36,11 @@ class Imu(Input):
 
     def channels(self, model: TrackerModel) -> Sequence[Fields]:
         lead = isinstance(model.motion, Vehicle)
-        limits = [MOST_ACCEL, MOST_TURN, MOST_ACCEL, *[MOST_TURN * GRAVITY] * 2][: len(self.names)]
-        return [{"kind": INPUT, "most": most, "lead": lead} for most in limits]
+        force, turn = ({"most": most, "lead": lead} for most in (MOST_ACCEL, MOST_TURN))
+        tilt = {"most": MOST_TURN * GRAVITY, "wander": HILLS}
+        return [own | {"kind": INPUT} for own in (force, turn, force, tilt, tilt)][
+            : len(self.names)
+        ]
 
 
 class RawImu(Imu):

@@ -22,7 +22,7 @@ from covary.kernels.tracker.memory import (
 from covary.kernels.tracker.mixture import CHOICES
 from covary.tracking.engine import NO_TAPE, Engine
 
-TAPE = 2**21  # numbers on the tape of one segment
+TAPE = 2**21  # numbers on the tape of one segment: 16 MB, however long the log
 SPARE = 4  # rows: for the first belief, and for steps that earlier events left to take
 
 

@@ -13,12 +13,12 @@ from covary.tracking.logs import Log
 from covary.tracking.model import Fields, TrackerModel
 from covary.tracking.sensors import Sensor
 
-JITTER = Learned(0.2, least=0.01)  # metres
+JITTER = Learned(0.2, least=0.01)  # metres: from matching scans to a map, down to a lidar's own
 # Per √metre of travel. Over 100 m these come to 0.3 m, 0.2% and 0.3°, as for fair odometry. Being
 # smooth from pose to pose says little of its drift between fixes, so learning has a floor.
 DRIFT = {"offset": Learned(0.03, least=0.02), "scale": 2e-4, "turn": Learned(5e-4, least=1e-4)}
 TURN_SD = 0.07  # radians, and as a share of the scale: how far off a given turn may be
-FEWEST = 5  # moments that two logs must share
+FEWEST = 5  # moments that two logs must share, to fit an offset and a turn in spite of a spike
 SMOOTH = 0.04  # metres of scatter; odometry sums its errors, so it scatters less than a map's fixes
 FIRST_STRETCH = 300.0  # metres: enough to show a turn, and too few to drift in
 
@@ -110,11 +110,8 @@ def match(fixes: Log, poses: Log, level: float) -> Match | None:
     near = around <= 2.5 * np.median(intervals)
     near &= (times >= dense_times[0]) & (times <= dense_times[-1])
     both = places[near], np.interp(times[near], dense_times, dense)
-    return (
-        Match(times[near], both[swapped], both[not swapped], level)
-        if near.sum() >= FEWEST
-        else None
-    )
+    found = Match(times[near], both[swapped], both[not swapped], level)
+    return found if near.sum() >= FEWEST else None
 
 
 def is_odometry(poses: Log, on_same_axes: bool) -> bool:

@@ -86,7 +86,7 @@ class Track:
         """A column at the knots, interpolated to the times."""
         before, share = self._places
         if not share.any():
-            return np.asarray(column[before])
+            return column if len(before) == len(column) else np.asarray(column[before])
         with np.errstate(invalid="ignore"):
             change = np.nan_to_num(np.diff(column, append=0), posinf=0, neginf=0)
         if not is_angle:

@@ -38,7 +38,7 @@ ANGLE, SCALE = NAMES.index("heading"), NAMES.index("wheel_scale")
 PLAIN = {"x": POSITION, "y": POSITION + 1, "gyro_bias": GYRO_BIAS}  # held as they are shown
 CARRIED = {"speed": SPEED, "accel_bias": ACCEL_BIAS}  # without wheels, held times the heading
 GAIN_SD = 0.02  # of the gyro, which a tilted mounting changes too
-LEVER_SD = 0.7  # metres from the rear axle to the sensors
+LEVER_SD = 0.7  # metres from the rear axle to the sensors, which are on the roof or a seat
 # Of a raw IMU: m/s³ from the gyros' bias, m/s² of the forces' bias, and radians askew.
 RAW_SD = 0.015, 0.015, 0.15, 0.15, 0.1
 ANY_HEADING = math.pi / math.sqrt(3)  # the sd of an angle that is uniform on the circle
@@ -118,9 +118,7 @@ class Vehicle(Dynamics):
         # The exact moments of (cos, sin): a part that follows the heading, and two that do not.
         kept, lost = math.exp(-(sd[ANGLE] ** 2) / 2), -math.expm1(-2 * sd[ANGLE] ** 2) / 2
         rest = max(lost - (kept * sd[ANGLE]) ** 2, 0) if kept else lost
-        bend = (1 - kept**2) / math.sqrt(2) * spare[FORWARD] + 1j * math.sqrt(rest) * spare[
-            FORWARD + 1
-        ]
+        bend = [(1 - kept**2) / math.sqrt(2), 1j * math.sqrt(rest)] @ spare[FORWARD : FORWARD + 2]
         forward = kept * np.append(1, 1j * shown[ANGLE, 1:] - shown[SCALE, 1:]) + bend
         forward *= np.exp(1j * mean[ANGLE]) / mean[SCALE]
         held[FORWARD : FORWARD + 2] = forward.real, forward.imag

@@ -42,7 +42,7 @@ from covary.kernels.tracker.vehicle import VAGUE
 ANCHOR, FACTOR = 0, 2
 BASELINE = 30.0  # metres of travel over which fixes show the turn of a frame
 LEAST_PERSISTENT = 0.05  # the share of a stated variance that persists, however white it looks
-FASTEST = 50.0  # m/s
+FASTEST = 50.0  # m/s: 180 km/h, the doubt about a speed of which nothing is known
 AT_REST = 0.5  # m/s, below which a receiver gives no course
 
 # White noise integrated m times, as weights [m, l] of the Legendre polynomials over a unit step.

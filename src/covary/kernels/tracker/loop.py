@@ -33,7 +33,7 @@ from covary.kernels.tracker.memory import (
 )
 from covary.kernels.tracker.samples import admit
 
-MOST_STEPS = 256  # in which a gap is crossed
+MOST_STEPS = 256  # in which a gap is crossed, so that a pause of days takes no longer
 FURTHEST = 300.0  # sds; where nothing else is known, even a spike says this much of the state
 AT, FLAT, DROPPED, MEAN = range(4)  # a row of the tape: these three, the mean, and the sources
 

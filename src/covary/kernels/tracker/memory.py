@@ -75,6 +75,7 @@ CHANNELS = _record(
     "change interval scatter "  # from sample to sample; for a pool, `change` is its last mean
     "curved "  # when the samples were last off a straight line
     "lead "  # whether an input's samples are of a smooth rate, and not each a step
+    "wander "  # if not zero, the variance per second of what an input's true rate adds up to
     "level usual "  # the size of a receiver's error: now, and when nothing says
     "weight variance blur "  # of the noise: its factor, itself, and what linearising adds
     "missed missed_sd "  # the last innovation, and the sd of the first in a run of spikes

@@ -45,11 +45,8 @@ def score(memory: Memory, sensor: Any) -> None:
     """The log density of a planned reading under each explanation, times its prior."""
     base, terms, gated = 0.0, 0, True  # the part that all the densities share
     for j in range(sensor["count"]):
-        value, sd, noise = (
-            memory.channels[sensor["first"] + j]["value"],
-            memory.sd[0, j],
-            memory.noise[j, j],
-        )
+        value = memory.channels[sensor["first"] + j]["value"]
+        sd, noise = memory.sd[0, j], memory.noise[j, j]
         gated = gated and noise > 0
         if sd == 0 and abs(memory.residual[0, j]) > CUT * abs(value):
             base = -math.inf
@@ -100,9 +97,8 @@ def _same_spike(memory: Memory, sensor: Any) -> float:
         channel, sd = memory.channels[sensor["first"] + j], memory.sd[0, j]
         if 0 < sd < math.inf:
             spread = max(math.sqrt(2) * memory.noise[j, j], channel["missed_sd"])
-            total -= ((memory.residual[0, j] - channel["missed"]) / spread) ** 2 / 2 + math.log(
-                spread / sd
-            )
+            change = (memory.residual[0, j] - channel["missed"]) / spread
+            total -= change**2 / 2 + math.log(spread / sd)
     return total
 
 

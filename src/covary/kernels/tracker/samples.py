@@ -27,6 +27,7 @@ from covary.kernels.tracker.memory import (
 USUAL_PERIOD = 1.0  # seconds between a receiver's fixes, until it has shown its own
 STALE = 1.0  # seconds, or five intervals, after which an input no longer holds
 OUTLYING = 3.5  # sds from the line through the samples before, beyond which one may be a spike
+ROUGH = 2.0  # sds from that line, beyond which the noise is taken to have grown
 STRAIGHT = 0.05  # sds from that line; real noise does not stay so close for long
 INTERPOLATED = 0.15  # seconds on that line, after which a logger is filling a gap
 SCATTER_MEMORY = 500  # samples, which give the noise to within 5%
@@ -130,12 +131,15 @@ def _hold(memory: Memory, channel: Any, time: float, value: float) -> None:
         level = memory.noises[channel["noise"]]["variance"] if stated else channel["scatter"]
         # A sample far from the line may be a spike, so it is doubted in proportion.
         channel["variance"] = level + (square - usual) / 4
-        if channel["lead"]:
+        if channel["wander"] > 0 and settled:
+            # In a jolt the samples are mostly noise, so they are shrunk by the Wiener gain.
+            jolt = max(square - ROUGH**2 * channel["scatter"], 0.0) * channel["interval"]
+            channel["value"] *= channel["wander"] / (channel["wander"] + jolt)
+        elif channel["lead"]:
             # A sample that is held lags by half an interval, so it is carried that far forward.
             # If the last one stood out from both its neighbours, this one makes up for it.
-            alone = (
-                settled and change * before < 0 and peak**2 > 2 * OUTLYING**2 * channel["scatter"]
-            )
+            tall = peak**2 > 2 * OUTLYING**2 * channel["scatter"]
+            alone = settled and tall and change * before < 0
             channel["value"] += change / 2 + math.copysign(peak * alone, change)
     channel["time"], channel["last"] = time, value
     channel["samples"] += 1

@@ -112,9 +112,8 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
         set_pair(rows, i, POSITION, bent * d_shift)
         set_pair(rows, i, FORWARD, whole * (d_forward + forward * spin))
         _set(car, rows, i, SPEED, carried * (d_speed + d_gained + (speed + gained) * spin * spins))
-        _set(
-            car, rows, i, ACCEL_BIAS, carried * (d_bias + d_tipped + (bias + tipped) * spin * spins)
-        )
+        d_bias += d_tipped + (bias + tipped) * spin * spins
+        _set(car, rows, i, ACCEL_BIAS, carried * d_bias)
 
     acceleration = along * bent * bent * (gained * (1 / dt) + speed * (2j * path * turn))
     car["ax"], car["ay"] = acceleration.real, acceleration.imag
@@ -151,7 +150,7 @@ def _process_noise(
     forward, wheeled, raw = pair(mean, 0, FORWARD), car["kind"] == WHEELED, car["raw"]
     ahead = direction(forward)
     along = variance_along(memory, FORWARD, FORWARD + 1, ahead)
-    across = variance_along(memory, FORWARD, FORWARD + 1, ahead * 1j)
+    across = across_heading(memory)
     square, spins = abs(forward) ** 2 + along, (not wheeled) - raw
     swerving = turning + has_gyro * LASTING * variance(memory, GYRO_BIAS)
 
@@ -174,9 +173,8 @@ def _process_noise(
         if car["count"] > SCALARS:
             turned = _get(car, mean, 0, state) * (1j * spins * math.sqrt(turning))
             _set(car, push, FORWARD, state, turned)
-            stray = (
-                spins**2 * swerving * (variance(memory, state) + variance(memory, state + 2)) / 2
-            )
+            spread = (variance(memory, state) + variance(memory, state + 2)) / 2
+            stray = spins**2 * swerving * spread
             if raw:
                 stray += LASTING * variance(memory, offset) * (along + across)
             _set(car, push, state + 2, state, ahead * 1j * math.sqrt(rate * sideways + stray))
@@ -212,9 +210,8 @@ def velocity(memory: Memory, car: Any, column: int, weights: complex) -> tuple[c
 
 
 def across_heading(memory: Memory) -> float:
-    return variance_along(
-        memory, FORWARD, FORWARD + 1, 1j * direction(pair(memory.mean, 0, FORWARD))
-    )
+    left = 1j * direction(pair(memory.mean, 0, FORWARD))
+    return variance_along(memory, FORWARD, FORWARD + 1, left)
 
 
 def keep_length(memory: Memory, car: Any) -> None:
@@ -280,9 +277,9 @@ def _keep_straight(memory: Memory, car: Any) -> float:
 
 
 def _input(memory: Memory, car: Any, which: int, dt: float) -> tuple[float, float, float]:
-    return (
-        take_input(memory, car["channel"] + which, dt) if which < car["inputs"] else (0.0, 0.0, 0.0)
-    )
+    if which >= car["inputs"]:
+        return 0.0, 0.0, 0.0
+    return take_input(memory, car["channel"] + which, dt)
 
 
 def _get(car: Any, rows: np.ndarray, row: int, state: int) -> complex:
