@@ -78,3 +78,13 @@ def test_the_units_of_an_extrapolation_are_checked(penguins_csv):
     with pytest.warns(cv.CovaryWarning, match="Check the units"):
         in_kilograms = model.given(body_mass_g=4.2)["flipper_length_mm"].mean
     assert in_kilograms < 172 < model.given(body_mass_g=4200)["flipper_length_mm"].mean < 231
+
+
+def test_a_range_as_text_and_a_bound_on_a_category(penguins_csv):
+    model = cv.fit(penguins_csv)
+    with pytest.raises(cv.CovaryError, match=r"as covary.below\(3000\)"):
+        model.given(body_mass_g="<3000")
+    light = model.given(body_mass_g=cv.below(3000))
+    with pytest.raises(cv.CovaryError, match=r"prediction\['sex'\].probabilities"):
+        light.prob(lower={"sex": "female"})
+    assert light["sex"].probabilities["female"] > 0.9  # as all 8 such penguins of known sex are

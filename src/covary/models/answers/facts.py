@@ -86,6 +86,9 @@ def _by_name(facts: Any) -> Any:
 def _codes(column: Column, value: Any) -> Any:
     """Levels as their indices, and numbers as they are."""
     if not column.is_category:
+        if isinstance(value, str) and value.startswith(("<", ">")):
+            call = f"{'below' if value[0] == '<' else 'above'}({value.lstrip('<>= ')})"
+            raise CovaryError(f"Column {column.name!r}: give the range {value!r} as covary.{call}.")
         return value
     labels = np.asarray(value, object)
     return np.reshape([_code(column, label) for label in labels.ravel()], labels.shape)

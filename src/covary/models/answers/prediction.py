@@ -1,7 +1,7 @@
 """What a model says of a new row, in the table's units."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
@@ -128,6 +128,12 @@ class Prediction(ABC):
         """
         from covary.distributions.box.probability import read_box
 
+        named = [name for end in (lower, upper) if isinstance(end, Mapping) for name in end]
+        if labels := [name for name in named if name in self.categories]:
+            raise CovaryError(
+                f"{labels[0]!r} is a category, so it has no bounds. "
+                f"Read prediction[{labels[0]!r}].probabilities."
+            )
         box = read_box(self, lower, upper)  # type: ignore[arg-type]
         return self._prob(*box, check_level(rtol, "rtol"))
 
