@@ -1,6 +1,7 @@
 """Sets up the kernel's memory for a model, and runs events through it."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
@@ -206,8 +207,9 @@ class Engine:
 
 @cache
 def _was_compiled() -> bool:
-    """Whether Numba has cached the loops beside their source. This does not import it."""
-    return any(Path(loop.__file__).parent.glob("__pycache__/loop.forward-*.nbi"))
+    """Whether Numba has cached the loops. This does not import it."""
+    folder = os.environ.get("NUMBA_CACHE_DIR") or Path(loop.__file__).parent
+    return any(Path(folder).glob("*/loop.forward-*.nbi"))
 
 
 def _fill(records: np.ndarray, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -264,7 +264,9 @@ def _reader(series: Any, kind: Any) -> Reader:
         whole = series.implementation.is_polars() and native.n_chunks() == 1
         if whole and kind.is_float() and not native.has_nulls():
             return reader_of(native.to_numpy())
-        if kind.is_float() and series.implementation.is_pyarrow() and native.null_count:
+        if kind.is_float() and series.implementation.is_pyarrow():
+            if not native.null_count and native.num_chunks == 1:
+                return reader_of(native.to_numpy())
             return lambda start, stop: native[start:stop].fill_null(np.nan).to_numpy()
         return lambda start, stop: as_floats(series[start:stop])
     from covary.data.notation import find_notations
