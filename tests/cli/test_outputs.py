@@ -283,7 +283,10 @@ class TestInAShell:
 
     def test_a_hang_up_leaves_no_draft(self, penguins_csv, tmp_path):
         command = [*self.COMMAND, penguins_csv, "--draws", "10000", "-o", tmp_path / "o.csv"]
-        with subprocess.Popen(command, preexec_fn=lambda: signal.signal(1, signal.SIG_DFL)) as run:
+        before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # which the command inherits
+        run = subprocess.Popen(command)
+        signal.signal(signal.SIGHUP, before)
+        with run:
             while not os.listdir(tmp_path) and run.poll() is None:
                 clock.sleep(0.01)
             run.send_signal(signal.SIGHUP)

@@ -41,16 +41,7 @@ def test_a_command_on_a_middling_table_loads_no_kernel(tmp_path):
 def test_a_short_drive_does_not_wait_for_loops_that_another_cache_has(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     drive = Path(__file__).parents[2] / "examples" / "drive"
-    command = [
-        sys.executable,
-        "-X",
-        "importtime",
-        "-m",
-        "covary",
-        "track",
-        "-o",
-        tmp_path / "t.csv",
-    ]
+    command = [sys.executable, "-X", "importtime", "-m", "covary", "track"]
     files = [f"--{name}={drive / name}.csv" for name in ("gps", "imu")]
-    done = subprocess.run([*command, *files], capture_output=True, text=True)
-    assert (done.returncode, "numba" in done.stderr) == (0, False)
+    done = subprocess.run([*command, *files, "-o", tmp_path / "t.csv"], capture_output=True)
+    assert (done.returncode, b"numba" in done.stderr) == (0, False)
