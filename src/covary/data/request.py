@@ -16,6 +16,15 @@ from covary.names import Names, listing
 KINDS = ("number", "whole", "ordered", "category")
 
 
+def check_kinds(kinds: Any) -> None:
+    if not isinstance(kinds, Mapping):
+        example = option("kinds", {"zip": "category"})
+        raise CovaryError(f"kinds must map columns to their kinds, as in {example}.")
+    for name, kind in kinds.items():
+        if kind not in KINDS:
+            raise CovaryError(f"The kind of {name!r} is {kind!r}. Choose from {listing(KINDS)}.")
+
+
 @dataclass(frozen=True)
 class Request:
     """What is wanted of a table: these ``columns``, or else all that can take part."""
@@ -29,13 +38,7 @@ class Request:
     known: tuple[Column, ...] | None = None  # how a model has each of the columns
 
     def __post_init__(self) -> None:
-        if not isinstance(self.kinds, Mapping):
-            raise CovaryError(f"kinds is a mapping, as in {option('kinds', {'zip': 'category'})}.")
-        for name, kind in self.kinds.items():
-            if kind not in KINDS:
-                raise CovaryError(
-                    f"The kind of {name!r} is {kind!r}. Choose from {listing(KINDS)}."
-                )
+        check_kinds(self.kinds)
 
     def spelled(self, find: Callable[[Any], Hashable]) -> "Request":
         """The same, with the table's own label for each name."""

@@ -134,6 +134,12 @@ def sample_rows(total: int, count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(total, count, replace=False, shuffle=False))
 
 
+def resample(weights: np.ndarray, count: int) -> np.ndarray:
+    """Rows by systematic resampling. Whole weights that add up to ``count`` give so many copies."""
+    ends = np.cumsum(weights)
+    return np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))  # type: ignore[no-any-return]
+
+
 def join_blocks(blocks: Sequence[Block]) -> Block:
     values, weights, bounds = zip(*blocks, strict=True)
     ends = None

@@ -8,7 +8,7 @@ import numpy as np
 from covary import kernels
 from covary.algebra import arrays
 from covary.data.memory import InMemory
-from covary.data.rows import Block, Rows
+from covary.data.rows import Block, Rows, resample
 from covary.distributions.gaussian import belief_of
 from covary.errors import CovaryError
 from covary.kernels.blas import one_blas_thread
@@ -85,12 +85,13 @@ def choose(
         if is_robust:
             distances, p_values = _distances(single, latent)
         is_discrete = support.levels or any(t.piles_up(end) for t in tallies for end in (0, -1))
-        is_skewed = _is_skewed(latent, p_values)
+        near, far = p_values > 1e-3, p_values < 0.01 / len(latent)
+        is_skewed = _is_skewed(latent, near, far)
         if not (needed or is_skewed) and count < _FEWEST_ROWS:
             return Chosen(support, None, [])
         if not (needed or is_discrete) and (
             _is_nearly_singular(single)
-            or (not is_skewed and _is_gaussian(single, latent, p_values))
+            or (not is_skewed and _is_gaussian(single, latent, near, far))
         ):
             return Chosen(support, None, [])
         # A robust fit also finds relations that hold only for its bulk, as among zero discounts.
@@ -147,10 +148,7 @@ def _equally_weighted(sample: Block, most: int) -> Block:
         return sample
     if (weights % 1).any():
         return sample._replace(weights=weights * (weights.sum() / (weights @ weights)))
-    # Systematic resampling, which makes exactly the copies that are counted if there is room.
-    ends, count = np.cumsum(weights), int(min(weights.sum(), most))
-    copies = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
-    return sample.take(copies)._replace(weights=None)
+    return sample.take(resample(weights, int(min(weights.sum(), most))))._replace(weights=None)
 
 
 def _distances(single: GaussianFit, latent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -168,24 +166,26 @@ def _is_nearly_singular(single: GaussianFit) -> bool:
     return bool(fine > max(len(sds) / 3, 1))
 
 
-def _is_skewed(latent: np.ndarray, p_values: np.ndarray) -> bool:
+def _is_skewed(latent: np.ndarray, near: np.ndarray, far: np.ndarray) -> bool:
     """Whether the logs of the positive columns fit the near rows clearly better (Box and Cox).
 
     Less evidence is asked for if some rows are far, since skew would clear them of being errors.
     """
-    gain, near = 0, latent[p_values > 1e-3][:_SKEW_ROWS]
-    for column in near.T[np.fmin.reduce(latent) > 0]:
+    gain = 0
+    for column in latent[near][:_SKEW_ROWS].T[np.fmin.reduce(latent) > 0]:
         if len(cells := column[column == column]) > 2 and cells.std() > 1e-6 * cells.mean():
             logs = np.log(cells)
             gain += len(cells) * (np.log(cells.std() / logs.std()) - logs.mean())
-    return gain > (_SOME_GAIN if (p_values < 0.01 / len(latent)).any() else _CLEAR_GAIN)
+    return gain > (_SOME_GAIN if far.any() else _CLEAR_GAIN)
 
 
-def _is_gaussian(single: GaussianFit, latent: np.ndarray, p_values: np.ndarray) -> bool:
+def _is_gaussian(
+    single: GaussianFit, latent: np.ndarray, near: np.ndarray, far: np.ndarray
+) -> bool:
     """Whether the rows are Gaussian, but for as many far ones as may be errors."""
-    if np.count_nonzero(p_values < 0.01 / len(latent)) > _MOST_ERRORS * len(latent):
+    if np.count_nonzero(far) > _MOST_ERRORS * len(latent):
         return False
-    return not normality.p_value(single, latent[p_values > 1e-3]) < _SIGNIFICANT
+    return not normality.p_value(single, latent[near]) < _SIGNIFICANT
 
 
 class _Census(NamedTuple):

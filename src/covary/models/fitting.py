@@ -10,6 +10,7 @@ import numpy as np
 
 from covary.data.labelled import locate_once
 from covary.data.opening import open_rows
+from covary.data.request import check_kinds
 from covary.data.rows import Block, Mapped, Rows, naming_weights
 from covary.data.selection import select
 from covary.errors import CovaryError, option
@@ -21,7 +22,6 @@ from covary.models.gaussian.fitted import GaussianFit
 from covary.models.margins import Margins
 from covary.models.mixture.fit import stand_ins
 from covary.models.model import Model
-from covary.models.support import KINDS
 from covary.models.time_series.keys import Keys
 from covary.names import listing
 
@@ -241,13 +241,8 @@ def _without(rows: Rows, names: Any, note: str) -> Rows:
 def _check_family(family: Any, kinds: Any) -> None:
     if family not in ("auto", "gaussian"):
         raise CovaryError(f'family is {family!r}, but must be "auto" or "gaussian".')
-    if not isinstance(kinds, Mapping):
-        raise CovaryError("kinds must map columns to their kinds, such as {'zip': 'category'}.")
+    check_kinds(kinds)
     for name, kind in kinds.items():
-        if kind not in KINDS:
-            raise CovaryError(
-                f"The kind of {name!r} is {kind!r}, but must be one of {listing(KINDS)}."
-            )
         if family == "gaussian" and kind != "number":
             raise CovaryError(
                 f"One Gaussian has only numbers, so {name!r} cannot be {kind!r}. "

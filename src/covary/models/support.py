@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covary.data.request import KINDS
 from covary.data.rows import Block
 from covary.data.schema import Schema
 from covary.errors import CovaryError, option
 
-KINDS = ("number", "whole", "ordered", "category")
 FEWEST_CELLS = 8  # in fewer, whole numbers and a common sign may be chance
 MOST_STEPS = 12  # the most distinct numbers that are taken for the levels of a scale
 MOST_LEVELS = 100

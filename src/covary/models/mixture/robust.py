@@ -11,7 +11,7 @@ from covary.models.support import Tally
 _DETAIL = 0.5  # of the usual components, so that a few errors are lost among each one's rows
 _MOST_COMPONENTS = 10  # in a typical member, since each cell of a table is judged by them all
 _FEWEST_IN_GROUP = 30  # rows, or else this share. Fewer that lie apart are taken for errors.
-_FEWEST_LABELLED = 5
+_FEWEST_LABELLED = 5  # rows of one level, for them to be a group however small their share
 _LEAST_SHARE = 0.15
 _RATIO = 1.5  # how many times as far out as the next row the rows are that lie apart
 _GAP = 1.5  # interquartile ranges between the cells that lie apart and the rest of their column
@@ -30,12 +30,12 @@ def fit_robustly(
     count, seen = len(block.values), block.values == block.values
     detail = min(_DETAIL, _MOST_COMPONENTS / (count / 2) ** 0.5)
     most = int(max(_LEAST_SHARE * count, min(count / 4, _FEWEST_IN_GROUP)))
-    apart = np.transpose([_cells_apart(column, most) for column in block.values.T])
-    apart[:, list(columns.categories)] = False
+    masses, apart = [_point_masses(column) for column in block.values.T], np.zeros_like(seen)
+    for i in set(range(len(masses))) - set(columns.categories):
+        apart[:, i] = _cells_apart(block.values[:, i], masses[i], most)
     labels = np.where(apart, np.nan, block.values).T[list(columns.support.levels)]
     # To a robust Gaussian, every cell off a point mass is far, so such columns are kept whole.
-    smooth = [not any(map(Tally.of(column).piles_up, (0, -1))) for column in block.values.T]
-    apart[_rows_apart(distances, most)] |= smooth
+    apart[_rows_apart(distances, most)] |= [not each for each in masses]
     for column in labels:
         apart[_labelled_groups(column, apart)] = False
     apart &= seen.sum(axis=0, where=~apart) > 2
@@ -63,15 +63,20 @@ def _labelled_groups(labels: np.ndarray, apart: np.ndarray) -> np.ndarray:
     return np.isin(labels, levels[(counts >= _FEWEST_LABELLED) & (counts > 0.75 * sizes)])
 
 
-def _cells_apart(column: np.ndarray, most: int) -> np.ndarray:
+def _point_masses(column: np.ndarray) -> dict[int, float]:
+    """The value at each end, 0 or -1, at which cells pile up."""
+    tally = Tally.of(column)
+    return {end: tally.values[end] for end in (0, -1) if tally.piles_up(end)}
+
+
+def _cells_apart(column: np.ndarray, masses: dict[int, float], most: int) -> np.ndarray:
     """Whether each cell is beyond such a gap in its column, as those in another unit are."""
-    tally, apart = Tally.of(column), np.zeros(len(column), bool)
-    masses = [tally.values[end] for end in (0, -1) if tally.piles_up(end)]
+    apart = np.zeros(len(column), bool)
+    rest = column[(column == column) & ~np.isin(column, list(masses.values()))]
     for end, sign in ((0, 1), (-1, -1)):
-        cells = np.sort(sign * column[(column == column) & ~np.isin(column, masses)])
-        if len(cells) < 8 or tally.piles_up(end):
+        if len(rest) < 8 or end in masses:
             continue
-        wide = _wide_gaps(cells, most)
+        wide = _wide_gaps(cells := np.sort(sign * rest), most)
         if cells[-1] < 0:  # the long tail of a positive column has wide gaps, but not in its logs
             wide &= _wide_gaps(-np.log(-cells), most)
         if wide.any():

@@ -14,7 +14,7 @@ import numpy as np
 from covary.algebra import arrays, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.holes import REDUNDANT, VIOLATED
-from covary.data.rows import Block, Mapped, Rows, refuse_infinite
+from covary.data.rows import Block, Mapped, Rows, refuse_infinite, resample
 from covary.distributions.gaussian import belief_of, from_belief
 from covary.distributions.holes import Solver
 from covary.errors import CovaryError, option
@@ -155,10 +155,8 @@ def _equal_rows(sample: Block, most: int) -> np.ndarray:
     rows, weights, _ = sample.take(~np.isnan(sample.values).all(axis=1))
     if weights is None or not len(rows):
         return rows
-    ends = np.cumsum(weights)
-    count = len(rows) if (weights % 1).any() else int(min(ends[-1], most))
-    chosen = np.searchsorted(ends, (np.arange(count) + 0.5) * (ends[-1] / count))
-    return rows[chosen]  # type: ignore[no-any-return]
+    count = len(rows) if (weights % 1).any() else int(min(weights.sum(), most))
+    return rows[resample(weights, count)]  # type: ignore[no-any-return]
 
 
 def largest_tie(column: np.ndarray) -> float:
