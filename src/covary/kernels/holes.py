@@ -11,7 +11,7 @@ import numpy as np
 from covary.algebra.holes import USED, Extras, RowPlan, Solved, blank
 from covary.kernels import panels
 from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel
-from covary.kernels.simd.compiler import ANY_ROWS, inlined, kernel, kernel_for, step
+from covary.kernels.simd.compiler import ANY_ROWS, allocating, inlined, kernel_for, step
 from covary.kernels.simd.vectors import PANEL, load, log, sqrt, store, where
 from covary.kernels.tiles import multiply
 
@@ -71,7 +71,7 @@ def _count(x: np.ndarray, in_basis: np.ndarray, counts: np.ndarray) -> Any:
     return holes
 
 
-@kernel
+@allocating
 def _sort(counts: np.ndarray, most: int) -> np.ndarray:
     order, places = np.empty(len(counts), np.uintp), np.empty(most + 2, np.uintp)
     for start in range(0, len(counts), _WINDOW):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.kernels.simd.compiler import ANY_ROWS, kernel, kernel_for, step
+from covary.kernels.simd.compiler import ANY_ROWS, allocating, kernel_for, step
 from covary.kernels.simd.vectors import PANEL, every, load, prefetch, store, where
 from covary.kernels.tiles import HEIGHT, WIDTH, Floats, aligned, tile
 
@@ -32,7 +32,7 @@ def _fetch_next(block: Floats, column: int) -> None:
         prefetch(first + 64 * line)
 
 
-@kernel
+@allocating
 def _narrow(
     rows: Floats, roots: Floats, origin: Floats, total: Floats, products: Floats, lowest: Floats
 ) -> None:
@@ -84,7 +84,7 @@ def _narrow(
             products[i, j] = products[j, i] = pairs[i * size + j].sum()
 
 
-@kernel
+@allocating
 def _wide(
     rows: Floats, roots: Floats, origin: Floats, total: Floats, products: Floats, lowest: Floats
 ) -> None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra.holes import REDUNDANT, UNSEEN, USED, VIOLATED, RowPlan
-from covary.kernels.simd.compiler import inlined, kernel, step
+from covary.kernels.simd.compiler import allocating, inlined, step
 from covary.kernels.simd.vectors import PANEL, every, load, magnitude, sqrt, store, where
 from covary.kernels.tiles import Floats, aligned
 
@@ -33,7 +33,7 @@ class Panel(NamedTuple):
     totals: np.ndarray
 
 
-@kernel
+@allocating
 def allocate(size: int, noise_shape: tuple[int, int], most: int) -> Panel:
     extra, sources = noise_shape
     tall, wide = most + extra, most + sources

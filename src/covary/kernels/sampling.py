@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import bandwidth
 
 from covary.kernels import normals
+from covary.kernels.kalman.steps import blank
 from covary.kernels.simd.compiler import kernel
 from covary.kernels.simd.vectors import PANEL
 from covary.kernels.threads import map_chunks
@@ -23,7 +24,7 @@ def draw(mean: np.ndarray, root: np.ndarray, count: int, rng: np.random.Generato
     draws = np.empty((count, size), mean.dtype)
 
     def work(start: int, stop: int) -> None:
-        panels = aligned(-(-(stop - start) // PANEL) * size, PANEL)
+        panels = blank(-(-(stop - start) // PANEL) * size, PANEL)
         normals.fill(panels.ravel(), seeds[start // step])
         _colorize(panels, center, root, lower, draws[start:stop])
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.kernels.simd.compiler import HAS_AVX512, inlined, kernel, step
+from covary.kernels.simd.compiler import HAS_AVX512, allocating, inlined, step
 from covary.kernels.simd.vectors import PANEL, every, load, store
 
 Floats = np.ndarray
@@ -51,7 +51,7 @@ def multiply(out: np.ndarray, left: np.ndarray, panel: np.ndarray, lower: bool) 
             tile(out, left, panel, row, j, depth, False, every(0, WIDTH))
 
 
-@kernel
+@allocating
 def aligned(rows: int, columns: int) -> np.ndarray:
     """Zeros that start on a cache line, since a vector that straddles two takes twice as long."""
     spare = np.zeros(rows * columns + 8)

@@ -1,8 +1,7 @@
 """The loops of a linear model, compiled. Importing this lets any kernel call the Kalman steps."""
 
 from covary.kernels.kalman import exact, flat, gradient, rows, series, steps, vector_rows
-from covary.kernels.simd.compiler import kernel
-from covary.kernels.simd.matrices import share, share_all
+from covary.kernels.simd.compiler import kernel, share, share_all
 
 share(rows.copy, vector_rows.copy, inline=True)
 share(rows.clear, vector_rows.clear, inline=True)

@@ -1,14 +1,19 @@
 """The decorators that compile: a ``kernel`` is called from Python, and a ``step`` from a kernel."""
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Container
 from contextlib import suppress
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+from numba import types
 from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
 from covary.kernels.simd.cache import KernelCache
+from covary.kernels.simd.linking import link
+from covary.kernels.simd.matrices import as_passed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -44,15 +49,38 @@ def kernel_for(*arguments: str, allocates: bool = True) -> Callable[[Function], 
     return decorate
 
 
-def step(function: Function, *, inline: bool = False) -> Function:
+def step(function: Function) -> Function:
     """Compile a part of a kernel. Python cannot call it.
 
     It counts no references, so it must not allocate, or return an array to a caller that does.
     """
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": inline}
-    return cast(Function, numba.njit(**options, **_WITHOUT_ALLOCATION)(function))
+    link(function, function, _WITHOUT_ALLOCATION, types.unliteral)
+    return function
+
+
+def allocating(function: Function) -> Function:
+    """A ``step`` that counts references, and so may allocate. Only such code may call it."""
+    link(function, function, _OPTIONS, types.unliteral)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """A ``step`` that does so little that a call would be most of its time."""
-    return step(function, inline=True)
+    link(function, function, {**_WITHOUT_ALLOCATION, "forceinline": True}, types.unliteral)
+    return function
+
+
+def share(function: Any, body: Any = None, *, inline: bool = False) -> None:
+    """Let kernels call a plain function, as ``body`` if that is given. Python calls the original.
+
+    It is a ``step`` in which each matrix is a ``Matrix``, whatever the layout that was passed.
+    """
+    link(function, body or function, {**_WITHOUT_ALLOCATION, "forceinline": inline}, as_passed)
+
+
+def share_all(*modules: ModuleType, inline: Container[str] = ()) -> None:
+    """``share`` each function that these modules define, unless kernels can already call it."""
+    for module in modules:
+        for name, function in inspect.getmembers(module, inspect.isfunction):
+            if function.__module__ == module.__name__ and not hasattr(function, "compiled"):
+                share(function, inline=name in inline)

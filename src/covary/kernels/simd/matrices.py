@@ -6,16 +6,12 @@ function that was given to ``share``, a matrix is an address, a shape, and the d
 rows. It takes ``[row, column]``, and slices with no step whose bounds are ordered and not negative.
 """
 
-import inspect
 import operator
-from collections.abc import Container
-from types import ModuleType
 from typing import Any
 
 from numba import types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import (
     lower_builtin,
     lower_cast,
@@ -24,8 +20,6 @@ from numba.extending import (
     register_model,
     type_callable,
 )
-
-from covary.kernels.simd.compiler import step
 
 
 class Matrix(types.Type):  # type: ignore[misc]
@@ -124,55 +118,8 @@ def _setitem(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _as_passed(kind: Any) -> Any:
+def as_passed(kind: Any) -> Any:
     """The type in which a shared function receives an argument of this type."""
     if isinstance(kind, types.BaseNamedTuple):
-        return types.BaseTuple.from_types(list(map(_as_passed, kind)), kind.instance_class)
+        return types.BaseTuple.from_types(list(map(as_passed, kind)), kind.instance_class)
     return MATRIX if MATRIX.can_convert_from(None, kind) else types.unliteral(kind)
-
-
-def _convert(context: Any, builder: Any, values: Any, kinds: Any, wanted: Any) -> list[Any]:
-    """Cast each value, going into named tuples, between which Numba has no cast."""
-    converted = []
-    for value, kind, target in zip(values, kinds, wanted, strict=True):
-        if isinstance(kind, types.BaseNamedTuple):
-            fields = _convert(context, builder, cgutils.unpack_tuple(builder, value), kind, target)
-            converted.append(context.make_tuple(builder, target, fields))
-        else:
-            converted.append(context.cast(builder, value, kind, target))
-    return converted
-
-
-def share(function: Any, body: Any = None, *, inline: bool = False, arrays: bool = False) -> None:
-    """Let kernels call ``function``, as ``body`` if that is given. Python still calls the original.
-
-    Unlike ``register_jitable``, this compiles once whatever the layouts and literals passed. With
-    ``arrays``, matrices stay Numba's own arrays, for a function that needs more than slices.
-    """
-    as_passed = types.unliteral if arrays else _as_passed
-    compiled = function.compiled = step(body or function, inline=inline)
-
-    class Typing(AbstractTemplate):  # type: ignore[misc]
-        key = staticmethod(function)
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            passed = tuple(map(as_passed, arguments))
-            found = types.Dispatcher(compiled).get_call_type(self.context, passed, keywords)
-            return found.replace(args=arguments)
-
-    infer_global(function, types.Function(Typing))
-
-    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
-    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        found = compiled.overloads[tuple(map(as_passed, signature.args))]
-        passed = _convert(context, builder, arguments, signature.args, found.signature.args)
-        context.add_linking_libs([found.library])
-        return context.call_internal(builder, found.fndesc, found.signature, passed)
-
-
-def share_all(*modules: ModuleType, inline: Container[str] = ()) -> None:
-    """``share`` each function that these modules define, unless kernels can already call it."""
-    for module in modules:
-        for name, function in inspect.getmembers(module, inspect.isfunction):
-            if function.__module__ == module.__name__ and not hasattr(function, "compiled"):
-                share(function, inline=name in inline)
