@@ -363,3 +363,17 @@ def test_a_category_that_the_table_lacks_is_all_holes(tmp_path):
         assert_array_equal(rows.sample(2).values, [[np.nan, np.nan, 3], [np.nan, 2, 4]])
         filled = collected(rows.map(lambda *block: fill_with_ones(*block)._replace(added={})))
         assert_array_equal(np.asarray(filled), [[1, 3], [2, 4]])
+
+
+def test_a_far_code_is_refused_in_a_file_and_warned_of_in_any_other_table(tmp_path):
+    frame = pl.DataFrame({"x": [44, 41, -999, 47.5, -999, 40], "y": [99, 60, 99, 80, 70, 75]})
+    finding = "(row 2|row 3|line 4): column 'x' has -999 more than once.* from 40 to 47.5"
+    for name, table in sources(frame, tmp_path).items():
+        expect = pytest.raises if name in ("csv", "parquet") else pytest.warns
+        with expect(
+            (cv.CovaryError if expect is pytest.raises else cv.CovaryWarning), match=finding
+        ):
+            cv.fit(table)
+        assert cv.fit(table, kinds={"x": "number"}).names == ("x", "y"), name
+    with pytest.warns(cv.CovaryWarning, match="row 2: column 0 has -99.9 more"):
+        cv.fit(np.array([[1], [2], [-99.9], [-99.9]], np.float32))

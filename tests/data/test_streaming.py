@@ -6,7 +6,6 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import covary as cv
-from covary.data import spooled
 from covary.data.files import delimited, query, spool
 from covary.data.opening import open_rows
 
@@ -16,7 +15,6 @@ def frame(monkeypatch):
     monkeypatch.setattr(delimited, "BLOCK", 30_000)
     monkeypatch.setattr(query, "BATCH_CELLS", 0)
     monkeypatch.setattr(spool, "IN_MEMORY", 10_000)
-    monkeypatch.setattr(spooled, "_LEAST_BLOCK", 2000)
     rng = np.random.default_rng(0)
     a, b, c = (rng.normal(size=(3000, 1)) + rng.normal(size=(3000, 3))).T
     b[rng.random(3000) < 0.2] = np.nan

@@ -169,7 +169,7 @@ def _open(
     stream = open_stream(table, request)
     if request.by is not None and not stream.schema.columns[-1].levels:
         raise CovaryError(f"Column {request.by!r} is empty, so it makes no groups for --by.")
-    return stream, {None: stream} if request.by is None else stream.split()
+    return stream, {None: stream} if request.by is None else stream.spooled.split()
 
 
 def _with_notes(study: Study) -> Study:

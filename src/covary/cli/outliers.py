@@ -12,7 +12,7 @@ from covary.cli.printing import count, note, say, show, show_json
 from covary.cli.study import Study
 
 if TYPE_CHECKING:
-    from covary.data.streaming import Done
+    from covary.data.exporting import Done
 
 MOST_LISTED = 100
 
@@ -40,6 +40,7 @@ def outliers(
       covary outliers examples/penguins.csv --by species --ignore year
       covary outliers new.csv --model model.json -o scored.csv
     """
+    from covary.data.exporting import patched
     from covary.models.rowwise import scoring
 
     check_output(output, table, saved)
@@ -52,7 +53,7 @@ def outliers(
         work, notes = scoring(rows.schema, study.by, study.groups, fitted, false_discovery_rate)
         flags = _Flags(study)
         if output is None and not as_json:
-            for _ in flags.watch(rows.patched(work, "text")):
+            for _ in flags.watch(patched(rows, work, "text")):
                 pass
         else:
             deliver(study, [work], output, as_json, flags.watch)
@@ -95,7 +96,7 @@ class _Flags:
                     "distance": distance[row],
                     "p_value": p_value[row],
                     "column": blamed.name,
-                    "value": done.block.values[row, column[row]],
+                    "value": done.values[blamed.name].values[row],
                     "expected": expected[row],
                 }
                 if blamed.levels:

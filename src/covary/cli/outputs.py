@@ -11,8 +11,8 @@ from covary.cli.study import Study
 from covary.errors import CovaryError
 
 if TYPE_CHECKING:
+    from covary.data.exporting import Done
     from covary.data.rows import Work
-    from covary.data.streaming import Done
 
 
 def check_output(output: Path | None, table: str, saved: str | None) -> None:
@@ -48,7 +48,7 @@ def deliver(
     copies: int = 1,
 ) -> None:
     """Write or print ``copies`` of the table, one for each of the ``works``."""
-    from covary.data.exporting import refuse_loss, write_folder, write_like
+    from covary.data.exporting import patched, refuse_loss, write_folder, write_like
     from covary.data.files.writer import format_of
 
     rows = study.stream
@@ -57,7 +57,7 @@ def deliver(
         return write_folder(rows, list(works), output, study.on_cluster)
     as_json = as_json and output is None
     refuse_loss(table := rows.table, output, kind := "jsonl" if as_json else format_of(output))
-    batches = watch(done for work in works for done in rows.patched(work, kind))
+    batches = watch(done for work in works for done in patched(rows, work, kind))
     with progress.unless_on_screen(output is None):
         if as_json:
             return show_json(row for done in batches for row in done.frame.iter_rows(named=True))

@@ -7,7 +7,6 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from covary.data.cells import NUMERIC
 from covary.data.decoder import Decoder
 from covary.data.identifiers import (
     are_codes,
@@ -17,6 +16,7 @@ from covary.data.identifiers import (
     names_few_groups,
 )
 from covary.data.levels import as_category, count_levels, is_hole, is_range, spelling_notes
+from covary.data.libraries.base import NUMERIC
 from covary.data.profile import FEW_LEVELS, MOST_LEVELS, Profile
 from covary.data.refusals import Places, refuse_odd_cells
 from covary.data.request import Request

@@ -4,26 +4,19 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from covary.data.cells import (
-    NUMERIC,
-    as_floats,
-    factorize,
-    first_cells,
-    put,
-    put_levels,
-    storage_of,
-    take,
-)
 from covary.data.levels import is_hole
+from covary.data.libraries.base import NUMERIC, Cells
 from covary.data.notation import Notation, Parsed
 from covary.data.profile import Profile
 from covary.data.schema import Column, as_label
 
-_EXACT = 2.0**53  # beyond this, a float does not hold every integer
+EXACT = 2.0**53  # beyond this, a float does not hold every integer
+Encoder = Callable[[Cells, np.ndarray, np.ndarray], Any]  # gives the cells with fills in some rows
 
 
 @dataclass(frozen=True)
@@ -32,7 +25,6 @@ class Decoder:
 
     column: Column
     notation: Notation
-    needs_decoding: bool = False  # whether it is more than plain numbers
     holes: int = 0  # cells to fill
     spellings: tuple[Any, ...] = ()  # each level as this table writes it
     foreign: frozenset[str] = frozenset()  # the levels that it lacks, and that may be formulas
@@ -43,8 +35,8 @@ class Decoder:
     def of(cls, profile: Profile, column: Column) -> "Decoder":
         notation = profile.notation
         if column.levels is None:
-            holes, is_long = profile.count - profile.numbers, profile.largest > _EXACT
-            return cls(column, notation, profile.needs_decoding, holes, is_long=is_long)
+            holes, is_long = profile.count - profile.numbers, profile.largest > EXACT
+            return cls(column, notation, holes, is_long=is_long)
         labels = dict(profile.labels.most_common()[::-1]) if profile.labels else {}
         codes = {cell: None if cell is None else column.code(cell) for cell in labels}
         holes = sum(labels[c] for c in labels if codes[c] is None and is_hole(c, notation))
@@ -55,7 +47,7 @@ class Decoder:
         absent = (str(level) for code, level in enumerate(column.levels) if code not in own)
         foreign = frozenset(level for level in absent if re.search(r"^\s*[=@]|[(!|]", level))
         has_new = sum(labels[cell] for cell in labels if codes[cell] is None) > holes
-        return cls(column, notation, True, holes, tuple(spellings), foreign, False, has_new)
+        return cls(column, notation, holes, tuple(spellings), foreign, False, has_new)
 
     def defused(self, mark: Callable[[str], str]) -> "Decoder":
         """The same, but a level that only the model has is marked if it may be a formula."""
@@ -63,74 +55,76 @@ class Decoder:
             self, spellings=tuple(mark(s) if s in self.foreign else s for s in self.spellings)
         )
 
-    def read(self, cells: Any) -> Parsed:
-        """In a category, the ``odd`` rows have a level that the schema lacks."""
+    def read(self, cells: Cells) -> Parsed:
+        """In a category, a level that the schema lacks is read as a hole."""
         if not self.column.is_category:
             return self.notation.parse(cells)
-        codes, distinct = factorize(cells)
-        values = np.array([*map(self.column.code, distinct), None], float)
-        unknown = np.isnan(values) & [not is_hole(v, self.notation) for v in [*distinct, None]]
-        return Parsed(values[codes], np.flatnonzero(unknown[codes]))
+        codes, distinct = cells.coded
+        return Parsed(np.array([*map(self.column.code, distinct), None], float)[codes])
 
-    def write(
-        self, cells: Any, rows: np.ndarray, fills: np.ndarray, whole: bool, keep_text: bool
-    ) -> Any:
-        """The column with ``fills`` in these rows; or None, if it is to become floats.
+    def encoder(self, cells: Cells, whole: bool, keep_text: bool) -> Encoder | None:
+        """What fills a run of this column in its own type; or None, if it is to become floats.
 
         Text stays text if it has a unit, which floats would lose, or with ``keep_text``.
         """
-        storage = storage_of(cells.dtype)
         if self.column.is_category:
-            if self.has_new_levels and len(rows):
-                new = self.read(take(cells, rows)).odd
-                rows, fills = np.delete(rows, new), np.delete(fills, new)
-            return self._write_levels(cells, rows, fills)
-        if storage == "integer" and (whole or self.is_long or _is_long(cells)):
-            return put(cells, rows, _integers(fills, cells.dtype))
-        if storage == "decimal":
-            places = cells.dtype.scale
-            most = 10.0 ** (cells.dtype.precision - places) * (1 - 1e-15) - 10.0**-places
-            fills = fills.clip(-most, most)
-            return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in fills])
-        if storage == "text" and (places := _decimal_places(cells)) is not None:
-            return put(cells, rows, [Decimal(f"{value:.{places}f}") for value in fills])
-        if storage == "text" and (keep_text or self.notation.unit):
-            fits = whole and abs(fills).max(initial=0) < _EXACT
-            numbers = np.rint(fills).astype(np.int64) if fits else fills
-            plain = self.notation.decimal == "." and not self.notation.unit
-            return put(cells, rows, numbers if plain else self.notation.write(numbers))
-        return None
+            return self._put_levels
+        spell: Callable[[np.ndarray], Any]
+        if cells.storage == "integer" and (whole or self.is_long):
+            spell = partial(_integers, cells.dtype)
+        elif digits := _decimal_digits(cells):
+            spell = partial(_decimals, *digits)
+        elif cells.storage == "text" and (keep_text or self.notation.unit):
+            spell = partial(self._texts, whole)
+        else:
+            return None
+        return lambda part, rows, fills: part.put(rows, spell(fills))
 
-    def _write_levels(self, cells: Any, rows: np.ndarray, codes: np.ndarray) -> Any:
-        import narwhals as nw
+    def _texts(self, whole: bool, fills: np.ndarray) -> Any:
+        """Plain numbers are left for the library to spell."""
+        fits = whole and abs(fills).max(initial=0) < EXACT
+        numbers = np.rint(fills).astype(np.int64) if fits else fills
+        plain = self.notation.decimal == "." and not self.notation.unit
+        return numbers if plain else self.notation.write(numbers)
 
-        spellings, storage = self.spellings, storage_of(cells.dtype)
-        has_words = any(isinstance(level, str) for level in spellings)
-        if str(cells.dtype) == "Unknown" or (storage in (*NUMERIC, "boolean") and has_words):
+    def _put_levels(self, cells: Cells, rows: np.ndarray, fills: np.ndarray) -> Any:
+        levels, codes = list(self.spellings), fills.astype(np.intp)
+        if self.has_new_levels:
+            own, distinct = cells.coded
+            holes = np.array([is_hole(cell, self.notation) for cell in [*distinct, None]])[
+                own[rows]
+            ]
+            rows, codes = rows[holes], codes[holes]
+        has_words = any(isinstance(level, str) for level in levels)
+        if cells.storage in (*NUMERIC, "boolean") and not has_words:
+            return cells.put(rows, [levels[code] for code in codes.tolist()])
+        if cells.storage in (*NUMERIC, "boolean") or str(cells.dtype).lower() == "null":
             # A column with nothing in it, or with only some of the levels, has the wrong type.
-            codes_there, there = factorize(cells)
-            labels = [*map(as_label if has_words else type(spellings[0]), there), None]
-            spellings = tuple(map(str, spellings)) if has_words else spellings
-            kind = nw.new_series("", spellings, backend=cells.implementation).dtype
-            values = np.array(labels, object)[codes_there].tolist()
-            cells = nw.new_series(cells.name, values, kind, backend=cells.implementation)
-        return put_levels(cells, rows, codes.astype(np.intp), spellings)
+            own, distinct = cells.coded
+            levels = list(map(str, levels)) if has_words else levels
+            labels = np.array([*map(as_label, distinct), None], object)[own].tolist()
+            cells = cells.new([*labels, *levels]).part(0, len(cells))
+        return cells.put(rows, levels, codes)
 
 
-def _decimal_places(cells: Any) -> int | None:
-    """If they are Python's decimals, which is how pandas reads those of a Parquet file."""
-    top = first_cells(cells, 100) if str(cells.dtype) == "Object" else []
+def _decimal_digits(cells: Cells) -> tuple[float, int] | None:
+    """The precision and scale of decimals. pandas has Python's own for those of a Parquet file."""
+    if cells.storage == "decimal":
+        dtype = getattr(cells.dtype, "pyarrow_dtype", cells.dtype)
+        return dtype.precision, dtype.scale
+    top = cells.first(100) if str(cells.dtype).lower() == "object" else []
     if not top or not all(isinstance(cell, Decimal) for cell in top):
         return None
-    return max(len(f"{cell:f}".partition(".")[2]) for cell in top)
+    return np.inf, max(len(f"{cell:f}".partition(".")[2]) for cell in top)
 
 
-def _is_long(cells: Any) -> bool:
-    return bool((abs(as_floats(cells)) > _EXACT).any())
+def _decimals(precision: float, places: int, values: np.ndarray) -> list[Decimal]:
+    most = 10.0 ** (precision - places) * (1 - 1e-15) - 10.0**-places
+    return [Decimal(f"{value:.{places}f}") for value in values.clip(-most, most)]
 
 
-def _integers(values: np.ndarray, kind: Any) -> np.ndarray:
-    """The nearest that this Narwhals type holds."""
-    limits = np.iinfo(str(kind).lower().replace("128", "64"))
+def _integers(dtype: Any, values: np.ndarray) -> np.ndarray:
+    """The nearest that this type holds, whichever library it is from."""
+    limits = np.iinfo(re.findall(r"u?int\d+", str(dtype).lower())[0].replace("128", "64"))
     highest = min(limits.max, np.nextafter(float(limits.max + 1), 0))
     return np.rint(values).clip(limits.min, highest).astype(limits.dtype)  # type: ignore[no-any-return]

@@ -2,22 +2,60 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from covary.data.choosing import Choice
 from covary.data.files.atomic import whole_folder
+from covary.data.files.batch import Batch
+from covary.data.files.conversion import Conversion
 from covary.data.files.delimited import Delimited
 from covary.data.files.table import Part, Table
 from covary.data.files.writer import Style, as_text, format_of, suffix_of, write_table
+from covary.data.notation import Parsed
 from covary.data.rows import Work
 from covary.data.streaming import Streamed
 from covary.errors import CovaryError, CovaryWarning
+
+
+class Done(NamedTuple):
+    """A batch, its values, the columns that were added, and the batch with all written in."""
+
+    batch: Batch
+    values: Mapping[Hashable, Parsed]
+    added: Mapping[str, np.ndarray]
+    frame: Any
+
+
+def patched(rows: Streamed, work: Work, kind: str, first_row: int = 0) -> Iterator[Done]:
+    """``rows.map`` a batch at a time, for a file of this ``kind``."""
+    if kind == "text":
+        decoders = {name: each.defused(as_text) for name, each in rows.choice.decoders.items()}
+        rows = rows.with_choice(Choice(rows.schema, decoders))
+    convert = None
+    for batch, values, output in rows.outputs(work, first_row, True, kind in ("parquet", "arrow")):
+        if not isinstance(frame := output.table(), pl.DataFrame):
+            frame = _with_whole_enums(frame, batch.cells.schema, rows.choice)
+        elif kind != "text" and not rows.table.typed:
+            convert = convert or Conversion(rows.table, rows.choice, output.shape, kind)
+            frame = convert(frame, batch)
+        yield Done(batch, values, output.added, frame)
+
+
+def _with_whole_enums(table: Any, kinds: pl.Schema, choice: Choice) -> Any:
+    """Polars lists an Enum's levels in Arrow's metadata, and reads any other as null."""
+    for place, (name, kind) in enumerate(kinds.items()):
+        if isinstance(kind, pl.Enum) and (decoder := choice.decoders.get(name)):
+            levels = dict.fromkeys([*kind.categories, *map(str, decoder.spellings)])
+            listed = pl.DataFrame(schema={name: pl.Enum([*levels])}).to_arrow().field(0).metadata
+            table = table.set_column(place, table.field(place).with_metadata(listed), table[place])
+    return table
 
 
 def write_like(
@@ -80,7 +118,9 @@ def _write_part(choice: Choice, works: Sequence[Work], folder: Path, part: Part)
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings(record=True) as caught:  # a worker's own would go unseen
         warnings.simplefilter("always", CovaryWarning)
-        batches = (done for work in works for done in rows.patched(work, "parquet", part.first_row))
+        batches = (
+            done for work in works for done in patched(rows, work, "parquet", part.first_row)
+        )
         write_table(
             (rows.table.contents.as_stored(done.frame, len(works)) for done in batches), path
         )

@@ -1,17 +1,17 @@
 """Columns that say which row is which, read whole from any table or ``Rows``: times and units."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from covary.data import frames
-from covary.data.cells import factorize, first_cells
 from covary.data.levels import is_hole
+from covary.data.libraries import cells_of
 from covary.data.memory import as_table
 from covary.data.notation import Notation
-from covary.data.opening import is_file, is_lazy
+from covary.data.opening import is_dask, is_file, opened
 from covary.data.refusals import Places
 from covary.data.rows import Labels, Rows
 from covary.data.times import is_date, parse_times
@@ -19,6 +19,7 @@ from covary.names import locate
 
 _LOOK = 20  # cells that show whether text is dates
 _OFFSET = r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)$"  # after a time of day
+_PLAIN = Notation()
 _INDEX = "time"  # the name of an index that has none
 
 
@@ -31,19 +32,16 @@ class TimeColumn(NamedTuple):
 
 def date_columns(table: Any) -> list[Hashable]:
     """The columns that hold dates, typed or as text, and a pandas index of them."""
-    import narwhals as nw
-
-    top = _top(table)
-    if not frames.is_frame(top):
+    if not frames.is_frame(top := _top(table)):
         return []
-    frames.column_names(top)  # which refuses a repeated name
-    found = [] if _time_index(top) is None else [top.index.name or _INDEX]
-    frame = frames.wrap(top)
-    for name, kind in frame.schema.items():
-        is_text = not (kind.is_numeric() or kind.is_temporal() or kind.is_nested())
-        cells = first_cells(frame.get_column(name), _LOOK) if is_text else ()
-        texts = [cell for cell in dict.fromkeys(map(str, cells)) if not is_hole(cell, Notation())]
-        if kind in (nw.Date, nw.Datetime) or (texts and all(is_date(t, True) for t in texts)):
+    index = getattr(top.native, "index", None)
+    found = [_level_name(index.name)] if index is not None and _is_dated(index.dtype) else []
+    for name, dtype in top.dtypes.items():
+        if (storage := top.storage(name)) in ("text", "category"):
+            texts = dict.fromkeys(map(str, top[name].first(_LOOK)))
+            dates = (is_date(text, True) for text in texts if not is_hole(text, _PLAIN))
+            found += [name] * (next(dates, False) and all(dates))
+        elif storage == "time" and _is_dated(dtype):
             found.append(name)
     return found
 
@@ -56,14 +54,15 @@ def has_column(table: Any, name: Hashable) -> bool:
 
 def place_of(table: Any, row: int) -> str:
     """How a message points to a row: by its position, or by its line in a file."""
-    file = _open(_source(table))
-    return Places()(row) if file is None else str(file.where(row))
+    return str(source.where(row)) if is_file(source := _source(table)) else Places()(row)
 
 
 def read_times(table: Any, name: Hashable, local: bool = False) -> TimeColumn:
     """A column of dates or numbers, or the index of that name. ``local`` gives the wall clock."""
-    cells, where, file = _column(table, name)
-    seconds, dated = parse_times(cells, where) if file is None else file.times(name)
+    if is_file(table := _source(table)):
+        cells, (seconds, dated) = table.first.cells[table.column(name)], table.times(name)
+    else:
+        seconds, dated = parse_times(cells := _column(table, name), Places())
     if not dated:
         return TimeColumn(_dates_if_packed(seconds))
     kind = getattr(cells, "type", None) or cells.dtype
@@ -77,15 +76,12 @@ def read_times(table: Any, name: Hashable, local: bool = False) -> TimeColumn:
 
 def read_labels(table: Any, name: Hashable) -> Labels:
     """A column of any number of labels, in the order in which they first come."""
-    import narwhals as nw
-
-    cells = _column(table, name)[0]
-    if isinstance(cells, np.ndarray):
+    if isinstance(cells := _column(_source(table), name), np.ndarray):
         cells = frames.from_cells({"cells": cells})["cells"]
-    codes, distinct = factorize(nw.from_native(cells, series_only=True))
+    codes, distinct = cells_of(cells).coded
     levels: dict[Hashable, int] = {}
     merged = [
-        -1 if is_hole(cell, Notation()) else levels.setdefault(_unpadded(cell), len(levels))
+        -1 if is_hole(cell, _PLAIN) else levels.setdefault(_unpadded(cell), len(levels))
         for cell in distinct
     ]
     return Labels(np.array([*merged, -1])[codes], list(levels))
@@ -99,9 +95,12 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
     """
     import narwhals as nw
 
-    top, times = _top(like), columns[time]
-    levels = [name for name in columns if _level(top, name) is not None]
-    old = _level(top, time).to_frame(index=False, name=time) if time in levels else top
+    frame, times = _top(like := _source(like)), columns[time]
+    top, levels = (
+        getattr(frame, "native", frame),
+        [n for n in columns if _level(frame, n) is not None],
+    )
+    old = _level(frame, time).to_frame(index=False, name=time) if time in levels else top
     kind = frames.wrap(old).schema.get(time) if frames.is_frame(old) else None
     if kind == nw.Duration:
         times = np.rint(times * 1e6).astype("timedelta64[us]")
@@ -126,7 +125,7 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
         if (series := next(iter(columns))) != time and series in top:
             table[series] = table[series].astype(top[series].dtype)
         if levels:
-            return table.set_index(levels).rename_axis([_level(top, n).name for n in levels])
+            return table.set_index(levels).rename_axis([_level(frame, n).name for n in levels])
     return table
 
 
@@ -159,58 +158,50 @@ def _level_name(name: Hashable) -> Hashable:
 
 def _level(frame: Any, name: Hashable) -> Any:
     """The level of a pandas index that has this name, unless a column has it."""
-    names = [*map(_level_name, getattr(getattr(frame, "index", None), "names", ()))]
-    if name not in names or name in frame.columns:
+    index = getattr(getattr(frame, "native", None), "index", None)
+    names = [*map(_level_name, getattr(index, "names", ()))]
+    if index is None or name not in names or name in frame.columns:
         return None
-    return frame.index.get_level_values(names.index(name))
+    return index.get_level_values(names.index(name))
+
+
+def _is_dated(dtype: Any) -> bool:
+    """Whether this type, of any library, has dates, and not durations or times of day."""
+    return str(dtype).lower().startswith(("date", "timestamp", "period"))
 
 
 def _unpadded(cell: Any) -> Any:
     return cell.strip() if isinstance(cell, str) else cell
 
 
-def _open(table: Any) -> Any:
-    """A file or a LazyFrame as a ``Table``, and otherwise None."""
-    if not is_file(table):
-        return None
-    from covary.data.files.table import open_table
-
-    return open_table(table)
-
-
 def _source(table: Any) -> Any:
+    """The opened table. The rows of one group have none, and so no columns."""
     source = table.table if isinstance(table, Rows) else table
-    return np.empty((0, 0)) if source is None else source
+    return np.empty((0, 0)) if source is None else opened(source)
 
 
 def _top(table: Any) -> Any:
-    if (file := _open(table := _source(table))) is not None:
-        return file.first.cells
-    if not is_lazy(table):
-        return as_table(table)
-    if not frames.is_frame(table):
-        return table[:0].compute()
-    return table.partitions[0].map_partitions(methodcaller("head", 1000)).compute()
+    """Some first rows, as a ``Frame`` or a matrix."""
+    if is_file(table := _source(table)):
+        table = table.first.cells
+    elif is_dask(table) and frames.is_frame(table):
+        table = table.partitions[0].map_partitions(methodcaller("head", 1000)).compute()
+    return as_table(table[:0].compute() if is_dask(table) else table)
 
 
-def _time_index(frame: Any) -> Any:
-    index: Any = getattr(frame, "index", None)
-    index = index.to_timestamp() if hasattr(index, "to_timestamp") else index  # of periods
-    return index if index is not None and index.dtype.kind == "M" else None
-
-
-def _column(table: Any, name: Hashable) -> tuple[Any, Callable[[int], str], Any]:
-    """The cells, a way to name a row, and the file if there is one."""
-    if (file := _open(table := _source(table))) is not None:
-        return file.whole_column(name), file.where, file
-    table = table if is_lazy(table) else as_table(table)
+def _column(table: Any, name: Hashable) -> Any:
+    """The library's own column, of an opened table."""
+    if is_file(table):
+        return table.whole_column(name)
+    table = table if is_dask(table) else as_table(table)
+    native, labels = getattr(table, "native", table), frames.column_names(table)
     if (level := _level(_top(table), name)) is not None:
-        whole = table.index.compute() if is_lazy(table) else table.index
+        whole = native.index.compute() if is_dask(table) else native.index
         cells = whole.get_level_values(whole.names.index(level.name)).to_series()
     else:
-        labels = frames.column_names(table)
         label = labels[locate(labels, [name], "column")[0]]
-        cells = table[label] if frames.is_frame(table) else table[:, label]
-        cells = cells.compute() if is_lazy(table) else cells
-    periods = str(getattr(cells, "dtype", "")).startswith("period")
-    return cells.dt.to_timestamp() if periods else cells, lambda row: Places()(row), None
+        cells = native[label] if frames.is_frame(table) else table[:, label]
+        cells = cells.compute() if is_dask(table) else cells
+    return (
+        cells.dt.to_timestamp() if str(getattr(cells, "dtype", "")).startswith("period") else cells
+    )

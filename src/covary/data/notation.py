@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.data.cells import NUMERIC, as_floats, factorize, first_cells, storage_of, take
+from covary.data.libraries.base import NUMERIC, Cells
 
 SAMPLE = 500  # cells of each column, from which its notation is judged; fewer of a wide table
 
@@ -48,6 +48,11 @@ class Parsed(NamedTuple):
     words: int = 0  # how many of those do not even resemble a number
     bounds: tuple[np.ndarray, np.ndarray] | None = None  # if any cell is a limit, such as <0.5
 
+    def take(self, rows: np.ndarray | slice) -> "Parsed":
+        """The values and bounds of these rows."""
+        bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])
+        return Parsed(self.values[rows], bounds=bounds)
+
 
 @dataclass(frozen=True)
 class Notation:
@@ -65,22 +70,22 @@ class Notation:
     def unit(self) -> str:
         return (self.prefix + self.suffix).strip()
 
-    def parse(self, cells: Any) -> Parsed:
+    def parse(self, cells: Cells) -> Parsed:
         """A column of any type. Text that is no plain number is read once for each spelling."""
-        storage = storage_of(cells.dtype)
-        if storage in (*NUMERIC, "boolean"):
-            parsed = Parsed(as_floats(cells))
-        elif storage in ("text", "category"):
+        if cells.storage in (*NUMERIC, "boolean"):
+            parsed = Parsed(cells.floats())
+        elif cells.storage in ("text", "category"):
             parsed = self._parse_text(cells)
         else:
-            present = np.flatnonzero(~cells.is_null().to_numpy())
+            present = np.flatnonzero(~cells.nulls())
             return Parsed(np.full(len(cells), np.nan), present, len(present))
-        values, odd = parsed[:2]
-        if self._codes:
-            values = np.where(np.isin(values, self._codes), np.nan, values)
+        values, odd = self.without_codes(parsed.values), parsed.odd
         if (infinite := np.isinf(values)).any():
             odd = np.union1d(odd, np.flatnonzero(infinite))
-        return parsed._replace(values=values, odd=odd)
+        return Parsed(values, odd, parsed.words, parsed.bounds)
+
+    def without_codes(self, values: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(values, self._codes), np.nan, values) if self.missing else values
 
     def write(self, numbers: np.ndarray) -> list[str]:
         """Numbers as text that reads back the same."""
@@ -92,13 +97,13 @@ class Notation:
 
     def is_missing(self, text: str, usual: set[str] = MISSING) -> bool:
         """``text`` has no padding."""
-        return (lower := text.lower()) in usual or lower in self._spellings
+        return (lower := text.lower()) in usual or lower in self.spellings
 
-    def _parse_text(self, cells: Any) -> Parsed:
-        values, rows = self._plain_numbers(cells)
+    def _parse_text(self, cells: Cells) -> Parsed:
+        values, rows = cells.plain_numbers(self.prefix, self.suffix, self.decimal)
         if not len(rows):
             return Parsed(values)
-        codes, distinct = factorize(take(cells, rows))
+        codes, distinct = cells.take(rows).coded
         read = np.array([*map(self._read, distinct), (_MISSING, np.nan)])
         (kinds, numbers), values = read[codes].T, values.copy()
         values[rows] = np.where(kinds == _NUMBER, numbers, np.nan)
@@ -108,20 +113,6 @@ class Notation:
             for ends, side in zip(bounds, (_ABOVE, _BELOW), strict=True):
                 ends[rows[kinds == side]] = numbers[kinds == side]
         return Parsed(values, rows[kinds >= _NEAR], int(np.sum(kinds == _WORD)), bounds)
-
-    def _plain_numbers(self, cells: Any) -> tuple[np.ndarray, np.ndarray]:
-        """What Polars can read at full speed, and the rows that are left."""
-        if not cells.implementation.is_polars() or str(cells.dtype) != "String":
-            return np.full(len(cells), np.nan), np.arange(len(cells))
-        text = native = cells.to_native()
-        if self.unit:
-            text = text.str.extract(rf"^{re.escape(self.prefix)}(\S*){re.escape(self.suffix)}$")
-        if self.decimal == ",":
-            text = text.str.replace_many([",", "."], [".", ","])
-        plain = text.cast(float, strict=False)
-        if plain.null_count() == native.null_count():
-            return plain.to_numpy(), np.empty(0, int)
-        return plain.to_numpy(), np.flatnonzero((plain.is_null() & native.is_not_null()).to_numpy())
 
     def _read(self, cell: Any) -> tuple[int, float]:
         """What one cell is, and its number or limit."""
@@ -164,18 +155,18 @@ class Notation:
         return re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+(\.\d*)?")
 
     @cached_property
-    def _spellings(self) -> set[str]:
+    def spellings(self) -> set[str]:
         return {spelling.strip().lower() for spelling in self.missing}
 
     @cached_property
     def _codes(self) -> list[float]:
         """A number that stands for a hole, such as -999, does so however it is written."""
-        plain = (spelling.replace(",", ".") for spelling in self._spellings)
+        plain = (spelling.replace(",", ".") for spelling in self.spellings)
         return [float(text) for text in plain if _PLAIN.fullmatch(text)]
 
 
 def find_notations(
-    columns: Mapping[Any, Any],
+    columns: Mapping[Any, Cells],
     missing: Sequence[str] = (),
     decimal: str | None = None,
     semicolons: bool = False,
@@ -190,15 +181,16 @@ def find_notations(
     return {name: _refine(common, sample) for name, sample in samples.items()}
 
 
-def _sample(cells: Any, size: int) -> list[re.Match[str]]:
+def _sample(cells: Cells, size: int) -> list[re.Match[str]]:
     """The first cells that hold a number, cut into currency, number and unit."""
-    storage = storage_of(cells.dtype)
-    if storage not in ("text", "integer"):
+    if cells.storage not in ("text", "integer"):
         return []
-    size = size if storage == "text" else 20  # of integers only the length matters
-    texts = list(map(str.strip, map(str, first_cells(cells, size))))
-    cut = {text: _WITH_UNIT.fullmatch(text) for text in set(texts) if len(text) < 64}
-    return [found for text in texts if (found := cut.get(text))]
+    size = size if cells.storage == "text" else 20  # of integers only the length matters
+    texts = list(map(str, cells.first(size)))
+    cut = {
+        t: found for t in set(texts) if len(t) < 64 and (found := _WITH_UNIT.fullmatch(t.strip()))
+    }
+    return [cut[text] for text in texts if text in cut] if cut else []
 
 
 def _likeliest_decimal(numbers: list[str], semicolons: bool) -> str:

@@ -1,20 +1,35 @@
 """The one way in: any kind of table as ``Rows``."""
 
 import os
-from collections.abc import Callable, Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from covary.data import frames, labelled
 from covary.data.choosing import Choice, check_width
-from covary.data.memory import InMemory, as_table, open_frame
+from covary.data.codes import warn_of_codes
+from covary.data.libraries.base import Frame
+from covary.data.memory import InMemory, as_frame, as_table, open_frame
 from covary.data.request import Request
 from covary.data.rows import Rows
 from covary.data.schema import Schema
 from covary.data.selection import present_columns, select, with_categories
 from covary.errors import CovaryError
 from covary.names import Names, as_list, as_names, is_label, is_unnamed, locate, unknown
+
+
+def opened(table: Any) -> Any:
+    """A file as a ``Table`` and a frame as a ``Frame``, so that either is opened only once."""
+    if is_file(table):
+        from covary.data.files.table import open_table
+
+        return open_table(table)
+    if is_dask(table) and not frames.is_frame(table):
+        if table.ndim != 2:
+            raise CovaryError(f"The table has shape {table.shape}, but (rows, columns) is needed.")
+        return table.rechunk({1: -1})  # so that each row is in one chunk
+    return table if is_dask(table) else as_frame(table)
 
 
 def open_rows(
@@ -25,12 +40,16 @@ def open_rows(
     categories: bool = False,
     kinds: Mapping[Any, str] | None = None,
     ignore: Collection[Hashable] = (),
+    robust: bool = False,
 ) -> Rows:
     """These ``columns`` of a table, or else all that hold measurements.
 
     With ``categories``, text, categoricals and booleans take part too, and a cell such as ``<0.5``
     is read as a range. ``kinds`` says which columns are a "category" or "ordered", or are a
     "number" or "whole", whatever they look like. Those to ``ignore`` are left out with no note.
+
+    A far code such as -999 is refused in a file. Elsewhere it gets a warning with ``categories``,
+    unless the fit is to be ``robust`` to it.
 
     >>> rows = open_rows({"arm": ["b", "a", "b", None]}, categories=True)
     >>> rows.schema.columns[0].levels, rows.sample(4).values[:, 0]
@@ -40,7 +59,10 @@ def open_rows(
         return table
     named = None if columns is None else as_list(columns)
     request = Request(named, None, categories, {} if kinds is None else kinds, ignore)
-    return _open(table, request, weights)
+    rows, request = _open(table := opened(table), request, weights)
+    if categories and not robust and not (is_file(table) and table.origin):
+        warn_of_codes(rows, request.kinds)
+    return rows
 
 
 def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
@@ -50,13 +72,9 @@ def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
     """
     if isinstance(table, Rows):
         return select(table, schema)
-    present = schema
-    if any(column.is_category for column in schema.columns):
-        table, has = _with_finder(table, schema)
-        present = present_columns(schema, has)
-    settled = dict.fromkeys(present.names if is_file(table) else (), "number")  # nines and all
-    request = Request(present.names, None, schema.bounds, settled, known=present.columns)
-    rows = _open(table, request, weights)
+    present = present_columns(schema, partial(_has, table := opened(table), schema))
+    request = Request(present.names, None, schema.bounds, known=present.columns)
+    rows, _ = _open(table, request, weights)
     if present is schema:
         return rows
     own = dict(zip(present.names, rows.names, strict=True))
@@ -64,21 +82,22 @@ def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
     return select(rows, Schema(tuple(columns)))
 
 
-def _with_finder(table: Any, schema: Schema) -> tuple[Any, Callable[[Any], Any]]:
-    """The table, opened so far as to tell whether it has a column."""
+def _has(table: Any, schema: Schema, name: Hashable) -> bool:
+    """Whether the table has this column of the schema, by name or by position."""
     if is_file(table):
-        from covary.data.files.table import open_table
-
-        return (file := open_table(table)), lambda name: file.find(str(name))
-    opened = table if is_lazy(table) or frames.is_frame(table) else as_table(table)
-    labels = frames.column_names(opened)
-    by_position = is_unnamed(labels) and len(labels) == len(schema.names)
-    return table, lambda name: by_position or (frames.is_frame(opened) and name in labels)
+        return table.find(str(name)) is not None
+    labels = frames.column_names(table if is_dask(table) else as_table(table))
+    by_position = len(labels) == len(schema.names) and is_unnamed(labels)
+    return by_position or (frames.is_frame(table) and name in labels)
 
 
 def is_lazy(table: Any) -> bool:
     """Whether this is a path, a Polars LazyFrame or a Dask collection."""
-    return is_file(table) or hasattr(type(table), "__dask_graph__")
+    return is_file(table) or is_dask(table)
+
+
+def is_dask(table: Any) -> bool:
+    return hasattr(type(table), "__dask_graph__")
 
 
 def is_file(table: Any) -> bool:
@@ -88,37 +107,30 @@ def is_file(table: Any) -> bool:
     return is_path or hasattr(kind, "sink_parquet") or hasattr(kind, "whole_column")
 
 
-def _open(table: Any, request: Request, weights: Any) -> Rows:
-    is_dask, in_column = hasattr(type(table), "__dask_graph__"), is_label(weights)
-    request = replace(request, weights=weights) if in_column and weights is not None else request
-    if not in_column and (is_file(table) or (is_dask and frames.is_frame(table))):
+def _open(table: Any, request: Request, weights: Any) -> tuple[Rows, Request]:
+    """The rows of an ``opened`` table, and the request in its own labels."""
+    if in_column := is_label(weights):
+        request = replace(request, weights=weights)
+    elif is_file(table) or (is_dask(table) and frames.is_frame(table)):
         raise CovaryError("For a table that is read in batches, weights must name a column.")
     if is_file(table):
-        from covary.data.files.table import open_table
         from covary.data.streaming import open_stream
 
-        return open_stream(open_table(table), request, keep=request.known is None)
-    if is_dask:
+        return open_stream(table, request, keep=request.known is None), request
+    if is_dask(table):
         from covary.data import partitions
-
-        request = _in_own_labels(table := partitions.with_whole_rows(table), request)
-        if frames.is_frame(table):
-            return partitions.open_frame(table, request)
-        weights = request.weights if in_column else weights
-        return _with_levels(
-            partitions.open_array(table, _numbers(table, request), weights), request
-        )
-    request = _in_own_labels(opened := as_table(table), request)
+    request = _in_own_labels(own := table if is_dask(table) else as_table(table), request)
     weights = request.weights if in_column else weights
-    if frames.is_frame(opened):
-        return open_frame(opened, request, weights)
-    return _with_levels(InMemory(table, weights, _numbers(opened, request)), request)
-
-
-def _numbers(matrix: Any, request: Request) -> Choice:
+    if frames.is_frame(own) and is_dask(own):
+        return partitions.open_frame(own, request), request
+    if frames.is_frame(own):
+        return open_frame(own, request, weights), request
     left_out = {request.weights, *request.ignore}
-    names = request.columns or [i for i in range(matrix.shape[1]) if i not in left_out]
-    return Choice(Schema.of_numbers(names), {})
+    names = request.columns or [i for i in range(own.shape[1]) if i not in left_out]
+    matrix = partitions.open_array if is_dask(own) else InMemory
+    return _with_levels(
+        matrix(table, weights, Choice(Schema.of_numbers(names), {})), request
+    ), request
 
 
 def _in_own_labels(table: Any, request: Request) -> Request:
@@ -133,8 +145,8 @@ def _in_own_labels(table: Any, request: Request) -> Request:
     weights = None if request.weights is None else _find(labels, request.weights)
     kinds = {find(name): kind for name, kind in request.kinds.items()}
     ignore = {name for name in request.ignore if name in labels}  # one may be the index
-    if columns is None and hasattr(type(table), "column_names"):
-        ignore |= set(frames.index_columns(table.schema)) - kinds.keys()
+    if columns is None and isinstance(table, Frame):
+        ignore |= set(table.index) - kinds.keys()
     return replace(request, columns=columns, weights=weights, kinds=kinds, ignore=ignore)
 
 

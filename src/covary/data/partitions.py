@@ -12,14 +12,16 @@ import numpy as np
 
 from covary.data import frames, memory, streaming
 from covary.data.choosing import Choice, choose
+from covary.data.codes import refuse_codes
 from covary.data.files.progress import report
 from covary.data.files.table import Part, Table
+from covary.data.libraries import cells_of, frame_of
 from covary.data.memory import InMemory
 from covary.data.profile import Profile
 from covary.data.refusals import Places
 from covary.data.request import Request
 from covary.data.rows import Block, Rows, Total, Work, join_blocks, sample_rows
-from covary.data.spooled import reduce_block
+from covary.data.runs import Held
 from covary.data.streaming import Streamed
 from covary.errors import CovaryError, option
 from covary.names import is_label
@@ -55,7 +57,7 @@ class Partitions(Rows):
 
     def reduce(self, work: Callable[[Block], Total]) -> Total:
         report("Passing over the partitions", None)
-        shared = _share(partial(reduce_block, work=work))
+        shared = _share(partial(_reduce, work))
         sums = [dask.delayed(_call)(shared, block) for block in self._blocks]
         while len(sums) > 1:
             runs = range(0, len(sums), FAN_IN)
@@ -69,7 +71,7 @@ class Partitions(Rows):
         return join_blocks(dask.compute(*takes))
 
     def map(self, work: Work) -> Any:
-        example = self._empty().patched(work, is_batch=True).table()
+        example = self._empty().patched(work).table()
         apply = partial(dask.delayed(_call), _share(partial(_patch, self.choice, work)))
         results = list(map(apply, self._parts, self._starts))
         if frames.is_frame(example):
@@ -106,15 +108,6 @@ class Partitions(Rows):
         return blocks
 
 
-def with_whole_rows(table: Any) -> Any:
-    """A dataframe as it is, and a matrix with each row in one chunk."""
-    if frames.is_frame(table):
-        return table
-    if table.ndim != 2:
-        raise CovaryError(f"The table has shape {table.shape}, but (rows, columns) is needed.")
-    return table if table.numblocks[1] == 1 else table.rechunk({1: -1})
-
-
 def open_frame(table: Any, request: Request) -> Partitions:
     """One pass judges the columns. A fit of some columns leaves the others unread."""
     labels = frames.column_names(table)
@@ -123,13 +116,13 @@ def open_frame(table: Any, request: Request) -> Partitions:
     parts = (table := table.optimize()).to_delayed()
     top = dask.delayed(operator.methodcaller("head", 100_000))  # Dask's own warns if it is short
     head = next(filter(len, (top(part).compute() for part in parts)), table._meta)
-    profiles = memory.start_profiles(frames.OpenFrame(head), request, is_whole=False)
+    profiles = memory.start_profiles(frame_of(head), request, is_whole=False)
     heights = _fill_profiles(profiles, parts)
     choice = choose(labels, profiles, request, Places())
     return Partitions(table, parts, heights, choice, [request.weights] * len(parts))
 
 
-def open_array(table: Any, choice: Choice, weights: Any) -> Partitions:
+def open_array(table: Any, weights: Any, choice: Choice) -> Partitions:
     parts, heights = table.to_delayed().ravel(), table.chunks[0]
     if np.isnan(heights).any():
         heights = dask.compute(*map(dask.delayed(len), parts))
@@ -144,15 +137,17 @@ def open_array(table: Any, choice: Choice, weights: Any) -> Partitions:
 def open_files(table: Table, request: Request) -> Partitions:
     """Each file is read by a worker, at the path that it has here."""
     parts = [_share(part) for part in table.parts()]
-    weights = request.weights and table.column(request.weights)
     if len(parts) == 1:
-        rows = streaming.open_stream(table, request, keep=False)
-        return Partitions(table, parts, [rows.count], rows.choice, [weights])
+        stream = streaming.open_stream(table, request, keep=False)
+        heights, choice = [stream.count], stream.choice
     request, _ = streaming.for_table(table, request)
-    profiles = streaming.start_profiles(table, request)
-    heights = _fill_profiles(profiles, parts)
-    choice = choose(table.columns, profiles, request, table.place)
-    return Partitions(table, parts, heights, choice, [weights] * len(parts))
+    if len(parts) > 1:
+        profiles = streaming.start_profiles(table, request)
+        heights = _fill_profiles(profiles, parts)
+        choice = choose(table.columns, profiles, request, table.place)
+    rows = Partitions(table, parts, heights, choice, [request.weights] * len(parts))
+    refuse_codes(rows, request.kinds, table.where)
+    return rows
 
 
 def run_all(jobs: Sequence[Callable[[], Total]]) -> list[Total]:
@@ -201,6 +196,10 @@ def _call(work: _Shared, *arguments: Any) -> Any:
     return work.content(*(a.content if isinstance(a, _Shared) else a for a in arguments))
 
 
+def _reduce(work: Callable[[Block], Total], block: Block) -> Total:
+    return Held(block).reduce(work)
+
+
 def _add(*sums: Any) -> Any:
     return reduce(operator.add, sums)
 
@@ -218,7 +217,8 @@ def _fill_profiles(profiles: dict[Hashable, Profile], parts: Sequence[Any]) -> l
 def _profile(empty: dict[Hashable, Profile], part: Any) -> tuple[int, dict[Hashable, Profile]]:
     profiles, height = deepcopy(empty), 0
     if not isinstance(part, Part):
-        memory.add_to_profiles(profiles, frames.OpenFrame(part))
+        for name, profile in profiles.items():
+            profile.add(cells_of(part[name]))
         return len(part), profiles
     for batch in (table := part.open()).batches():
         streaming.add_to_profiles(profiles, table, batch)
@@ -233,6 +233,6 @@ def _read(choice: Choice, part: Any, weights: Any) -> Block:
 
 
 def _patch(choice: Choice, work: Work, part: Any, first_row: int) -> Any:
-    output = InMemory(part, None, choice).patched(work, first_row, is_batch=True)
+    output = InMemory(part, None, choice).patched(work, first_row)
     output.warn()
     return output.table()

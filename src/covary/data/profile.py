@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.cells import Storage, factorize, first_cells, head, take
+from covary.data.libraries.base import Cells, Storage
 from covary.data.notation import Notation, Parsed
 
 MOST_LEVELS = 10_000  # of a column that is asked for as a category
 FEW_LEVELS = 20  # of a category whose labels are mostly numbers
 _LOOK = 200  # cells that show whether a batch is all words
+_SHORT = 2000  # rows, which are coded sooner than some are picked
 
 
 @dataclass
@@ -23,12 +24,10 @@ class Finding:
     place: int = 0  # its line or row
     cell: Any = None
 
-    def add(self, rows: np.ndarray, cells: Any, places: Any) -> None:
+    def add(self, rows: np.ndarray, cells: Cells, places: Any) -> None:
         if len(rows):
-            first = int(rows[0])
-            self.merge(
-                Finding(len(rows), int(places[first]), cells[first : first + 1].to_list()[0])
-            )
+            [cell] = cells.part(first := int(rows[0]), first + 1).first(1)
+            self.merge(Finding(len(rows), int(places[first]), cell))
 
     def merge(self, later: "Finding", offset: int = 0) -> None:
         if not self.count:
@@ -63,12 +62,9 @@ class Profile:
         near = self.numbers + self.odd.count - self.words
         return near > 0 and near + self.limits.count >= self.words
 
-    @property
-    def needs_decoding(self) -> bool:
-        return self.is_category or self.storage not in ("float", "integer")
-
-    def add(self, cells: Any, places: Any) -> Parsed | None:
-        """Count a batch in, and give its numbers if it has any."""
+    def add(self, cells: Cells, places: Any = None) -> Parsed | None:
+        """Count a batch in, and give its numbers if it has any. ``places`` are the rows' lines."""
+        places = range(self.count, self.count + len(cells)) if places is None else places
         self.count += len(cells)
         has_labels = self.storage in ("text", "category", "boolean")
         if self.is_category or (has_labels and self._add_words(cells, places)):
@@ -101,33 +97,34 @@ class Profile:
         both = self.labels is not None and later.labels is not None
         self.labels = self.labels + later.labels if both else None  # type: ignore[operator]
 
-    def _add_words(self, cells: Any, places: Any) -> bool:
+    def _add_words(self, cells: Cells, places: Any) -> bool:
         """A batch in which a sample shows only words is not worth reading cell by cell."""
         if self.numbers or self.storage == "boolean":
             return False
-        top = (cell for cell in first_cells(cells, 3) if isinstance(cell, str))
-        if not any(map(self.notation.is_word, top)):
+        if not any(
+            isinstance(cell, str) and self.notation.is_word(cell) for cell in cells.first(3)
+        ):
             return False
-        step = len(cells) // _LOOK + 1
-        codes, distinct = factorize(take(cells, np.arange(0, len(cells), step)))
-        words = np.array([*map(self.notation.is_word, distinct), False])[codes]
-        if words.sum() <= 0.9 * np.count_nonzero(codes >= 0):
+        rows = np.arange(0, len(cells), len(cells) // _LOOK + 1)
+        codes, distinct = (cells if len(cells) < _SHORT else cells.take(rows)).coded
+        codes = codes[rows] if len(cells) < _SHORT else codes
+        words = np.zeros(len(distinct) + 1, bool)
+        for code in set(codes.tolist()) - {-1}:
+            words[code] = self.notation.is_word(distinct[code])
+        if np.count_nonzero(words := words[codes]) <= 0.9 * np.count_nonzero(codes >= 0):
             return False
-        present, first = len(cells) - cells.null_count(), words.argmax()
-        self.odd.merge(Finding(present, int(places[first * step]), distinct[codes[first]]))
+        present, first = len(cells) - int(np.count_nonzero(cells.nulls())), words.argmax()
+        self.odd.merge(Finding(present, int(places[rows[first]]), distinct[codes[first]]))
         self.words += present
         return True
 
-    def _add_labels(self, cells: Any, most: int) -> None:
-        if self.labels is None or not most:
+    def _add_labels(self, cells: Cells, most: int) -> None:
+        # The top of a long batch mostly shows, at less cost, that there are too many.
+        if self.labels is None or not most or len(cells.part(0, 2 * most).coded[1]) > most:
             self.labels = None
             return
-        # The top of a long batch mostly shows, at less cost, that there are too many.
-        codes, distinct = factorize(head(cells, 2 * most))
-        if len(distinct) <= most < len(cells) / 2:
-            codes, distinct = factorize(cells)
-        if len(distinct) <= most:
-            counts = np.bincount(codes + 1, minlength=len(distinct) + 1).tolist()
-            self.labels += Counter(dict(zip([None, *distinct], counts, strict=True)))
-        if max(len(distinct), len(self.labels)) > most:
+        codes, distinct = cells.coded
+        counts = np.bincount(codes + 1, minlength=len(distinct) + 1).tolist()
+        self.labels += Counter(dict(zip([None, *distinct], counts, strict=True)))
+        if len(self.labels) > most:
             self.labels = None

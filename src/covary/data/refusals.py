@@ -2,14 +2,18 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from covary.data.notation import AMBIGUOUS, DASHES, NUMBER, OTHER_MARK
+import numpy as np
+
+from covary.data.libraries.base import Cells
+from covary.data.notation import AMBIGUOUS, DASHES, NUMBER, OTHER_MARK, find_notations
 from covary.data.profile import Profile
 from covary.errors import CovaryError, option
 
 
-class Places(NamedTuple):
+@dataclass(frozen=True)
+class Places:
     """How messages point to a table's rows."""
 
     name: str = "The table"
@@ -17,7 +21,7 @@ class Places(NamedTuple):
     first: int | None = None  # the line of the first row, if lines can be skipped
     hint: str = ""  # for a table in which no numbers are found
 
-    def __call__(self, place: int) -> str:
+    def __call__(self, place: int, /) -> str:
         return f"{self.name}, {self.unit} {place}"
 
 
@@ -25,6 +29,15 @@ def passing(name: str, value: object = None, python: str = "read it into a frame
     """The advice to pass an option that only the command line has, or what to do in Python."""
     spelled = option(name, value, python=python)
     return spelled if spelled == python else f"pass {spelled}"
+
+
+def as_numbers(name: Hashable, cells: Cells) -> np.ndarray:
+    """A column of any type, in which every cell must be a number or missing."""
+    profile = Profile(name, None, cells.storage, find_notations({name: cells})[name])
+    parsed = profile.add(cells)
+    refuse_odd_cells([profile], False, None, Places())
+    assert parsed is not None
+    return parsed.values
 
 
 def refuse_odd_cells(

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from covary.data.cells import declared_order, storage_of
 from covary.data.identifiers import may_count
+from covary.data.libraries.base import Cells
 from covary.data.notation import Notation
 from covary.data.profile import Profile
 from covary.data.schema import Column
@@ -70,14 +70,13 @@ class Request:
         return name in self.known_by_name and self.known_by_name[name].is_category
 
     def profile(
-        self, cells: Any, name: Hashable, header: str | None, notation: Notation
+        self, cells: Cells, name: Hashable, header: str | None, notation: Notation
     ) -> Profile:
         """An empty profile for a column that starts with these cells."""
-        storage, order = storage_of(cells.dtype), declared_order(cells)
         head = 100_000 if header is not None and may_count(header) else 1000
         settled = self.is_category(name)
         wanted = settled or self.categories
-        return Profile(name, header, storage, notation, order, settled, wanted, head)
+        return Profile(name, header, cells.storage, notation, cells.order(), settled, wanted, head)
 
     @cached_property
     def known_by_name(self) -> dict[Hashable, Column]:

@@ -14,6 +14,7 @@ from covary.errors import CovaryError
 from covary.names import Names, is_label
 
 Total = TypeVar("Total")
+SINGLE = float(np.finfo(np.float32).eps)
 _NO_CELLS = np.empty(0, np.intp)
 
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.data.notation import SAMPLE, Notation
+from covary.data.libraries import cells_of
+from covary.data.notation import MISSING, SAMPLE, Notation
 from covary.data.refusals import passing
 from covary.errors import CovaryError
 
@@ -49,28 +50,35 @@ def parse_times(
     >>> parse_times(["2 Jan 1970", None], str)
     Times(seconds=array([86400.,    nan]), dated=True)
     """
+    if str(getattr(cells, "dtype", None)) == "String":  # of Polars
+        return _parse_text(cells, where, day_format, notation)
     zoned = getattr(getattr(cells, "dtype", None), "tz", None)  # pandas would give objects
     array = np.asarray(cells, "datetime64[us]" if zoned else None)
     if array.dtype.kind in "iuf":
-        return Times(array.astype(float), dated=False)
+        return Times(notation.without_codes(array.astype(float)), dated=False)
     if array.dtype.kind in "mM":
         dated = array.dtype.kind == "M"
         since = array - np.datetime64(0, "s") if dated else array
         return Times(since / np.timedelta64(1, "s"), dated)
-    import narwhals as nw
     import polars as pl
 
-    texts = (str(c.total_seconds() if isinstance(c, timedelta) else c) for c in array.flat)
-    cleaned = [None if notation.is_missing(text) else text for text in map(str.strip, texts)]
-    text = pl.Series(cleaned, dtype=pl.String)
-    column = nw.from_native(text, series_only=True)
-    top = notation.parse(column.head(SAMPLE))
+    texts = [str(c.total_seconds() if isinstance(c, timedelta) else c) for c in array.flat]
+    seconds, dated = _parse_text(pl.Series(texts, dtype=pl.String), where, day_format, notation)
+    return Times(seconds.reshape(array.shape), dated)
+
+
+def _parse_text(
+    text: Any, where: Callable[[int], str], day_format: str | None, notation: Notation
+) -> Times:
+    top = notation.parse((column := cells_of(text)).part(0, SAMPLE))
     if top.words > np.count_nonzero(~np.isnan(top.values)):
-        return Times(_parse_dates(text, day_format, where).reshape(array.shape), dated=True)
+        text = text.str.strip_chars()
+        missing = text.str.to_lowercase().is_in([*MISSING, *notation.spellings])
+        return Times(_parse_dates(text.set(missing, None), day_format, where), dated=True)
     seconds, odd, *_ = notation.parse(column)
     if len(odd):
-        raise _odd_time(where(int(odd[0])), text[int(odd[0])])
-    return Times(seconds.reshape(array.shape), dated=False)
+        raise _odd_time(where(int(odd[0])), text[int(odd[0])].strip())
+    return Times(seconds, dated=False)
 
 
 def is_date(cell: Any, needs_day: bool = False) -> bool:

@@ -1,6 +1,5 @@
 """Parquet and Arrow files, and folders of them. PyArrow keeps types that Polars would change."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from covary.data.files.batch import Batch, Format
 from covary.data.files.origin import Origin
 from covary.data.files.query import Query, batch_rows, refusing
 from covary.data.files.spelling import natural_order
-from covary.data.frames import index_columns
+from covary.data.libraries.arrow import index_columns, with_record
 from covary.errors import CovaryError
 
 _ERRORS = pa.ArrowException, ValueError, KeyError  # the last two from damaged metadata
@@ -55,7 +54,7 @@ class _File:
         name, record = self.schema.names[-1], table.schema.pandas_metadata
         table = table.drop_columns(name)
         columns = [column for column in record["columns"] if column["field_name"] != name]
-        return _with_record(table, {**record, "index_columns": [self._range], "columns": columns})
+        return with_record(table, {**record, "index_columns": [self._range], "columns": columns})
 
     def _batches(self, rows: int) -> Iterator[Any]:
         if self._is_parquet:
@@ -78,7 +77,7 @@ class _File:
         column = {"name": index["name"], "field_name": name, "metadata": None}
         columns = [*record["columns"], {**column, "pandas_type": "int64", "numpy_type": "int64"}]
         table = table.append_column(name, pa.array(labels))
-        return _with_record(table, {**record, "index_columns": [name], "columns": columns})
+        return with_record(table, {**record, "index_columns": [name], "columns": columns})
 
 
 class Columnar(Format):
@@ -153,10 +152,6 @@ def _range_index(schema: Any, height: int, is_alone: bool) -> dict[str, Any] | N
             if says_more and is_free and len(range(start, stop, step)) == height:
                 return dict(index)
     return None
-
-
-def _with_record(table: Any, record: dict[str, Any]) -> Any:
-    return table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(record)})
 
 
 def _as_polars(table: Any) -> pl.DataFrame:

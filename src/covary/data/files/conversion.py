@@ -5,13 +5,13 @@ from collections.abc import Hashable
 from datetime import date, datetime, time, timedelta
 from typing import Any, cast
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
 from covary.data.choosing import Choice
 from covary.data.files.batch import Batch
 from covary.data.files.table import Table
+from covary.data.libraries import cells_of
 from covary.data.notation import NO_LABEL
 from covary.data.profile import FEW_LEVELS
 from covary.data.rows import Patch
@@ -77,7 +77,7 @@ class Conversion:
         return values
 
     def _parse(self, cells: pl.Series) -> Any:
-        return self._table.notations[cells.name].parse(nw.from_native(cells, series_only=True))
+        return self._table.notations[cells.name].parse(cells_of(cells))
 
     def _find_kinds(self, whole: set[Hashable]) -> dict[str, Any]:
         """Filled measurements are floats. Any other column takes a pass over the table."""

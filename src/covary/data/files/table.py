@@ -2,12 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -22,6 +21,9 @@ from covary.data.files.origin import Origin
 from covary.data.files.progress import report
 from covary.data.files.query import Query
 from covary.data.files.spelling import find_name, require_name
+from covary.data.libraries import cells_of
+from covary.data.libraries.base import Cells
+from covary.data.libraries.polars import PolarsCells
 from covary.data.notation import SAMPLE, find_notations
 from covary.data.refusals import Places, passing
 from covary.data.times import Times, parse_times
@@ -95,12 +97,13 @@ class Table:
         self.first = next(batches, None) or self._refuse_as_empty()
         self._is_one_batch = self.first.done == 1 and next(batches, None) is None
         semicolons = isinstance(contents, Delimited) and contents.separator == ";"
-        tops = self.cells(self.first, self.columns)
+        self.top = self._columns_of(self.first)
         missing = (*reading.missing, *contents.missing)
-        self.notations = find_notations(tops, missing, reading.decimal, semicolons)
+        self.notations = find_notations(self.top, missing, reading.decimal, semicolons)
         # Beside names or dates a row of empty cells is a gap. Among numbers it is a row of holes.
         self._has_gaps = not self.typed and any(
-            self.notations[column].parse(cells.head(SAMPLE)).words for column, cells in tops.items()
+            self.notations[column].parse(top.part(0, SAMPLE)).words
+            for column, top in self.top.items()
         )
         unit = "line" if isinstance(contents, Delimited | JsonLines) else "row"
         hint = f"If its cells are separated in an unusual way, {passing('separator')}."
@@ -143,15 +146,9 @@ class Table:
         if not found:
             self._refuse_as_empty()
 
-    def cells(self, batch: Batch, names: Iterable[Any]) -> dict[Any, Any]:
-        """These columns of a batch, as Narwhals sees them."""
-        frame, columns = nw.from_native(batch.cells, eager_only=True), {}
-        for name in names:
-            columns[name] = frame.get_column(name)
-            if batch.arrow is not None and columns[name].dtype == nw.Categorical:
-                ordered = batch.arrow.column(self.columns.index(name))  # Polars loses the order
-                columns[name] = nw.from_native(ordered, series_only=True)
-        return columns
+    def cells(self, batch: Batch) -> dict[Any, Cells]:
+        """The columns of a batch."""
+        return self.top if batch is self.first else self._columns_of(batch)
 
     def whole_column(self, name: str) -> pl.Series:
         name = self.column(name)
@@ -160,12 +157,7 @@ class Table:
     def times(self, name: str) -> Times:
         """A column of numbers as it is, or one of dates or times of day in seconds."""
         notation = self.notations[self.column(name)]
-        column = nw.from_native(self.whole_column(name), series_only=True)
-        if not column.dtype.is_temporal() and not notation.parse(column.head(SAMPLE)).words:
-            seconds, odd, *_ = notation.parse(column)
-            if not len(odd):
-                return Times(seconds, dated=False)
-        return parse_times(column.to_native(), self.where, self.reading.date_format, notation)
+        return parse_times(self.whole_column(name), self.where, self.reading.date_format, notation)
 
     def parts(self) -> list[Part]:
         """The files that hold rows."""
@@ -180,6 +172,13 @@ class Table:
     def where(self, row: int) -> str:
         """The place in the file of a row, which is counted from 0."""
         return self.place(np.concatenate([batch.lines for batch in self.batches()])[row])
+
+    def _columns_of(self, batch: Batch) -> dict[Any, Cells]:
+        columns: list[Cells] = list(map(PolarsCells, batch.cells))
+        for i, cells in enumerate(() if batch.arrow is None else columns):
+            if isinstance(cells.dtype, pl.Categorical):  # of which Polars loses the order
+                columns[i] = cells_of(batch.arrow.column(i))
+        return dict(zip(self.columns, columns, strict=True))
 
     def _named(self, batch: Batch) -> Batch:
         cells = batch.cells.clone()

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from covary.data.files.batch import Batch
-from covary.data.files.spool import Spool
+from covary.data.files.spool import Spooled
 from covary.data.notation import MISSING
 from covary.data.refusals import Places, passing
+from covary.data.rows import Block
 from covary.errors import CovaryError, option
 from covary.names import Names
 
@@ -38,8 +39,12 @@ class _End(NamedTuple):
     """The first or the last row that has numbers."""
 
     batch: Batch
-    block: int
+    start: int  # the rows before the batch
     row: int
+
+    def numbers(self, rows: Spooled) -> np.ndarray:
+        """Those of its whole batch."""
+        return rows.read(self.start, self.start + len(self.batch.lines)).values
 
 
 class Totals:
@@ -49,11 +54,11 @@ class Totals:
         self._subtotals: list[int] = []
         self._ends: list[_End] = []
 
-    def watch(self, batch: Batch, block: int, values: dict[Any, np.ndarray]) -> None:
+    def watch(self, batch: Batch, start: int, values: dict[Any, np.ndarray]) -> None:
         """``values`` are the batch's numbers by column, of which there is at least one."""
         holes = {name: np.isnan(column) for name, column in values.items()}
         rows = np.flatnonzero(~reduce(np.logical_and, holes.values()))
-        first, last = (_End(batch, block, int(row)) for row in rows[[0, -1]])
+        first, last = (_End(batch, start, int(row)) for row in rows[[0, -1]])
         self._ends = [self._ends[0] if self._ends else first, last]
         suspects = {
             row
@@ -65,12 +70,11 @@ class Totals:
             found = _sum_up_neighbours(np.column_stack(list(values.values())), sorted(suspects))
             self._subtotals += batch.lines[found].tolist()
 
-    def refuse(self, numbers: Spool, names: Names, place: Places) -> None:
-        """``names`` are the spooled columns that take part."""
+    def refuse(self, numbers: Spooled, place: Places) -> None:
         found = set(self._subtotals)
         for end, step in zip(self._ends, (1, -1), strict=False):
-            found.update(_summaries(numbers, names, end, step))
-            if _is_total(numbers, names, end, last=step < 0):
+            found.update(_summaries(numbers, end, step))
+            if _is_total(numbers, end, last=step < 0):
                 found.add(int(end.batch.lines[end.row]))
         if lines := sorted(found):
             more = "".join(f" {option('skip_line', line, python=' ')}" for line in lines[1:20])
@@ -98,14 +102,14 @@ def _sum_up_neighbours(block: np.ndarray, suspects: list[int]) -> list[int]:
         ]
 
 
-def _summaries(numbers: Spool, names: Names, end: _End, step: int) -> list[int]:
+def _summaries(numbers: Spooled, end: _End, step: int) -> list[int]:
     """The lines at this end that have no text but the name of a statistic, as Mean and SD.
 
     Max and SD may also be a person and a state, so such a row must have the statistic's values.
     """
     cells, labels, is_plain = end.batch.cells, dict[int, str](), False
     for row in range(end.row, -1 if step < 0 else cells.height, step)[:_MOST_SUMMARIES]:
-        if len(text := _text(cells.row(row, named=True), names)) != 1:
+        if len(text := _text(cells.row(row, named=True), numbers.names)) != 1:
             break
         [(name, label)] = text.items()
         short = re.sub(r"[.:\s]", "", label.lower())
@@ -115,7 +119,7 @@ def _summaries(numbers: Spool, names: Names, end: _End, step: int) -> list[int]:
         labels[row], is_plain = short, is_plain or bool(_SUMMARY.fullmatch(label))
     rows = list(labels)
     if rows and (step > 0 or not is_plain):
-        block = numbers.read([end.block], names).values
+        block = end.numbers(numbers)
         others = np.ma.masked_invalid(np.delete(block, rows, axis=0))
         rows = [row for row in rows if _agrees(block[row], labels[row], others)]
     return end.batch.lines[rows].tolist()  # type: ignore[no-any-return]
@@ -141,11 +145,12 @@ def _agrees(row: np.ndarray, label: str, others: Any) -> bool:
     return bool(2 * equal.sum() > np.count_nonzero(~np.isnan(row)))
 
 
-def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
+@np.errstate(over="ignore", invalid="ignore")
+def _is_total(numbers: Spooled, end: _End, last: bool) -> bool:
     """Whether this row is the sum of all others."""
-    texts = _text(end.batch.cells.row(end.row, named=True), names).values()
+    texts = _text(end.batch.cells.row(end.row, named=True), numbers.names).values()
     is_labelled = any(map(_SUMMARY.fullmatch, texts))
-    block = numbers.read([end.block], names).values
+    block = end.numbers(numbers)
     row, rest = block[end.row], np.delete(block, end.row, axis=0)
     # Without a label it takes most columns, and more in a table where chance would do it.
     majority = int(np.count_nonzero(~np.isnan(row))) // 2 + 1
@@ -153,9 +158,12 @@ def _is_total(numbers: Spool, names: Names, end: _End, last: bool) -> bool:
     row = np.where(np.abs(row) > np.fmax.reduce(np.abs(rest), initial=0), row, np.nan)
     if np.count_nonzero(~np.isnan(row)) < needed:
         return False
-    blocks = (numbers.read([i], names).values for i in range(len(numbers.heights)))
-    with np.errstate(over="ignore", invalid="ignore"):
-        return _adds_up(row, sum(np.nansum(block, axis=0) for block in blocks) - row, needed)
+    return _adds_up(row, numbers.reduce(_column_sums) - row, needed)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _column_sums(block: Block) -> np.ndarray:
+    return np.nansum(block.values, axis=0)  # type: ignore[no-any-return]
 
 
 def _called_total(cells: pl.Series) -> list[int]:

@@ -1,0 +1,123 @@
+"""Frames and columns of pandas."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from covary import kernels
+from covary.data.libraries.base import Cells, Frame, Reader, Storage
+from covary.names import Names, locate
+
+_BY_KIND: dict[str, Storage] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
+
+
+class PandasCells(Cells):
+    def __init__(self, native: Any) -> None:
+        super().__init__(native, native.dtype)
+
+    @staticmethod
+    def storage_of(dtype: Any) -> Storage:
+        if dtype.kind in _BY_KIND:
+            return _BY_KIND[dtype.kind]
+        if isinstance(dtype, pd.ArrowDtype):
+            from covary.data.libraries.arrow import ArrowCells
+
+            return ArrowCells.storage_of(dtype.pyarrow_dtype)
+        is_category = isinstance(dtype, pd.CategoricalDtype)
+        return "category" if is_category else "time" if dtype.kind in "mM" else "text"
+
+    @classmethod
+    def new(cls, values: list[Any]) -> Self:
+        return cls(pd.Series(values))
+
+    def floats(self) -> np.ndarray:
+        return np.asarray(self.native.to_numpy(float, na_value=np.nan))
+
+    def numbers(self, start: int, stop: int) -> np.ndarray:
+        if isinstance(self.dtype, np.dtype):
+            return self.native.values[start:stop]  # type: ignore[no-any-return]
+        return super().numbers(start, stop)
+
+    def nulls(self) -> np.ndarray:
+        return np.asarray(self.native.array.isna())
+
+    def order(self) -> list[Any] | None:
+        return self.dtype.categories.tolist() if getattr(self.dtype, "ordered", False) else None
+
+    def put(self, rows: np.ndarray, values: Any, codes: np.ndarray | None = None) -> Any:
+        array, dtype = self.native.array.copy(), self.dtype
+        if isinstance(array, pd.Categorical):
+            own = array.categories
+            if lacking := [level for level in values if level not in own]:
+                own_type = own.dtype if pd.api.types.is_string_dtype(own) else None
+                array = array.set_categories(pd.Index([*own, *lacking], own_type))
+                dtype = array.dtype
+        new = pd.array(values, dtype=dtype)
+        array[rows] = new if codes is None else new.take(codes)
+        return pd.Series(array, self.native.index, dtype, self.native.name, copy=False)
+
+    def _slice(self, start: int, stop: int) -> Self:
+        return type(self)(self.native.iloc[start:stop])
+
+    def _take(self, rows: np.ndarray) -> Self:
+        return type(self)(self.native.take(rows))
+
+    def _present(self, count: int) -> list[Any]:
+        top = self.native.array[:count]
+        return np.asarray(top, object)[~np.asarray(top.isna())].tolist()  # type: ignore[no-any-return]
+
+    def _factorize(self) -> tuple[np.ndarray, list[Any]]:
+        try:
+            codes, distinct = self.native.array.factorize()
+        except TypeError:  # it holds lists
+            codes, distinct = self.native.map(str, na_action="ignore").factorize()
+        return codes, distinct.tolist()
+
+
+class PandasFrame(Frame):
+    column_class = PandasCells
+
+    def __init__(self, native: Any) -> None:
+        super().__init__(native, native.columns, native.dtypes.tolist())
+
+    def matrix_reader(self, names: Names) -> Reader | None:
+        table = self.native
+        if len(table) * len(names) >= kernels.LARGE:  # too much to copy: it must be one matrix
+            first = table.iloc[:2]
+            if not np.may_share_memory(first[list(names)].to_numpy(), first[names[0]].to_numpy()):
+                return None
+        if self.columns != names:
+            table = table.take(locate(self.columns, names), axis=1)  # twice as quick as by name
+        matrix = table.to_numpy()
+        return (lambda start, stop: matrix[start:stop]) if matrix.dtype.kind in "fiu" else None
+
+    def as_column(self, name: Hashable, values: np.ndarray) -> Any:
+        """pandas has several types for floats, where the other libraries have one."""
+        dtype = self.dtypes[name]
+        return values if dtype == values.dtype else pd.Series(values, self.native.index, dtype)
+
+    def added(self, values: np.ndarray, levels: Sequence[Hashable] | None) -> Any:
+        if levels is None:
+            return values
+        categories = pd.Index(list(levels), tupleize_cols=False)
+        return pd.Categorical.from_codes(values, categories, validate=False)
+
+    def joined(self, parts: Sequence[Any]) -> Any:
+        return pd.concat(parts, ignore_index=True)
+
+    def with_columns(self, columns: Mapping[Any, Any]) -> Any:
+        """Assigning would copy each column, and warn of fragments on a wide frame."""
+        frame, levels = self.native, self.native.columns.nlevels
+        whole = {name: None if name in columns else self[name].native for name in self.columns}
+        for name, new in columns.items():
+            label = name if levels == 1 or name in whole else (name, *[""] * (levels - 1))
+            is_apart = isinstance(new, pd.Series) and not new.index.is_(frame.index)
+            whole[label] = new.set_axis(frame.index) if is_apart else new
+        result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
+        result.columns.names = frame.columns.names
+        return result
+
+
+FRAME = PandasFrame
