@@ -366,7 +366,7 @@ def test_a_category_that_the_table_lacks_is_all_holes(tmp_path):
 
 
 def test_a_far_code_is_refused_in_a_file_and_warned_of_in_any_other_table(tmp_path):
-    frame = pl.DataFrame({"x": [44, 41, -999, 47.5, -999, 40], "y": [99, 60, 99, 80, 70, 75]})
+    frame = pl.DataFrame({"x": [44.0, 41, -999, 47.5, -999, 40], "y": [99, 60, 99, 80, 70, 75]})
     finding = "(row 2|row 3|line 4): column 'x' has -999 more than once.* from 40 to 47.5"
     for name, table in sources(frame, tmp_path).items():
         expect = pytest.raises if name in ("csv", "parquet") else pytest.warns
