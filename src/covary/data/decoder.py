@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from covary.data.levels import is_hole
-from covary.data.libraries.base import NUMERIC, Cells
+from covary.data.libraries.base import NUMERIC, OpenColumn
 from covary.data.notation import Notation, Parsed
 from covary.data.profile import Profile
 from covary.data.schema import Column, as_label
 
 EXACT = 2.0**53  # beyond this, a float does not hold every integer
-Encoder = Callable[[Cells, np.ndarray, np.ndarray], Any]  # gives the cells with fills in some rows
+Encoder = Callable[
+    [OpenColumn, np.ndarray, np.ndarray], Any
+]  # gives the cells with fills in some rows
 
 
 @dataclass(frozen=True)
@@ -55,14 +57,14 @@ class Decoder:
             self, spellings=tuple(mark(s) if s in self.foreign else s for s in self.spellings)
         )
 
-    def read(self, cells: Cells) -> Parsed:
+    def read(self, cells: OpenColumn) -> Parsed:
         """In a category, a level that the schema lacks is read as a hole."""
         if not self.column.is_category:
             return self.notation.parse(cells)
         codes, distinct = cells.coded
         return Parsed(np.array([*map(self.column.code, distinct), None], float)[codes])
 
-    def encoder(self, cells: Cells, whole: bool, keep_text: bool) -> Encoder | None:
+    def encoder(self, cells: OpenColumn, whole: bool, keep_text: bool) -> Encoder | None:
         """What fills a run of this column in its own type; or None, if it is to become floats.
 
         Text stays text if it has a unit, which floats would lose, or with ``keep_text``.
@@ -87,7 +89,7 @@ class Decoder:
         plain = self.notation.decimal == "." and not self.notation.unit
         return numbers if plain else self.notation.write(numbers)
 
-    def _put_levels(self, cells: Cells, rows: np.ndarray, fills: np.ndarray) -> Any:
+    def _put_levels(self, cells: OpenColumn, rows: np.ndarray, fills: np.ndarray) -> Any:
         levels, codes = list(self.spellings), fills.astype(np.intp)
         if self.has_new_levels:
             own, distinct = cells.coded
@@ -107,7 +109,7 @@ class Decoder:
         return cells.put(rows, levels, codes)
 
 
-def _decimal_digits(cells: Cells) -> tuple[float, int] | None:
+def _decimal_digits(cells: OpenColumn) -> tuple[float, int] | None:
     """The precision and scale of decimals. pandas has Python's own for those of a Parquet file."""
     if cells.storage == "decimal":
         dtype = getattr(cells.dtype, "pyarrow_dtype", cells.dtype)

@@ -12,7 +12,7 @@ from covary.data.choosing import Choice, choose
 from covary.data.identifiers import may_count
 from covary.data.labelled import is_series
 from covary.data.libraries import frame_of
-from covary.data.libraries.base import PLAIN, Frame
+from covary.data.libraries.base import PLAIN, OpenFrame
 from covary.data.notation import Notation, Parsed, find_notations
 from covary.data.output import Output, blank
 from covary.data.profile import Profile
@@ -100,7 +100,7 @@ class InMemory(Runs):
         return parsed
 
 
-def open_frame(frame: Frame, request: Request, weights: Any) -> InMemory:
+def open_frame(frame: OpenFrame, request: Request, weights: Any) -> InMemory:
     """The columns of a frame that take part. ``request`` uses the frame's own labels.
 
     Text is decoded once and kept if it is short, or for a fit, which makes many passes.
@@ -120,7 +120,7 @@ def open_frame(frame: Frame, request: Request, weights: Any) -> InMemory:
 
 
 def start_profiles(
-    frame: Frame, request: Request, is_whole: bool = True
+    frame: OpenFrame, request: Request, is_whole: bool = True
 ) -> dict[Hashable, Profile]:
     """An empty profile for each column that may be more than plain numbers."""
     storage = {name: frame.storage(name) for name in request.candidates(frame.columns)}
@@ -137,7 +137,7 @@ def start_profiles(
     }
 
 
-def _may_be_labels(table: Frame, integers: Names) -> set[Hashable]:
+def _may_be_labels(table: OpenFrame, integers: Names) -> set[Hashable]:
     """Those that start by counting, or with more digits than a measurement has."""
     if not integers or len(table) < 2:
         return set()
@@ -147,14 +147,14 @@ def _may_be_labels(table: Frame, integers: Names) -> set[Hashable]:
 
 
 def as_frame(table: Any) -> Any:
-    """A frame, named columns or records as a ``Frame``, and anything else as it is."""
+    """A frame, named columns or records as a ``OpenFrame``, and anything else as it is."""
     if isinstance(table, Mapping) or _are_records(table):
         table = frames.from_cells(table)
     return frame_of(table) if frames.is_frame(table) else table
 
 
 def as_table(table: Any) -> Any:
-    """A ``Frame``, or else a NumPy matrix."""
+    """A ``OpenFrame``, or else a NumPy matrix."""
     if frames.is_frame(table := as_frame(table)):
         return table
     if backend.library(table) not in (None, "numpy"):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.data.libraries.base import NUMERIC, Cells
+from covary.data.libraries.base import NUMERIC, OpenColumn
 
 SAMPLE = 500  # cells of each column, from which its notation is judged; fewer of a wide table
 
@@ -70,7 +70,7 @@ class Notation:
     def unit(self) -> str:
         return (self.prefix + self.suffix).strip()
 
-    def parse(self, cells: Cells) -> Parsed:
+    def parse(self, cells: OpenColumn) -> Parsed:
         """A column of any type. Text that is no plain number is read once for each spelling."""
         if cells.storage in (*NUMERIC, "boolean"):
             parsed = Parsed(cells.floats())
@@ -99,7 +99,7 @@ class Notation:
         """``text`` has no padding."""
         return (lower := text.lower()) in usual or lower in self.spellings
 
-    def _parse_text(self, cells: Cells) -> Parsed:
+    def _parse_text(self, cells: OpenColumn) -> Parsed:
         values, rows = cells.plain_numbers(self.prefix, self.suffix, self.decimal)
         if not len(rows):
             return Parsed(values)
@@ -166,7 +166,7 @@ class Notation:
 
 
 def find_notations(
-    columns: Mapping[Any, Cells],
+    columns: Mapping[Any, OpenColumn],
     missing: Sequence[str] = (),
     decimal: str | None = None,
     semicolons: bool = False,
@@ -181,7 +181,7 @@ def find_notations(
     return {name: _refine(common, sample) for name, sample in samples.items()}
 
 
-def _sample(cells: Cells, size: int) -> list[re.Match[str]]:
+def _sample(cells: OpenColumn, size: int) -> list[re.Match[str]]:
     """The first cells that hold a number, cut into currency, number and unit."""
     if cells.storage not in ("text", "integer"):
         return []

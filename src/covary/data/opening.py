@@ -9,7 +9,7 @@ from typing import Any
 from covary.data import frames, labelled
 from covary.data.choosing import Choice, check_width
 from covary.data.codes import warn_of_codes
-from covary.data.libraries.base import Frame
+from covary.data.libraries.base import OpenFrame
 from covary.data.memory import InMemory, as_frame, as_table, open_frame
 from covary.data.request import Request
 from covary.data.rows import Rows
@@ -20,7 +20,7 @@ from covary.names import Names, as_list, as_names, is_label, is_unnamed, locate,
 
 
 def opened(table: Any) -> Any:
-    """A file as a ``Table`` and a frame as a ``Frame``, so that either is opened only once."""
+    """A file as a ``Table`` and a frame as a ``OpenFrame``, so that either is opened only once."""
     if is_file(table):
         from covary.data.files.table import open_table
 
@@ -145,7 +145,7 @@ def _in_own_labels(table: Any, request: Request) -> Request:
     weights = None if request.weights is None else _find(labels, request.weights)
     kinds = {find(name): kind for name, kind in request.kinds.items()}
     ignore = {name for name in request.ignore if name in labels}  # one may be the index
-    if columns is None and isinstance(table, Frame):
+    if columns is None and isinstance(table, OpenFrame):
         ignore |= set(table.index) - kinds.keys()
     return replace(request, columns=columns, weights=weights, kinds=kinds, ignore=ignore)
 

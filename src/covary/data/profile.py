@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.libraries.base import Cells, Storage
+from covary.data.libraries.base import OpenColumn, Storage
 from covary.data.notation import Notation, Parsed
 
 MOST_LEVELS = 10_000  # of a column that is asked for as a category
@@ -24,7 +24,7 @@ class Finding:
     place: int = 0  # its line or row
     cell: Any = None
 
-    def add(self, rows: np.ndarray, cells: Cells, places: Any) -> None:
+    def add(self, rows: np.ndarray, cells: OpenColumn, places: Any) -> None:
         if len(rows):
             [cell] = cells.part(first := int(rows[0]), first + 1).first(1)
             self.merge(Finding(len(rows), int(places[first]), cell))
@@ -62,7 +62,7 @@ class Profile:
         near = self.numbers + self.odd.count - self.words
         return near > 0 and near + self.limits.count >= self.words
 
-    def add(self, cells: Cells, places: Any = None) -> Parsed | None:
+    def add(self, cells: OpenColumn, places: Any = None) -> Parsed | None:
         """Count a batch in, and give its numbers if it has any. ``places`` are the rows' lines."""
         places = range(self.count, self.count + len(cells)) if places is None else places
         self.count += len(cells)
@@ -97,7 +97,7 @@ class Profile:
         both = self.labels is not None and later.labels is not None
         self.labels = self.labels + later.labels if both else None  # type: ignore[operator]
 
-    def _add_words(self, cells: Cells, places: Any) -> bool:
+    def _add_words(self, cells: OpenColumn, places: Any) -> bool:
         """A batch in which a sample shows only words is not worth reading cell by cell."""
         if self.numbers or self.storage == "boolean":
             return False
@@ -118,7 +118,7 @@ class Profile:
         self.words += present
         return True
 
-    def _add_labels(self, cells: Cells, most: int) -> None:
+    def _add_labels(self, cells: OpenColumn, most: int) -> None:
         # The top of a long batch mostly shows, at less cost, that there are too many.
         if self.labels is None or not most or len(cells.part(0, 2 * most).coded[1]) > most:
             self.labels = None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from covary.data.libraries.base import Cells
+from covary.data.libraries.base import OpenColumn
 from covary.data.notation import AMBIGUOUS, DASHES, NUMBER, OTHER_MARK, find_notations
 from covary.data.profile import Profile
 from covary.errors import CovaryError, option
@@ -31,7 +31,7 @@ def passing(name: str, value: object = None, python: str = "read it into a frame
     return spelled if spelled == python else f"pass {spelled}"
 
 
-def as_numbers(name: Hashable, cells: Cells) -> np.ndarray:
+def as_numbers(name: Hashable, cells: OpenColumn) -> np.ndarray:
     """A column of any type, in which every cell must be a number or missing."""
     profile = Profile(name, None, cells.storage, find_notations({name: cells})[name])
     parsed = profile.add(cells)

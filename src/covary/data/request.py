@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from covary.data.identifiers import may_count
-from covary.data.libraries.base import Cells
+from covary.data.libraries.base import OpenColumn
 from covary.data.notation import Notation
 from covary.data.profile import Profile
 from covary.data.schema import Column
@@ -70,7 +70,7 @@ class Request:
         return name in self.known_by_name and self.known_by_name[name].is_category
 
     def profile(
-        self, cells: Cells, name: Hashable, header: str | None, notation: Notation
+        self, cells: OpenColumn, name: Hashable, header: str | None, notation: Notation
     ) -> Profile:
         """An empty profile for a column that starts with these cells."""
         head = 100_000 if header is not None and may_count(header) else 1000

@@ -12,7 +12,7 @@ from covary.errors import CovaryError
 from covary.explorer import scene
 from covary.explorer.code import literal
 from covary.explorer.events import Event
-from covary.explorer.scene import Part, Viewport
+from covary.explorer.scene import Frame, Part
 from covary.plot import geometry
 
 Pair = tuple[float, float]
@@ -27,13 +27,13 @@ class EditableGaussian:
     sd: Pair
     corr: float
     # The frame and arms of the last drag. A circle's own axes would jump under the pointer.
-    dragged: tuple[Viewport, np.ndarray] | None = None
+    dragged: tuple[Frame, np.ndarray] | None = None
 
     @cached_property
     def gaussian(self) -> Gaussian:
         return Gaussian(self.mean, sd=self.sd, corr=self.corr, names=self.names)
 
-    def after(self, event: Event, frame: Viewport) -> Self:
+    def after(self, event: Event, frame: Frame) -> Self:
         part, rest = event.split()
         if part == "center":
             return replace(self, mean=frame.point(event.point()))
@@ -63,7 +63,7 @@ class EditableGaussian:
     def settings(self, id: str) -> list[Event]:
         return [Event(field["id"], field["value"]) for field in self.fields(id)]
 
-    def handles(self, id: str, title: str, role: str, frame: Viewport) -> list[Part]:
+    def handles(self, id: str, title: str, role: str, frame: Frame) -> list[Part]:
         tips = self.mean + self._arms(frame) * frame.widths
         handles = [
             frame.handle(f"{id}.arm.{i}", f"{title}: {which} axis", f"{role} arm", tips[i])
@@ -75,12 +75,12 @@ class EditableGaussian:
         mean, sd = literal(dict(zip(self.names, self.mean, strict=True))), literal(list(self.sd))
         return f"cv.Gaussian({mean}, sd={sd}, corr={literal(self.corr)})"
 
-    def _arms(self, frame: Viewport) -> np.ndarray:
+    def _arms(self, frame: Frame) -> np.ndarray:
         if self.dragged and self.dragged[0] is frame:
             return self.dragged[1]
         return geometry.arms((self.gaussian / frame.widths).ellipse())
 
-    def _with_arm_at(self, arm: int, to: np.ndarray, frame: Viewport) -> Self:
+    def _with_arm_at(self, arm: int, to: np.ndarray, frame: Frame) -> Self:
         """Move the tip of one semi-axis. The other keeps its length and stays perpendicular."""
         arms, pulled = self._arms(frame).copy(), to - frame.shares(self.mean)
         if (length := np.hypot(*pulled)) < _SHORTEST:
@@ -100,15 +100,13 @@ def with_typed_item(pair: Pair, event: Event) -> Pair:
     return (pair[0], event.number()) if event.position(pair) else (event.number(), pair[1])
 
 
-def frame_for(
-    gaussians: list[Gaussian], current: Viewport | None = None, points: Any = ()
-) -> Viewport:
+def frame_for(gaussians: list[Gaussian], current: Frame | None = None, points: Any = ()) -> Frame:
     """A frame with room to drag these. The ``current`` one stays while it shows them well."""
     points = np.reshape(points, (-1, 2))
     inner, outer = (geometry.extent(*gaussians, reach=reach).T for reach in (2, 3.75))
-    fresh = Viewport(geometry.squared_up(outer.T))
+    fresh = Frame(geometry.squared_up(outer.T))
     if not fresh.holds(points):
-        fresh = Viewport(geometry.squared_up(geometry.bounds(np.vstack([outer, points]))))
+        fresh = Frame(geometry.squared_up(geometry.bounds(np.vstack([outer, points]))))
     if current is None or (current.widths > _SLACK * fresh.widths).any():
         return fresh
     return current if current.holds(np.vstack([inner, points])) else fresh

@@ -14,13 +14,13 @@ GRAIN = 10_000  # a mark's points are whole numbers, this many to the side of th
 
 
 @dataclass(frozen=True, eq=False)
-class Viewport:
+class Frame:
     """The range of each axis. A scene gives places as shares of these ranges, from 0 to 1."""
 
     ranges: np.ndarray  # (2, 2)
 
     @classmethod
-    def read(cls, saved: Any) -> "Viewport":
+    def read(cls, saved: Any) -> "Frame":
         """The frame whose ``ranges`` a page saved."""
         frame = cls(np.array(saved, float).reshape(2, 2))
         if not (frame.widths > 0).all():

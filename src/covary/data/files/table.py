@@ -22,8 +22,8 @@ from covary.data.files.progress import report
 from covary.data.files.query import Query
 from covary.data.files.spelling import find_name, require_name
 from covary.data.libraries import cells_of
-from covary.data.libraries.base import Cells
-from covary.data.libraries.polars import PolarsCells
+from covary.data.libraries.base import OpenColumn
+from covary.data.libraries.polars import PolarsColumn
 from covary.data.notation import SAMPLE, find_notations
 from covary.data.refusals import Places, passing
 from covary.data.times import Times, parse_times
@@ -146,7 +146,7 @@ class Table:
         if not found:
             self._refuse_as_empty()
 
-    def cells(self, batch: Batch) -> dict[Any, Cells]:
+    def cells(self, batch: Batch) -> dict[Any, OpenColumn]:
         """The columns of a batch."""
         return self.top if batch is self.first else self._columns_of(batch)
 
@@ -173,8 +173,8 @@ class Table:
         """The place in the file of a row, which is counted from 0."""
         return self.place(np.concatenate([batch.lines for batch in self.batches()])[row])
 
-    def _columns_of(self, batch: Batch) -> dict[Any, Cells]:
-        columns: list[Cells] = list(map(PolarsCells, batch.cells))
+    def _columns_of(self, batch: Batch) -> dict[Any, OpenColumn]:
+        columns: list[OpenColumn] = list(map(PolarsColumn, batch.cells))
         for i, cells in enumerate(() if batch.arrow is None else columns):
             if isinstance(cells.dtype, pl.Categorical):  # of which Polars loses the order
                 columns[i] = cells_of(batch.arrow.column(i))

@@ -6,20 +6,20 @@ Narwhals would cost more for each column than a small table's whole fit does.
 from importlib import import_module
 from typing import Any
 
-from covary.data.libraries.base import Cells, Frame
+from covary.data.libraries.base import OpenColumn, OpenFrame
 from covary.errors import CovaryError
 
 _MODULES = {"pandas": "pandas", "polars": "polars", "pyarrow": "arrow"}
 
 
-def frame_of(table: Any) -> Frame:
+def frame_of(table: Any) -> OpenFrame:
     """A pandas or Polars DataFrame, or an Arrow Table."""
-    if isinstance(table, Frame):
+    if isinstance(table, OpenFrame):
         return table
     return _library(table, "DataFrame", "Table").FRAME(table)  # type: ignore[no-any-return]
 
 
-def cells_of(column: Any) -> Cells:
+def cells_of(column: Any) -> OpenColumn:
     """A pandas or Polars Series, or an Arrow ChunkedArray."""
     return _library(column, "Series", "ChunkedArray").FRAME.column_class(column)  # type: ignore[no-any-return]
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from covary.data.libraries.base import Cells, Frame, Storage
+from covary.data.libraries.base import OpenColumn, OpenFrame, Storage
 
 _STORAGES: dict[Callable[[Any], bool], Storage] = {
     pa.types.is_floating: "float",
@@ -20,7 +20,7 @@ _STORAGES: dict[Callable[[Any], bool], Storage] = {
 }
 
 
-class ArrowCells(Cells):
+class ArrowColumn(OpenColumn):
     def __init__(self, native: Any) -> None:
         super().__init__(native, native.type)
 
@@ -69,8 +69,8 @@ class ArrowCells(Cells):
         return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
 
 
-class ArrowFrame(Frame):
-    column_class = ArrowCells
+class ArrowFrame(OpenFrame):
+    column_class = ArrowColumn
 
     def __init__(self, native: Any) -> None:
         super().__init__(native, native.column_names, native.schema.types)

@@ -16,7 +16,7 @@ NUMERIC = (*PLAIN, "decimal")
 Reader = Callable[[int, int], np.ndarray]  # gives the numbers in a run of rows
 
 
-class Cells(ABC):
+class OpenColumn(ABC):
     """One column. ``native`` is the library's own."""
 
     def __init__(self, native: Any, dtype: Any) -> None:
@@ -96,7 +96,7 @@ class Cells(ABC):
     def _factorize(self) -> tuple[np.ndarray, list[Any]]: ...
 
 
-class Frame(ABC):
+class OpenFrame(ABC):
     """A table, with its labels, types and columns, which are slow enough to find only once."""
 
     column_class: ClassVar[Any]
@@ -105,7 +105,7 @@ class Frame(ABC):
     def __init__(self, native: Any, labels: Any, dtypes: Sequence[Any]) -> None:
         self.native, self._labels = native, as_names(labels, "the table's columns")
         self.dtypes = dict(zip(self._labels, dtypes, strict=True))
-        self._cells: dict[Hashable, Cells] = {}
+        self._cells: dict[Hashable, OpenColumn] = {}
 
     @property
     def columns(self) -> Names:
@@ -114,7 +114,7 @@ class Frame(ABC):
     def __len__(self) -> int:
         return len(self.native)
 
-    def __getitem__(self, name: Hashable) -> Cells:
+    def __getitem__(self, name: Hashable) -> OpenColumn:
         if name not in self._cells:
             self._cells[name] = self.column_class(self.native[name])
         return self._cells[name]
@@ -140,7 +140,7 @@ class Frame(ABC):
 
     @abstractmethod
     def joined(self, parts: Sequence[Any]) -> Any:
-        """One column of the runs that ``Cells.put`` gave."""
+        """One column of the runs that ``OpenColumn.put`` gave."""
 
     @abstractmethod
     def with_columns(self, columns: Mapping[Any, Any]) -> Any:

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from covary import kernels
-from covary.data.libraries.base import Cells, Frame, Reader, Storage
+from covary.data.libraries.base import OpenColumn, OpenFrame, Reader, Storage
 from covary.names import Names, locate
 
 _BY_KIND: dict[str, Storage] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
 
 
-class PandasCells(Cells):
+class PandasColumn(OpenColumn):
     def __init__(self, native: Any) -> None:
         super().__init__(native, native.dtype)
 
@@ -22,9 +22,9 @@ class PandasCells(Cells):
         if dtype.kind in _BY_KIND:
             return _BY_KIND[dtype.kind]
         if isinstance(dtype, pd.ArrowDtype):
-            from covary.data.libraries.arrow import ArrowCells
+            from covary.data.libraries.arrow import ArrowColumn
 
-            return ArrowCells.storage_of(dtype.pyarrow_dtype)
+            return ArrowColumn.storage_of(dtype.pyarrow_dtype)
         is_category = isinstance(dtype, pd.CategoricalDtype)
         return "category" if is_category else "time" if dtype.kind in "mM" else "text"
 
@@ -76,8 +76,8 @@ class PandasCells(Cells):
         return codes, distinct.tolist()
 
 
-class PandasFrame(Frame):
-    column_class = PandasCells
+class PandasFrame(OpenFrame):
+    column_class = PandasColumn
 
     def __init__(self, native: Any) -> None:
         super().__init__(native, native.columns, native.dtypes.tolist())

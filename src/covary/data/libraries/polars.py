@@ -9,13 +9,13 @@ import numpy as np
 import polars as pl
 
 from covary import kernels
-from covary.data.libraries.base import Cells, Frame, Reader, Storage
+from covary.data.libraries.base import OpenColumn, OpenFrame, Reader, Storage
 from covary.names import Names
 
 _FEW = 2**14  # numbers, for which a query costs more than it saves
 
 
-class PolarsCells(Cells):
+class PolarsColumn(OpenColumn):
     def __init__(self, native: pl.Series) -> None:
         super().__init__(native, native.dtype)
 
@@ -86,8 +86,8 @@ class PolarsCells(Cells):
         return codes.to_numpy(), distinct.to_list()
 
 
-class PolarsFrame(Frame):
-    column_class = PolarsCells
+class PolarsFrame(OpenFrame):
+    column_class = PolarsColumn
 
     def __init__(self, native: pl.DataFrame) -> None:
         super().__init__(native, native.columns, native.dtypes)

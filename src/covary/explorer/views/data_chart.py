@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from covary.explorer.pins import Pin
-from covary.explorer.scene import Part, Viewport
+from covary.explorer.scene import Frame, Part
 from covary.models.answers.prediction import Prediction
 from covary.plot import geometry
 from covary.plot.geometry import Bell
@@ -65,8 +65,8 @@ class DataChart:
         return {"axes": self._axes, "marks": marks, "sides": True, "legend": legend}
 
     @cached_property
-    def _frame(self) -> Viewport:
-        return Viewport(self.scatter.ranges[list(self.pair)])
+    def _frame(self) -> Frame:
+        return Frame(self.scatter.ranges[list(self.pair)])
 
     @cached_property
     def _axes(self) -> list[Part]:

@@ -12,7 +12,7 @@ from covary.distributions.gaussian import Gaussian
 from covary.explorer import scene
 from covary.explorer.code import IMPORT, keywords, literal, printed
 from covary.explorer.events import Event
-from covary.explorer.scene import Part, Viewport, figure
+from covary.explorer.scene import Frame, Part, figure
 from covary.explorer.views import View
 from covary.plot import geometry
 from covary.tracking import simulate
@@ -121,7 +121,7 @@ class DriveView:
 
     def scene(self) -> Part:
         estimate, truth = self.trail[-1], self._truth()
-        frame = Viewport(truth[:, None] + self.reach * np.array([-1, 1]))
+        frame = Frame(truth[:, None] + self.reach * np.array([-1, 1]))
         rows = [
             [name, figure(mean, sd), figure(sd)]
             for name, mean, sd in zip(estimate.names, estimate.mean, estimate.sd, strict=True)
@@ -189,7 +189,7 @@ class DriveView:
             view = view._advanced()
         return replace(view, playing=playing)
 
-    def _marks(self, frame: Viewport) -> list[Part]:
+    def _marks(self, frame: Frame) -> list[Part]:
         truth, position = _drive().truth, self.trail[-1][["x", "y"]]
         road, t = np.column_stack([truth["x"], truth["y"]]), truth["t"]
         car = _CAR * np.exp(1j * truth["heading"][self.step])

@@ -11,7 +11,7 @@ from covary.explorer import scene
 from covary.explorer.code import IMPORT, printed
 from covary.explorer.editable import EditableGaussian, frame_for, is_typed
 from covary.explorer.events import Event
-from covary.explorer.scene import Part, Viewport, figure
+from covary.explorer.scene import Frame, Part, figure
 from covary.explorer.views.drive import DriveView
 from covary.plot import geometry
 
@@ -28,7 +28,7 @@ _VERDICTS = (0.95, "ordinary"), (0.999, "surprising"), (1, "implausible")
 @dataclass(frozen=True, eq=False)
 class FusionView:
     editables: Mapping[str, EditableGaussian]
-    frame: Viewport
+    frame: Frame
     on: frozenset[str] = frozenset({"position", "gps"})
 
     @classmethod
@@ -41,7 +41,7 @@ class FusionView:
         if event.id == "play":
             return DriveView.begin(self)
         if event.id == "frame":
-            return replace(self, frame=Viewport.read(event.value))
+            return replace(self, frame=Frame.read(event.value))
         if part not in _PARTS or event.id == "position":
             raise event.unknown()
         if rest.id:

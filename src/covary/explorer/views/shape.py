@@ -12,7 +12,7 @@ from covary.explorer import scene
 from covary.explorer.code import IMPORT, keywords, literal, printed
 from covary.explorer.editable import EditableGaussian, Pair, frame_for, is_typed, with_typed_item
 from covary.explorer.events import Event
-from covary.explorer.scene import Part, Viewport, figure
+from covary.explorer.scene import Frame, Part, figure
 from covary.plot import geometry
 
 SWITCHES = {"samples": "Samples", "axes": "Principal axes", "marginals": "Marginals"}
@@ -33,7 +33,7 @@ class Layer(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class ShapeView:
     editable: EditableGaussian
-    frame: Viewport
+    frame: Frame
     probe: Pair = _UNPLACED
     cut: Pair = _UNPLACED  # where the slice is, for each variable that may be the given one
     given: int = 1
@@ -54,7 +54,7 @@ class ShapeView:
 
     def after(self, event: Event) -> Self:
         if event.id == "frame":
-            return replace(self, frame=Viewport.read(event.value))
+            return replace(self, frame=Frame.read(event.value))
         edited = self._edited(event)._placed()
         return edited._reframed() if is_typed(event) and event.id not in SWITCHES else edited
 
