@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from covary import Gaussian, Tracker
+from covary import CovaryError, Gaussian, Tracker
 from covary.tracking import (
     ConstantVelocity,
     Gps,
@@ -388,6 +388,14 @@ def test_a_clock_that_leaps_by_decades_overflows_nothing():
     for t, x in [(0, 0), (1, 5), (1e9, 7), (1e9 + 1, 9)]:
         tracker.update(t, "gps", [x, 1])
     assert_allclose(tracker.estimate()[["x", "y"]].mean, [9, 1], atol=0.1)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_an_estimate_that_overflows_is_refused(compiled):
+    log = only(simulate_drive(5, rng=3, imu_rate=10).log, "gps imu")
+    log["gps"]["x"][-3:] = [1e99, 2e99, 3e99]
+    with pytest.raises(CovaryError, match="overflows by t="):
+        drive_tracker(log, compiled=compiled).smooth(log)
 
 
 def test_the_report_measures_surprise_and_persistence():

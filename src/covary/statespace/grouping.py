@@ -49,22 +49,21 @@ class Grouping(NamedTuple):
         step, carried = self.members * columns + columns**2 // 8, 4 * (columns + 16) ** 2
         return max(BLOCK // (steps * step + carried), 1), max(BLOCK // step, 64)
 
-    def history(self, steps: int) -> tuple[History, np.ndarray]:
-        """Memory for what is kept of these steps, and the array in which their sources will end."""
+    def history(self, steps: int) -> History:
+        """Memory for what is kept of these steps."""
         _, groups, members, size, count, keep = self
         tracked, smoothed = keep in ("filtered", "smoothed"), keep == "smoothed"
         columns = self.width if smoothed else size
         shapes = [
             (groups, members, steps * (tracked or keep == "means"), columns),
-            (groups, steps * tracked, 3 * size if smoothed else size, size),
+            (groups, steps * tracked, size, size),
+            (groups, steps * tracked, 2 * size * smoothed, size),
             (groups, steps * tracked, 2),
             (groups, members, steps * (tracked or keep == "plans"), count),
             (groups, steps * (keep == "plans"), count + 1, padded(count) + padded(size)),
-            (groups, steps * smoothed, size, size),
         ]
         check_size(sum(map(math.prod, shapes)), groups * members, steps)
-        *kept, out = (np.empty(shape, float if len(shape) == 4 else int) for shape in shapes)
-        return History(*kept), out if smoothed else kept[1]
+        return History._make(np.empty(shape, float if len(shape) == 4 else int) for shape in shapes)
 
     def carry(self, prior: Belief, groups: range) -> Carry:
         """These groups at their first step."""

@@ -34,7 +34,7 @@ class FilterRun:
         self.grouping = grouping = Grouping.of(system, data, keep)
         read = data.ys.shape[-2]
         self.kept = slice(read if ahead else 0, read + ahead)
-        self._history, self._sources = grouping.history(ahead or read)
+        self._history = grouping.history(ahead or read)
         self._loglik = np.empty((grouping.groups, grouping.members))
 
         # Exact readings go first: after a very sharp reading, they would look redundant.
@@ -64,8 +64,8 @@ class FilterRun:
         """The belief at each step that was kept. The sources are not copied, so ask only once."""
         grouping, size = self.grouping, self.grouping.size
         batch, groups = (grouping.batch, grouping.groups) if grouping.members == 1 else ((), 1)
-        shape = (*batch, self._sources.shape[1])
-        sources = self._sources[:groups].reshape(*shape, size, size)
+        shape = (*batch, self._history.sources.shape[1])
+        sources = self._history.sources[:groups].reshape(*shape, size, size)
         counts, flat = self._history.flat[:groups, :, 0].reshape(shape), None
         if most := counts.max(initial=0):
             where = np.nonzero(np.arange(most) < counts[..., None])
@@ -157,9 +157,7 @@ class FilterRun:
         history, scratch = History(*(part[groups] for part in self._history)), blank(2 * size, size)
         for end in range(self.kept.stop, 0, -self._block):
             steps = max(end - self._block, 0), end
-            self._loops.backward(
-                history, centre, spread, flat, scratch, self._sources[groups], *steps
-            )
+            self._loops.backward(history, centre, spread, flat, scratch, *steps)
 
     def _name(self, series: int, step: int, position: int) -> str:
         index = ", ".join(map(str, np.unravel_index(series, self.data.batch)))

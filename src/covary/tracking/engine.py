@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.algebra.belief import Belief
+from covary.errors import CovaryError
 from covary.kernels.kalman.steps import enter
 from covary.kernels.loops import Loops
 from covary.kernels.tracker import loop
@@ -36,8 +37,8 @@ from covary.tracking.model import TrackerModel
 from covary.tracking.motion import Motion
 from covary.tracking.sensors import Sensor
 
-LOOPS = Loops(loop, 2500)  # in readings: some seconds of plain Python
-CACHED = 8  # loading the loops from the cache is worth it for this many times fewer
+LOOPS = Loops(loop, 10_000)  # in steps, which as plain Python take about half as long as compiling
+CACHED = 20  # loading the loops from the cache is worth it for this many times fewer
 NO_TAPE = np.empty((0, 0))
 
 
@@ -50,11 +51,11 @@ class Setup(NamedTuple):
     start: float  # the time of the prior, or NaN for that of the first reading
     gate: bool
     compiled: bool | None
-    learned: tuple[np.ndarray, np.ndarray] | None = None  # variances and doubt, from another log
+    learned: tuple[list[float], np.ndarray] | None = None  # variances and doubt, from another log
 
-    def loops(self, readings: int) -> ModuleType:
+    def loops(self, steps: float) -> ModuleType:
         if self.compiled is None:
-            return LOOPS.choose(readings * (CACHED if _was_compiled() else 1))
+            return LOOPS.choose(steps * (CACHED if _was_compiled() else 1))
         return LOOPS.choose(math.inf) if self.compiled else LOOPS.plain
 
 
@@ -76,7 +77,7 @@ class Engine:
         self._set_noises()
         prior, clock = setup.prior, self.memory.clock
         self.memory.mean[0, : self.size] = prior.mean
-        clock["flat"] = enter(self.memory.sources, prior.factor.T, np.asarray(prior.flat).T)
+        clock.flat = enter(self.memory.sources, prior.factor.T, np.asarray(prior.flat).T)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy makes views of its own array. Only an engine for filtering is ever copied."""
@@ -86,28 +87,27 @@ class Engine:
         self.restore(snapshot)
 
     def snapshot(self) -> bytes:
-        return self.array[: self.memory.clock["alive"][0] * self.slot_size].tobytes()
+        return self.array[: self.memory.clock.alive * self.slot_size].tobytes()
 
     def restore(self, snapshot: bytes) -> None:
         self.array[: len(snapshot) // 8] = np.frombuffer(snapshot)
 
     def run(self, loops: ModuleType, events: np.ndarray, tape: np.ndarray = NO_TAPE) -> int:
         """As ``loop.forward``, stopping to linearise any function of the user's."""
-        slots = self.slots if loops is LOOPS.plain else self.layout
         if not self.calls_back:
-            return int(loops.forward(slots, self.array, events, tape))
+            return self._forward(loops, events, tape)
         verdict, stop, motion = EMPTY, self.blank(0.0, STOP), self.model.motion
         for i, event in enumerate(events):
-            living, dt = self.slots[: self.memory.clock["alive"][0]], event[TIME] - self.time
+            living, dt = self.slots[: self.memory.clock.alive], event[TIME] - self.time
             if isinstance(motion, Motion) and dt > 0:
                 for memory in living:
                     self._supply_motion(memory, motion, dt)
             if (index := int(event[SENSOR])) in self.model.functions:
                 stop[0, TIME] = event[TIME]
-                loops.forward(slots, self.array, stop, tape)
+                self._forward(loops, stop, tape)
                 for memory in living:
                     self._supply_reading(memory, index, event[VALUES:])
-            verdict = loops.forward(slots, self.array, events[i : i + 1], tape)
+            verdict = self._forward(loops, events[i : i + 1], tape)
             if verdict == IMPOSSIBLE:
                 break
         return verdict
@@ -120,49 +120,57 @@ class Engine:
 
     @property
     def time(self) -> float:
-        return float(self.memory.clock["time"][0])
+        return float(self.memory.clock.time)
 
     def held(self, memory: Memory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The mean, the sources and the count of flat ones, each as a stack of one."""
         sources = memory.sources[None, : self.size, : self.size]
-        return memory.mean[:, : self.size].copy(), sources.copy(), memory.clock["flat"].copy()
+        return memory.mean[:, : self.size].copy(), sources.copy(), np.array([memory.clock.flat])
+
+    @np.errstate(over="ignore", invalid="ignore")  # an overflow is reported once, in words
+    def _forward(self, loops: ModuleType, events: np.ndarray, tape: np.ndarray) -> int:
+        slots = self.slots if loops is LOOPS.plain else self.layout
+        try:
+            return int(loops.forward(slots, self.array, events, tape))
+        except OverflowError:  # compiled, it goes on with infinities
+            raise overflow(self.time) from None
 
     def _set_records(self, counts: list[int]) -> None:
         memory, model, index = self.memory, self.model, self.model.noises.index
         clock = {"time": self.setup.start, "step": model.motion.step, "sampled": -math.inf}
         clock |= {"alive": 1, "gated": self.setup.gate, "learning": len(memory.doubt) > 0}
-        clock["belief"] = self.layout[Memory._fields.index("slopes"), 0]
-        _fill(memory.clock, [clock])
-        _fill(memory.components, model.components)
-        memory.states["widest"] = model.sd
-        memory.states["cause"][list(model.causes)] = list(map(index, model.causes.values()))
-
-        channels = [c | {"noise": index(c["noise"]) if c["noise"] else -1} for c in model.channels]
-        pools = [channel.pop("pool", 0) for channel in channels]
-        memory.channels["time"], memory.channels["last"] = -math.inf, math.nan
-        _fill(memory.channels, channels)
-        sensors = memory.sensors
-        sensors[["time", "changed_at", "period", "spiked"]], sensors["inflation"] = math.nan, 1
-        sensors["first"], sensors["count"] = np.cumsum(counts) - counts, counts
-        sensors["pool"] = np.take(pools, sensors["first"]) * (sensors["count"] == 1)
+        _fill(memory.clock, clock, belief=self.layout[Memory._fields.index("slopes"), 0])
+        for record, fields in zip(memory.components, model.components, strict=True):
+            _fill(record, fields)
+        for i, state in enumerate(memory.states):
+            state.widest, state.cause = (
+                model.sd[i],
+                index(model.causes[i]) if i in model.causes else 0,
+            )
+        for record, fields in zip(memory.channels, model.channels, strict=True):
+            noise = index(fields["noise"]) if fields["noise"] else -1
+            _fill(record, fields, noise=noise, time=-math.inf, last=math.nan)
+        unknown = dict.fromkeys(["time", "changed_at", "period", "spiked"], math.nan)
+        for i, sensor in enumerate(memory.sensors):
+            _fill(sensor, unknown, inflation=1, first=sum(counts[:i]), count=counts[i])
 
     def _set_noises(self) -> None:
         noises, doubt = self.memory.noises, self.memory.doubt
         for i, (_, (_, level)) in enumerate(self.model.noises):
             if isinstance(level, Learned):
-                noises["least"][i] = max(level.least, level.guess / RANGE) ** 2
-                noises["most"][i] = (level.guess * RANGE) ** 2
+                noises[i].least = max(level.least, level.guess / RANGE) ** 2
+                noises[i].most = (level.guess * RANGE) ** 2
                 doubt[i, i] = (2 * math.log(level.within)) ** 2
-            noises["variance"][i] = (level.guess if isinstance(level, Learned) else level) ** 2
+            noises[i].variance = (level.guess if isinstance(level, Learned) else level) ** 2
         if self.setup.learned:
-            noises["variance"], doubt[:] = self.setup.learned
+            variances, doubt[:] = self.setup.learned
+            for noise, variance in zip(noises, variances, strict=True):
+                noise.variance = variance
 
     def _supply_motion(self, memory: Memory, motion: Motion, dt: float) -> None:
-        channels, size = memory.channels[self.model.inputs], len(motion.names)
+        size = len(motion.names)
         names = [name for sensor in self.setup.sensors.values() for name in sensor.names]
-        inputs = dict(
-            zip((names[i] for i in self.model.inputs), channels["value"].tolist(), strict=True)
-        )
+        inputs = {names[i]: memory.channels[i].value for i in self.model.inputs}
 
         def over(span: float) -> tuple[np.ndarray, ...]:
             def step(state: Any) -> Any:
@@ -178,7 +186,7 @@ class Engine:
 
     def _supply_reading(self, memory: Memory, index: int, values: np.ndarray) -> None:
         (name, sensor), states = list(self.setup.sensors.items())[index], self.model.names
-        count, first, what = len(sensor.names), memory.sensors["first"][index], f"sensor {name!r}"
+        count, first, what = len(sensor.names), memory.sensors[index].first, f"sensor {name!r}"
         if np.isnan(values[:count]).all():
             return
         parts = states, sensor.names, sensor.angles, what
@@ -187,7 +195,8 @@ class Engine:
         residual = values[:count] - expected
         residual[sensor.angles] = wrap(residual[sensor.angles])
         memory.own_reading[: len(slopes), :count], memory.own_reading[-1, :count] = slopes, residual
-        memory.channels["blur"][first : first + count] = (curved**2).sum(axis=0)
+        for j, blur in enumerate((curved**2).sum(axis=0)):
+            memory.channels[first + j].blur = blur
 
     def _linearize(
         self, memory: Memory, function: functions.Function, count: int, what: str
@@ -205,6 +214,10 @@ class Engine:
         return value, slopes if jacobian is None else jacobian[0] @ slopes, curved
 
 
+def overflow(time: float) -> CovaryError:
+    return CovaryError(f"The estimate overflows by t={time:g}. Look for an absurd reading or time.")
+
+
 @cache
 def _was_compiled() -> bool:
     """Whether Numba has cached the loops. This does not import it."""
@@ -212,7 +225,6 @@ def _was_compiled() -> bool:
     return any(Path(folder).glob("*/loop.forward-*.nbi"))
 
 
-def _fill(records: np.ndarray, rows: Sequence[Mapping[str, Any]]) -> None:
-    for record, fields in zip(records, rows, strict=True):
-        for name, value in fields.items():
-            record[name] = value
+def _fill(record: Any, fields: Mapping[str, Any], **more: Any) -> None:
+    for name, value in {**fields, **more}.items():
+        setattr(record, name, value)

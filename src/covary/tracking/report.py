@@ -69,37 +69,33 @@ def report_on(engine: Engine, late: Mapping[str, int]) -> Report:
     """The report of a run so far."""
     memory, sensors, notes = engine.memory, {}, []
     for record, name in zip(memory.sensors, engine.setup.sensors, strict=True):
-        channels = memory.channels[record["first"] : record["first"] + record["count"]]
-        first, variances, latency = channels[0], channels["variance"] * record["inflation"], None
-        excess = float(record["inflation"])  # of the variance over what was stated
-        if first["kind"] == INPUT:
-            variances = np.where(channels["noise"] < 0, channels["scatter"], variances)[:2]
-        if first["kind"] == FIX:
-            variances = variances + persistent_share(memory, first) * channels["level"] ** 2
-            excess = memory.noises["variance"][first["noise"]] * first["whole"]
-        if first["kind"] == FIX and first["lag"] >= 0 and record["used"]:
-            spread = memory.sources[: engine.size, first["lag"]]
-            latency = float(memory.mean[0, first["lag"]]), float(np.linalg.norm(spread))
-        with np.errstate(invalid="ignore"):
-            nis, echo = record["squares"] / record["terms"], record["products"] / record["squares"]
+        channels = memory.channels[record.first : record.first + record.count]
+        first, variances = channels[0], [c.variance * record.inflation for c in channels]
+        excess, latency = record.inflation, None  # the excess is of the variance over that stated
+        if first.kind == INPUT:
+            variances = [c.scatter if c.noise < 0 else c.variance for c in channels[:2]]
+        if first.kind == FIX:
+            share = persistent_share(memory, first)
+            variances = [v + share * c.level**2 for v, c in zip(variances, channels, strict=True)]
+            excess = memory.noises[first.noise].variance * first.whole
+        if first.kind == FIX and first.lag >= 0 and record.used:
+            spread = memory.sources[: engine.size, first.lag]
+            latency = float(memory.mean[0, first.lag]), float(np.linalg.norm(spread))
         sensors[name] = each = SensorReport(
-            int(record["used"]),
-            int(record["rejected"]),
-            int(record["repeated"]),
+            record.used,
+            record.rejected,
+            record.repeated,
             late.get(name, 0),
-            int(record["recovered"]),
-            float(nis),
-            float(echo),
-            tuple(np.sqrt(variances if record["used"] else variances * np.nan).tolist()),
+            record.recovered,
+            record.squares / (record.terms or math.nan),
+            record.products / (record.squares or math.nan),
+            tuple(math.sqrt(variance) if record.used else math.nan for variance in variances),
             latency,
         )
-        doubts = _doubts(each, int(record["terms"]), excess)
-        notes += [f"Sensor {name!r}: {doubt}." for doubt in doubts]
+        notes += [f"Sensor {name!r}: {doubt}." for doubt in _doubts(each, record.terms, excess)]
     motion = {
-        name: math.sqrt(variance)
-        for (owner, noise), variance in zip(
-            engine.model.noises, memory.noises["variance"], strict=True
-        )
+        name: math.sqrt(record.variance)
+        for (owner, noise), record in zip(engine.model.noises, memory.noises, strict=True)
         for name in noise.names
         if owner is None
     }

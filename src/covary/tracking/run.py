@@ -65,7 +65,9 @@ class Run:
         """The setup with the variances at the end of the log, and the doubt about them."""
         (offline := self._begin(False, ())).run()
         memory = offline.engine.memory
-        return self.setup._replace(learned=(memory.noises["variance"].copy(), memory.doubt.copy()))
+        return self.setup._replace(
+            learned=([noise.variance for noise in memory.noises], memory.doubt.copy())
+        )
 
     def track(self, smoothing: bool, stops: Any = ()) -> Track:
         offline, sensors = self._begin(smoothing, stops), list(self.setup.sensors.items())
@@ -78,8 +80,8 @@ class Run:
             codes = own[:, VERDICT].astype("i1")
             readings[name] = SensorReadings(sensor.names, own[:, TIME], values, codes)
             # With hindsight, these are not the verdicts that the filter counted.
-            counts = tuple(np.bincount(codes, minlength=3)[:3])
-            offline.engine.memory.sensors[["used", "rejected", "repeated"]][index] = counts
+            record = offline.engine.memory.sensors[index]
+            record.used, record.rejected, record.repeated = np.bincount(codes, minlength=3)[:3]
         report = report_on(offline.engine, {})
         notes = dict.fromkeys(note for log in self.logs.values() for note in log.notes)
         return Track(
@@ -117,7 +119,7 @@ class Run:
             row = order[event] - firsts[list(parts).index(index)]
             return impossible(self.logs[index].where(row))
 
-        return OfflinePass(engine, self.setup.loops(len(events)), events, refusal)
+        return OfflinePass(engine, events, refusal)
 
 
 def _speeds(sensors: Mapping[str, Sensor], read: Mapping[str, logs.Log]) -> np.ndarray:

@@ -29,7 +29,7 @@ from covary.tracking.sensors import Input, Sensor
 from covary.tracking.track import VERDICTS, Track
 
 NUMBERS = (float, int, np.float64, np.int64)
-STREAM = 25  # one online reading foretells about this many more
+STREAM = 100  # one online reading foretells about this many more
 BETWEEN_SNAPSHOTS = 32  # readings; replaying them takes about as long as one snapshot
 
 

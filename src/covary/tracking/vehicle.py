@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from covary.algebra import arrays
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels.tracker.memory import HEADING, INERTIAL, STATE, WHEELED
@@ -158,7 +159,7 @@ class Vehicle(Dynamics):
             # Only acceleration shows which way the front is. In motion, the course says more.
             course, _, _, swerve, course_doubt = _polar(means, sources, SPEED, SPEED + 2)
             sign = np.where(((course / ahead).real < 0) & (doubt < 0.5), -1, 1)
-            moving = course_doubt < doubt
+            moving = course_doubt < 0.999 * doubt  # the two tie while both are unknown
             ahead, turn = np.where(moving, sign * course, ahead), turn * ~moving
             for of, state in zip((speed, bias), CARRIED.values(), strict=True):
                 shown[:, of] = means[:, state] * ahead.real + means[:, state + 2] * ahead.imag
@@ -173,7 +174,7 @@ def _polar(means: np.ndarray, sources: np.ndarray, x: int, y: int) -> tuple[np.n
     """A vector's direction, length and the variance of that; its angle's gradient and sd."""
     vector = means[:, x] + 1j * means[:, y]
     unit = np.exp(1j * np.angle(vector))
-    turned = (sources[:, :, x] + 1j * sources[:, :, y]) * unit.conj()[:, None]
-    along, across = (np.einsum("ij,ij->i", part, part) for part in (turned.real, turned.imag))
+    turn = np.array([[unit.real, unit.imag], [-unit.imag, unit.real]]).transpose(2, 0, 1)
+    along, across = arrays.squares(turn @ sources[:, :, x : y + 1 : y - x].mT).T
     lever = np.maximum(abs(vector), np.sqrt(across) / ANY_HEADING + np.finfo(float).tiny)
     return unit, abs(vector), along, 1j * unit / lever, np.sqrt(across) / lever

@@ -78,28 +78,26 @@ def test_the_transition_is_the_slope_of_the_step(engine, monkeypatch):
 
 def test_the_observation_is_the_slope_of_the_reading(engine):
     memory = engine.memory
-    (frame,) = (each for each in memory.components if each["kind"] == FRAME)
+    (frame,) = (each for each in memory.components if each.kind == FRAME)
     travel = components._travel(memory, frame)  # a pose is linearised where it is expected
-    poses = memory.channels["value"][frame["channel"] :]
-    poses[:2] = frame["x"] + travel.real, frame["y"] + travel.imag
+    x, y = memory.channels[frame.channel :][:2]
+    x.value, y.value = frame.x + travel.real, frame.y + travel.imag
     for name, sensor in zip(engine.setup.sensors, memory.sensors, strict=True):
 
         def read(memory, sensor=sensor):
             components.sense(memory, sensor, np.nan)
-            return -memory.residual[0, : sensor["count"]]
+            return -memory.residual[0, : sensor.count]
 
         if name != "imu":
             slopes = differences(engine, read)
             read(memory)
-            assert_allclose(
-                memory.observation[:, : sensor["count"]], slopes, atol=1e-6, err_msg=name
-            )
+            assert_allclose(memory.observation[:, : sensor.count], slopes, atol=1e-6, err_msg=name)
 
 
 @pytest.mark.parametrize("engine", ["planar", "raw", "raw, wheels"], indirect=True)
 def test_the_slope_of_the_sideways_speed(engine):
     def read(memory):
-        memory.components["since"] = 1
+        memory.components[0].since = 1
         assert components.constrain(memory)
         return -memory.residual[0, 1]
 
@@ -120,4 +118,4 @@ def test_the_slopes_by_the_log_variances(monkeypatch):
         return np.vstack([tracker.estimate().cov, tracker.estimate().mean]), tracker._engine.memory
 
     slopes = [(run(1e-6 * unit)[0] - run(-1e-6 * unit)[0]) / 2e-6 for unit in np.eye(2)]
-    assert_allclose(run([0, 0])[1].slopes[:, :2], np.vstack(slopes), atol=1e-7)
+    assert_allclose(run([0, 0])[1].slopes[:, [0, 1, 8, 9]], np.hstack(slopes), atol=1e-7)

@@ -3,13 +3,10 @@
 from covary.kernels.kalman import exact, flat, gradient, rows, series, steps, vector_rows
 from covary.kernels.simd.compiler import kernel, share, share_all
 
-share(rows.copy, vector_rows.copy, inline=True)
-share(rows.clear, vector_rows.clear, inline=True)
-share(rows.swap, vector_rows.swap, inline=True)
-share(rows.length, vector_rows.length, inline=True)
-share(rows.transpose, vector_rows.transpose)
-share(rows.multiply, vector_rows.multiply)
-share(rows.reflect, vector_rows.reflect)
+for _name in ("copy", "clear", "swap", "scale", "length", "length_along"):
+    share(getattr(rows, _name), getattr(vector_rows, _name), inline=True)
+for _name in ("transpose", "multiply", "reflect"):
+    share(getattr(rows, _name), getattr(vector_rows, _name))
 share_all(flat, exact, gradient)
 share_all(steps, inline={"padded", "weigh", "correct", "remember"})
 share_all(series, inline={"_move", "_find_residuals", "_advance", "_standardize"})

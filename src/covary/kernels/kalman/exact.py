@@ -51,7 +51,7 @@ def round_off_scratch(size: int, count: int) -> RoundOffScratch:
     square = blank(size, size), blank(size, size)
     by_reading = (blank(rows, count) for rows in (size, size + count + 1, 1))
     work = workspace(start(size)[1], count)
-    return RoundOffScratch._make([*square, *by_reading, work, np.zeros(size + count)])
+    return RoundOffScratch._make([*square, *by_reading, work, blank(1, size + count)])
 
 
 def reach(normal: np.ndarray, transition: np.ndarray, out: np.ndarray) -> None:

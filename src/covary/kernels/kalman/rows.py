@@ -1,6 +1,6 @@
 """The few operations on rows that the Kalman steps are written in, as NumPy does them.
 
-``vectors`` has the compiled body of each. Those work on ``LANES`` columns at a time, so
+``vector_rows`` has the compiled body of each. Those work on ``LANES`` columns at a time, so
 arrays are padded with zeros to a multiple of that, and only the copies take any width.
 """
 
@@ -22,7 +22,7 @@ def transpose(out: np.ndarray, rows: np.ndarray) -> None:
 
 
 def clear(out: np.ndarray) -> None:
-    out[:] = 0
+    out.fill(0)
 
 
 def swap(rows: np.ndarray, first: int, second: int) -> None:
@@ -30,15 +30,28 @@ def swap(rows: np.ndarray, first: int, second: int) -> None:
         rows[first], rows[second] = rows[second], rows[first].copy()
 
 
+def scale(out: np.ndarray, rows: np.ndarray, factor: float) -> None:
+    """``copy``, times a factor."""
+    np.multiply(rows[: out.shape[0], : out.shape[1]], factor, out)
+
+
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool) -> None:
     """``out = left @ right``, or ``+=``. Further columns of ``left`` are padding."""
-    product = left[: len(out), : len(right)] @ right
-    out[:] = out + product if add else product
+    product = left[: len(out), : len(right)].dot(right)
+    if add:
+        out += product
+    else:
+        out[...] = product
 
 
 def length(rows: np.ndarray, column: int) -> float:
     """The length of a column: the standard deviation of its variable."""
-    return math.sqrt(rows[:, column] @ rows[:, column])
+    return math.hypot(*rows[:, column].tolist())
+
+
+def length_along(rows: np.ndarray, first: int, second: int, weights: complex) -> float:
+    """The length of a weighted sum of two columns."""
+    return math.hypot(*(rows[:, first] * weights.real + rows[:, second] * weights.imag).tolist())
 
 
 def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
@@ -49,15 +62,16 @@ def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
     ``column`` must be zero, or of no further use.
     """
     entries = rows[:, column]
-    squares = float(entries @ entries)
-    if squares < TINY:
-        entries[:] = 0
+    total = entries.dot(rows)
+    if (squares := total.item(column)) < TINY:
+        entries.fill(0)
         return 0.0
-    pivot, size = int(abs(entries).argmax()), math.sqrt(squares)
-    signed, total = math.copysign(size, entries[pivot]), entries @ rows
-    mirror = (total + signed * rows[pivot]) / (squares + signed * entries[pivot])
-    rows -= entries[:, None] * mirror
-    entries[:] = 0
+    pivot, size = abs(entries).argmax(), math.sqrt(squares)
+    entry = entries.item(pivot)
+    signed = math.copysign(size, entry)
+    mirror = (total + signed * rows[pivot]) / (squares + signed * entry)
+    mirror[column] = 1  # exactly, so that the column becomes exactly zero
+    rows -= entries[:, None].dot(mirror[None])
     rows[pivot] = rows[0]
     rows[0] = total / (squares if unit else size)
     return size

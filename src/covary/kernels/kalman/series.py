@@ -62,7 +62,8 @@ class History(NamedTuple):
     """What is kept of each step. An array that has no steps is not wanted."""
 
     mean: np.ndarray
-    record: np.ndarray  # the sources, or all that `remember` keeps
+    sources: np.ndarray
+    earlier: np.ndarray  # what `remember` keeps for smoothing
     flat: np.ndarray  # how many sources are flat, and how many were lost
     innovations: np.ndarray  # in sds
     plans: np.ndarray  # the gains, and then the sds
@@ -105,7 +106,7 @@ def forward(
             carry.work[group],
             carry.error[group],
             carry.new_error[group],
-            carry.distance[group],
+            carry.distance[group : group + 1],
             readings[group],
             controls[group],
         )
@@ -163,8 +164,8 @@ def _filter(
         row = step - first_kept
         if 0 <= row < history.mean.shape[2]:
             copy(history.mean[group, :, row], mean)
-        if 0 <= row < history.record.shape[1]:
-            steps.remember(sources, history.record[group, row])
+        if 0 <= row < history.sources.shape[1]:
+            steps.remember(sources, history.sources[group, row], history.earlier[group, row])
             history.flat[group, row, 0], history.flat[group, row, 1] = flat, lost
         if 0 <= row < history.innovations.shape[2]:
             _standardize(residual, sd, history.innovations[group, :, row])
@@ -181,12 +182,11 @@ def backward(
     spread: np.ndarray,
     flat: np.ndarray,
     scratch: np.ndarray,
-    out: np.ndarray,
     begin: int,
     end: int,
 ) -> None:
-    """Smooth these steps: means and flat counts in place, and the sources into ``out``."""
-    for group in range(len(out)):
+    """Smooth these steps of the history, in place."""
+    for group in range(len(flat)):
         for t in range(end - 1, begin - 1, -1):
             history.flat[group, t, 0] = flat[group]
             flat[group] = steps.smooth(
@@ -194,10 +194,10 @@ def backward(
                 spread[group],
                 flat[group],
                 history.mean[group, :, t],
-                history.record[group, t],
+                history.sources[group, t],
+                history.earlier[group, t],
                 history.flat[group, t, 1],
                 scratch,
-                out[group, t],
             )
 
 

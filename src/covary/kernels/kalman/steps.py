@@ -180,7 +180,7 @@ def weigh(residual: np.ndarray, sd: np.ndarray, work: np.ndarray, total: np.ndar
         elif sd[0, j] > 0:
             weight = 1 / sd[0, j]
             for i in range(len(residual)):
-                total[i] += (residual[i, j] * weight) ** 2
+                total[0, i] += (residual[i, j] * weight) ** 2
             for k in range(j + 1, count):
                 gain = work[j, k]
                 for i in range(len(residual)):
@@ -201,12 +201,11 @@ def commit(
     copy(sources[: len(sources) // 2], work[count:, innovations.shape[1] :])
 
 
-def remember(sources: np.ndarray, record: np.ndarray) -> None:
-    """Keep what ``smooth`` needs: the sources, and the old ``z`` in the kept and dropped ones."""
-    size = record.shape[1]
-    copy(record[:size], sources)
-    if len(record) > size:
-        copy(record[size:], sources[:, padded(size) :])
+def remember(sources: np.ndarray, kept: np.ndarray, earlier: np.ndarray) -> None:
+    """Keep the sources and, for ``smooth``, the ``earlier`` z in them and in the dropped ones."""
+    copy(kept, sources)
+    if len(earlier):
+        copy(earlier, sources[:, padded(len(kept)) :])
 
 
 def smooth(
@@ -214,27 +213,27 @@ def smooth(
     spread: np.ndarray,
     flat: int,
     mean: np.ndarray,
-    record: np.ndarray,
+    sources: np.ndarray,
+    earlier: np.ndarray,
     lost: int,
     scratch: np.ndarray,
-    out: np.ndarray,
 ) -> int:
     """Turn one step's filtered belief into the smoothed one, and go back a step.
 
     ``centre``, ``spread`` and ``flat`` are the belief about this step's ``z`` given all readings,
     and become that about the ``z`` before. The smoothed belief replaces the start of ``mean`` and
-    goes to ``out``, with as many flat sources as ``flat`` said.
+    the ``sources``, of which as many are flat as ``flat`` said.
     """
-    size, width = record.shape[1], scratch.shape[1]
+    size, width = len(sources), scratch.shape[1]
     upper, lower = scratch[:size], scratch[size:]
-    copy(upper[:, :size], record)
+    copy(upper[:, :size], sources)
     multiply(mean[:, :width], centre, upper, True)
     multiply(lower, spread, upper, False)
     if flat:
         prune(lower[:flat], spread, upper)
-    copy(out, lower)
+    copy(sources, lower)
 
-    copy(scratch[:, :size], record[size:])
+    copy(scratch[:, :size], earlier)
     multiply(mean[:, width:], centre, upper, True)
     copy(centre, mean[:, width:])
     return predict(spread, flat, upper, lower, lost)[0]

@@ -12,9 +12,9 @@ import numpy as np
 from covary.kernels.kalman.rows import LANES, TINY
 from covary.kernels.simd.compiler import inlined
 from covary.kernels.simd.vectors import copy_part, every, load, store, with_one
-from covary.kernels.tiles import HEIGHT, tile
+from covary.kernels.tiles import HEIGHT, WIDTH, tile
 
-WIDE = 2 * LANES
+WIDE, WIDEST = 2 * LANES, WIDTH
 
 
 def copy(out: np.ndarray, rows: np.ndarray) -> None:
@@ -47,6 +47,12 @@ def swap(rows: np.ndarray, first: int, second: int) -> None:
             store(rows, second, held, j)
 
 
+def scale(out: np.ndarray, rows: np.ndarray, factor: float) -> None:
+    for j in range(0, out.shape[1], LANES):
+        for i in range(len(out)):
+            store(out, i, factor * load(rows, i, j, every(0, LANES)), j)
+
+
 def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool) -> None:
     zero = every(0, LANES)
     if len(out) == 1:
@@ -55,6 +61,12 @@ def multiply(out: np.ndarray, left: np.ndarray, right: np.ndarray, add: bool) ->
             for k in range(len(right)):
                 total += left[0, k] * load(right, k, j, zero)
             store(out, 0, total, j)
+        return
+    if add and len(right) == 1:
+        for j in range(0, out.shape[1], LANES):
+            row = load(right, 0, j, zero)
+            for i in range(len(out)):
+                store(out, i, load(out, i, j, zero) + left[i, 0] * row, j)
         return
     odd = out.shape[1] & LANES
     for i in range(0, len(out) if odd else 0, HEIGHT):
@@ -68,6 +80,13 @@ def length(rows: np.ndarray, column: int) -> float:
     squares = 0.0
     for i in range(len(rows)):
         squares += rows[i, column] ** 2
+    return math.sqrt(squares)
+
+
+def length_along(rows: np.ndarray, first: int, second: int, weights: complex) -> float:
+    squares = 0.0
+    for i in range(len(rows)):
+        squares += (rows[i, first] * weights.real + rows[i, second] * weights.imag) ** 2
     return math.sqrt(squares)
 
 
@@ -92,6 +111,9 @@ def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
     weights = signed, 1 / (squares + signed * entry), 1 / (squares if unit else size)
     # From right to left, because the strip that holds the column must change last.
     first, j = column & -LANES, rows.shape[1]
+    while WIDEST > WIDE and j >= first + WIDEST:
+        j -= WIDEST
+        _reflect_strip(rows, height, column, pivot, weights, j, every(0, WIDEST))
     while j >= first + WIDE:
         j -= WIDE
         _reflect_strip(rows, height, column, pivot, weights, j, every(0, WIDE))

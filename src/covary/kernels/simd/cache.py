@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 
 class KernelCache(FunctionCache):  # type: ignore[misc]
@@ -21,7 +22,9 @@ class KernelCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            found = super().load_overload(signature, context)
+            # Numba would first import all its implementations, which only compiling needs.
+            rtsys.initialize(context)
+            found = self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise nearly anything
             found = None
             with suppress(OSError):

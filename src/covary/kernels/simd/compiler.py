@@ -12,7 +12,7 @@ from numba.core import config
 from numba.core.codegen import get_host_cpu_features
 
 from covary.kernels.simd.cache import KernelCache
-from covary.kernels.simd.linking import link
+from covary.kernels.simd.linking import KernelCompiler, link
 from covary.kernels.simd.matrices import as_passed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,7 +23,7 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 HAS_AVX512 = "+avx512f" in _FEATURES
 
 # The other fast-math flags assume that there is no NaN, and NaN marks a hole.
-_OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
+_OPTIONS = {"fastmath": {"contract", "reassoc"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Code that allocates nothing need not count references, which would cost more than its sums.
 # Those are not reordered, or the sum down a column would be vectorised with slow gathers.
 _WITHOUT_ALLOCATION = {**_OPTIONS, "_nrt": False, "fastmath": {"contract"}}
@@ -31,7 +31,8 @@ _WITHOUT_ALLOCATION = {**_OPTIONS, "_nrt": False, "fastmath": {"contract"}}
 
 def kernel(function: Function, *, allocates: bool = True) -> Function:
     """Compile ``function`` on first use, to run without the GIL, and cache it on disk."""
-    compiled = numba.njit(nogil=True, **_OPTIONS if allocates else _WITHOUT_ALLOCATION)(function)
+    options = _OPTIONS if allocates else _WITHOUT_ALLOCATION
+    compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **options)(function)
     with suppress(RuntimeError):  # no folder can be written, so each process compiles its own
         compiled._cache = KernelCache(function)
     return cast(Function, compiled)

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from llvmlite.binding import Linkage
 from numba import types
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Flags, compile_extra
+from numba.core.compiler import Compiler, Flags, compile_extra
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
@@ -27,6 +28,31 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
         self._finalized = True
 
 
+class _Whole(JITCodeLibrary):  # type: ignore[misc]
+    short_loops: bool
+
+    def _optimize_final_module(self) -> None:
+        """Nothing else calls the parts, so LLVM may change how they are called, or inline them."""
+        for function in self.get_defined_functions():
+            if self.short_loops:  # they repay no unrolling, in running or in compiling time
+                function.add_function_attribute("optsize")
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+            else:  # or the kernel would be compiled again, inside its wrapper for Python
+                function.add_function_attribute("noinline")
+        super()._optimize_final_module()
+
+
+class KernelCompiler(Compiler):  # type: ignore[misc]
+    """Numba's pipeline, for a kernel whose parts are its own."""
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _Whole(self.state.targetctx.codegen(), function.__name__)
+        self.state.library.short_loops = not self.state.flags.nrt  # as in the Kalman steps
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
 def link(
     function: Any, body: Any, options: dict[str, Any], as_passed: Callable[[Any], Any]
 ) -> None:
@@ -40,7 +66,7 @@ def link(
     def compiled(*passed: Any) -> Any:
         flags, target = Flags(), cpu_target.target_context
         cpu_target.options.parse_as_flags(flags, {"nopython": True, **options})
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.no_compile = flags.no_cpython_wrapper = True
         library = _Unoptimised(target.codegen(), body.__name__)
         return compile_extra(target.typing_context, target, body, passed, None, flags, {}, library)
 

@@ -3,7 +3,8 @@
 A Kalman step slices its arrays some thirty times. Numba's own views have nine fields and check
 every bound, which at a few states costs more than the sums, and takes longer to compile. Inside a
 function that was given to ``share``, a matrix is an address, a shape, and the distance between
-rows. It takes ``[row, column]``, and slices with no step whose bounds are ordered and not negative.
+rows. It takes ``[row, column]``, slices with no step whose bounds are ordered and not negative,
+and ``reshape(height, width)`` if its entries are contiguous.
 """
 
 import operator
@@ -12,6 +13,7 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 from numba.core.typeconv import Conversion
+from numba.core.typing.templates import AttributeTemplate, bound_function, infer_getattr
 from numba.extending import (
     lower_builtin,
     lower_cast,
@@ -51,8 +53,6 @@ def address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column
 
 
 def _address(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
-    # The loops around this are too short to repay unrolling, in running or in compiling time.
-    builder.function.attributes.add("optsize")
     data, stride = builder.extract_value(matrix, 0), builder.extract_value(matrix, 2)
     return builder.gep(data, [builder.add(builder.mul(row, stride), column)], inbounds=True)
 
@@ -72,6 +72,26 @@ def _type_len(context: Any) -> Any:
 @lower_builtin(len, Matrix)  # type: ignore[untyped-decorator]
 def _len(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return builder.extract_value(arguments[0], [1, 0])
+
+
+@infer_getattr
+class _Methods(AttributeTemplate):  # type: ignore[misc]
+    key = Matrix
+
+    @bound_function("matrix.reshape")  # type: ignore[untyped-decorator]
+    def resolve_reshape(self, matrix: Any, arguments: Any, keywords: Any) -> Any:
+        return MATRIX(types.intp, types.intp)
+
+
+@lower_builtin("matrix.reshape", Matrix, types.intp, types.intp)  # type: ignore[untyped-decorator]
+def _reshape(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return contiguous(builder, builder.extract_value(arguments[0], 0), *arguments[1:])
+
+
+def contiguous(builder: Any, data: Any, height: Any, width: Any) -> Any:
+    """The ``Matrix`` whose entries follow each other from this address."""
+    shape = cgutils.pack_array(builder, [height, width])
+    return cgutils.make_anonymous_struct(builder, [data, shape, width])
 
 
 def _is_entry(index: Any) -> bool:

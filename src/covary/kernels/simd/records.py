@@ -19,6 +19,8 @@ from numba.extending import (
     type_callable,
 )
 
+from covary.kernels.simd.matrices import MATRIX, contiguous
+
 
 class Packed(types.Type):  # type: ignore[misc]
     """The Numba type of such a tuple. ``views`` has the array type of each field."""
@@ -32,16 +34,15 @@ _MEMBERS = [("layout", types.CPointer(types.int64)), ("array", types.CPointer(ty
 register_model(Packed)(lambda manager, kind: models.StructModel(manager, kind, _MEMBERS))
 
 
-def share_packed(unpack: Any, fields: Any, dtypes: Mapping[str, np.dtype[Any]]) -> None:
+def share_packed(unpack: Any, fields: Any, records: Mapping[str, Any], single: str) -> None:
     """Let kernels call ``unpack(layout, array)``, which returns the named tuple ``fields``.
 
     ``layout`` has a row for each field: its start, height and width, in float64 words. A field in
-    ``dtypes`` is a vector of such records, and any other is a matrix.
+    ``records`` is a vector of such structures, or if ``single`` just one. Any other is a matrix.
     """
-    views = {
-        name: from_dtype(dtypes[name])[::1] if name in dtypes else types.float64[:, ::1]
-        for name in fields._fields
-    }
+    views = dict.fromkeys(fields._fields, MATRIX)
+    views |= {name: from_dtype(np.dtype(record))[::1] for name, record in records.items()}
+    views[single] = views[single].dtype
     unpack.compiled = packed = Packed(fields.__name__, views)
     type_callable(unpack)(lambda context: lambda layout, array: packed)
     lower_builtin(unpack, types.Array, types.Array)(_pointers)
@@ -69,12 +70,14 @@ def _view(context: Any, builder: Any, kind: Packed, value: Any, name: str) -> An
     for entry in entries:  # the layout never changes, so these loads may leave any loop
         entry.set_metadata("invariant.load", builder.module.add_metadata([]))
     start, height, width = entries
-    view = context.make_array(view_type)(context, builder)
-    data = builder.bitcast(builder.gep(array, [start], inbounds=True), view.data.type)
-    item = start.type(8 if view_type.ndim == 2 else view_type.dtype.size)
-    strides = [builder.mul(width, item), item][-view_type.ndim :]
-    shape = [height, width][: view_type.ndim]
+    data = builder.gep(array, [start], inbounds=True)
+    if isinstance(view_type, types.Record):
+        return builder.bitcast(data, context.get_value_type(view_type))
+    if view_type == MATRIX:
+        return contiguous(builder, data, height, width)
+    view, item = context.make_array(view_type)(context, builder), start.type(view_type.dtype.size)
+    data = builder.bitcast(data, view.data.type)
     context.populate_array(
-        view, data=data, shape=shape, strides=strides, itemsize=item, meminfo=None
+        view, data=data, shape=[height], strides=[item], itemsize=item, meminfo=None
     )
     return view._getvalue()

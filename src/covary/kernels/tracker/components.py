@@ -54,7 +54,7 @@ def move(memory: Memory, dt: float) -> None:
     _stand_still(memory)
     for c in range(len(memory.components)):
         component = memory.components[c]
-        kind, first, count = component["kind"], component["first"], component["count"]
+        kind, first, count = component.kind, component.first, component.count
         if kind == RECEIVER:
             _persist(memory, component, dt)
         elif dt == 0:
@@ -62,10 +62,10 @@ def move(memory: Memory, dt: float) -> None:
         elif kind == KINEMATIC:
             _coast(memory, component, dt)
         elif kind == MARKOV:
-            rate = component["rate"]
+            rate = component.rate
             span = -math.expm1(-2 * rate * dt) / (2 * rate) if rate > 0 else dt
             noise = caused(memory, first, first, span, 0.0)
-            _decay(memory, first, component["centre"], math.exp(-rate * dt), noise)
+            _decay(memory, first, component.centre, math.exp(-rate * dt), noise)
         elif kind == FRAME:
             _carry_frame(memory, component)
         elif kind == SUPPLIED:
@@ -82,13 +82,13 @@ def _stand_still(memory: Memory) -> None:
     clear(memory.push)
     for i in range(len(memory.push)):
         memory.transition[i, i] = 1
-        memory.states[i]["share"] = 0
+        memory.states[i].share = 0
 
 
 def _coast(memory: Memory, motion: Any, dt: float) -> None:
     """Each axis has ``order`` states, of which the last is a random walk. This step is exact."""
-    axes = motion["axes"]
-    order = motion["count"] // axes
+    axes = motion.axes
+    order = motion.count // axes
     for axis in range(axes):
         for times in range(order):
             state, weight = (order - 1 - times) * axes + axis, 1.0
@@ -112,12 +112,12 @@ def _persist(memory: Memory, receiver: Any, dt: float) -> None:
 
     A change of level means other satellites, and renews the error in proportion.
     """
-    channel = memory.channels[receiver["channel"]]
-    low, high = min(channel["level"], receiver["level"]), max(channel["level"], receiver["level"])
-    kept = math.exp(-receiver["rate"] * dt) * (low / high if high > 0 else 1.0)
+    channel = memory.channels[receiver.channel]
+    low, high = min(channel.level, receiver.level), max(channel.level, receiver.level)
+    kept = math.exp(-receiver.rate * dt) * (low / high if high > 0 else 1.0)
     share = persistent_share(memory, channel)
-    receiver["level"] = channel["level"]
-    for state in range(receiver["first"], receiver["first"] + 2):
+    receiver.level = channel.level
+    for state in range(receiver.first, receiver.first + 2):
         _decay(memory, state, 0.0, kept, share * (1 - kept * kept))
 
 
@@ -127,18 +127,18 @@ def persistent_share(memory: Memory, channel: Any) -> float:
     A stated level is the whole error, so what is not white persists; or if the white part alone
     disproves it, as much as it was out by. Any other level all persists.
     """
-    white = float(memory.noises[channel["noise"]]["variance"])
-    return max(abs(1 - white), LEAST_PERSISTENT) if channel["whole"] else 1.0
+    white: float = memory.noises[channel.noise].variance
+    return max(abs(1 - white), LEAST_PERSISTENT) if channel.whole else 1.0
 
 
 def _carry_frame(memory: Memory, frame: Any) -> None:
     """Move a frame's anchor to where the vehicle is, since that is what the frame drifts about."""
-    anchor, factor = frame["first"] + ANCHOR, frame["first"] + FACTOR
-    if math.isnan(frame["x"]) or _doubt_of_turn(memory, frame) > VAGUE**2 / 2:
+    anchor, factor = frame.first + ANCHOR, frame.first + FACTOR
+    if math.isnan(frame.x) or _doubt_of_turn(memory, frame) > VAGUE**2 / 2:
         return
-    frame["placed"] = True
+    frame.placed = True
     travel, turned = _travel(memory, frame), pair(memory.mean, 0, factor)
-    frame["x"], frame["y"] = frame["x"] + travel.real, frame["y"] + travel.imag
+    frame.x, frame.y = frame.x + travel.real, frame.y + travel.imag
     set_pair(memory.moved, 0, anchor, pair(memory.mean, 0, anchor) + turned * travel)
     for axis in range(2):
         unit = 1j if axis else 1 + 0j
@@ -151,51 +151,51 @@ def _carry_frame(memory: Memory, frame: Any) -> None:
 
 def _travel(memory: Memory, frame: Any) -> complex:
     """From a frame's anchor to the estimated position, on the frame's axes."""
-    channel, mean = memory.channels[frame["channel"]], memory.mean
-    place = complex(mean[0, channel["state"]], mean[0, channel["partner"]])
-    return (place - pair(mean, 0, frame["first"] + ANCHOR)) / pair(mean, 0, frame["first"] + FACTOR)
+    channel, mean = memory.channels[frame.channel], memory.mean
+    place = complex(mean[0, channel.state], mean[0, channel.partner])
+    return (place - pair(mean, 0, frame.first + ANCHOR)) / pair(mean, 0, frame.first + FACTOR)
 
 
 def _doubt_of_turn(memory: Memory, frame: Any) -> float:
-    factor = frame["first"] + FACTOR
+    factor = frame.first + FACTOR
     spread = variance(memory, factor) + variance(memory, factor + 1)
     return spread / (spread + abs(pair(memory.mean, 0, factor)) ** 2)
 
 
 def sense(memory: Memory, sensor: Any, sd: float) -> None:
     """Fill in ``observation``, ``residual`` and ``noise``. ``sd`` overrides the sensor's own."""
-    channels, mean, size = memory.channels[sensor["first"] :], memory.mean, len(memory.push)
+    channels, mean, size = memory.channels[sensor.first :], memory.mean, len(memory.push)
     clear(memory.observation)
-    for j in range(sensor["count"]):
+    for j in range(sensor.count):
         channel = channels[j]
-        kind, state, value = channel["kind"], channel["state"], channel["value"]
+        kind, state, value = channel.kind, channel.state, channel.value
         if kind in (STATE, ANGLE, FIX):
             memory.observation[state, j], gap = 1, value - mean[0, state]
-            if channel["lag"] >= 0:
+            if channel.lag >= 0:
                 gap += _lag(memory, channel, j)
         elif kind == LINEARIZED:
             for i in range(size):
                 memory.observation[i, j] = memory.own_reading[i, j]
             gap = memory.own_reading[size, j]
         elif kind == VELOCITY:
-            gap = _speed_and_course(memory, channel, j, channels[0]["value"], channels[1]["value"])
+            gap = _speed_and_course(memory, channel, j, channels[0].value, channels[1].value)
         elif kind == POSE:
-            gap = _pose(memory, channel, j, complex(channels[0]["value"], channels[1]["value"]))
+            gap = _pose(memory, channel, j, complex(channels[0].value, channels[1].value))
         elif kind == HEADING:
             gap = _sight(memory, channel, j, 1.0, value)
             if not math.isnan(value):
                 car = memory.components[0]
-                car["x"], car["y"] = math.cos(value), math.sin(value)
+                car.x, car.y = math.cos(value), math.sin(value)
         else:
-            gap = _sight(memory, channel, j, channels[0]["value"], channels[1]["value"])
-        if channel["bias"] >= 0:
-            gap -= channel["level"] * mean[0, channel["bias"]]
-            memory.observation[channel["bias"], j] += channel["level"]
+            gap = _sight(memory, channel, j, channels[0].value, channels[1].value)
+        if channel.bias >= 0:
+            gap -= channel.level * mean[0, channel.bias]
+            memory.observation[channel.bias, j] += channel.level
         memory.residual[0, j] = wrap(gap) if kind == ANGLE else gap
-        level = memory.noises[channel["noise"]]["variance"] * channel["level"] ** 2
-        channel["variance"] = level if math.isnan(sd) or kind == FIX else sd * sd
-        noise = channel["variance"] * channel["weight"] * sensor["inflation"]
-        memory.noise[j, j] = math.sqrt(noise + channel["blur"])
+        level = memory.noises[channel.noise].variance * channel.level**2
+        channel.variance = level if math.isnan(sd) or kind == FIX else sd * sd
+        noise = channel.variance * channel.weight * sensor.inflation
+        memory.noise[j, j] = math.sqrt(noise + channel.blur)
 
 
 def wrap(angle: Any) -> Any:
@@ -206,9 +206,9 @@ def wrap(angle: Any) -> Any:
 def _velocity(memory: Memory, channel: Any, column: int, weights: complex) -> tuple[complex, float]:
     """The velocity and its variance. Adds the slopes of ``dot(weights, velocity)`` to a column."""
     motion = memory.components[0]
-    if motion["kind"] != KINEMATIC:
+    if motion.kind != KINEMATIC:
         return vehicle.velocity(memory, motion, column, weights)
-    x, y = channel["vx"], channel["vy"]
+    x, y = channel.vx, channel.vy
     memory.observation[x, column] += weights.real
     memory.observation[y, column] += weights.imag
     return complex(memory.mean[0, x], memory.mean[0, y]), variance(memory, x)
@@ -216,10 +216,10 @@ def _velocity(memory: Memory, channel: Any, column: int, weights: complex) -> tu
 
 def _lag(memory: Memory, channel: Any, column: int) -> float:
     """How far a late fix trails, along one axis."""
-    lag, axis = memory.mean[0, channel["lag"]], 1j if column else 1 + 0j
+    lag, axis = memory.mean[0, channel.lag], 1j if column else 1 + 0j
     velocity, spread = _velocity(memory, channel, column, -lag * axis)
-    memory.observation[channel["lag"], column] = -dot(axis, velocity)
-    channel["blur"] = variance(memory, channel["lag"]) * min(spread, FASTEST**2)
+    memory.observation[channel.lag, column] = -dot(axis, velocity)
+    channel.blur = variance(memory, channel.lag) * min(spread, FASTEST**2)
     return float(lag * dot(axis, velocity))
 
 
@@ -235,10 +235,10 @@ def _speed_and_course(
             return math.nan
     axis = unit * 1j if column else unit
     _velocity(memory, channel, column, axis)
-    if channel["lag"] >= 0:
-        acceleration = complex(motion["ax"], motion["ay"])
-        memory.observation[channel["lag"], column] = -dot(axis, acceleration)
-        velocity -= memory.mean[0, channel["lag"]] * acceleration
+    if channel.lag >= 0:
+        acceleration = complex(motion.ax, motion.ay)
+        memory.observation[channel.lag, column] = -dot(axis, acceleration)
+        velocity -= memory.mean[0, channel.lag] * acceleration
     return dot(axis, speed * unit - velocity)
 
 
@@ -249,35 +249,35 @@ def _pose(memory: Memory, channel: Any, column: int, pose: complex) -> float:
     While the turn is unknown it must come from the pose. Until the frame is first placed, the pose
     is underweighted too, or it would argue that nothing moves.
     """
-    frame, axis = memory.components[channel["component"]], 1j if column else 1 + 0j
-    anchor, factor = frame["first"] + ANCHOR, frame["first"] + FACTOR
-    if math.isnan(frame["x"] + frame["y"]):
-        frame["x"], frame["y"] = pose.real, pose.imag
-    doubt, travel = _doubt_of_turn(memory, frame), pose - complex(frame["x"], frame["y"])
+    frame, axis = memory.components[channel.component], 1j if column else 1 + 0j
+    anchor, factor = frame.first + ANCHOR, frame.first + FACTOR
+    if math.isnan(frame.x + frame.y):
+        frame.x, frame.y = pose.real, pose.imag
+    doubt, travel = _doubt_of_turn(memory, frame), pose - complex(frame.x, frame.y)
     place = pair(memory.mean, 0, anchor) + pair(memory.mean, 0, factor) * travel
     if doubt <= VAGUE**2 / 2 and not _is_flat(memory, anchor):
         travel = _travel(memory, frame)
-    state = channel["partner"] if column else channel["state"]
+    state = channel.partner if column else channel.state
     memory.observation[state, column], memory.observation[anchor + column, column] = 1, -1
     memory.observation[factor, column] = -dot(axis, travel)
     memory.observation[factor + 1, column] = -dot(axis, travel * 1j)
-    channel["blur"] = 0.0 if frame["placed"] else (doubt * BASELINE) ** 2
+    channel.blur = 0.0 if frame.placed else (doubt * BASELINE) ** 2
     return float(dot(axis, place) - memory.mean[0, state])
 
 
 def _sight(memory: Memory, channel: Any, column: int, distance: float, angle: float) -> float:
     """The length or the direction of a vector: linearised at the estimate, or else the reading."""
-    x, y = channel["state"], channel["partner"]
-    expected = complex(memory.mean[0, x] - channel["x"], memory.mean[0, y] - channel["y"])
+    x, y = channel.state, channel.partner
+    expected = complex(memory.mean[0, x] - channel.x, memory.mean[0, y] - channel.y)
     across = variance_along(memory, x, y, direction(expected) * 1j)
     point, unknown = expected, abs(expected) == 0 or _is_flat(memory, x) or _is_flat(memory, y)
     if (unknown or across > (VAGUE * abs(expected)) ** 2) and distance > 0 and angle == angle:
         point, across = distance * cmath.exp(1j * angle), 0.0
     elif unknown:
         return math.nan
-    if channel["kind"] == RANGE:
+    if channel.kind == RANGE:
         slope, gap = direction(point), distance - abs(point)
-        channel["blur"] = across**2 / (2 * abs(point) ** 2)
+        channel.blur = across**2 / (2 * abs(point) ** 2)
     else:
         slope, gap = direction(point) * (1j / abs(point)), wrap(angle - cmath.phase(point))
     memory.observation[x, column], memory.observation[y, column] = slope.real, slope.imag
@@ -286,7 +286,7 @@ def _sight(memory: Memory, channel: Any, column: int, distance: float, angle: fl
 
 def _is_flat(memory: Memory, state: int) -> bool:
     found = False
-    for i in range(memory.clock[0]["flat"]):
+    for i in range(memory.clock.flat):
         found = found or memory.sources[i, state] != 0
     return found
 
@@ -294,8 +294,8 @@ def _is_flat(memory: Memory, state: int) -> bool:
 def remember(memory: Memory) -> None:
     """Keep what ``realign`` needs of the belief before an update."""
     copy(memory.moved, memory.mean)
-    if memory.components[0]["kind"] == WHEELED:
-        memory.components[0]["across"] = vehicle.across_heading(memory)
+    if memory.components[0].kind == WHEELED:
+        memory.components[0].across = vehicle.across_heading(memory)
 
 
 def realign(memory: Memory, sensor: Any) -> None:
@@ -304,21 +304,21 @@ def realign(memory: Memory, sensor: Any) -> None:
     Poses alone cannot show the turn and scale of their frame, but each correction of the motion
     would pass for evidence of them. So it takes a share of their error, as in an invariant filter.
     """
-    channel, motion = memory.channels[sensor["first"]], memory.components[0]
-    x, y = channel["state"], channel["partner"]
-    if motion["kind"] == WHEELED:
+    channel, motion = memory.channels[sensor.first], memory.components[0]
+    x, y = channel.state, channel.partner
+    if motion.kind == WHEELED:
         vehicle.keep_length(memory, motion)
-    frame = memory.components[channel["component"]]
-    if channel["kind"] != POSE or _doubt_of_turn(memory, frame) > VAGUE**2 / 2:
+    frame = memory.components[channel.component]
+    if channel.kind != POSE or _doubt_of_turn(memory, frame) > VAGUE**2 / 2:
         return
-    anchor, factor = frame["first"] + ANCHOR, frame["first"] + FACTOR
+    anchor, factor = frame.first + ANCHOR, frame.first + FACTOR
     _follow(memory, x, y, factor, _change(memory, x, y) - _change(memory, anchor, anchor + 1))
-    if motion["kind"] == KINEMATIC:
-        for ahead in range(motion["axes"], motion["count"], motion["axes"]):
+    if motion.kind == KINEMATIC:
+        for ahead in range(motion.axes, motion.count, motion.axes):
             _follow(memory, x + ahead, y + ahead, factor, _change(memory, x + ahead, y + ahead))
-    elif motion["kind"] != SUPPLIED:
+    elif motion.kind != SUPPLIED:
         for x, y in vehicle.VECTORS:
-            if x == vehicle.FORWARD or motion["kind"] == INERTIAL:
+            if x == vehicle.FORWARD or motion.kind == INERTIAL:
                 _follow(memory, x, y, factor, _change(memory, x, y))
 
 
@@ -329,7 +329,7 @@ def _change(memory: Memory, x: int, y: int) -> complex:
 def _follow(memory: Memory, x: int, y: int, factor: int, change: complex) -> None:
     """Make the error of a vector include that of a frame's factor, in proportion to a change."""
     change /= pair(memory.mean, 0, factor)
-    for i in range(memory.clock[0]["flat"], len(memory.push)):
+    for i in range(memory.clock.flat, len(memory.push)):
         error = pair(memory.sources, i, factor) * change
         memory.sources[i, x] += error.real
         memory.sources[i, y] += error.imag
@@ -343,24 +343,24 @@ def loosen(memory: Memory, sensor: Any, lost: bool) -> None:
     """
     _stand_still(memory)
     size, ahead, push = len(memory.push), memory.residual.shape[1], memory.push
-    for j in range(sensor["count"]):
-        channel, heeded = memory.channels[sensor["first"] + j], 0.0
+    for j in range(sensor.count):
+        channel, heeded = memory.channels[sensor.first + j], 0.0
         for i in range(size):
             heeded += memory.work[j, ahead + i] * memory.observation[i, j]
-        if channel["kind"] == POSE:
-            first = memory.components[channel["component"]]["first"] + j
+        if channel.kind == POSE:
+            first = memory.components[channel.component].first + j
             push[first + ANCHOR, first + ANCHOR] = miss = abs(pair(memory.residual, 0, 0))
             push[first + FACTOR, first + FACTOR] = min((miss / BASELINE) ** 2, 1.0)
         elif heeded > 0 and memory.sd[0, j] < math.inf:
             for i in range(size):
                 asked = memory.work[j, ahead + i] * memory.residual[0, j] / heeded
-                push[i, i] = min(math.hypot(push[i, i], asked), memory.states[i]["widest"])
+                push[i, i] = min(math.hypot(push[i, i], asked), memory.states[i].widest)
     for i in range(size * lost):
-        if memory.states[i]["widest"] < math.inf:
-            push[i, i] = memory.states[i]["widest"]
+        if memory.states[i].widest < math.inf:
+            push[i, i] = memory.states[i].widest
 
 
 def constrain(memory: Memory) -> bool:
     """Set up, as a reading of two values, what the motion knows of its own states; or say no."""
     motion = memory.components[0]
-    return motion["kind"] in (WHEELED, INERTIAL) and vehicle.constrain(memory, motion)
+    return motion.kind in (WHEELED, INERTIAL) and vehicle.constrain(memory, motion)

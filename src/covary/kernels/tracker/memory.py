@@ -4,11 +4,12 @@ The array has a slot for each hypothesis about which readings were bad, the like
 array is quick to hand to a kernel, and a copy of the slots in use is a snapshot to go back to.
 """
 
+from ctypes import Structure, c_double, c_int64, sizeof
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.kernels.kalman.rows import length
+from covary.kernels.kalman.rows import length, length_along
 from covary.kernels.kalman.steps import blank, padded
 
 HYPOTHESES = 8  # followed at once; one more slot is for scratch
@@ -29,9 +30,11 @@ TIME, SENSOR, SD, ACCURACY, VERDICT, CHOICE, ROW, VALUES = range(8)
 TICK, STOP = -1, -2
 
 
-def _record(floats: str, integers: str) -> np.dtype[Any]:
-    fields = [(name, "f8") for name in floats.split()]
-    return np.dtype(fields + [(name, "i8") for name in integers.split()], align=True)
+def _record(floats: str, integers: str) -> Any:
+    """A C structure, since plain Python reads and writes one far faster than a record of NumPy."""
+    fields: list[Any] = [(name, c_double) for name in floats.split()]
+    fields += [(name, c_int64) for name in integers.split()]
+    return type("Record", (Structure,), {"_fields_": fields})
 
 
 CLOCK = _record(
@@ -60,7 +63,7 @@ COMPONENTS = _record(
 )
 SENSORS = _record(
     "time accepted changed_at period "  # of the last row, reading and change; between changes
-    "pool opened pooled "  # seconds over which samples are averaged; since when, and how many
+    "opened pooled "  # since when samples have been averaged, and how many
     "spiked "  # when the present run of spikes began, or NaN
     "inflation "  # of a stated variance that the readings have disproved
     "echo "  # the recent mean product of successive standardised innovations
@@ -70,6 +73,7 @@ SENSORS = _record(
 )
 CHANNELS = _record(
     "most "  # a sample beyond this is rejected
+    "pool "  # seconds over which samples are averaged, if the sensor reads nothing else
     "last value time "  # the last sample; the value to use, and its time
     "total spread "  # an input and its noise, integrated since the belief's time; or a pool's sums
     "change interval scatter "  # from sample to sample; for a pool, `change` is its last mean
@@ -103,15 +107,15 @@ RECORDS = {
 class Memory(NamedTuple):
     """Views of one slot."""
 
-    clock: np.ndarray
-    components: np.ndarray  # the motion's come first
-    sensors: np.ndarray
-    channels: np.ndarray
-    noises: np.ndarray
-    states: np.ndarray
+    clock: Any
+    components: list[Any]  # the motion's come first
+    sensors: list[Any]
+    channels: list[Any]
+    noises: list[Any]
+    states: list[Any]
     mean: np.ndarray
     sources: np.ndarray
-    slopes: np.ndarray  # of the covariance and then the mean, by each learned log variance
+    slopes: np.ndarray  # of the covariance and then the mean: a block for each log variance
     doubt: np.ndarray  # the covariance of the learned log variances
     moved: np.ndarray  # a step: the new mean, its Jacobian and the sources of its noise
     transition: np.ndarray
@@ -123,8 +127,11 @@ class Memory(NamedTuple):
     residual: np.ndarray
     sd: np.ndarray
     scores: np.ndarray  # the log density of that reading under each explanation
-    work: np.ndarray
+    work: np.ndarray  # this and the rest are scratch
     spare: np.ndarray
+    spare_slopes: np.ndarray
+    read_slopes: np.ndarray
+    turned_slopes: np.ndarray
 
 
 END = len(Memory._fields)  # the row of the layout that says where the next slot starts
@@ -137,11 +144,11 @@ def allocate(
     size, readings = records["states"], padded(widest)
     narrow = padded(size)
     wide = narrow * (1 + smoothing)
-    shapes = {name: (records.get(name, 1), kind.itemsize // 8) for name, kind in RECORDS.items()}
+    shapes = {name: (records.get(name, 1), sizeof(kind) // 8) for name, kind in RECORDS.items()}
     shapes |= {
         "mean": (1, wide),
         "sources": (2 * size, wide),
-        "slopes": (learned * (size + 1), narrow),
+        "slopes": (size + 1, learned * narrow),
         "doubt": (learned, learned),
         "moved": (1, narrow),
         "transition": (size, narrow),
@@ -154,7 +161,10 @@ def allocate(
         "sd": (1, readings),
         "scores": (1, len(EXPLANATIONS)),
         "work": (size + 2 * widest + 2, readings + wide),
-        "spare": ((learned + 1) * (size + 1) + 4, narrow),
+        "spare": (size + 3, narrow),
+        "spare_slopes": (size + 1, learned * narrow),
+        "read_slopes": (2 * learned, readings),
+        "turned_slopes": (size + 1, learned),
     }
     starts = np.cumsum([0, *(padded(height * width) for height, width in shapes.values())])
     layout = np.column_stack([starts, [*shapes.values(), (0, 0)]])
@@ -162,11 +172,11 @@ def allocate(
 
 
 def unpack(layout: np.ndarray, array: np.ndarray) -> Memory:
-    views = []
+    views: dict[str, Any] = {}
     for name, (start, height, width) in zip(Memory._fields, layout.tolist(), strict=False):
-        field = array[start : start + height * width]
-        views.append(field.view(RECORDS[name]) if name in RECORDS else field.reshape(height, width))
-    return Memory(*views)
+        rows = array[start : start + height * width].reshape(height, width)
+        views[name] = list(map(RECORDS[name].from_buffer, rows)) if name in RECORDS else rows
+    return Memory(**views | {"clock": views["clock"][0]})
 
 
 def slot(slots: Any, array: np.ndarray, index: int) -> Memory:
@@ -199,15 +209,13 @@ def direction(vector: complex) -> complex:
 
 def variance(memory: Memory, state: int) -> float:
     """Leaving out the flat part."""
-    return length(memory.sources[memory.clock[0]["flat"] : len(memory.push)], state) ** 2
+    return length(memory.sources[memory.clock.flat : len(memory.push)], state) ** 2
 
 
 def variance_along(memory: Memory, first: int, second: int, weights: complex) -> float:
     """The variance of a weighted sum of two states, leaving out the flat part."""
-    total, sources = 0.0, memory.sources
-    for i in range(memory.clock[0]["flat"], len(memory.push)):
-        total += (sources[i, first] * weights.real + sources[i, second] * weights.imag) ** 2
-    return total
+    normal = memory.sources[memory.clock.flat : len(memory.push)]
+    return length_along(normal, first, second, weights) ** 2
 
 
 def caused(memory: Memory, row: int, cause: int, weight: float, rest: float) -> float:
@@ -215,8 +223,8 @@ def caused(memory: Memory, row: int, cause: int, weight: float, rest: float) -> 
 
     Notes the share of that cause, for learning.
     """
-    noise = memory.states[cause]["cause"]
-    own = weight * float(memory.noises[noise]["variance"])
-    memory.states[row]["noise"] = noise
-    memory.states[row]["share"] = own / (own + rest) if own > 0 else 0.0
+    noise = memory.states[cause].cause
+    own: float = weight * memory.noises[noise].variance
+    memory.states[row].noise = noise
+    memory.states[row].share = own / (own + rest) if own > 0 else 0.0
     return own + rest

@@ -44,8 +44,8 @@ CHOICES = HYPOTHESES * len(EXPLANATIONS)
 def score(memory: Memory, sensor: Any) -> None:
     """The log density of a planned reading under each explanation, times its prior."""
     base, terms, gated = 0.0, 0, True  # the part that all the densities share
-    for j in range(sensor["count"]):
-        value = memory.channels[sensor["first"] + j]["value"]
+    for j in range(sensor.count):
+        value = memory.channels[sensor.first + j].value
         sd, noise = memory.sd[0, j], memory.noise[j, j]
         gated = gated and noise > 0
         if sd == 0 and abs(memory.residual[0, j]) > CUT * abs(value):
@@ -55,7 +55,7 @@ def score(memory: Memory, sensor: Any) -> None:
         elif math.isnan(sd) and noise > 0 and not math.isnan(value):
             base -= math.log(SPIKE_SIZE * noise)  # this hypothesis cannot say what it should be
 
-    scores, spiked = memory.scores, sensor["time"] - sensor["spiked"]
+    scores, spiked = memory.scores, sensor.time - sensor.spiked
     calm = -_misfit(memory, sensor, 1.0, 1.0)[0] / 2
     square, scale = _misfit(memory, sensor, MANOEUVRE_SIZE, 1.0)
     rough = MANOEUVRES - (square + scale) / 2
@@ -65,13 +65,13 @@ def score(memory: Memory, sensor: Any) -> None:
     scores[0, SPIKE], scores[0, JUMP] = wild + SPIKES, wild + FAULTS
     # These two take a second surprise in a row, or misses that persist, so they seldom cost a slot.
     scores[0, NOISIER] = scores[0, LOST] = wild + FAULTS if spiked >= 0 else -math.inf
-    if gated and sensor["echo"] > PERSISTENT:
-        scores[0, LOST], sensor["echo"] = max(scores[0, LOST], scores[0, SOUND] + SPIKES), 0.0
+    if gated and sensor.echo > PERSISTENT:
+        scores[0, LOST], sensor.echo = max(scores[0, LOST], scores[0, SOUND] + SPIKES), 0.0
     if terms < 2:  # one value cannot show that everything is wrong
         scores[0, LOST] = -math.inf
     if spiked < BURST and scores[0, SPIKE] > scores[0, SOUND]:
         scores[0, SPIKE] = max(scores[0, SPIKE], base + _same_spike(memory, sensor))
-    if gated and spiked >= 0 and not sensor["changed"]:
+    if gated and spiked >= 0 and not sensor.changed:
         scores[0, SPIKE] = max(scores[0, SPIKE], base + STUCK)
 
 
@@ -81,7 +81,7 @@ def _misfit(memory: Memory, sensor: Any, prediction: float, noise: float) -> tup
     The variances of the prediction and of the noise grow by the factors given.
     """
     square = scale = 0.0
-    for j in range(sensor["count"]):
+    for j in range(sensor.count):
         sd = memory.sd[0, j]
         if 0 < sd < math.inf:
             growth = prediction + (noise - prediction) * (memory.noise[j, j] / sd) ** 2
@@ -93,11 +93,11 @@ def _misfit(memory: Memory, sensor: Any, prediction: float, noise: float) -> tup
 def _same_spike(memory: Memory, sensor: Any) -> float:
     """The log density of missing as the last spike did, less the part that all share."""
     total = 0.0
-    for j in range(sensor["count"]):
-        channel, sd = memory.channels[sensor["first"] + j], memory.sd[0, j]
+    for j in range(sensor.count):
+        channel, sd = memory.channels[sensor.first + j], memory.sd[0, j]
         if 0 < sd < math.inf:
-            spread = max(math.sqrt(2) * memory.noise[j, j], channel["missed_sd"])
-            change = (memory.residual[0, j] - channel["missed"]) / spread
+            spread = max(math.sqrt(2) * memory.noise[j, j], channel.missed_sd)
+            change = (memory.residual[0, j] - channel.missed) / spread
             total -= change**2 / 2 + math.log(spread / sd)
     return total
 
@@ -106,24 +106,24 @@ def branch(slots: Any, array: np.ndarray, alive: int) -> int:
     """Give each hypothesis its best explanation, and copies the others. Returns how many live."""
     for k in range(alive):
         memory = slot(slots, array, k)
-        clock, best = memory.clock[0], SOUND
+        clock, best = memory.clock, SOUND
         for explanation in EXPLANATIONS:
             best = explanation if memory.scores[0, explanation] > memory.scores[0, best] else best
-        clock["parent"], clock["explanation"] = k, best
-        clock["weight"] += memory.scores[0, best]
+        clock.parent, clock.explanation = k, best
+        clock.weight += memory.scores[0, best]
     for k in range(alive):
         memory = slot(slots, array, k)
-        clock = memory.clock[0]
+        clock = memory.clock
         for explanation in EXPLANATIONS:
-            odds = memory.scores[0, explanation] - memory.scores[0, clock["explanation"]]
-            if clock["parent"] == k and explanation != clock["explanation"] and odds > -BIRTH:
-                place, weight = alive, clock["weight"] + odds
+            odds = memory.scores[0, explanation] - memory.scores[0, clock.explanation]
+            if clock.parent == k and explanation != clock.explanation and odds > -BIRTH:
+                place, weight = alive, clock.weight + odds
                 if alive == HYPOTHESES:
                     place = _extreme(slots, array, alive, -1.0)
-                child = slot(slots, array, place).clock[0]
-                if place == alive or child["weight"] < weight:
+                child = slot(slots, array, place).clock
+                if place == alive or child.weight < weight:
                     duplicate(array, k, place, len(array))
-                    child["explanation"], child["weight"] = explanation, weight
+                    child.explanation, child.weight = explanation, weight
                     alive = max(alive, place + 1)
     return alive
 
@@ -137,14 +137,14 @@ def prune(slots: Any, array: np.ndarray, alive: int) -> int:
     leader, choices = slot(slots, array, 0), 0
     for k in range(alive - 1, 0, -1):
         rival = slot(slots, array, k)
-        rival.clock[0]["weight"] -= leader.clock[0]["weight"]
-        if not rival.clock[0]["weight"] > -DEATH or _agree(leader, rival):
+        rival.clock.weight -= leader.clock.weight
+        if not rival.clock.weight > -DEATH or _agree(leader, rival):
             alive -= 1
             duplicate(array, alive, k, len(array))
-    leader.clock[0]["weight"], leader.clock[0]["alive"] = 0.0, alive
+    leader.clock.weight, leader.clock.alive = 0.0, alive
     for k in range(alive - 1, -1, -1):
-        clock = slot(slots, array, k).clock[0]
-        choices = choices * CHOICES + clock["parent"] * len(EXPLANATIONS) + clock["explanation"]
+        clock = slot(slots, array, k).clock
+        choices = choices * CHOICES + clock.parent * len(EXPLANATIONS) + clock.explanation
     return choices
 
 
@@ -159,7 +159,7 @@ def _extreme(slots: Any, array: np.ndarray, alive: int, sign: float) -> int:
     """The likeliest hypothesis or, with a negative sign, the least likely."""
     found, most = 0, -math.inf
     for k in range(alive):
-        weight = sign * slot(slots, array, k).clock[0]["weight"]
+        weight = sign * slot(slots, array, k).clock.weight
         if weight > most:
             found, most = k, weight
     return found
@@ -172,7 +172,7 @@ def _agree(leader: Memory, rival: Memory) -> bool:
         if gap * gap > ALIKE**2 * ours or abs(ours - theirs) > ALIKE * ours:
             return False
     for j in range(len(leader.channels)):
-        ours, theirs = leader.channels[j]["variance"], rival.channels[j]["variance"]
+        ours, theirs = leader.channels[j].variance, rival.channels[j].variance
         if abs(ours - theirs) > ALIKE * ours:
             return False
-    return bool(leader.clock[0]["flat"] == rival.clock[0]["flat"])
+    return bool(leader.clock.flat == rival.clock.flat)

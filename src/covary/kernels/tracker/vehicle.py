@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.kernels.kalman.rows import clear, multiply
+from covary.kernels.kalman.rows import clear, copy, multiply, scale
 from covary.kernels.tracker.memory import (
     WHEELED,
     Memory,
@@ -55,17 +55,17 @@ GUESSED = 0.1  # the share of blind driving's noise that is left when a logger i
 
 def drive(memory: Memory, car: Any, dt: float) -> None:
     """Fill in the vehicle's part of ``moved``, ``transition`` and ``push``."""
-    mean, rows, wheeled = memory.mean, memory.transition, car["kind"] == WHEELED
+    mean, rows, wheeled = memory.mean, memory.transition, car.kind == WHEELED
     has_accel, accel, accel_noise = _input(memory, car, ACCEL, dt)
     has_gyro, gyro, gyro_noise = _input(memory, car, YAW_RATE, dt)
     raw, lateral, lateral_noise = _input(memory, car, LATERAL, dt)
     _, pitching, tilt_noise = _input(memory, car, PITCHING, dt)
     tilt = complex(pitching, _input(memory, car, ROLLING, dt)[1])
-    forward, lever = pair(mean, 0, FORWARD), mean[0, LEVER]
+    forward, lever = pair(mean, 0, FORWARD), float(mean[0, LEVER])
     if raw and across_heading(memory) > (SETTLED * abs(forward)) ** 2:
         raw, lateral, tilt = 0.0, 0.0, 0j
     speed, bias = _get(car, mean, 0, SPEED), _get(car, mean, 0, ACCEL_BIAS)
-    guessed = GUESSED * (has_gyro > 0 and is_interpolated(memory.channels[car["channel"] + 1]))
+    guessed = GUESSED * (has_gyro > 0 and is_interpolated(memory.channels[car.channel + 1]))
 
     moving = min(0.01 + (abs(speed) + math.sqrt(variance(memory, SPEED))) / WALKING, 1.0)
     steering = moving / (1 + (abs(speed) / CRUISING) ** 4) if wheeled else 1.0
@@ -75,7 +75,7 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
     turning = min(turning, 0.5 / dt)  # or the heading would overshoot zero
 
     # Each line is followed by its differential, for a unit change in one state at a time.
-    sensed, gain = gyro - has_gyro * mean[0, GYRO_BIAS], 1 + mean[0, GYRO_GAIN]
+    sensed, gain = gyro - has_gyro * float(mean[0, GYRO_BIAS]), 1 + float(mean[0, GYRO_GAIN])
     turn, carrier = sensed * gain, 1 + 0j if wheeled else forward
     half = cmath.exp(complex(-turning / 2, turn) * (dt / 2))
     whole, along = half * half, forward if wheeled else 1 + 0j
@@ -94,12 +94,12 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
     set_pair(memory.moved, 0, FORWARD, whole * forward)
     _set(car, memory.moved, 0, SPEED, carried * (speed + gained))
     _set(car, memory.moved, 0, ACCEL_BIAS, carried * (bias + tipped))
-    for i in range(FORWARD, car["count"]):
+    for i in range(FORWARD, car.count):
         d_forward = pair(rows, i, FORWARD)
         d_speed, d_bias = _get(car, rows, i, SPEED), _get(car, rows, i, ACCEL_BIAS)
-        d_turn = sensed * rows[i, GYRO_GAIN] - has_gyro * gain * rows[i, GYRO_BIAS]
+        d_turn = sensed * (i == GYRO_GAIN) - has_gyro * gain * (i == GYRO_BIAS)
         d_carrier, d_along = (0j, d_forward) if wheeled else (d_forward, 0j)
-        d_swing, spin = (1 - raw) * (d_turn * lever + turn * rows[i, LEVER]), 1j * d_turn * dt
+        d_swing, spin = (1 - raw) * (d_turn * lever + turn * (i == LEVER)), 1j * d_turn * dt
         d_force, d_tilt = complex(has_accel * (d_turn * swing + turn * d_swing), 0.0), 0j
         if raw:
             d_force, d_tilt = -pair(rows, i, FORCE_BIAS), -pair(rows, i, TILT_BIAS)
@@ -116,21 +116,20 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
         _set(car, rows, i, ACCEL_BIAS, carried * d_bias)
 
     acceleration = along * bent * bent * (gained * (1 / dt) + speed * (2j * path * turn))
-    car["ax"], car["ay"] = acceleration.real, acceleration.imag
-    car["yaw_rate"], car["raw"] = turn, raw
-    car["since"] += dt
+    car.ax, car.ay = acceleration.real, acceleration.imag
+    car.yaw_rate, car.raw = turn, raw
+    car.since += dt
     blind = guessed + 1 - has_accel
     speeding = caused(memory, SPEED, THROTTLE, blind, max(accel_noise, lateral_noise))
-    tilt_noise += TIPPING * blind * (car["inputs"] > LATERAL)
+    tilt_noise += TIPPING * blind * (car.inputs > LATERAL)
     cornering = 1 + (1 - raw) * (turn / CORNERING) ** 2  # a turn on a slope changes the tilt
     tipping = caused(memory, ACCEL_BIAS, ACCEL_DRIFT, cornering, tilt_noise)
     _process_noise(memory, car, turning, has_gyro, speeding, tipping, moving)
     # The noise acts, on average, half way through the step.
-    push, later = memory.push[: car["count"]], memory.spare[: car["count"]]
-    multiply(later, push, rows, False)
-    for i in range(len(push)):
-        for j in range(len(push)):
-            push[i, j] = (push[i, j] + later[i, j]) * (math.sqrt(dt) / 2)
+    push, later = memory.push[: car.count], memory.spare[: car.count]
+    copy(later, push)
+    multiply(later, push, rows, True)
+    scale(push, later, math.sqrt(dt) / 2)
 
 
 def _process_noise(
@@ -147,7 +146,7 @@ def _process_noise(
     The product of two errors is not in the Jacobian, so it is counted here, as noise.
     """
     mean, push, states = memory.mean, memory.push, memory.states
-    forward, wheeled, raw = pair(mean, 0, FORWARD), car["kind"] == WHEELED, car["raw"]
+    forward, wheeled, raw = pair(mean, 0, FORWARD), car.kind == WHEELED, car.raw
     ahead = direction(forward)
     along = variance_along(memory, FORWARD, FORWARD + 1, ahead)
     across = across_heading(memory)
@@ -163,14 +162,14 @@ def _process_noise(
     sway = caused(memory, POSITION + 1, SLIP, moving, unseen * across)
     set_pair(push, POSITION, POSITION, ahead * math.sqrt(surge))
     set_pair(push, POSITION + 1, POSITION, ahead * 1j * math.sqrt(sway))
-    for state in range(TILT_BIAS, min(FORCE_BIAS, car["count"])):
+    for state in range(TILT_BIAS, min(FORCE_BIAS, car.count)):
         push[state, state] = math.sqrt(caused(memory, state, GYRO_DRIFT, GRAVITY**2, 0.0))
 
     if wheeled:
         ahead, square, along, across = 1 + 0j, 1.0, 0.0, 0.0
     for state, rate, offset in ((SPEED, speeding, FORCE_BIAS), (ACCEL_BIAS, tipping, TILT_BIAS)):
         stray, sideways = 0.0, square + across if raw else across
-        if car["count"] > SCALARS:
+        if car.count > SCALARS:
             turned = _get(car, mean, 0, state) * (1j * spins * math.sqrt(turning))
             _set(car, push, FORWARD, state, turned)
             spread = (variance(memory, state) + variance(memory, state + 2)) / 2
@@ -178,10 +177,10 @@ def _process_noise(
             if raw:
                 stray += LASTING * variance(memory, offset) * (along + across)
             _set(car, push, state + 2, state, ahead * 1j * math.sqrt(rate * sideways + stray))
-            states[state + 2]["noise"] = states[state]["noise"]
-            states[state + 2]["share"] = states[state]["share"] * _share(rate * sideways, stray)
+            states[state + 2].noise = states[state].noise
+            states[state + 2].share = states[state].share * _share(rate * sideways, stray)
         _set(car, push, state, state, ahead * math.sqrt(rate * square + stray))
-        states[state]["share"] *= _share(rate * square, stray)
+        states[state].share *= _share(rate * square, stray)
 
 
 def _share(own: float, rest: float) -> float:
@@ -192,17 +191,17 @@ def velocity(memory: Memory, car: Any, column: int, weights: complex) -> tuple[c
     """The velocity and its variance. Adds the slopes of ``dot(weights, velocity)`` to a column."""
     mean, slopes = memory.mean, memory.observation
     forward, speed = pair(mean, 0, FORWARD), _get(car, mean, 0, SPEED)
-    swing = 1j * (1 - car["raw"]) * car["yaw_rate"]
+    swing = 1j * (1 - car.raw) * car.yaw_rate
     factor, carrier, spread = swing * mean[0, LEVER], 1 + 0j, variance(memory, SPEED)
     slopes[LEVER, column] += dot(weights, swing * forward)
-    if car["kind"] == WHEELED:
+    if car.kind == WHEELED:
         factor, speed, carrier = factor + speed, 0j, forward
         heading = variance(memory, FORWARD) + variance(memory, FORWARD + 1)
         spread = spread * (abs(forward) ** 2 + heading) + abs(factor) ** 2 * heading
     else:
         spread += variance(memory, SPEED + 2)
     slopes[SPEED, column] += dot(weights, carrier)
-    if car["count"] > SCALARS:
+    if car.count > SCALARS:
         slopes[SPEED + 2, column] += dot(weights, carrier * 1j)
     slopes[FORWARD, column] += dot(weights, factor)
     slopes[FORWARD + 1, column] += dot(weights, factor * 1j)
@@ -220,17 +219,17 @@ def keep_length(memory: Memory, car: Any) -> None:
     Its mean shrinks as its direction grows doubtful, and must grow again as that is learned.
     """
     before, after = pair(memory.moved, 0, FORWARD), pair(memory.mean, 0, FORWARD)
-    if max(car["across"], abs(after - before) ** 2) < (VAGUE * abs(before)) ** 2:
-        square = dot(direction(before), after) ** 2 + car["across"] - across_heading(memory)
+    if max(car.across, abs(after - before) ** 2) < (VAGUE * abs(before)) ** 2:
+        square = dot(direction(before), after) ** 2 + car.across - across_heading(memory)
         set_pair(memory.mean, 0, FORWARD, direction(after) * math.sqrt(max(square, 0.0)))
 
 
 def constrain(memory: Memory, car: Any) -> bool:
     """Set up two readings, of what is true of any vehicle. Returns whether either is news."""
     clear(memory.observation)
-    scale, sideslip = _keep_scale(memory, car), _keep_straight(memory, car)
-    memory.residual[0, 0], memory.residual[0, 1] = scale, sideslip
-    return not (math.isnan(scale) and math.isnan(sideslip))
+    stretch, sideslip = _keep_scale(memory, car), _keep_straight(memory, car)
+    memory.residual[0, 0], memory.residual[0, 1] = stretch, sideslip
+    return not (math.isnan(stretch) and math.isnan(sideslip))
 
 
 def _keep_scale(memory: Memory, car: Any) -> float:
@@ -238,9 +237,9 @@ def _keep_scale(memory: Memory, car: Any) -> float:
 
     That is a compass's, or the course of a vehicle that is too fast to be reversing, or its own.
     """
-    forward, ahead = pair(memory.mean, 0, FORWARD), complex(car["x"], car["y"])
-    car["x"] = car["y"] = 0.0
-    if ahead == 0 and car["kind"] != WHEELED:
+    forward, ahead = pair(memory.mean, 0, FORWARD), complex(car.x, car.y)
+    car.x = car.y = 0.0
+    if ahead == 0 and car.kind != WHEELED:
         speed = _get(car, memory.mean, 0, SPEED)
         spread = math.sqrt(variance(memory, SPEED) + variance(memory, SPEED + 2))
         ahead = speed if abs(speed) > WALKING + spread else 0j
@@ -256,37 +255,37 @@ def _keep_scale(memory: Memory, car: Any) -> float:
 
 def _keep_straight(memory: Memory, car: Any) -> float:
     """The rear axle does not move sideways: the non-holonomic constraint."""
-    if car["count"] == SCALARS or car["since"] < memory.clock[0]["step"] / 2:
+    if car.count == SCALARS or car.since < memory.clock.step / 2:
         return math.nan
-    mean, slopes, raw = memory.mean, memory.observation, car["raw"]
+    mean, slopes, raw = memory.mean, memory.observation, car.raw
     speed, forward, blur = _get(car, mean, 0, SPEED), 1 + 0j, 0.0
     left = 1j - mean[0, SKEW] if raw else 1j
-    if car["kind"] != WHEELED:
+    if car.kind != WHEELED:
         forward = pair(mean, 0, FORWARD)
         slopes[FORWARD, 1], slopes[FORWARD + 1, 1] = dot(left, speed), dot(left * 1j, speed)
         for axis in (direction(forward), direction(forward) * 1j):
             heading = variance_along(memory, FORWARD, FORWARD + 1, axis)
             blur += LASTING * heading * variance_along(memory, SPEED, SPEED + 2, axis * 1j)
     slopes[SPEED, 1], slopes[SPEED + 2, 1] = (forward * left).real, (forward * left).imag
-    slopes[LEVER, 1] = -raw * car["yaw_rate"]
+    slopes[LEVER, 1] = -raw * car.yaw_rate
     if raw:
         slopes[SKEW, 1] = -dot(forward, speed)
-    sideslip = memory.noises[memory.states[SIDESLIP]["cause"]]["variance"]
-    memory.noise[1, 1], car["since"] = math.sqrt((sideslip + blur) / car["since"]), 0.0
-    return float(raw * car["yaw_rate"] * mean[0, LEVER] - dot(forward * left, speed))
+    sideslip = memory.noises[memory.states[SIDESLIP].cause].variance
+    memory.noise[1, 1], car.since = math.sqrt((sideslip + blur) / car.since), 0.0
+    return float(raw * car.yaw_rate * mean[0, LEVER] - dot(forward * left, speed))
 
 
 def _input(memory: Memory, car: Any, which: int, dt: float) -> tuple[float, float, float]:
-    if which >= car["inputs"]:
+    if which >= car.inputs:
         return 0.0, 0.0, 0.0
-    return take_input(memory, car["channel"] + which, dt)
+    return take_input(memory, car.channel + which, dt)
 
 
 def _get(car: Any, rows: np.ndarray, row: int, state: int) -> complex:
-    return complex(rows[row, state], 0.0 if car["count"] == SCALARS else rows[row, state + 2])
+    return complex(rows[row, state], 0.0 if car.count == SCALARS else rows[row, state + 2])
 
 
 def _set(car: Any, rows: np.ndarray, row: int, state: int, value: complex) -> None:
     rows[row, state] = value.real
-    if car["count"] > SCALARS:
+    if car.count > SCALARS:
         rows[row, state + 2] = value.imag
