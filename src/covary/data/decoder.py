@@ -16,9 +16,7 @@ from covary.data.profile import Profile
 from covary.data.schema import Column, as_label
 
 EXACT = 2.0**53  # beyond this, a float does not hold every integer
-Encoder = Callable[
-    [OpenColumn, np.ndarray, np.ndarray], Any
-]  # gives the cells with fills in some rows
+Encoder = Callable[[OpenColumn, np.ndarray, np.ndarray], Any]  # (cells, rows, fills) to a column
 
 
 @dataclass(frozen=True)

@@ -181,7 +181,7 @@ def _source(table: Any) -> Any:
 
 
 def _top(table: Any) -> Any:
-    """Some first rows, as a ``OpenFrame`` or a matrix."""
+    """Some first rows, as an ``OpenFrame`` or a matrix."""
     if is_file(table := _source(table)):
         table = table.first.cells
     elif is_dask(table) and frames.is_frame(table):

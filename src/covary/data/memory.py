@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from covary import kernels
 from covary.algebra import arrays, backend
 from covary.data import frames
 from covary.data.choosing import Choice, choose
@@ -53,6 +54,15 @@ class InMemory(Runs):
         return SINGLE if single else arrays.DOUBLE
 
     def read(self, start: int, stop: int) -> Block:
+        is_all = stop - start == self.count and self.size < kernels.LARGE
+        return self._all if is_all else self._read(start, stop)
+
+    @cached_property
+    def _all(self) -> Block:
+        """A small table is read once, however many passes there are."""
+        return self._read(0, self.count)
+
+    def _read(self, start: int, stop: int) -> Block:
         parsed = self._decode(start, stop) if self._choice.decoders else {}
         values = self._columns.read(start, stop, {i: each.values for i, each in parsed.items()})
         weights = None if self._weights is None else self._weights.read(start, stop)[:, 0]
@@ -147,14 +157,14 @@ def _may_be_labels(table: OpenFrame, integers: Names) -> set[Hashable]:
 
 
 def as_frame(table: Any) -> Any:
-    """A frame, named columns or records as a ``OpenFrame``, and anything else as it is."""
+    """A frame, named columns or records as an ``OpenFrame``, and anything else as it is."""
     if isinstance(table, Mapping) or _are_records(table):
         table = frames.from_cells(table)
     return frame_of(table) if frames.is_frame(table) else table
 
 
 def as_table(table: Any) -> Any:
-    """A ``OpenFrame``, or else a NumPy matrix."""
+    """An ``OpenFrame``, or else a NumPy matrix."""
     if frames.is_frame(table := as_frame(table)):
         return table
     if backend.library(table) not in (None, "numpy"):

@@ -217,7 +217,7 @@ def _refine(common: Notation, sample: list[re.Match[str]]) -> Notation:
         return common
     units = Counter((f[1] or "", f[3] or "") for f in sample if f[2][-1].isdecimal())
     for (prefix, suffix), count in units.most_common(1):
-        if 2 * count > len(sample) and not _ORDINAL.search("0" + suffix):
+        if (prefix or suffix) and 2 * count > len(sample) and not _ORDINAL.search("0" + suffix):
             common = replace(common, prefix=prefix, suffix=suffix)
     numbers = [found[2] for found in sample]
     other = OTHER_MARK[common.decimal]
@@ -225,7 +225,8 @@ def _refine(common: Notation, sample: list[re.Match[str]]) -> Notation:
     if not common.grouped and 2 * shown > len(numbers):
         common = replace(common, decimal=other)  # a column that was pasted from elsewhere
     texts = [found[0] for found in sample]
-    return replace(common, money=_is_money(texts), identifier=_are_identifiers(texts))
+    money, identifier = _is_money(texts), _are_identifiers(texts)
+    return replace(common, money=money, identifier=identifier) if money or identifier else common
 
 
 def _is_money(texts: Iterable[str]) -> bool:
@@ -235,9 +236,10 @@ def _is_money(texts: Iterable[str]) -> bool:
 
 def _are_identifiers(texts: list[str]) -> bool:
     """Whether these are whole numbers padded with zeros, too long for a float, or telephones."""
-    if all(re.fullmatch(r"\+\d{8,}", text) for text in texts):
-        return True
+    if not all(text.lstrip("+-").isdecimal() for text in texts):
+        return False
+    if any(text[0] == "+" for text in texts):
+        return all(text[0] == "+" and len(text) > 8 for text in texts)
     widths = sorted(len(text.removeprefix("-")) for text in texts)
     padded = widths[0] == widths[-1] > 2 and min(texts)[0] == "0"
-    whole = all(text.removeprefix("-").isdecimal() for text in texts)
-    return whole and (padded or widths[len(widths) // 2] > 15)
+    return padded or widths[len(widths) // 2] > 15

@@ -20,7 +20,7 @@ from covary.names import Names, as_list, as_names, is_label, is_unnamed, locate,
 
 
 def opened(table: Any) -> Any:
-    """A file as a ``Table`` and a frame as a ``OpenFrame``, so that either is opened only once."""
+    """A file as a ``Table`` and a frame as an ``OpenFrame``, so that either is opened only once."""
     if is_file(table):
         from covary.data.files.table import open_table
 

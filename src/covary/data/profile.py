@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from covary.data.libraries.base import OpenColumn, Storage
+from covary.data.libraries.base import SHORT, OpenColumn, Storage
 from covary.data.notation import Notation, Parsed
 
 MOST_LEVELS = 10_000  # of a column that is asked for as a category
 FEW_LEVELS = 20  # of a category whose labels are mostly numbers
 _LOOK = 200  # cells that show whether a batch is all words
-_SHORT = 2000  # rows, which are coded sooner than some are picked
 
 
 @dataclass
@@ -106,8 +105,8 @@ class Profile:
         ):
             return False
         rows = np.arange(0, len(cells), len(cells) // _LOOK + 1)
-        codes, distinct = (cells if len(cells) < _SHORT else cells.take(rows)).coded
-        codes = codes[rows] if len(cells) < _SHORT else codes
+        codes, distinct = (cells if len(cells) < SHORT else cells.take(rows)).coded
+        codes = codes[rows] if len(cells) < SHORT else codes
         words = np.zeros(len(distinct) + 1, bool)
         for code in set(codes.tolist()) - {-1}:
             words[code] = self.notation.is_word(distinct[code])
@@ -119,9 +118,11 @@ class Profile:
         return True
 
     def _add_labels(self, cells: OpenColumn, most: int) -> None:
-        # The top of a long batch mostly shows, at less cost, that there are too many.
-        if self.labels is None or not most or len(cells.part(0, 2 * most).coded[1]) > most:
+        # The top of a long first batch mostly shows, at less cost, that there are too many.
+        is_long = self.count == len(cells) > 2 * most
+        if not most or (is_long and len(set(map(str, cells.first(2 * most)))) > most):
             self.labels = None
+        if self.labels is None:
             return
         codes, distinct = cells.coded
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1).tolist()

@@ -18,7 +18,14 @@ import numpy as np
 import polars as pl
 
 from covary.data.files.batch import Batch, Format
-from covary.data.files.layout import HEAD_ROWS, Row, find_header, is_number, usual_width
+from covary.data.files.layout import (
+    FEWEST_ROWS,
+    HEAD_ROWS,
+    Row,
+    find_header,
+    is_number,
+    usual_width,
+)
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.refusals import passing
@@ -45,7 +52,7 @@ class Delimited(Format):
             self.encoding = self._find_encoding()
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         with self._open() as (text, _):
-            head = self._block(text, 1 << 16, lines=(reading.header_line or 0) + HEAD_ROWS)
+            head = self._block(text, 1 << 18, lines=(reading.header_line or 0) + FEWEST_ROWS)
         first = io.StringIO(head, newline="").readline()
         if "\0" in first:
             raise self._not_text()

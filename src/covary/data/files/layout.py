@@ -10,7 +10,7 @@ from covary.data.notation import MISSING, NUMBER
 from covary.data.refusals import passing
 from covary.errors import CovaryError, option
 
-HEAD_ROWS = 200
+HEAD_ROWS, FEWEST_ROWS = 200, 30  # in which a header is sought; the second if they are long
 _HEAD_CELLS = 20_000  # which are enough to show the header of a wide table
 MOST_COLUMNS = 50_100  # what can be fitted, and some more
 _NUMBER = re.compile(rf"[-+−]?{NUMBER}([eE][-+]?\d+)?")
@@ -88,7 +88,7 @@ def column_names(file: str, header: Sequence[str], typed: bool) -> tuple[str, ..
 def _likeliest_header(rows: Sequence[Row]) -> int:
     """The fullest row above the first row of data. Titles and group names fill fewer cells."""
     width, _ = usual_width(rows)
-    rows = rows[: max(_HEAD_CELLS // width, 30)]
+    rows = rows[: max(_HEAD_CELLS // width, FEWEST_ROWS)]
     # The first cell counts even if it is empty, as it is above an index.
     filled = [1 + sum(c.strip().lower() not in MISSING for c in r.cells[1:width]) for r in rows]
     least = max(filled) / 2

@@ -13,6 +13,7 @@ from covary.names import Names, as_names
 Storage = Literal["float", "integer", "decimal", "boolean", "category", "text", "time", "nested"]
 PLAIN = ("float", "integer")
 NUMERIC = (*PLAIN, "decimal")
+SHORT = 2000  # rows, which are coded whole sooner than a library picks some of them
 Reader = Callable[[int, int], np.ndarray]  # gives the numbers in a run of rows
 
 

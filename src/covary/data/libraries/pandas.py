@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covary import kernels
-from covary.data.libraries.base import OpenColumn, OpenFrame, Reader, Storage
+from covary.data.libraries.base import SHORT, OpenColumn, OpenFrame, Reader, Storage
 from covary.names import Names, locate
 
 _BY_KIND: dict[str, Storage] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
@@ -65,6 +65,9 @@ class PandasColumn(OpenColumn):
         return type(self)(self.native.take(rows))
 
     def _present(self, count: int) -> list[Any]:
+        if len(self) < SHORT and self.storage in ("text", "category") and self.dtype != "object":
+            codes, distinct = self.coded
+            return [distinct[code] for code in codes[:count].tolist() if code >= 0]
         top = self.native.array[:count]
         return np.asarray(top, object)[~np.asarray(top.isna())].tolist()  # type: ignore[no-any-return]
 

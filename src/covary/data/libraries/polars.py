@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from covary import kernels
-from covary.data.libraries.base import OpenColumn, OpenFrame, Reader, Storage
+from covary.data.libraries.base import SHORT, OpenColumn, OpenFrame, Reader, Storage
 from covary.names import Names
 
 _FEW = 2**14  # numbers, for which a query costs more than it saves
@@ -74,7 +74,7 @@ class PolarsColumn(OpenColumn):
 
     def _factorize(self) -> tuple[np.ndarray, list[Any]]:
         column = self.native.fill_nan(None) if self.storage == "float" else self.native
-        if len(column) < 2000 or isinstance(self.dtype, pl.Object | pl.Null):  # a query is slower
+        if len(column) < SHORT or isinstance(self.dtype, pl.Object | pl.Null):  # a query is slower
             index: dict[Any, int] = {None: -1}
             found = [index.setdefault(value, len(index) - 1) for value in column.to_list()]
             return np.array(found, np.intp), list(index)[1:]
