@@ -79,12 +79,13 @@ def read_labels(table: Any, name: Hashable) -> Labels:
     if isinstance(cells := _column(_source(table), name), np.ndarray):
         cells = frames.from_cells({"cells": cells})["cells"]
     codes, distinct = cells_of(cells).coded
-    levels: dict[Hashable, int] = {}
-    merged = [
-        -1 if is_hole(cell, _PLAIN) else levels.setdefault(_unpadded(cell), len(levels))
-        for cell in distinct
-    ]
-    return Labels(np.array([*merged, -1])[codes], list(levels))
+    levels, merged = dict[Hashable, int](), np.full(len(distinct) + 1, -1)
+    for code in dict.fromkeys(codes[np.diff(codes, prepend=-1) != 0].tolist()):
+        if code >= 0 and not is_hole(cell := distinct[code], _PLAIN):
+            merged[code] = levels.setdefault(
+                cell.strip() if isinstance(cell, str) else cell, len(levels)
+            )
+    return Labels(merged[codes], list(levels))
 
 
 def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool = False) -> Any:
@@ -168,10 +169,6 @@ def _level(frame: Any, name: Hashable) -> Any:
 def _is_dated(dtype: Any) -> bool:
     """Whether this type, of any library, has dates, and not durations or times of day."""
     return str(dtype).lower().startswith(("date", "timestamp", "period"))
-
-
-def _unpadded(cell: Any) -> Any:
-    return cell.strip() if isinstance(cell, str) else cell
 
 
 def _source(table: Any) -> Any:

@@ -125,7 +125,7 @@ class Profile:
         if self.labels is None:
             return
         codes, distinct = cells.coded
-        counts = np.bincount(codes + 1, minlength=len(distinct) + 1).tolist()
+        counts = np.bincount(codes + np.intp(1), minlength=len(distinct) + 1).tolist()
         self.labels += Counter(dict(zip([None, *distinct], counts, strict=True)))
         if len(self.labels) > most:
             self.labels = None

@@ -147,3 +147,18 @@ def test_quantiles_of_numeric_outcomes():
     assert dice["b"].quantile(0.5) == 3
     with pytest.raises(cv.CovaryError, match="must be a finite number"):
         cv.JointTable([0.5, 0.5], {"sky": ["clear", "grey"]}).quantile(0.5)
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.LazyFrame, pa.table])
+def test_halves_of_a_long_table_may_have_other_outcomes(kind):
+    rows = np.arange(120_000)
+    table = {"a": rows // 50_000, "b": np.where(rows < 100_000, "y", "x").tolist(), "w": rows % 2}
+    counted = cv.JointTable.from_table(kind(table), weights="w")
+    assert counted.outcomes == {"a": (0, 1, 2), "b": ("x", "y")}
+    np.testing.assert_allclose(12 * counted.probabilities, [[0, 5], [0, 5], [2, 0]])
+
+
+@pytest.mark.parametrize("cells", [[], [None, None]])
+def test_a_table_with_no_complete_row_is_refused(cells):
+    with pytest.raises(cv.CovaryError, match="sum to 0"):
+        cv.JointTable.from_table({"a": cells})

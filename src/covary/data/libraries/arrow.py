@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow as pa
 
 from covary.data.libraries.base import OpenColumn, OpenFrame, Storage
 
+_NULL = pa.scalar(-1, pa.int32())
 _STORAGES: dict[Callable[[Any], bool], Storage] = {
     pa.types.is_floating: "float",
     pa.types.is_integer: "integer",
@@ -25,6 +27,7 @@ class ArrowColumn(OpenColumn):
         super().__init__(native, native.type)
 
     @staticmethod
+    @cache
     def storage_of(dtype: Any) -> Storage:
         return next((storage for has, storage in _STORAGES.items() if has(dtype)), "text")
 
@@ -65,8 +68,15 @@ class ArrowColumn(OpenColumn):
     def _factorize(self) -> tuple[np.ndarray, list[Any]]:
         if self.dtype == pa.null():  # in which null would be a value
             return np.full(len(self), -1), []
-        coded = self.native.combine_chunks().dictionary_encode()
-        return coded.indices.cast("int64").fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        column = (
+            self.native.chunk(0) if self.native.num_chunks == 1 else self.native.combine_chunks()
+        )
+        if self.storage == "float":  # so that NaN is null, and there is one zero
+            column = pa.array(self.floats() + 0, from_pandas=True)
+        coded = column.dictionary_encode()
+        codes = coded.indices.cast("int32") if self.storage == "category" else coded.indices
+        codes = codes.fill_null(_NULL) if codes.null_count else codes
+        return codes.to_numpy(), coded.dictionary.to_pylist()
 
 
 class ArrowFrame(OpenFrame):

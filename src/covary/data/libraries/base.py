@@ -43,7 +43,10 @@ class OpenColumn(ABC):
 
     @cached_property
     def coded(self) -> tuple[np.ndarray, list[Any]]:
-        """The index of each cell among the distinct values, or -1 for null; and those values."""
+        """The index of each cell among the distinct values, or -1 for null; and those values.
+
+        Those of a categorical may include some that no cell has.
+        """
         return self._factorize()
 
     def numbers(self, start: int, stop: int) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from covary import kernels
+from covary.data.libraries.arrow import ArrowColumn
 from covary.data.libraries.base import SHORT, OpenColumn, OpenFrame, Reader, Storage
 from covary.names import Names, locate
 
@@ -22,8 +23,6 @@ class PandasColumn(OpenColumn):
         if dtype.kind in _BY_KIND:
             return _BY_KIND[dtype.kind]
         if isinstance(dtype, pd.ArrowDtype):
-            from covary.data.libraries.arrow import ArrowColumn
-
             return ArrowColumn.storage_of(dtype.pyarrow_dtype)
         is_category = isinstance(dtype, pd.CategoricalDtype)
         return "category" if is_category else "time" if dtype.kind in "mM" else "text"
@@ -72,8 +71,12 @@ class PandasColumn(OpenColumn):
         return np.asarray(top, object)[~np.asarray(top.isna())].tolist()  # type: ignore[no-any-return]
 
     def _factorize(self) -> tuple[np.ndarray, list[Any]]:
+        if isinstance(array := self.native.array, pd.Categorical):
+            return array.codes, array.categories.tolist()
+        if isinstance(array, pd.arrays.ArrowStringArray):  # which pandas would wrap up again
+            return ArrowColumn(array.__arrow_array__()).coded
         try:
-            codes, distinct = self.native.array.factorize()
+            codes, distinct = array.factorize()
         except TypeError:  # it holds lists
             codes, distinct = self.native.map(str, na_action="ignore").factorize()
         return codes, distinct.tolist()
