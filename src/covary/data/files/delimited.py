@@ -52,7 +52,7 @@ class Delimited(Format):
             self.encoding = self._find_encoding()
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
         with self._open() as (text, _):
-            head = self._block(text, 1 << 18, lines=(reading.header_line or 0) + FEWEST_ROWS)
+            head = self._block(text, 1 << 16, lines=(reading.header_line or 0) + FEWEST_ROWS)
         first = io.StringIO(head, newline="").readline()
         if "\0" in first:
             raise self._not_text()

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from covary.data.libraries.base import OpenColumn, OpenFrame, Storage
 
-_NULL = pa.scalar(-1, pa.int32())
 _STORAGES: dict[Callable[[Any], bool], Storage] = {
     pa.types.is_floating: "float",
     pa.types.is_integer: "integer",
@@ -75,7 +74,7 @@ class ArrowColumn(OpenColumn):
             column = pa.array(self.floats() + 0, from_pandas=True)
         coded = column.dictionary_encode()
         codes = coded.indices.cast("int32") if self.storage == "category" else coded.indices
-        codes = codes.fill_null(_NULL) if codes.null_count else codes
+        codes = codes.fill_null(-1) if codes.null_count else codes
         return codes.to_numpy(), coded.dictionary.to_pylist()
 
 
