@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from covary.cli.inputs import open_study, protect
+from covary.cli.inputs import protect
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Saved, Table
 from covary.cli.plot import prepare
 from covary.cli.printing import count, say, show, show_json
+from covary.cli.study import open_study
+from covary.models.groups import naming
 
 
 def check(
@@ -33,8 +35,6 @@ def check(
       covary check examples/penguins.csv
       covary check examples/penguins.csv --by species --plot qq.png
     """
-    from covary.models.groups import naming
-
     protect(figure, table, saved)
     if figure is not None:
         prepare(figure)

@@ -6,20 +6,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from covary.cli.impute import impute
-from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, ReadingOptions, Saved
 from covary.cli.printing import note, recorded_notes, say
+from covary.cli.study import open_study
 from covary.data.files.origin import Origin
 from covary.errors import CovaryError
-
-if TYPE_CHECKING:
-    from covary.explorer.dataset import Dataset
-    from covary.models.groups import Group
+from covary.explorer.code import call, literal
+from covary.explorer.dataset import MOST_BYTES, Dataset, Upload, Uploads
+from covary.models.groups import Group
 
 _KEPT_SUFFIXES = (".tsv", ".parquet", ".arrow", ".feather", ".jsonl", ".xlsx")  # in a download
 
@@ -50,7 +49,6 @@ def explore(
       covary explore examples/penguins.csv --model model.json
     """
     from covary.explorer import server
-    from covary.explorer.dataset import Uploads
     from covary.explorer.state import start
     from covary.explorer.views.data import DataView
 
@@ -90,9 +88,7 @@ class _Opener:
     reading: ReadingOptions
     by: str | None = None
 
-    def open(self, source: Origin, model: Origin | None = None) -> "Dataset":
-        from covary.explorer.dataset import Dataset
-
+    def open(self, source: Origin, model: Origin | None = None) -> Dataset:
         saved = None if model is None else os.fspath(model.path)
         with (
             recorded_notes() as notes,
@@ -106,8 +102,6 @@ class _Opener:
             return replace(dataset, fill=partial(self._fill, source, saved))
 
     def _fill(self, table: Origin, saved: str | None) -> tuple[str, bytes]:
-        from covary.explorer.dataset import MOST_BYTES
-
         if not table.path.is_file() or table.path.stat().st_size > MOST_BYTES:
             raise CovaryError(
                 f"The page fills one file of up to {MOST_BYTES / 1e6:g} MB. For this table, run "
@@ -120,11 +114,8 @@ class _Opener:
             impute(str(table.path), self.fitting, self.reading, output, saved=saved, by=self.by)
             return output.name, output.read_bytes()
 
-    def _setup(self, source: Origin, group: "Group") -> list[str]:
+    def _setup(self, source: Origin, group: Group) -> list[str]:
         """The Python that makes this group's model."""
-        from covary.explorer.code import call, literal
-        from covary.explorer.dataset import Upload
-
         uploaded = isinstance(source, Upload)
         path = source.name if uploaded else os.path.abspath(source.path)
         lines = ["# Run this in the folder that holds the file."] * uploaded
@@ -154,7 +145,7 @@ class _Opener:
         return {name: value for name, value in options.items() if value not in (usual[name], [])}
 
 
-def _fit_keywords(stated: dict[str, Any], group: "Group") -> dict[str, Any]:
+def _fit_keywords(stated: dict[str, Any], group: Group) -> dict[str, Any]:
     """Options of the command as those of ``fit``, spelled as the model has them."""
     options = {name: value for name, value in stated.items() if name != "ignore"}
     if stated.keys() & {"columns", "ignore"}:

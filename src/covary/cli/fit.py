@@ -4,19 +4,19 @@ from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
-from covary.cli.inputs import open_study, protect
+from covary.cli.inputs import protect
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Source
 from covary.cli.printing import count, note, say, show, show_json
+from covary.cli.study import open_study
 from covary.distributions.summary import rounded
 from covary.errors import CovaryError
+from covary.models.groups import save
+from covary.models.model import Model
 from covary.names import listing
-
-if TYPE_CHECKING:
-    from covary.models.model import Model
 
 WIDEST_MATRIX = 10
 MOST_CORRELATED = 1000
@@ -43,8 +43,6 @@ def fit(
       covary fit examples/penguins.csv -o model.json
       covary fit examples/penguins.csv --columns bill_length_mm,bill_depth_mm --by species
     """
-    from covary.models.groups import save
-
     protect(output, source)
     if output is not None and output.suffix.lower() in _TABLES:
         raise CovaryError(f"A model is JSON, so {output} is no name for it. End the name in .json.")
@@ -61,14 +59,15 @@ def fit(
         note(f"Saved the model to {output}.")
 
 
-def _show(model: "Model", heading: Callable[[str], str]) -> None:
+def _show(model: Model, heading: Callable[[str], str]) -> None:
     title = count(model.n, "row")
     if model.mixture is not None:
         title += f", an average of {count(len(model.mixture.ensemble.weights), 'mixture')}"
     elif model.single is not None:
         title += f", log-likelihood {model.loglik:.2f}"
     say(heading(title))
-    numbers, categories = list(_numbers(model)), list(_categories(model))
+    records = list(_records(model))
+    numbers, categories = ([r for r in records if ("levels" in r) == has] for has in (False, True))
     if numbers:
         show(_cells(numbers, with_kinds=model.family != "gaussian"))
     if numbers and categories:
@@ -81,46 +80,24 @@ def _show(model: "Model", heading: Callable[[str], str]) -> None:
         show([["variable", "kind", "seen", "levels"], *rows])
 
 
-def _records(model: "Model") -> Iterator[dict[str, Any]]:
-    yield from _numbers(model)
-    yield from _categories(model)
+def _records(model: Model) -> Iterator[dict[str, Any]]:
+    """One for each column of numbers, and then one for each category."""
+    kinds, counts = model.kinds, dict(zip(model.names, model.counts.tolist(), strict=True))
 
+    def record(name: Hashable, **fields: Any) -> dict[str, Any]:
+        seen = int(counts[name]) if counts[name] % 1 == 0 else counts[name]
+        start = {"variable": name, "kind": kinds[name], "log": name in model.log, "seen": seen}
+        return start | fields
 
-def _described(model: "Model") -> dict[Hashable, dict[str, Any]]:
-    """What the records of numbers and of categories start with."""
-    columns, logged = zip(model.kinds.items(), model.counts.tolist(), strict=True), set(model.log)
-    return {
-        name: {
-            "variable": name,
-            "kind": kind,
-            "log": name in logged,
-            "seen": int(n) if n % 1 == 0 else n,
-        }
-        for (name, kind), n in columns
-    }
-
-
-def _numbers(model: "Model") -> Iterator[dict[str, Any]]:
-    if model.single is None:
-        return
-    gaussian, names, start = model.gaussian, model.gaussian.names, _described(model)
-    # A wide model is a few factors, and its correlations would be far larger than it.
-    corr = gaussian.corr if len(names) <= MOST_CORRELATED else [()] * len(names)
-    for name, mean, sd, row in zip(names, gaussian.mean, gaussian.sd, corr, strict=True):
-        yield {**start[name], "mean": mean, "sd": sd, "corr": dict(zip(names, row, strict=False))}
-
-
-def _categories(model: "Model") -> Iterator[dict[str, Any]]:
-    start = _described(model)
+    if model.single is not None:
+        gaussian, names = model.gaussian, model.gaussian.names
+        # A wide model is a few factors, and its correlations would be far larger than it.
+        corr = gaussian.corr if len(names) <= MOST_CORRELATED else [()] * len(names)
+        for name, mean, sd, row in zip(names, gaussian.mean, gaussian.sd, corr, strict=True):
+            yield record(name, mean=mean, sd=sd, corr=dict(zip(names, row, strict=False)))
     for column in model.schema.columns:
         if column.is_category:
-            yield {
-                **start[column.name],
-                "mean": None,
-                "sd": None,
-                "corr": {},
-                "levels": column.levels,
-            }
+            yield record(column.name, mean=None, sd=None, corr={}, levels=column.levels)
 
 
 def _cells(records: list[dict[str, Any]], with_kinds: bool) -> list[list[str]]:

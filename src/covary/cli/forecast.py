@@ -5,11 +5,13 @@ from typing import Annotated
 
 from typer import Option
 
-from covary.cli.inputs import open_study, protect
+from covary.cli.inputs import protect
 from covary.cli.options import Fitting, Json, Level, Output, ReadingOptions, Saved, Table
 from covary.cli.outputs import check_output
 from covary.cli.plot import prepare
 from covary.cli.printing import count, note, show_json
+from covary.cli.study import open_study
+from covary.data.files.writer import write_table
 
 
 def forecast(
@@ -35,15 +37,13 @@ def forecast(
       covary forecast examples/co2.csv --steps 52 --plot co2.png
       covary forecast sales.csv --time week --series store --steps 8 -o next.csv
     """
-    from covary.data.files.writer import write_table
-
     check_output(output, table, saved)
     protect(output, table)
     if plot is not None:
         protect(plot, table, saved)
         prepare(plot)
     with open_study(table, fitting, reading, None, saved, needs_rows=True, timed=True) as study:
-        model, rows = study.groups[0].model, study.rows
+        _, model, rows = study.groups[0]
         future = model.forecast(rows, steps, level)
         if plot is not None:
             from covary import plot as figures

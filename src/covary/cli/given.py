@@ -3,21 +3,18 @@
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from typer import Argument
 
 from covary.cli.facts import Values, is_condition, read_conditions, read_facts, spelled
-from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, Level, ReadingOptions, Source
 from covary.cli.printing import count, say, show, show_json
-from covary.cli.study import Study
+from covary.cli.study import Study, open_study
 from covary.errors import CovaryError, CovaryWarning
-
-if TYPE_CHECKING:
-    from covary.models.answers.prediction import Prediction
-    from covary.models.groups import Group
+from covary.models.answers.prediction import Prediction
+from covary.models.groups import Group, naming
 
 
 def given(
@@ -94,10 +91,8 @@ def read_question(
 
 
 @contextmanager
-def predicting(study: Study, group: "Group", known: dict[Hashable, Any]) -> Iterator["Prediction"]:
+def predicting(study: Study, group: Group, known: dict[Hashable, Any]) -> Iterator[Prediction]:
     """The group's prediction. Its ``notes`` are for the caller to give."""
-    from covary.models.groups import naming
-
     quiet = warnings.catch_warnings(action="ignore", category=CovaryWarning)
     with naming(study.by, group.label), np.errstate(over="raise"), quiet:
         try:
@@ -106,7 +101,7 @@ def predicting(study: Study, group: "Group", known: dict[Hashable, Any]) -> Iter
             raise CovaryError("A value is too far out to compute with. Check it.") from None
 
 
-def _level_records(prediction: "Prediction") -> Iterator[dict[str, Any]]:
+def _level_records(prediction: Prediction) -> Iterator[dict[str, Any]]:
     """They have a number's fields too, with the likeliest level as the estimate."""
     for name in prediction.categories:
         shares = prediction[name].probabilities

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from typer import Option
 
-from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table, share
 from covary.cli.outputs import check_output, deliver
 from covary.cli.printing import count, note, show_json
+from covary.cli.study import open_study
 from covary.errors import CovaryError
+from covary.models.rowwise import drawing, filling
 
 
 def impute(
@@ -39,17 +40,14 @@ def impute(
       covary impute examples/penguins.csv --by species --level 0.95 -o filled.parquet
       covary impute new.csv --model model.json --draws 20 -o draws.csv
     """
-    from covary.models.rowwise import drawing, filling
-
     if level is not None and draws is not None:
         raise CovaryError("Pass --level or --draws, not both: draws have no intervals.")
     check_output(output, table, saved)
     with open_study(table, fitting, reading, by, saved, needs_rows=True, timed=True) as study:
-        assert study.stream is not None
-        models = study.stream.schema, study.by, study.groups
+        models = study.rows.schema, study.by, study.groups
         works = [filling(*models, level)] if draws is None else drawing(*models, draws, seed)
         deliver(study, works, output, as_json, copies=draws or 1)
-    decoders = study.stream.choice.decoders
+    decoders = study.rows.choice.decoders
     holes = {name: each.holes for name, each in decoders.items() if each.holes and name != study.by}
     if as_json and output is not None:
         show_json({"variable": name, "filled": holes.get(name, 0)} for name in study.names)

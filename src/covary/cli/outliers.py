@@ -1,18 +1,16 @@
 """``covary outliers``."""
 
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, Output, ReadingOptions, Saved, Table, share
 from covary.cli.outputs import check_output, deliver, is_folder
 from covary.cli.printing import count, note, say, show, show_json
-from covary.cli.study import Study
-
-if TYPE_CHECKING:
-    from covary.data.exporting import Done
+from covary.cli.study import Study, open_study
+from covary.data.exporting import Done, patched
+from covary.models.rowwise import scoring
 
 MOST_LISTED = 100
 
@@ -40,15 +38,11 @@ def outliers(
       covary outliers examples/penguins.csv --by species --ignore year
       covary outliers new.csv --model model.json -o scored.csv
     """
-    from covary.data.exporting import patched
-    from covary.models.rowwise import scoring
-
     check_output(output, table, saved)
     with open_study(
         table, fitting, reading, by, saved, needs_rows=True, robust=True, timed=True
     ) as study:
-        rows = study.stream
-        assert rows is not None
+        rows = study.rows
         fitted = True if saved is None else None
         work, notes = scoring(rows.schema, study.by, study.groups, fitted, false_discovery_rate)
         flags = _Flags(study)
@@ -73,8 +67,7 @@ class _Flags:
     """Counts the flagged rows as they pass, and keeps the farthest."""
 
     def __init__(self, study: Study) -> None:
-        assert study.stream is not None
-        table, self._schema = study.stream.table, study.stream.schema
+        table, self._schema = study.rows.table, study.rows.schema
         self._unit, self._rows, self._flagged = table.place.unit, 0, 0
         # A row is known by its group, or else by a first column that was not fitted: a date, an id.
         first = table.columns[0]
@@ -82,7 +75,7 @@ class _Flags:
         self._key = "label" if study.by is None else "group"
         self.worst: list[dict[str, Any]] = []
 
-    def watch(self, batches: "Iterable[Done]") -> "Iterator[Done]":
+    def watch(self, batches: Iterable[Done]) -> Iterator[Done]:
         for done in batches:
             distance, p_value, outlier, column, expected = done.added.values()
             rows = np.flatnonzero(outlier)

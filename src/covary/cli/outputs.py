@@ -2,23 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from covary.cli import progress
 from covary.cli.inputs import protect
 from covary.cli.printing import show_json
 from covary.cli.study import Study
+from covary.data.exporting import Done, patched, refuse_loss, write_folder, write_like
+from covary.data.files.writer import format_of
+from covary.data.rows import Work
 from covary.errors import CovaryError
-
-if TYPE_CHECKING:
-    from covary.data.exporting import Done
-    from covary.data.rows import Work
 
 
 def check_output(output: Path | None, table: str, saved: str | None) -> None:
     """Refuse, before any long work, an output that cannot be written."""
-    from covary.data.files.writer import format_of
-
     if not (output and Path(table).is_dir() and output.is_dir()):
         format_of(output)
     protect(output, saved)
@@ -32,8 +28,7 @@ def check_output(output: Path | None, table: str, saved: str | None) -> None:
 
 def is_folder(study: Study, output: Path | None) -> bool:
     """Whether a folder of Parquet files is to give another."""
-    assert study.stream is not None
-    source = study.stream.table.origin
+    source = study.rows.table.origin
     return bool(
         output and source and source.path.is_dir() and (output.is_dir() or not output.suffix)
     )
@@ -41,18 +36,14 @@ def is_folder(study: Study, output: Path | None) -> bool:
 
 def deliver(
     study: Study,
-    works: "Iterable[Work]",
+    works: Iterable[Work],
     output: Path | None,
     as_json: bool,
-    watch: "Callable[[Iterable[Done]], Iterator[Done]]" = iter,
+    watch: Callable[[Iterable[Done]], Iterator[Done]] = iter,
     copies: int = 1,
 ) -> None:
     """Write or print ``copies`` of the table, one for each of the ``works``."""
-    from covary.data.exporting import patched, refuse_loss, write_folder, write_like
-    from covary.data.files.writer import format_of
-
-    rows = study.stream
-    assert rows is not None
+    rows = study.rows
     if output is not None and is_folder(study, output):
         return write_folder(rows, list(works), output, study.on_cluster)
     as_json = as_json and output is None

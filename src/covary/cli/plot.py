@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from covary.cli.inputs import listed, open_study, protect
+from covary.cli.inputs import listed, protect
 from covary.cli.options import By, Fitting, Level, ReadingOptions, Source
 from covary.data.files.origin import Origin
 from covary.data.files.spelling import require_name
@@ -33,6 +33,7 @@ def plot(
       covary plot examples/penguins.csv --by species --ignore year -o species.svg
     """
     from covary import plot as figures
+    from covary.cli.study import open_study
 
     protect(output, source)
     prepare(output)

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument
 
 from covary.cli.given import predicting, read_question
-from covary.cli.inputs import open_study
 from covary.cli.options import By, Fitting, Json, ReadingOptions, Source, share
 from covary.cli.printing import say, show_json
+from covary.cli.study import open_study
 from covary.errors import CovaryError
 
 

@@ -4,10 +4,14 @@ from typing import Annotated
 
 from typer import Argument
 
-from covary.cli.inputs import listed, read_kinds
+from covary.cli.inputs import listed
 from covary.cli.options import Json, Level, ReadingOptions, Table, option
 from covary.cli.printing import count, note, show, show_json
-from covary.data.files.origin import Origin
+from covary.cli.tables import read_kinds
+from covary.data.files.table import open_table
+from covary.data.request import Request
+from covary.data.streaming import open_stream
+from covary.regression import fitting
 
 
 def regress(
@@ -34,12 +38,7 @@ def regress(
       covary regress examples/penguins.csv body_mass_g
       covary regress examples/penguins.csv body_mass_g --columns flipper_length_mm,sex --json
     """
-    from covary.data.files.table import open_table
-    from covary.data.request import Request
-    from covary.data.streaming import open_stream
-    from covary.regression import fitting
-
-    file = open_table(Origin(table), reading)
+    file = open_table(table, reading)
     target = file.column(target)
     named = None if columns is None else [*listed(columns, file.columns), target]
     left_out = [name for name in listed(ignore, file.columns) if name != target]

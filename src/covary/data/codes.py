@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from covary.data.refusals import Places, passing
+from covary.data.request import Request
 from covary.data.rows import Block, Rows
 from covary.errors import CovaryError, CovaryWarning, option
 
@@ -43,12 +44,13 @@ def refuse_codes(rows: Rows, settled: Collection[Hashable], where: Callable[[int
             )
 
 
-def warn_of_codes(rows: Rows, settled: Collection[Hashable]) -> None:
-    """The same finding for a table that a program has built, and so may mean as it is."""
+def warn_of_codes(rows: Rows, request: Request) -> None:
+    """The same finding in a table that a program has built, and so may mean as it is."""
     try:
-        refuse_codes(rows, settled, Places())
+        if request.categories and request.known is None and not request.robust:
+            refuse_codes(rows, request.kinds, Places())
     except CovaryError as found:
-        warnings.warn(str(found), CovaryWarning, stacklevel=4)
+        warnings.warn(str(found), CovaryWarning, stacklevel=5)
 
 
 def _are_nines(values: np.ndarray) -> np.ndarray:

@@ -69,7 +69,9 @@ def read_times(table: Any, name: Hashable, local: bool = False) -> TimeColumn:
     zone = getattr(kind, "tz", None) or getattr(kind, "time_zone", None)
     values = np.rint(seconds * 1e6).astype("datetime64[us]")
     if zone and local:
-        zoned = _series(table, values).dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+        zoned = (
+            _series(_top(table), values).dt.replace_time_zone("UTC").dt.convert_time_zone(str(zone))
+        )
         values = zoned.dt.replace_time_zone(None).to_numpy().astype(values.dtype)
     return TimeColumn(values, zone and str(zone))
 
@@ -82,9 +84,8 @@ def read_labels(table: Any, name: Hashable) -> Labels:
     levels, merged = dict[Hashable, int](), np.full(len(distinct) + 1, -1)
     for code in dict.fromkeys(codes[np.diff(codes, prepend=-1) != 0].tolist()):
         if code >= 0 and not is_hole(cell := distinct[code], _PLAIN):
-            merged[code] = levels.setdefault(
-                cell.strip() if isinstance(cell, str) else cell, len(levels)
-            )
+            label = cell.strip() if isinstance(cell, str) else cell
+            merged[code] = levels.setdefault(label, len(levels))
     return Labels(merged[codes], list(levels))
 
 
@@ -96,16 +97,14 @@ def new_table(like: Any, columns: Mapping[Any, Any], time: Hashable, local: bool
     """
     import narwhals as nw
 
-    frame, times = _top(like := _source(like)), columns[time]
-    top, levels = (
-        getattr(frame, "native", frame),
-        [n for n in columns if _level(frame, n) is not None],
-    )
+    frame, times = _top(like), columns[time]
+    top = getattr(frame, "native", frame)
+    levels = [name for name in columns if _level(frame, name) is not None]
     old = _level(frame, time).to_frame(index=False, name=time) if time in levels else top
     kind = frames.wrap(old).schema.get(time) if frames.is_frame(old) else None
     if kind == nw.Duration:
         times = np.rint(times * 1e6).astype("timedelta64[us]")
-    new = _series(like, times)
+    new = _series(frame, times)
     offsets = kind == nw.String and frames.wrap(old)[time].str.contains(_OFFSET).any()
     if zone := "UTC" if offsets else getattr(kind, "time_zone", None):
         new = new.dt.replace_time_zone(zone if local else "UTC").dt.convert_time_zone(zone)
@@ -145,10 +144,9 @@ def _dates_if_packed(numbers: np.ndarray) -> np.ndarray:
     return dates if valid.all() else numbers
 
 
-def _series(like: Any, values: np.ndarray) -> Any:
+def _series(top: Any, values: np.ndarray) -> Any:
     import narwhals as nw
 
-    top = _top(like)
     library: Any = frames.wrap(top).implementation if frames.is_frame(top) else "polars"
     return nw.new_series("cells", values, backend=library)
 
@@ -199,6 +197,5 @@ def _column(table: Any, name: Hashable) -> Any:
         label = labels[locate(labels, [name], "column")[0]]
         cells = native[label] if frames.is_frame(table) else table[:, label]
         cells = cells.compute() if is_dask(table) else cells
-    return (
-        cells.dt.to_timestamp() if str(getattr(cells, "dtype", "")).startswith("period") else cells
-    )
+    is_period = str(getattr(cells, "dtype", "")).startswith("period")
+    return cells.dt.to_timestamp() if is_period else cells

@@ -58,11 +58,8 @@ def open_rows(
     if isinstance(table, Rows):
         return table
     named = None if columns is None else as_list(columns)
-    request = Request(named, None, categories, {} if kinds is None else kinds, ignore)
-    rows, request = _open(table := opened(table), request, weights)
-    if categories and not robust and not (is_file(table) and table.origin):
-        warn_of_codes(rows, request.kinds)
-    return rows
+    request = Request(named, None, categories, kinds or {}, ignore, robust=robust)
+    return _open(opened(table), request, weights)
 
 
 def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
@@ -74,7 +71,7 @@ def read_rows(table: Any, schema: Schema, weights: Any = None) -> Rows:
         return select(table, schema)
     present = present_columns(schema, partial(_has, table := opened(table), schema))
     request = Request(present.names, None, schema.bounds, known=present.columns)
-    rows, _ = _open(table, request, weights)
+    rows = _open(table, request, weights)
     if present is schema:
         return rows
     own = dict(zip(present.names, rows.names, strict=True))
@@ -107,8 +104,7 @@ def is_file(table: Any) -> bool:
     return is_path or hasattr(kind, "sink_parquet") or hasattr(kind, "whole_column")
 
 
-def _open(table: Any, request: Request, weights: Any) -> tuple[Rows, Request]:
-    """The rows of an ``opened`` table, and the request in its own labels."""
+def _open(table: Any, request: Request, weights: Any) -> Rows:
     if in_column := is_label(weights):
         request = replace(request, weights=weights)
     elif is_file(table) or (is_dask(table) and frames.is_frame(table)):
@@ -116,21 +112,22 @@ def _open(table: Any, request: Request, weights: Any) -> tuple[Rows, Request]:
     if is_file(table):
         from covary.data.streaming import open_stream
 
-        return open_stream(table, request, keep=request.known is None), request
+        return open_stream(table, request, keep=request.known is None)
     if is_dask(table):
         from covary.data import partitions
     request = _in_own_labels(own := table if is_dask(table) else as_table(table), request)
     weights = request.weights if in_column else weights
     if frames.is_frame(own) and is_dask(own):
-        return partitions.open_frame(own, request), request
-    if frames.is_frame(own):
-        return open_frame(own, request, weights), request
-    left_out = {request.weights, *request.ignore}
-    names = request.columns or [i for i in range(own.shape[1]) if i not in left_out]
-    matrix = partitions.open_array if is_dask(own) else InMemory
-    return _with_levels(
-        matrix(table, weights, Choice(Schema.of_numbers(names), {})), request
-    ), request
+        rows: Rows = partitions.open_frame(own, request)
+    elif frames.is_frame(own):
+        rows = open_frame(own, request, weights)
+    else:
+        left_out = {request.weights, *request.ignore}
+        names = request.columns or [i for i in range(own.shape[1]) if i not in left_out]
+        matrix = partitions.open_array if is_dask(own) else InMemory
+        rows = _with_levels(matrix(table, weights, Choice(Schema.of_numbers(names), {})), request)
+    warn_of_codes(rows, request)
+    return rows
 
 
 def _in_own_labels(table: Any, request: Request) -> Request:

@@ -36,6 +36,7 @@ class Request:
     ignore: Collection[Hashable] = ()
     by: Hashable | None = None  # one more category, which comes last
     known: tuple[Column, ...] | None = None  # how a model has each of the columns
+    robust: bool = False  # whether the fit will be, so that a far code needs no warning
 
     def __post_init__(self) -> None:
         check_kinds(self.kinds)

@@ -10,7 +10,7 @@ import polars as pl
 
 from covary.algebra.arrays import DOUBLE
 from covary.data.choosing import Choice, choose
-from covary.data.codes import refuse_codes
+from covary.data.codes import refuse_codes, warn_of_codes
 from covary.data.files.batch import Batch
 from covary.data.files.conversion import Conversion
 from covary.data.files.layout import named_twice
@@ -138,6 +138,8 @@ def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
         totals.refuse(Spooled(spool, numeric), table.place)
     if numeric.columns and keep and table.origin:
         refuse_codes(Spooled(spool, numeric), request.kinds, table.where)
+    elif numeric.columns and keep:
+        warn_of_codes(Spooled(spool, numeric), request)
     choice = Choice(replace(schema, notes=(*table.notes, *notes, *schema.notes)), decoders)
     is_complete = spools and numeric.names == schema.names
     return Streamed(

@@ -1,10 +1,12 @@
-"""A Polars LazyFrame as a table, and batches as a LazyFrame.
+"""Running Polars: a LazyFrame as a table, batches as a LazyFrame, and what goes wrong.
 
-Both take a call that Polars marks as unstable, and only this file makes them.
+The first two take a call that Polars marks as unstable, and only this file makes them.
 """
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from covary.data.files.batch import Batch, Format
 from covary.errors import CovaryError
 
 BATCH_CELLS = 1_000_000
+_THREADS = Path("/proc/self/task")  # only on Linux, where fork is the default
 
 
 class Query(Format):
@@ -63,3 +66,25 @@ def refusing(name: str, *more: type[BaseException]) -> Iterator[None]:
     except damage as error:
         cause = str(error).partition("\n")[0]
         raise CovaryError(f"Cannot read {name} ({cause}). Write it again.") from None
+
+
+@cache
+def refuse_after_fork(process: int) -> None:
+    """Polars would wait for ever in a forked child, for threads that stayed with the parent.
+
+    Asking for the size of its pool starts the threads, unless it believes that it has them.
+    """
+    before = set(_THREADS.glob("*/comm"))
+    pl.thread_pool_size()
+    if before and before >= set(_THREADS.glob("*/comm")) and not any(map(_is_polars, before)):
+        raise CovaryError(
+            "This process was forked after Polars had started, and would hang on reading a table. "
+            'Start it with multiprocessing.get_context("spawn").'
+        )
+
+
+def _is_polars(thread: Path) -> bool:
+    try:
+        return thread.read_text().startswith("polars")
+    except OSError:  # it has just ended
+        return False

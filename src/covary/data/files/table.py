@@ -13,13 +13,12 @@ import polars as pl
 from covary.data.files.ahead import ahead
 from covary.data.files.batch import Batch, Format
 from covary.data.files.delimited import Delimited
-from covary.data.files.forks import refuse_after_fork
 from covary.data.files.json_lines import JsonLines
 from covary.data.files.layout import column_names
 from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.files.progress import report
-from covary.data.files.query import Query
+from covary.data.files.query import Query, refuse_after_fork
 from covary.data.files.spelling import find_name, require_name
 from covary.data.libraries import cells_of
 from covary.data.libraries.base import OpenColumn

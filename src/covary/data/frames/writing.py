@@ -56,7 +56,9 @@ class Sheet:
 
     def places(self, start: int, row: np.ndarray, column: np.ndarray) -> np.ndarray:
         """Where a block's cells are in the memory of this sheet, and of another."""
-        return (row + start) * self._down + self._offsets.take(column)  # type: ignore[no-any-return]
+        places = (row + start) * self._down + self._offsets.take(column, mode="wrap")
+        is_whole = len(self._positions) == len(self._offsets)
+        return places if is_whole else np.minimum(places, len(self._cells) - 1)  # type: ignore[no-any-return]
 
     def write(self, start: int, block: np.ndarray, places: np.ndarray, values: np.ndarray) -> None:
         """Copy the block, unless this is a sheet of zeros, and put these values in."""
@@ -65,7 +67,7 @@ class Sheet:
         if not self._zeros:
             whole = len(self._positions) == block.shape[1]
             self._values[start : start + len(block)] = block if whole else block[:, self._positions]
-        self._cells.put(places, values, mode="clip")
+        self._cells[places] = values
 
     def written(self) -> dict[int, np.ndarray]:
         """The columns that were copied, by position."""

@@ -3,32 +3,34 @@
 Narwhals would cost more for each column than a small table's whole fit does.
 """
 
+from functools import cache
 from importlib import import_module
 from typing import Any
 
 from covary.data.libraries.base import OpenColumn, OpenFrame
 from covary.errors import CovaryError
 
-_MODULES = {"pandas": "pandas", "polars": "polars", "pyarrow": "arrow"}
+_LIBRARIES = {"pandas": "Pandas", "polars": "Polars", "pyarrow": "Arrow"}
+_ROLES = {"DataFrame": "Frame", "Table": "Frame", "Series": "Column", "ChunkedArray": "Column"}
 
 
 def frame_of(table: Any) -> OpenFrame:
     """A pandas or Polars DataFrame, or an Arrow Table."""
-    if isinstance(table, OpenFrame):
-        return table
-    return _library(table, "DataFrame", "Table").FRAME(table)  # type: ignore[no-any-return]
+    return table if isinstance(table, OpenFrame) else _class_for(table.__class__)(table)
 
 
 def cells_of(column: Any) -> OpenColumn:
     """A pandas or Polars Series, or an Arrow ChunkedArray."""
-    return _library(column, "Series", "ChunkedArray").FRAME.column_class(column)  # type: ignore[no-any-return]
+    return _class_for(column.__class__)(column)  # type: ignore[no-any-return]
 
 
-def _library(value: Any, *classes: str) -> Any:
-    for kind in type(value).__mro__:
-        if kind.__name__ in classes and (name := _MODULES.get(kind.__module__.partition(".")[0])):
-            return import_module(f"{__name__}.{name}")
+@cache
+def _class_for(kind: Any) -> Any:
+    for base in kind.__mro__:
+        library = _LIBRARIES.get(base.__module__.partition(".")[0])
+        if library and base.__name__ in _ROLES:
+            module = import_module(f"{__name__}.{library.lower()}")
+            return getattr(module, library + _ROLES[base.__name__])
     raise CovaryError(
-        f"The table is a {type(value).__name__}. Make it a pandas or Polars DataFrame, or an "
-        "Arrow Table."
+        f"The table is a {kind.__name__}. Make it a pandas or Polars DataFrame, or an Arrow Table."
     )

@@ -51,11 +51,9 @@ class ArrowColumn(OpenColumn):
         new = pa.array(values).cast(old.type)
         return pa.chunked_array([*old.chunks, new]).take(places).cast(self.dtype)
 
-    def _slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.native[start:stop])
-
-    def _take(self, rows: np.ndarray) -> Self:
-        return type(self)(self._without_views().take(rows))
+    def _pick(self, rows: slice | np.ndarray) -> Self:
+        is_run = isinstance(rows, slice)
+        return type(self)(self.native[rows] if is_run else self._without_views().take(rows))
 
     def _without_views(self) -> Any:
         """PyArrow cannot pick rows from text that is stored as views, as Polars writes it."""
@@ -67,9 +65,8 @@ class ArrowColumn(OpenColumn):
     def _factorize(self) -> tuple[np.ndarray, list[Any]]:
         if self.dtype == pa.null():  # in which null would be a value
             return np.full(len(self), -1), []
-        column = (
-            self.native.chunk(0) if self.native.num_chunks == 1 else self.native.combine_chunks()
-        )
+        column = self.native
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         if self.storage == "float":  # so that NaN is null, and there is one zero
             column = pa.array(self.floats() + 0, from_pandas=True)
         coded = column.dictionary_encode()
@@ -118,6 +115,3 @@ def index_columns(schema: Any) -> list[str]:
 def with_record(table: Any, record: dict[str, Any]) -> Any:
     """The table with this record of the pandas frame that it came from."""
     return table.replace_schema_metadata({**table.schema.metadata, b"pandas": json.dumps(record)})
-
-
-FRAME = ArrowFrame

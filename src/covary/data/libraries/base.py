@@ -29,11 +29,11 @@ class OpenColumn(ABC):
 
     def part(self, start: int, stop: int) -> Self:
         """A run of rows. The whole column is itself, so that it is ``coded`` only once."""
-        return self if start == 0 and stop >= len(self) else self._slice(start, stop)
+        return self if start == 0 and stop >= len(self) else self._pick(slice(start, stop))
 
     def take(self, rows: np.ndarray) -> Self:
         """These rows, which are in order, with none twice."""
-        return self if len(rows) == len(self) else self._take(rows)
+        return self if len(rows) == len(self) else self._pick(rows)
 
     def first(self, count: int) -> list[Any]:
         """The first that are not null. Only a column that starts mostly empty is searched far."""
@@ -87,10 +87,7 @@ class OpenColumn(ABC):
         """
 
     @abstractmethod
-    def _slice(self, start: int, stop: int) -> Self: ...
-
-    @abstractmethod
-    def _take(self, rows: np.ndarray) -> Self: ...
+    def _pick(self, rows: slice | np.ndarray) -> Self: ...
 
     @abstractmethod
     def _present(self, count: int) -> list[Any]:

@@ -57,11 +57,8 @@ class PandasColumn(OpenColumn):
         array[rows] = new if codes is None else new.take(codes)
         return pd.Series(array, self.native.index, dtype, self.native.name, copy=False)
 
-    def _slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.native.iloc[start:stop])
-
-    def _take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.native.take(rows))
+    def _pick(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.native.iloc[rows])
 
     def _present(self, count: int) -> list[Any]:
         if len(self) < SHORT and self.storage in ("text", "category") and self.dtype != "object":
@@ -124,6 +121,3 @@ class PandasFrame(OpenFrame):
         result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
         result.columns.names = frame.columns.names
         return result
-
-
-FRAME = PandasFrame

@@ -63,11 +63,8 @@ class PolarsColumn(OpenColumn):
             else column
         )
 
-    def _slice(self, start: int, stop: int) -> Self:
-        return type(self)(self.native.slice(start, stop - start))
-
-    def _take(self, rows: np.ndarray) -> Self:
-        return type(self)(self.native.gather(rows))
+    def _pick(self, rows: slice | np.ndarray) -> Self:
+        return type(self)(self.native[rows])
 
     def _present(self, count: int) -> list[Any]:
         return [cell for cell in self.native.slice(0, count).to_list() if cell is not None]
@@ -127,6 +124,3 @@ def _rows(table: pl.DataFrame, start: int, stop: int) -> np.ndarray:
         rows = rows.cast(pl.Float64)
     # For many rows, this is three times as fast as leaving the nulls to `to_numpy`.
     return (rows if rows.height * rows.width < _FEW else rows.fill_null(np.nan)).to_numpy()
-
-
-FRAME = PolarsFrame
