@@ -84,7 +84,8 @@ class Conversion:
         kinds: dict[str, Any] = {}
         for name, notation in self._table.notations.items():
             levels = self._decoders[name].spellings if name in self._filled else ()
-            has_words = notation.unit or not all(str(level).isdecimal() for level in levels)
+            has_words: Any = notation.unit or not all(str(level).isdecimal() for level in levels)
+            has_words = has_words or notation.parse(self._table.top[name].part(0, 20)).words
             if not (has_words or notation.identifier or name in self._held):
                 fractions = name in self._filled and name not in whole and not levels
                 kinds[name] = pl.Float64 if fractions else pl.Int64

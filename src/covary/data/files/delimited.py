@@ -172,23 +172,30 @@ class Delimited(Format):
             ) from None
 
     def _regular(self, block: str, first: int) -> tuple[pl.DataFrame, np.ndarray, int] | None:
-        """The rows at full speed, if each is one line with a cell for each column."""
-        data, width = block.encode(), len(self.header)
+        """The rows at full speed, if each is a blank line or has a cell for each column."""
+        data, width, mark = block.encode(), len(self.header), self.separator
         count = _count(data, "\n") + (not block.endswith("\n"))
         skips = any(first <= line < first + count for line in self._reading.skip_line)
-        if skips or self.separator == " " or _pads_quotes(block, self.separator):
+        if skips or (mark == " " and "#" in block) or (mark != " " and _pads_quotes(block, mark)):
             return None
-        schema = {str(i): pl.String for i in range(width)}
-        with suppress(pl.exceptions.PolarsError, OSError):
-            cells = pl.read_csv(data, has_header=False, separator=self.separator, schema=schema)
-            # Polars fills a short line with nulls, so count the separators between cells.
-            between = _count(data, self.separator)
-            if between > count * (width - 1) or '"' in block:
-                within = pl.all().str.count_matches(self.separator, literal=True).sum()
-                between -= sum(cells.select(within).row(0))
-            if cells.height == count and between == count * (width - 1):
-                return cells, np.arange(first, first + count), first + count
-        return None
+        try:
+            schema = {str(i): pl.String for i in range(width)}
+            cells = pl.read_csv(data, has_header=False, separator=mark, schema=schema)
+        except (pl.exceptions.PolarsError, OSError):
+            return None
+        heights = 1 + _within(cells, "\n") if cells.height < count else np.ones(cells.height, int)
+        if heights.sum() != count:
+            return None
+        # Polars fills a short line with nulls, so count the separators between cells.
+        between = _count(data, mark) - (_within(cells, mark).sum() if '"' in block else 0)
+        lines = np.cumsum(heights) - heights
+        if between < cells.height * (width - 1):
+            kept = np.array([text not in ("", "\r") for text in block.split("\n")])[lines]
+            cells, lines = cells.filter(kept), lines[kept]
+        is_padded = mark == " " and any(cells.null_count().row(0))
+        if is_padded or between != cells.height * (width - 1):
+            return None
+        return cells, first + lines, first + count
 
     def _irregular(self, block: str, first: int) -> tuple[pl.DataFrame, np.ndarray, int]:
         """The rows one by one, with the line of each, which is what a refusal needs."""
@@ -251,6 +258,12 @@ def _has_row_names(rows: list[Row], separator: str, quoted: bool) -> bool:
 
 def _pads_quotes(block: str, separator: str) -> bool:
     return '"' in block and f'{separator} "' in block and f'{separator}"' not in block
+
+
+def _within(cells: pl.DataFrame, character: str) -> np.ndarray:
+    """How often it is inside the cells of each row."""
+    counts = pl.all().str.count_matches(character, literal=True).fill_null(0)
+    return cells.select(pl.sum_horizontal(counts)).to_series().to_numpy().astype(int)
 
 
 def _count(data: bytes, character: str) -> int:

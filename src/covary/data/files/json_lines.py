@@ -44,21 +44,24 @@ class JsonLines(Format):
         damage = refusing(name, UnicodeError, EOFError, zlib.error)
         with damage, opener(self._origin.path, "rt", encoding="utf-8-sig") as file:
             while texts := file.readlines(BLOCK):
-                rows = {line: text for line, text in enumerate(texts, first) if text.strip()}
-                text, first = "".join(rows.values()), first + len(texts)
+                kept = np.flatnonzero(~np.fromiter(map(str.isspace, texts), bool))
+                lines, first = first + kept, first + len(texts)
+                text = "".join(rows := [texts[i] for i in kept.tolist()])
                 text = _NAN.sub(lambda found: found[1] or "null", text) if "NaN" in text else text
                 if rows:
-                    yield text, Batch(self._parse(text, rows), np.array(list(rows)), None)
+                    yield text, Batch(self._parse(text, rows, lines), lines, None)
 
-    def _parse(self, text: str, rows: dict[int, str]) -> pl.DataFrame:
+    def _parse(self, text: str, rows: list[str], lines: np.ndarray) -> pl.DataFrame:
         try:
             return pl.read_ndjson(text.encode(), schema=self._schema, infer_schema_length=None)
         except pl.exceptions.PolarsError:
-            if (line := next((n for n in rows if not _is_object(rows[n])), None)) is None:
+            if (
+                bad := next((i for i, row in enumerate(rows) if not _is_object(row)), None)
+            ) is None:
                 raise
         raise CovaryError(
-            f"{self._origin.name}, line {line}: {rows[line].strip()[:40]!r} is not one JSON object "
-            "of finite numbers. Correct or delete the line."
+            f"{self._origin.name}, line {lines[bad]}: {rows[bad].strip()[:40]!r} is not one JSON "
+            "object of finite numbers. Correct or delete the line."
         )
 
 
