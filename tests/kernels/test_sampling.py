@@ -30,9 +30,10 @@ def test_large_draws_are_normal_out_to_the_tails():
 
 def test_the_generator_is_numpys_sfc64():
     from covary.kernels.normals import _advance
+    from covary.kernels.simd.compiler import kernel
 
     theirs = np.random.SFC64(0)
     state = tuple(theirs.state["state"]["state"])
     for expected in theirs.random_raw(5):
-        bits, state = _advance(tuple(map(np.uint64, state)))
+        bits, state = kernel(_advance)(tuple(map(np.uint64, state)))
         assert bits == expected

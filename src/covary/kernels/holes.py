@@ -12,8 +12,8 @@ from covary.algebra.holes import USED, Extras, RowPlan, Solved, blank
 from covary.kernels import panels
 from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel
 from covary.kernels.simd.compiler import ANY_ROWS, allocating, inlined, kernel_for, step
-from covary.kernels.simd.vectors import PANEL, load, log, sqrt, store, where
-from covary.kernels.tiles import multiply
+from covary.kernels.simd.vectors import PANEL, copy_part, every, load, log, sqrt, store, where
+from covary.kernels.tiles import aligned, fetch_next, lay_out, multiply, transpose
 
 MOST_HOLES = 96  # in a row. Beyond this, a panel leaves the cache and LAPACK is faster.
 _WINDOW = 32 * PANEL  # rows that are sorted together, and so read in any order
@@ -42,7 +42,7 @@ def solve(
 
     ``weights`` and the results have a first axis over the plans, except ``row`` and ``column``.
     """
-    first, counts = RowPlan._make(field[0] for field in plans), np.zeros(len(x), np.intp)
+    first, counts = RowPlan._make(field[0] for field in plans), np.empty(len(x), np.intp)
     holes, most = _count(x, first.in_basis, counts), int(counts.max(initial=0))
     if (most + len(first.dependents)) * (most + first.noise.shape[1]) > MOST_HOLES**2:
         return None
@@ -59,16 +59,21 @@ def solve(
 @kernel_for(ANY_ROWS, "b1[::1], intp[::1]")
 def _count(x: np.ndarray, in_basis: np.ndarray, counts: np.ndarray) -> Any:
     """The holes in all, and each row's holes in the basis."""
-    holes, run = np.intp(0), 256 if x.strides[0] > x.strides[1] else len(x) + 1
-    for start in range(0, len(x), run):
-        block, own = x[start : start + run], counts[start : start + run]
+    holes, raw = 0.0, aligned(x.shape[1], PANEL)
+    for start in range(0, len(x), PANEL):
+        block, every_hole, counted = x[start : start + PANEL], every(0), every(0)
+        lay_out(raw, block)
         for j in range(x.shape[1]):
-            counted = np.intp(in_basis[j])
-            for row in range(len(block)):
-                missing = np.intp(np.isnan(block[row, j]))
-                holes += missing
-                own[row] += missing & counted
-    return holes
+            fetch_next(block, j, PANEL)
+            missing = where(load(raw, j) == load(raw, j), 0, 1)
+            every_hole, counted = every_hole + missing, counted + missing * in_basis[j]
+        store(raw, 0, counted)
+        for row in range(len(block)):
+            counts[start + row] = raw[0, row]
+        store(raw, 0, every_hole)
+        for row in range(len(block)):
+            holes += raw[0, row]
+    return int(holes)
 
 
 @allocating
@@ -90,17 +95,36 @@ def _sort(counts: np.ndarray, most: int) -> np.ndarray:
 
 
 @step
-def _gather(plan: RowPlan, panel: Panel, k: int, x: np.ndarray, rows: np.ndarray) -> None:
-    """Lay the rows side by side, and list their holes. Lanes that are left over repeat a row."""
-    size = len(plan.mean)
-    for lane in range(PANEL):
-        row, count = rows[min(lane, len(rows) - 1)], np.uintp(0)
-        for j in range(size):
-            panel.raw[j, lane] = cell = x[row, j]
-            panel.slots[count, lane] = j
-            count += np.uintp(np.isnan(cell) & plan.in_basis[j])
-        for a in range(count, k):
-            panel.slots[a, lane] = size
+def _gather(panel: Panel, x: np.ndarray, rows: np.ndarray) -> None:
+    """Lay the rows side by side. Lanes that are left over repeat a row."""
+    size, picked = x.shape[1], panel.picked
+    if x.strides[1] == x.itemsize:
+        for lane in range(PANEL):
+            row = rows[min(lane, len(rows) - 1)]
+            for j in range(0, size, 8):
+                copy_part(picked[lane:], x[row:], 0, j, size - j)
+        transpose(panel.raw, picked)
+    else:
+        for lane in range(PANEL):
+            row = rows[min(lane, len(rows) - 1)]
+            for j in range(size):
+                panel.raw[j, lane] = x[row, j]
+
+
+@step
+def _list_holes(plan: RowPlan, panel: Panel, k: int) -> None:
+    """A row's hole ``a`` follows all the columns up to which it has no more than ``a`` holes."""
+    counts, count = panel.u, every(0)
+    for j in range(len(plan.mean)):
+        count += where(load(panel.raw, j) == load(panel.raw, j), 0, plan.in_basis[j])
+        store(counts, j, count)
+    for a in range(k):
+        column = every(len(plan.mean))
+        for j in range(a, len(plan.mean)):
+            column -= load(counts, j) > a
+        store(panel.scratch, 0, column)
+        for lane in range(PANEL):
+            panel.slots[a, lane] = panel.scratch[0, lane]
 
 
 @step
@@ -226,7 +250,8 @@ def _solve_panels(
             plan, out = _pick(plans, results, c)
             width = k + plan.noise.shape[1]
             if c == 0:
-                _gather(plan, panel, k, x, rows)
+                _gather(panel, x, rows)
+                _list_holes(plan, panel, k)
             _standardize(plan, panel)
             multiply(panel.pull[: x.shape[1]], plan.matrix, panel.u, False)
             panels.fill_basis(plan, panel, k, width)

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from covary.kernels.simd.compiler import kernel
+from covary.kernels.simd.compiler import inlined, step
 
 _TAIL = 3.6541528853610088  # where the tail starts, if 256 layers of equal area cover the density
 
@@ -25,11 +25,12 @@ def _layers() -> tuple[np.ndarray, np.ndarray]:
 
 
 _WIDTHS, _HEIGHTS = _layers()
+_UNITS = _WIDTHS * 2.0**-52
 
 State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
 
 
-@kernel
+@inlined
 def _advance(state: State) -> tuple[np.uint64, State]:
     a, b, c, counter = state
     bits = a + b + counter
@@ -37,21 +38,21 @@ def _advance(state: State) -> tuple[np.uint64, State]:
     return bits, (b ^ b >> np.uint64(11), c * np.uint64(9), turned + bits, counter + np.uint64(1))
 
 
-@kernel
+@inlined
 def _uniform(state: State) -> tuple[float, State]:
     """A number in (0, 1]."""
     bits, state = _advance(state)
     return (np.int64(bits >> np.uint64(11)) + 1) * 2.0**-53, state
 
 
-@kernel
+@step
 def fill(out: np.ndarray, seed: np.ndarray) -> None:
     """Fill a vector from the generator whose four words of state are ``seed``."""
     state, done = (seed[0], seed[1], seed[2], seed[3]), 0
     while done < len(out):
         bits, state = _advance(state)
         layer = bits & np.uint64(255)
-        x = (np.int64(bits) >> 11) * 2.0**-52 * _WIDTHS[layer]
+        x = (np.int64(bits) >> 11) * _UNITS[layer]
         if abs(x) >= _WIDTHS[layer + np.uint64(1)]:  # not under the layer above: 1.5% of the time
             u, state = _uniform(state)
             if layer:

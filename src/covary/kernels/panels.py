@@ -17,8 +17,9 @@ DISTANCE, VOLUME, FIRST, SECOND = range(4)  # the rows of `Panel.totals`; the la
 
 
 class Panel(NamedTuple):
-    """Working memory. Each array has a column for each lane."""
+    """Working memory. Each array but the first has a column for each lane."""
 
+    picked: np.ndarray  # the cells, as rows
     raw: np.ndarray  # the cells
     u: np.ndarray  # in standard units, and zero at a hole
     pull: np.ndarray  # plan.matrix @ u
@@ -38,6 +39,7 @@ def allocate(size: int, noise_shape: tuple[int, int], most: int) -> Panel:
     extra, sources = noise_shape
     tall, wide = most + extra, most + sources
     return Panel(
+        aligned(PANEL, size + 7 & -8),
         aligned(size, PANEL),
         aligned(size, PANEL),
         aligned(size + 1, PANEL),

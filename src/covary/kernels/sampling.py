@@ -4,11 +4,10 @@ import numpy as np
 from scipy.linalg import bandwidth
 
 from covary.kernels import normals
-from covary.kernels.kalman.steps import blank
 from covary.kernels.simd.compiler import kernel
-from covary.kernels.simd.vectors import PANEL
+from covary.kernels.simd.vectors import PANEL, load, store
 from covary.kernels.threads import map_chunks
-from covary.kernels.tiles import aligned, multiply
+from covary.kernels.tiles import aligned, multiply, transpose
 
 CHUNK = 2**16  # numbers drawn at a time: they stay in the cache until they are coloured
 
@@ -24,23 +23,24 @@ def draw(mean: np.ndarray, root: np.ndarray, count: int, rng: np.random.Generato
     draws = np.empty((count, size), mean.dtype)
 
     def work(start: int, stop: int) -> None:
-        panels = blank(-(-(stop - start) // PANEL) * size, PANEL)
-        normals.fill(panels.ravel(), seeds[start // step])
-        _colorize(panels, center, root, lower, draws[start:stop])
+        own = draws[start:stop] if draws.dtype == float else np.empty((stop - start, size))
+        _draw(seeds[start // step], center, root, lower, own)
+        if own.base is None:
+            draws[start:stop] = own
 
     map_chunks(work, count, step)
     return draws
 
 
 @kernel
-def _colorize(
-    panels: np.ndarray, mean: np.ndarray, root: np.ndarray, lower: bool, draws: np.ndarray
+def _draw(
+    seed: np.ndarray, mean: np.ndarray, root: np.ndarray, lower: bool, draws: np.ndarray
 ) -> None:
     size = len(mean)
-    spread = aligned(size, PANEL)
+    spread, panels = aligned(size, PANEL), aligned(-(-len(draws) // PANEL) * size, PANEL)
+    normals.fill(panels.ravel(), seed)
     for start in range(0, len(draws), PANEL):
         multiply(spread, root, panels[start // PANEL * size :][:size], lower)
-        block = draws[start : start + PANEL]
-        for point in range(len(block)):
-            for i in range(size):
-                block[point, i] = mean[i] + spread[i, point]
+        for i in range(size):
+            store(spread, i, mean[i] + load(spread, i))
+        transpose(draws[start : start + PANEL], spread)

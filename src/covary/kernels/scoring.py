@@ -8,8 +8,8 @@ from covary.algebra import density, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.triangle import Scales, Triangle
 from covary.kernels.simd.compiler import ANY_ROWS, kernel_for, step
-from covary.kernels.simd.vectors import PANEL, every, load, prefetch, sqrt, store, where
-from covary.kernels.tiles import aligned, multiply
+from covary.kernels.simd.vectors import PANEL, every, load, sqrt, store, total
+from covary.kernels.tiles import HEIGHT, aligned, fetch_next, lay_out, multiply_rows
 
 
 class Scorer(NamedTuple):
@@ -76,29 +76,24 @@ def _score(
     rounding: float,
     peak: float,
 ) -> bool:
-    size, odd = len(mean), every(0)
+    size, odd = len(mean), 0.0
     offsets, z, sums = aligned(size, PANEL), aligned(size, PANEL), aligned(1, PANEL)
-    down, across = rows.strides
-    lead = down * PANEL * max(16 // size if down > across else 4, 1)
-    column_step = down * PANEL // size if down > across else across
-    line_step = column_step // 4 if down > across else 64
     for start in range(0, len(rows), PANEL):
         count = min(PANEL, len(rows) - start)
         block = rows[start : start + count]
-        upcoming = np.intp(block.ctypes.data) + lead
+        lay_out(z, block)
         for i in range(size):
-            column, center = np.uintp(order[i]), mean[i]
-            for line in range(PANEL // 8):  # reading by columns defeats the processor's own guess
-                prefetch(upcoming + i * column_step + line * line_step)
-            for point in range(count):
-                offsets[i, point] = block[point, column] - center
-        multiply(z, whitener, offsets, True)
+            store(offsets, i, load(z, order[i]) - mean[i])
+        for row in range(0, size, HEIGHT):
+            for i in range(row, min(row + HEIGHT, size)):
+                fetch_next(block, i, PANEL)
+            multiply_rows(z, whitener, offsets, row, True)
         distance = every(0)
         for i in range(size):
             entry = load(z, i)
             distance += entry * entry * (i < rank)  # a product, so that a dead NaN still shows
         distance += 0 * distance  # infinity becomes NaN
-        odd = where(distance == distance, odd, 1)
+        odd += total(0 * distance)
         store(sums, 0, distance)
         for i in range(rank, size):
             for point in range(count):
@@ -110,5 +105,4 @@ def _score(
         store(sums, 0, sqrt(distance) if np.isnan(peak) else peak - 0.5 * distance)
         for point in range(count):
             scores[np.uintp(start + point)] = sums[0, point]
-    store(sums, 0, odd)
-    return bool(sums.any())
+    return bool(np.isnan(odd))

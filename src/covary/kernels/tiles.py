@@ -1,11 +1,19 @@
-"""Matrix products inside a kernel, at about the speed of BLAS."""
+"""Transposes and matrix products inside a kernel, at about the speed of BLAS."""
 
 from typing import Any
 
 import numpy as np
 
 from covary.kernels.simd.compiler import HAS_AVX512, allocating, inlined, step
-from covary.kernels.simd.vectors import PANEL, every, load, store
+from covary.kernels.simd.vectors import (
+    PANEL,
+    copy_part,
+    every,
+    load,
+    prefetch,
+    store,
+    transpose_part,
+)
 
 Floats = np.ndarray
 
@@ -39,16 +47,59 @@ def tile(
 
 
 @step
-def multiply(out: np.ndarray, left: np.ndarray, panel: np.ndarray, lower: bool) -> None:
+def multiply(out: Floats, left: Floats, panel: Floats, lower: bool) -> None:
     """``out = left @ panel``. One column stands for a diagonal."""
-    if left.shape[1] == 1:
-        for row in range(len(panel)):
-            store(out, row, left[row, 0] * load(panel, row))
-        return
     for row in range(0, len(out), HEIGHT):
-        depth = min(row + HEIGHT, len(panel)) if lower else len(panel)
+        multiply_rows(out, left, panel, row, lower)
+
+
+@inlined
+def multiply_rows(out: Floats, left: Floats, panel: Floats, row: int, lower: bool) -> None:
+    """``multiply``, for HEIGHT rows from this one."""
+    stop = min(row + HEIGHT, len(panel))
+    if left.shape[1] == 1:
+        for i in range(row, stop):
+            store(out, i, left[i, 0] * load(panel, i))
+    else:
         for j in range(0, PANEL, WIDTH):
-            tile(out, left, panel, row, j, depth, False, every(0, WIDTH))
+            tile(out, left, panel, row, j, stop if lower else len(panel), False, every(0, WIDTH))
+
+
+@step
+def transpose(out: Floats, rows: Floats) -> None:
+    """Fill ``out`` from the top left corner of ``rows.T``. The rows of both are contiguous."""
+    for i in range(0, out.shape[1], 8):
+        for j in range(0, len(out), 8):
+            transpose_part(out, rows, i, j, out.shape[1] - i, len(out) - j)
+
+
+@step
+def lay_out(panel: Floats, block: Floats) -> None:
+    """Put each row of a block, in any layout, in a lane. Lanes left over repeat the first."""
+    count, size = block.shape
+    if block.strides[1] == block.itemsize and size >= 8:
+        transpose(panel[:size, :count], block)
+    elif block.strides[0] == block.itemsize:
+        for j in range(size):
+            for row in range(0, count, 8):
+                copy_part(panel, block.T, j, row, count - row)
+    else:
+        for j in range(size):
+            for row in range(count):
+                panel[j, row] = block[row, j]
+    for row in range(count, panel.shape[1]):
+        for j in range(size):
+            panel[j, row] = block[0, j]
+
+
+@inlined
+def fetch_next(block: Floats, column: int, height: int) -> None:
+    """Ask for this column's share of the next rows, which the processor would not foresee."""
+    (down, across), size = block.strides, block.shape[1]
+    first = np.intp(block.ctypes.data) + down * max(height, 512 // size, 128 * (down <= across))
+    first += column * (down // size * height if down > across else across)
+    for line in range(height // 8):
+        prefetch(first + 64 * line)
 
 
 @allocating

@@ -110,6 +110,16 @@ def store(typing: Any, matrix: Any, row: Any, value: Any, column: Any = 0) -> An
     return types.void(matrix, types.intp, value, types.intp), generate
 
 
+def _load_part(builder: Any, source: Any, count: Any) -> Any:
+    mask, zero = _compare_lanes(builder, "<", count, 8), Vector(8).llvm(None)
+    return _call(builder, "llvm.masked.load.v8f64.p0", zero.type, source, _I32(8), mask, zero)
+
+
+def _store_part(builder: Any, lanes: Any, target: Any, count: Any) -> None:
+    mask = _compare_lanes(builder, "<", count, 8)
+    _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), lanes, target, _I32(8), mask)
+
+
 @instruction
 def copy_part(typing: Any, out: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
     """Copy ``matrix[row, column : column + count]``, at most 8 entries, and touch no others."""
@@ -117,11 +127,57 @@ def copy_part(typing: Any, out: Any, matrix: Any, row: Any, column: Any, count: 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         target = address(context, builder, out, values[0], *values[2:4])
         source = address(context, builder, matrix, values[1], *values[2:4])
-        mask, zero = _compare_lanes(builder, "<", values[4], 8), Vector(8).llvm(None)
-        lanes = _call(builder, "llvm.masked.load.v8f64.p0", zero.type, source, _I32(8), mask, zero)
-        _call(builder, "llvm.masked.store.v8f64.p0", ir.VoidType(), lanes, target, _I32(8), mask)
+        _store_part(builder, _load_part(builder, source, values[4]), target, values[4])
 
     return types.void(out, matrix, types.intp, types.intp, types.intp), generate
+
+
+@instruction
+def transpose_part(
+    typing: Any, out: Any, matrix: Any, row: Any, column: Any, height: Any, width: Any
+) -> Any:
+    """Transpose ``matrix[row : row + height, column : column + width]``, at most 8 x 8 of it."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(kind: Any, value: Any, first: Any, start: Any, count: Any) -> list[Any]:
+            """The addresses of eight rows. Beyond the ``count``, the first is repeated."""
+            steps = (
+                builder.select(builder.icmp_signed("<", i, count), i, i.type(0))
+                for i in map(first.type, range(8))
+            )
+            return [
+                address(context, builder, kind, value, builder.add(first, i), start) for i in steps
+            ]
+
+        sources = lines(matrix, values[1], values[2], values[3], values[4])
+        targets = lines(out, values[0], values[3], values[2], values[5])
+        rows = [_load_part(builder, source, values[5]) for source in sources]
+        for gap in (1, 2, 4):  # swap the corners of ever larger squares
+            first = [j + 8 - gap if j & gap else j for j in range(8)]
+            masks = [ir.VectorType(_I32, 8)([j + shift for j in first]) for shift in (0, gap)]
+            rows = [
+                builder.shuffle_vector(rows[i & ~gap], rows[i | gap], masks[bool(i & gap)])
+                for i in range(8)
+            ]
+        for lanes, target in reversed(list(zip(rows, targets, strict=True))):  # the first row last
+            _store_part(builder, lanes, target, values[4])
+
+    return types.void(out, matrix, *[types.intp] * 4), generate
+
+
+@instruction
+def total(typing: Any, vector: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lanes, half = values[0], vector.width
+        while half := half // 2:  # in pairs, so that no sum waits for a long chain of others
+            masks = (ir.VectorType(_I32, half)(list(range(i, i + half))) for i in (0, half))
+            halves = (builder.shuffle_vector(lanes, lanes, mask) for mask in masks)
+            lanes = builder.fadd(*halves, flags=_FUSED)
+        return builder.extract_element(lanes, _I32(0))
+
+    return types.float64(vector), generate
 
 
 @instruction

@@ -68,7 +68,7 @@ def joint(block: Block, compiled: bool) -> Sums | None:
     if compiled:
         from covary.kernels import moments
 
-        total, products, lowest = moments.sums(rows, origin, weights)
+        total, products, lowest = moments.accumulate(rows, origin, weights)
     else:
         columns = np.array(rows.T, order="C")  # NumPy is slow along a short last axis
         lowest = columns.min(axis=1)
