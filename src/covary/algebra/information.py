@@ -109,7 +109,7 @@ def _kl_low_rank(first: Belief, second: Belief) -> Array:
     xp, (z, outside) = namespace(first.mean), density.standardize(second, theirs, first.mean)
     loadings, noise = theirs.without_pivot_noise(*first.covariance.parts())
     white = arrays.squares(theirs.solve_columns(loadings))
-    trace = theirs.only_live(white + noise**2 * theirs.precisions() - 1)
+    trace = theirs.only_live(white + noise**2 * theirs.precisions - 1)
     terms = trace / 2 + xp.log(theirs.scales.divisor / ours.scales.divisor)
     core = (theirs.log_core + theirs.log_tilt) - (ours.log_core + ours.log_tilt)
     value = arrays.total(terms) + core

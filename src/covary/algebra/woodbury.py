@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from covary.algebra import arrays, backend, tolerances
-from covary.algebra.backend import Array, detach, known_all, known_any, namespace
+from covary.algebra.backend import Array, cached, detach, known_all, known_any, namespace
 from covary.algebra.factorize import is_comfortable
 from covary.algebra.rotate import log_volume, narrow, separate
 from covary.algebra.triangle import Scales, Triangle
@@ -67,10 +67,10 @@ class Woodbury:
         return scaled - self._spread(self._shifted_inverse.mT, self._white_factors(scaled))
 
     def solve_columns(self, matrix: Array) -> Array:
-        weights, scaled = self.weights[..., None], self.scales.solve_columns(matrix)
-        white = arrays.matmul(self._inverse, arrays.matmul(self.loadings.mT, scaled * weights))
-        factors = arrays.matmul(self._shifted_inverse.mT, white)
-        return arrays.matmul(self.loadings, -factors) * weights + scaled  # NumPy works in place
+        pull = arrays.matmul(self.loadings.mT, matrix * (self.weights**2)[..., None])
+        factors = arrays.matmul(self._shifted_inverse.mT, arrays.matmul(self._inverse, pull))
+        loadings = self.scales.only_live(self.loadings.mT, columns=True).mT
+        return self.scales.solve_columns(arrays.matmul(loadings, -factors) + matrix)
 
     def quick_distance(self, offsets: Array) -> Array | None:
         """``squares(solve(offsets))`` in half the work, unless its subtraction loses digits."""
@@ -101,6 +101,7 @@ class Woodbury:
         """Another covariance, restated so that the pivots of this one have no noise."""
         return loadings, noise
 
+    @cached
     def precisions(self) -> Array:
         """The diagonal of the precision, for live variables that are not pivots."""
         leverage = arrays.squares(arrays.matmul(self.loadings, self._inverse.mT)) * self.weights**2

@@ -9,7 +9,8 @@ from covary.algebra.belief import Belief
 from covary.errors import CovaryError
 from covary.kernels.kalman.exact import round_off_scratch
 from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
-from covary.kernels.kalman.steps import blank, enter, padded, workspace
+from covary.kernels.kalman.steps import blank, enter, padded, work_shape
+from covary.kernels.threads import thread_count
 from covary.statespace.system import Observations, System
 
 BLOCK = 2**18  # numbers read at a time, which bounds the memory and the wait for Ctrl-C
@@ -47,7 +48,9 @@ class Grouping(NamedTuple):
         """How many groups, and how many steps, to take at a time."""
         columns = self.size + self.readings
         step, carried = self.members * columns + columns**2 // 8, 4 * (columns + 16) ** 2
-        return max(BLOCK // (steps * step + carried), 1), max(BLOCK // step, 64)
+        worth_a_thread = max(BLOCK // (steps * step + carried), 1)
+        each_thread = -(-self.groups // thread_count()) if self.groups > 1 else 1
+        return min(max(each_thread, worth_a_thread), 4 * worth_a_thread), max(BLOCK // step, 64)
 
     def history(self, steps: int) -> History:
         """Memory for what is kept of these steps."""
@@ -68,8 +71,8 @@ class Grouping(NamedTuple):
     def carry(self, prior: Belief, groups: range) -> Carry:
         """These groups at their first step."""
         size, number = self.size, len(groups)
-        mean = blank_stack(number, self.members, self.width)
-        sources = blank_stack(number, 2 * size, self.width)
+        mean = blank(number, self.members, self.width)
+        sources = blank(number, 2 * size, self.width)
         mean[..., :size] = self.pick(prior.mean, 1, groups).reshape(number, -1, size)
         flat, factor = np.zeros(number, int), self.pick(prior.factor, 2, groups).mT
         unknown = factor[:, :0] if prior.flat is None else self.pick(prior.flat, 2, groups).mT
@@ -80,12 +83,12 @@ class Grouping(NamedTuple):
             sources[1:] = sources[0]
         else:
             flat[:] = list(map(enter, sources, factor, unknown))
-        work = blank_stack(number, *workspace(sources[0], self.readings).shape)
-        error = blank_stack(number, 2 * size, size)
+        work = blank(number, *work_shape(size, self.width, self.readings))
+        error = blank(number, 2 * size, size)
         sums = np.zeros(mean.shape[:2]), np.zeros(number)
         if prior.mean_error is not None:
             error[:, range(size), range(size)] = self.pick(prior.mean_error, 1, groups)[:number]
-        return Carry(mean, sources, flat, work, *sums, error, blank_stack(number, 2, size))
+        return Carry(mean, sources, flat, work, *sums, error, blank(number, 2, size))
 
     def scratch(self, model: Matrices, exact: bool) -> Scratch:
         _, _, members, size, count, _ = self
@@ -123,10 +126,6 @@ class Grouping(NamedTuple):
 
     def by_series(self, array: np.ndarray) -> np.ndarray:
         return array.reshape(*self.batch, *array.shape[2:])
-
-
-def blank_stack(count: int, rows: int, columns: int) -> np.ndarray:
-    return blank(count * rows, columns).reshape(count, rows, padded(columns))
 
 
 def check_size(numbers: int, series: int, steps: int) -> None:

@@ -14,7 +14,7 @@ from covary.kernels.kalman.gradient import Score
 from covary.kernels.kalman.series import Carry, History, Matrices, Scratch
 from covary.kernels.kalman.steps import blank, pack, padded
 from covary.kernels.threads import map_chunks
-from covary.statespace.grouping import Grouping, Keep, blank_stack
+from covary.statespace.grouping import Grouping, Keep
 from covary.statespace.system import Observations, System
 
 
@@ -82,10 +82,10 @@ class FilterRun:
             for stack in (system.process_factor, system.noise)
         )
         ahead = padded(count)
-        columns = blank_stack(len(system.observation), ahead + size, size)
+        columns = blank(len(system.observation), ahead + size, size)
         columns[:, :count, :size] = system.observation[:, self._order]
         columns[:, ahead:, :size] = np.eye(size)
-        scratch = blank_stack(3, members + ahead + padded(size), ahead + size)
+        scratch = blank(3, members + ahead + padded(size), ahead + size)
         kept = self._history.plans, self._history.innovations
         self._loops.score(pack(system.transition), columns, *kept, scratch, process, noise)
         back = self._order.argsort()
@@ -151,7 +151,7 @@ class FilterRun:
     def _smooth(self, groups: slice, flat: np.ndarray) -> None:
         size = self.grouping.size
         centre, spread = (
-            blank_stack(len(flat), rows, size) for rows in (self.grouping.members, 2 * size)
+            blank(len(flat), rows, size) for rows in (self.grouping.members, 2 * size)
         )
         spread[:, :size, :size] = np.eye(size)
         history, scratch = History(*(part[groups] for part in self._history)), blank(2 * size, size)

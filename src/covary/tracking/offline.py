@@ -9,7 +9,7 @@ import numpy as np
 
 from covary.algebra.belief import Belief
 from covary.errors import CovaryError
-from covary.kernels.kalman.steps import blank, start
+from covary.kernels.kalman.steps import blank, pack
 from covary.kernels.tracker.loop import AT, FLAT, MEAN, MOST_STEPS
 from covary.kernels.tracker.memory import (
     CHOICE,
@@ -73,8 +73,11 @@ class OfflinePass:
             snapshots.append(engine.snapshot())
             self._run(loops, span, NO_TAPE)
 
-        (centre, spread), scratch = start(size), blank(2 * size, size)
-        spread[:size, :size] = np.eye(size)
+        centre, spread, scratch = (
+            blank(1, size),
+            pack(np.eye(2 * size, size)),
+            blank(2 * size, size),
+        )
         end, flat, hypothesis = engine.snapshot(), clock.flat, 0
         for span, tape in reversed(segments):
             hypothesis = _trace(self.events[span, CHOICE], hypothesis)

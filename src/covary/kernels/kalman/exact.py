@@ -23,9 +23,8 @@ from covary.kernels.kalman.steps import (
     floor,
     plan,
     predict,
-    start,
     weigh,
-    workspace,
+    work_shape,
 )
 
 ROUNDING = tolerances.rounding(arrays.DOUBLE)
@@ -50,7 +49,7 @@ class RoundOffScratch(NamedTuple):
 def round_off_scratch(size: int, count: int) -> RoundOffScratch:
     square = blank(size, size), blank(size, size)
     by_reading = (blank(rows, count) for rows in (size, size + count + 1, 1))
-    work = workspace(start(size)[1], count)
+    work = blank(*work_shape(size, size, count))
     return RoundOffScratch._make([*square, *by_reading, work, blank(1, size + count)])
 
 

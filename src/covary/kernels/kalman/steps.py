@@ -7,7 +7,8 @@ standard normal. Each step mixes rows orthogonally; none subtracts or inverts a 
 For smoothing, further columns hold the ``z`` of the step before, as if it were part of the state.
 Going back is then a prediction of the old ``z`` from the new.
 
-The steps from ``predict`` on allocate nothing, so that kernels can call them.
+The sources have twice as many rows as the state has variables: the lower half is for ``predict``.
+The steps from that one on allocate nothing, so that kernels can call them.
 """
 
 import math
@@ -29,31 +30,23 @@ def padded(columns: int) -> int:
     return (columns + LANES - 1) & -LANES
 
 
-def blank(rows: int, columns: int) -> np.ndarray:
-    """Padded zeros that start on a cache line."""
-    width = padded(columns)
-    spare = np.zeros(rows * width + LANES)
-    first = -addressof(c_char.from_buffer(spare.data)) % 64 // 8  # quicker than spare.ctypes
-    return spare[first : first + rows * width].reshape(rows, width)
+def blank(*shape: int) -> np.ndarray:
+    """A matrix of zeros, or a stack of them, that is padded and starts on a cache line."""
+    shape = (*shape[:-1], padded(shape[-1]))
+    spare = bytearray(8 * (math.prod(shape) + LANES))
+    return np.ndarray(shape, float, spare, -addressof(c_char.from_buffer(spare)) % 64)
 
 
 def pack(matrices: np.ndarray) -> np.ndarray:
     """A padded copy of a matrix, or of a stack of them."""
-    *leading, columns = matrices.shape
-    packed = blank(math.prod(leading), columns).reshape(*leading, padded(columns))
-    packed[..., :columns] = matrices
+    packed = blank(*matrices.shape)
+    packed[..., : matrices.shape[-1]] = matrices
     return packed
 
 
-def start(size: int, smoothing: bool = False) -> tuple[np.ndarray, np.ndarray]:
-    """Memory for a mean and its sources. The lower half of the sources is for ``predict``."""
-    width = padded(size) * (1 + smoothing)
-    return blank(1, width), blank(2 * size, width)
-
-
-def workspace(sources: np.ndarray, readings: int) -> np.ndarray:
-    """Memory for an update with up to this many readings."""
-    return blank(len(sources) // 2 + 2 * readings + 2, padded(readings) + sources.shape[1])
+def work_shape(size: int, width: int, readings: int) -> tuple[int, int]:
+    """That of the memory for an update of sources this wide, with up to this many readings."""
+    return size + 2 * readings + 2, padded(readings) + padded(width)
 
 
 def enter(sources: np.ndarray, normal: np.ndarray, unknown: np.ndarray) -> int:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covary.kernels.kalman.rows import length, length_along
-from covary.kernels.kalman.steps import blank, padded
+from covary.kernels.kalman.steps import blank, padded, work_shape
 
 HYPOTHESES = 8  # followed at once; one more slot is for scratch
 
@@ -160,7 +160,7 @@ def allocate(
         "residual": (1, readings),
         "sd": (1, readings),
         "scores": (1, len(EXPLANATIONS)),
-        "work": (size + 2 * widest + 2, readings + wide),
+        "work": work_shape(size, wide, widest),
         "spare": (size + 3, narrow),
         "spare_slopes": (size + 1, learned * narrow),
         "read_slopes": (2 * learned, readings),
