@@ -111,13 +111,31 @@ class PandasFrame(OpenFrame):
         return pd.concat(parts, ignore_index=True)
 
     def with_columns(self, columns: Mapping[Any, Any]) -> Any:
-        """Assigning would copy each column, and warn of fragments on a wide frame."""
         frame, levels = self.native, self.native.columns.nlevels
+        columns = {name: _on(frame.index, new) for name, new in columns.items()}
+        if columns.keys() <= self.dtypes.keys() and len(frame) * len(columns) < kernels.LARGE:
+            return self._assigned(
+                {i: columns[n] for i, n in enumerate(self.columns) if n in columns}
+            )
+        # Assigning would copy each column, and warn of fragments on a wide frame.
         whole = {name: None if name in columns else self[name].native for name in self.columns}
         for name, new in columns.items():
-            label = name if levels == 1 or name in whole else (name, *[""] * (levels - 1))
-            is_apart = isinstance(new, pd.Series) and not new.index.is_(frame.index)
-            whole[label] = new.set_axis(frame.index) if is_apart else new
+            whole[name if levels == 1 or name in whole else (name, *[""] * (levels - 1))] = new
         result = type(frame)(whole, index=frame.index, copy=False).__finalize__(frame)
         result.columns.names = frame.columns.names
         return result
+
+    def _assigned(self, columns: dict[int, Any]) -> Any:
+        """For a small table, this is several times as quick as making a frame."""
+        result = self.native.copy(deep=False)
+        plain = [i for i, new in columns.items() if type(new) is np.ndarray and new.dtype == float]
+        if plain:
+            result.isetitem(plain, np.array([columns.pop(i) for i in plain]).T)
+        for position, new in columns.items():
+            result.isetitem(position, new)
+        return result
+
+
+def _on(index: Any, new: Any) -> Any:
+    """A series goes in by position, whatever its own index is."""
+    return new.set_axis(index) if isinstance(new, pd.Series) and not new.index.is_(index) else new
