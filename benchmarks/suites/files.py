@@ -1,5 +1,6 @@
-"""The command line: start-up, and filling a table from file to file."""
+"""Tables in and out: start-up, small frames, and filling a table from file to file."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -10,8 +11,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from benchmarks.harness import Row, duration, race
+import covary as cv
+from benchmarks.harness import Row, duration, memory, race, seconds
 from benchmarks.suites.fit import numpy_em, numpy_impute
+from covary.data.opening import open_rows
 
 PENGUINS = Path(__file__).parents[2] / "examples" / "penguins.csv"
 COVARY = [sys.executable, "-m", "covary"]
@@ -101,7 +104,43 @@ def file_to_file(folder):
     yield Row(f"{work}, peak memory", f"{peak:.0f} MB", "1,000 MB", peak < 1000)
 
 
+def correlated(count, width):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(count, 1)) + rng.normal(size=(count, width))
+    return pd.DataFrame(x).add_prefix("x").mask(rng.random(x.shape) < 0.1)
+
+
+def one_row():
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
+    def agree(mine, theirs):
+        np.testing.assert_allclose(mine, theirs, atol=0.3)  # two estimates of one regression
+
+    table = correlated(1000, 10)
+    model, peer = cv.fit(table), IterativeImputer(max_iter=50).fit(table)
+    row = table[table.isna().any(axis=1)][:1]
+    peers = {"IterativeImputer": lambda: peer.transform(row)}
+    yield race(
+        "impute, one row of a frame of 10 columns", lambda: model.impute(row), peers, 2, agree
+    )
+
+
+def text_columns(folder):
+    table = correlated(2_000_000, 2).round(1).astype({"x1": "string"})
+    model = cv.fit(table[:1000], family="gaussian")
+    yield memory("impute, 2,000,000 rows of numbers as text", lambda: model.impute(table))
+
+    correlated(200, 4000).round(4).to_csv(path := folder / "wide.csv", index=False)
+    took = seconds(lambda: open_rows(path))
+    yield Row("Opening a CSV of 200 x 4,000", duration(took), "0.75 s", took <= 0.75)
+
+
 def rows():
+    # As an install does, and as the peers have been. An editable one may have no bytecode.
+    compileall.compile_dir(Path(cv.__file__).parent, quiet=1)
     yield from start_up()
+    yield from one_row()
     with tempfile.TemporaryDirectory() as folder:
+        yield from text_columns(Path(folder))
         yield from file_to_file(Path(folder))

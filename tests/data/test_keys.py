@@ -3,6 +3,7 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -36,6 +37,13 @@ def test_an_index_of_zoned_times_or_of_periods():
     assert read_times(months, *date_columns(months)).values.tolist() == [datetime(2024, 7, 1)]
     columns = {"month": read_times(months, "month").values, "x": [1]}
     pd.testing.assert_frame_equal(new_table(months, columns, "month"), months)
+
+
+def test_labels_come_in_the_order_of_the_rows_and_not_of_a_categorical():
+    frame = pd.DataFrame({"unit": pd.Categorical(["b", None, "a", "b"], ["unused", "a", "b"])})
+    for table in frame, pa.table(frame):
+        codes, levels = read_labels(table, "unit")
+        assert (codes.tolist(), levels) == ([0, -1, 1, 0], ["b", "a"])
 
 
 def test_an_unreadable_time_is_refused_with_its_row():

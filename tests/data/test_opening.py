@@ -239,6 +239,23 @@ def test_a_long_category_is_read_and_filled_a_block_at_a_time(library, monkeypat
     assert filled["arm"].to_list() == ["a", "b", "new", "b"] * 100_000
 
 
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_long_numbers_as_text_are_read_a_block_at_a_time_with_their_limits(library):
+    cells = ["3 kg"] * 199_998 + [None, "<2 kg"]
+    rows = read_rows(library({"w": cells}), Schema((Column("w", unit="kg"),), bounds=True))
+    assert rows.sample(len(cells)).bounds[1][-2:, 0].tolist() == [np.inf, 2]
+    assert nw.from_native(rows.map(fill_with_ones))["w"].to_list() == [*cells[:-2], *["1 kg"] * 2]
+    with pytest.raises(cv.CovaryError, match=r"row 200000: column 'w'.*'about 3'"):
+        read_rows(library({"w": [*cells, "about 3"]}), rows.schema)
+
+
+def test_filling_a_small_pandas_frame_shares_no_writes_with_it():
+    frame = pd.DataFrame({"x": [1, 2, np.nan, 4.5], "y": [2, 4.2, 6, 9]}, index=[7, 7, 3, 1])
+    before, filled = frame.copy(), cv.fit(frame).impute(frame)
+    filled.iloc[:] = 0
+    pd.testing.assert_frame_equal(frame, before)
+
+
 def test_an_id_of_a_few_groups_takes_part_and_one_of_many_does_not():
     rows = np.arange(200)
     table = {"x": np.sqrt(rows), "StoreID": rows % 5, "customer_id": rows % 40}

@@ -284,6 +284,14 @@ class TestManyBatches:
         with pytest.raises(CovaryError, match=f"line {text.count(chr(10))}: column 'x'.*about 30"):
             rows(save(text))
 
+    @pytest.mark.parametrize("end", ["\n", "\r\n"])
+    def test_a_short_line_is_not_taken_for_a_blank_one(self, save, end):
+        text = 'name,x\n"a,\n\nb",1\n\nc,2\nd\ne,3\n'.replace("\n", end)
+        with pytest.raises(CovaryError, match="line 7: the header has 2 cells"):
+            rows(save(text))
+        [batch] = save(text.replace("d", "d,")).batches()
+        assert batch.lines.tolist() == [2, 6, 7, 8]
+
     def test_a_column_is_judged_whole(self, save):
         late = "".join(f"{i},{'' if i < 90 else i},{i if i < 30 else 'no'}\n" for i in range(100))
         found = rows(save("x,late,words\n" + late))
