@@ -20,7 +20,8 @@ def test_quadratics_are_exact(size):
     mean, factor, b = rng.normal(size=3), rng.normal(size=(3, size)), rng.normal(size=3)
     form = np.cov(rng.normal(size=(3, 9))) - np.eye(3)
     cov, slope = factor @ factor.T, b + 2 * form @ mean
-    y = sigma_points.propagate(lambda x: (np.vecdot(x @ form, x) + x @ b)[:, None], mean, factor)
+    x = mean + sigma_points.standard_points(factor.shape[-1], True) @ factor.T
+    y = sigma_points.moments((np.vecdot(x @ form, x) + x @ b)[:, None], factor.shape[-1], True)
     assert y.mean[0] == pytest.approx(mean @ form @ mean + b @ mean + np.trace(form @ cov))
     np.testing.assert_allclose(y.linear[0], slope @ factor)
     assert (y.curved**2).sum() == pytest.approx(2 * np.trace(form @ cov @ form @ cov))

@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose
 
 from covary import CovaryError, Tracker
 from covary.tracking import ConstantVelocity, LatLon
-from covary.tracking.formats import open_log, write_map
+from covary.tracking.formats import open_log
 from covary.tracking.logs import read_file
+from covary.tracking.maps import write_map
 
 NEW_YEAR = datetime(2025, 1, 1, tzinfo=UTC).timestamp()
 GPX = """<?xml version="1.0"?><gpx version="1.1" xmlns="http://www.topografix.com/GPX/1/1"><trk>

@@ -112,7 +112,7 @@ def test_a_bias_that_persists_equals_generalised_least_squares():
 
 
 def test_a_vehicle_learns_the_bias_of_its_compass_without_calling_python(monkeypatch):
-    monkeypatch.setattr("covary.tracking.functions.linearize", None)
+    monkeypatch.setattr("covary.tracking.functions._linearize", None)
     drive = simulate_drive(120, rng=0, imu_rate=10)
     noisy = np.random.default_rng(0).normal(drive.truth["heading"] + 0.1, 0.05)
     log = drive.log | {"compass": {"t": drive.truth["t"], "heading": noisy}}

@@ -62,7 +62,7 @@ def track(
     from covary.distributions.summary import text_table
     from covary.tracking.drive import track_drive
     from covary.tracking.drive_files import read_drive, stated_levels
-    from covary.tracking.formats import is_map_file, write_map
+    from covary.tracking.maps import is_map_file, write_map
 
     if not is_map_file(output):
         format_of(output)

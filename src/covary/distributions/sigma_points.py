@@ -6,7 +6,6 @@ covariance: a quadratic comes out exact, and no variance can be negative.
 """
 
 import math
-from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -26,23 +25,8 @@ class Expansion(NamedTuple):
     curved: Array  # (..., m, c)
 
 
-def propagate(
-    function: Callable[[Array], Array], mean: Array, factor: Array, pairs: bool = True
-) -> Expansion:
-    """The moments of ``function(mean + factor @ z)``. It maps ``(..., n, d)`` to ``(..., n, m)``.
-
-    >>> square = propagate(np.square, np.zeros(1), np.eye(1))
-    >>> print(square.mean.round(9), (square.curved**2).round(9))
-    [1.] [[2.]]
-    """
-    z = arrays.constant(standard_points(factor.shape[-1], pairs), factor)
-    return moments(
-        function(mean[..., None, :] + arrays.matmul(z, factor.mT)), factor.shape[-1], pairs
-    )
-
-
 @lru_cache(maxsize=32)
-def standard_points(size: int, pairs: bool = True) -> np.ndarray:
+def standard_points(size: int, pairs: bool) -> np.ndarray:
     """The origin, ``2 size`` points on the axes and, with ``pairs``, four for each two axes."""
     axes = REACH * np.eye(size)
     first, second = (axes[index] for index in _pairs(size, pairs))
@@ -52,8 +36,13 @@ def standard_points(size: int, pairs: bool = True) -> np.ndarray:
     return points
 
 
-def moments(values: Array, size: int, pairs: bool = True) -> Expansion:
-    """The moments of a function with ``values`` ``(..., n, m)`` at the standard points."""
+def moments(values: Array, size: int, pairs: bool) -> Expansion:
+    """The moments of a function with ``values`` ``(..., n, m)`` at the standard points.
+
+    >>> square = moments(standard_points(1, True) ** 2, 1, True)
+    >>> print(square.mean.round(9), (square.curved**2).round(9))
+    [1.] [[2.]]
+    """
     rises = (values[..., 1:, :] - values[..., :1, :]).mT
     count = (rises.shape[-1] - 2 * size) // 4
     weights = np.repeat([(4 - size) / 18 if pairs else 1 / 6, 1 / 36], [2 * size, 4 * count])
@@ -66,7 +55,7 @@ def moments(values: Array, size: int, pairs: bool = True) -> Expansion:
     return Expansion(mean, arrays.matmul(rises, slopes), arrays.join([bends, twists], -1))
 
 
-def curvature(z: np.ndarray, pairs: bool = True) -> np.ndarray:
+def curvature(z: np.ndarray, pairs: bool) -> np.ndarray:
     """The ``e`` that goes with each row of ``z``: the Hermite polynomials of degree two."""
     first, second = _pairs(z.shape[-1], pairs)
     return np.hstack([(z * z - 1) / math.sqrt(2), z[:, first] * z[:, second]])

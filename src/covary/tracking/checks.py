@@ -10,7 +10,7 @@ from covary.tracking.clocks import SLOW, refuse_clock
 from covary.tracking.drive_files import ABSURD, DriveFile
 from covary.tracking.imu import RAW, WINDOW, horizontal_forces, whole_samples, window_means
 from covary.tracking.logs import Log
-from covary.tracking.pose import velocities
+from covary.tracking.paths import velocities
 from covary.tracking.vehicle import PLANAR
 
 SLOWEST_IMU = 2.0  # seconds between rows; a slower IMU would miss whole corners

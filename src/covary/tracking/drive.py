@@ -17,7 +17,8 @@ from covary.tracking.imu import Imu, RawImu
 from covary.tracking.levels import Learned, Levels
 from covary.tracking.logs import Log, check_overlap
 from covary.tracking.motion import ConstantVelocity
-from covary.tracking.pose import JITTER, Pose, is_odometry, match
+from covary.tracking.paths import is_odometry, match
+from covary.tracking.pose import JITTER, Pose
 from covary.tracking.sensors import Sensor
 from covary.tracking.track import Track
 from covary.tracking.tracker import Tracker

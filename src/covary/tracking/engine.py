@@ -15,7 +15,6 @@ from covary.errors import CovaryError
 from covary.kernels.kalman.steps import enter
 from covary.kernels.loops import Loops
 from covary.kernels.tracker import loop
-from covary.kernels.tracker.components import wrap
 from covary.kernels.tracker.memory import (
     CHOICE,
     EMPTY,
@@ -101,12 +100,12 @@ class Engine:
             living, dt = self.slots[: self.memory.clock.alive], event[TIME] - self.time
             if isinstance(motion, Motion) and dt > 0:
                 for memory in living:
-                    self._supply_motion(memory, motion, dt)
+                    functions.supply_motion(memory, self.model, motion, dt)
             if (index := int(event[SENSOR])) in self.model.functions:
                 stop[0, TIME] = event[TIME]
                 self._forward(loops, stop, tape)
                 for memory in living:
-                    self._supply_reading(memory, index, event[VALUES:])
+                    functions.supply_reading(memory, self.model, index, event[VALUES:])
             verdict = self._forward(loops, events[i : i + 1], tape)
             if verdict == IMPOSSIBLE:
                 break
@@ -122,11 +121,6 @@ class Engine:
     def time(self) -> float:
         return float(self.memory.clock.time)
 
-    def held(self, memory: Memory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The mean, the sources and the count of flat ones, each as a stack of one."""
-        sources = memory.sources[None, : self.size, : self.size]
-        return memory.mean[:, : self.size].copy(), sources.copy(), np.array([memory.clock.flat])
-
     @np.errstate(over="ignore", invalid="ignore")  # an overflow is reported once, in words
     def _forward(self, loops: ModuleType, events: np.ndarray, tape: np.ndarray) -> int:
         slots = self.slots if loops is LOOPS.plain else self.layout
@@ -138,7 +132,7 @@ class Engine:
     def _set_records(self, counts: list[int]) -> None:
         memory, model, index = self.memory, self.model, self.model.noises.index
         clock = {"time": self.setup.start, "step": model.motion.step, "sampled": -math.inf}
-        clock |= {"alive": 1, "gated": self.setup.gate, "learning": len(memory.doubt) > 0}
+        clock |= {"alive": 1, "gated": self.setup.gate, "learned": len(memory.log_variance_cov)}
         _fill(memory.clock, clock, belief=self.layout[Memory._fields.index("slopes"), 0])
         for record, fields in zip(memory.components, model.components, strict=True):
             _fill(record, fields)
@@ -155,7 +149,7 @@ class Engine:
             _fill(sensor, unknown, inflation=1, first=sum(counts[:i]), count=counts[i])
 
     def _set_noises(self) -> None:
-        noises, doubt = self.memory.noises, self.memory.doubt
+        noises, doubt = self.memory.noises, self.memory.log_variance_cov
         for i, (_, (_, level)) in enumerate(self.model.noises):
             if isinstance(level, Learned):
                 noises[i].least = max(level.least, level.guess / RANGE) ** 2
@@ -167,51 +161,12 @@ class Engine:
             for noise, variance in zip(noises, variances, strict=True):
                 noise.variance = variance
 
-    def _supply_motion(self, memory: Memory, motion: Motion, dt: float) -> None:
-        size = len(motion.names)
-        names = [name for sensor in self.setup.sensors.values() for name in sensor.names]
-        inputs = {names[i]: memory.channels[i].value for i in self.model.inputs}
 
-        def over(span: float) -> tuple[np.ndarray, ...]:
-            def step(state: Any) -> Any:
-                return motion.function(state, span, **inputs)
-
-            parts = motion.names, motion.names, motion.angles, "the motion"
-            return self._linearize(memory, functions.on_points(step, *parts), size, "the motion")
-
-        moved, slopes, curved = over(dt)
-        noise = functions.process_noise(motion.sd, slopes, dt, lambda span: over(span)[1])
-        push = np.linalg.qr(np.vstack([noise, curved]), mode="r")
-        memory.own_step[: 2 * size + 1, :size] = np.vstack([moved, slopes, push])
-
-    def _supply_reading(self, memory: Memory, index: int, values: np.ndarray) -> None:
-        (name, sensor), states = list(self.setup.sensors.items())[index], self.model.names
-        count, first, what = len(sensor.names), memory.sensors[index].first, f"sensor {name!r}"
-        if np.isnan(values[:count]).all():
-            return
-        parts = states, sensor.names, sensor.angles, what
-        function = functions.on_points(self.model.functions[index], *parts)
-        expected, slopes, curved = self._linearize(memory, function, len(states), what)
-        residual = values[:count] - expected
-        residual[sensor.angles] = wrap(residual[sensor.angles])
-        memory.own_reading[: len(slopes), :count], memory.own_reading[-1, :count] = slopes, residual
-        for j, blur in enumerate((curved**2).sum(axis=0)):
-            memory.channels[first + j].blur = blur
-
-    def _linearize(
-        self, memory: Memory, function: functions.Function, count: int, what: str
-    ) -> tuple[np.ndarray, ...]:
-        """A function of the first ``count`` shown states, as a line in the held ones."""
-        mean, sources, (flat,) = self.held(memory)
-        shown, jacobian = self.model.show(mean, sources)
-        rows = sources[0, :, : self.model.shown_size]
-        rows = rows if jacobian is None else rows @ jacobian[0]
-        rows, point = rows[:, :count], shown[0, :count]
-        normal = rows * (np.arange(self.size) >= flat)[:, None]
-        value, slopes, curved = functions.linearize(function, point, normal)
-        if len(unknown := rows[:flat][rows[:flat].any(axis=1)]):
-            slopes = functions.add_flat_slopes(function, point, unknown, slopes, what)
-        return value, slopes if jacobian is None else jacobian[0] @ slopes, curved
+def impossible(place: str) -> CovaryError:
+    return CovaryError(
+        f"{place}: the reading is impossible, because it has no noise and contradicts what is "
+        "known exactly. Correct it, or give the sensor or the motion some noise."
+    )
 
 
 def overflow(time: float) -> CovaryError:

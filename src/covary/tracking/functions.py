@@ -10,14 +10,50 @@ from covary.distributions import sigma_points
 from covary.distributions.formula import NamedPoint
 from covary.errors import CovaryError
 from covary.kernels.tracker.components import wrap
+from covary.kernels.tracker.memory import Memory, held
 from covary.names import listing, unknown
+from covary.tracking.model import TrackerModel
+from covary.tracking.motion import Motion
 
 MOST_PAIRED = 8  # with more states, pairs of them would take too many calls for every reading
 STRAIGHT = 0.01  # the bend that a Jacobian may have over a step; the noise errs by a tenth of it
 Function = Callable[[np.ndarray], np.ndarray]
 
 
-def on_points(
+def supply_motion(memory: Memory, model: TrackerModel, motion: Motion, dt: float) -> None:
+    """Fill in ``own_step``."""
+    size, names = len(motion.names), [name for s in model.sensors.values() for name in s.names]
+    inputs = {names[i]: memory.channels[i].value for i in model.inputs}
+
+    def over(span: float) -> tuple[np.ndarray, ...]:
+        def step(state: Any) -> Any:
+            return motion.function(state, span, **inputs)
+
+        function = _on_points(step, motion.names, motion.names, motion.angles, "the motion")
+        return _linearize(memory, model, function, size, "the motion")
+
+    moved, slopes, curved = over(dt)
+    noise = _process_noise(motion.sd, slopes, dt, lambda span: over(span)[1])
+    factor = np.linalg.qr(np.vstack([noise, curved]), mode="r")
+    memory.own_step[: 2 * size + 1, :size] = np.vstack([moved, slopes, factor])
+
+
+def supply_reading(memory: Memory, model: TrackerModel, index: int, values: np.ndarray) -> None:
+    """Fill in ``own_reading``, for the sensor at this index."""
+    name, sensor = list(model.sensors.items())[index]
+    count, what = len(sensor.names), f"sensor {name!r}"
+    if np.isnan(values[:count]).all():
+        return
+    function = _on_points(model.functions[index], model.names, sensor.names, sensor.angles, what)
+    expected, slopes, curved = _linearize(memory, model, function, len(model.names), what)
+    residual = values[:count] - expected
+    residual[sensor.angles] = wrap(residual[sensor.angles])
+    memory.own_reading[: len(slopes), :count], memory.own_reading[-1, :count] = slopes, residual
+    for j, blur in enumerate(arrays.squares(curved.T), memory.sensors[index].first):
+        memory.channels[j].blur = blur
+
+
+def _on_points(
     function: Callable[[NamedPoint], Any],
     states: Sequence[str],
     names: Sequence[str],
@@ -55,36 +91,40 @@ def on_points(
     return at_each
 
 
-def linearize(
-    function: Function, mean: np.ndarray, sources: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """``value, slopes, curved``, for ``function(x) = value + (x - mean) @ slopes + e @ curved``.
+def _linearize(
+    memory: Memory, model: TrackerModel, function: Function, count: int, what: str
+) -> tuple[np.ndarray, ...]:
+    """A function of the first ``count`` shown states, as ``value + dx @ slopes + e @ curved``.
 
-    The line is the best over the spread of ``x = mean + z @ sources``, and not the tangent.
+    ``dx`` is in the held states. The line is the best over their spread, and not the tangent.
     """
-    sd = arrays.nonzero(np.linalg.norm(sources, axis=0))
-    _, sizes, axes = np.linalg.svd(sources / sd, full_matrices=False)
+    mean, sources, (flat,) = held(memory)
+    shown, jacobian = model.show(mean, sources)
+    rows = sources[0, :, : model.shown_size]
+    rows, point = (rows if jacobian is None else rows @ jacobian[0])[:, :count], shown[0, :count]
+    normal = rows * (np.arange(len(rows)) >= flat)[:, None]
+    sd = arrays.nonzero(np.linalg.norm(normal, axis=0))
+    _, sizes, axes = np.linalg.svd(normal / sd, full_matrices=False)
     # A direction that is known exactly is probed a little, since noise will soon enter it.
     probe = tolerances.comfortable_pivot(arrays.DOUBLE)
-    exact = sizes < probe**2
-    sizes = np.where(exact, probe, sizes)
-    pairs = len(mean) <= MOST_PAIRED
-    value, linear, curved = sigma_points.propagate(
-        function, mean, (sizes[:, None] * axes * sd).T, pairs
-    )
-    return value, (axes / sizes[:, None] / sd).T @ linear.T, curved.T
+    sizes, pairs = np.where(sizes < probe**2, probe, sizes)[:, None], count <= MOST_PAIRED
+    points = point + sigma_points.standard_points(len(sizes), pairs) @ (sizes * axes * sd)
+    value, linear, curved = sigma_points.moments(function(points), len(sizes), pairs)
+    slopes = (axes / sizes / sd).T @ linear.T
+    if len(unknown := rows[:flat][rows[:flat].any(axis=1)]):
+        slopes = _add_flat_slopes(function, point, unknown, slopes, what)
+    return value, slopes if jacobian is None else jacobian[0] @ slopes, curved.T
 
 
-def add_flat_slopes(
+def _add_flat_slopes(
     function: Function, mean: np.ndarray, flat: np.ndarray, slopes: np.ndarray, what: str
 ) -> np.ndarray:
     """``slopes``, made right along the ``flat`` directions. The function must be linear there."""
     steps = flat * ((1 + abs(mean).max()) / abs(flat).max(axis=1, keepdims=True))
     values = function(mean + np.vstack([0 * mean, steps, -steps, 2 * steps]))
     ahead, behind, far = (values[1:] - values[0]).reshape(3, len(flat), -1)
-    noise = tolerances.support(arrays.DOUBLE) * abs(ahead) + tolerances.rounding(
-        arrays.DOUBLE
-    ) * abs(values[0])
+    noise = tolerances.support(arrays.DOUBLE) * abs(ahead)
+    noise += tolerances.rounding(arrays.DOUBLE) * abs(values[0])
     if (abs(ahead + behind) + abs(far - 2 * ahead) > noise).any():
         raise CovaryError(
             f"The function of {what} is not linear in states that are still unknown. Give the "
@@ -93,7 +133,7 @@ def add_flat_slopes(
     return np.asarray(slopes + np.linalg.pinv(steps) @ (ahead - steps @ slopes))
 
 
-def process_noise(
+def _process_noise(
     sd: np.ndarray, slopes: np.ndarray, dt: float, slopes_over: Callable[[float], np.ndarray]
 ) -> np.ndarray:
     """The sources of white noise that acts throughout a step with these ``slopes``.

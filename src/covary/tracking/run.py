@@ -13,11 +13,11 @@ from covary.errors import CovaryError
 from covary.kernels.tracker.memory import ACCURACY, SD, SENSOR, STOP, TICK, TIME, VALUES, VERDICT
 from covary.names import locate
 from covary.tracking import logs
-from covary.tracking.engine import Engine, Setup
+from covary.tracking.engine import Engine, Setup, impossible
 from covary.tracking.gps import LatLon, is_fix
 from covary.tracking.imu import WINDOW, RawImu
 from covary.tracking.offline import OfflinePass
-from covary.tracking.pose import velocities
+from covary.tracking.paths import velocities
 from covary.tracking.report import report_on
 from covary.tracking.sensors import Sensor
 from covary.tracking.track import Knots, SensorReadings, Track
@@ -66,7 +66,7 @@ class Run:
         (offline := self._begin(False, ())).run()
         memory = offline.engine.memory
         return self.setup._replace(
-            learned=([noise.variance for noise in memory.noises], memory.doubt.copy())
+            learned=([noise.variance for noise in memory.noises], memory.log_variance_cov.copy())
         )
 
     def track(self, smoothing: bool, stops: Any = ()) -> Track:
@@ -163,10 +163,3 @@ def _library(tables: Iterable[Any]) -> Any:
 
         return nw.from_native(table).implementation
     return None
-
-
-def impossible(place: str) -> CovaryError:
-    return CovaryError(
-        f"{place}: the reading is impossible, because it has no noise and contradicts what is "
-        "known exactly. Correct it, or give the sensor or the motion some noise."
-    )

@@ -3,10 +3,9 @@
 import copy
 import math
 import struct
-from bisect import bisect_right
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,29 +14,21 @@ from covary.data import labelled
 from covary.data.times import parse_times
 from covary.distributions.gaussian import Gaussian, belief_of, from_belief
 from covary.errors import CovaryError
-from covary.kernels.tracker.memory import IMPOSSIBLE, SOUND, STOP, VALUES, VERDICT
+from covary.kernels.tracker.memory import IMPOSSIBLE, SOUND, STOP, VALUES
 from covary.names import as_names, is_unnamed, locate, unknown
 from covary.tracking import logs
-from covary.tracking.engine import LOOPS, NO_TAPE, Engine, Setup
+from covary.tracking.engine import Setup, impossible
 from covary.tracking.gps import Gps, LatLon
 from covary.tracking.logs import LARGEST
 from covary.tracking.model import TrackerModel
 from covary.tracking.motion import Dynamics
+from covary.tracking.online import Online
 from covary.tracking.report import Report, report_on
-from covary.tracking.run import Run, anchored, impossible
+from covary.tracking.run import Run, anchored
 from covary.tracking.sensors import Input, Sensor
 from covary.tracking.track import VERDICTS, Track
 
 NUMBERS = (float, int, np.float64, np.int64)
-STREAM = 100  # one online reading foretells about this many more
-BETWEEN_SNAPSHOTS = 32  # readings; replaying them takes about as long as one snapshot
-
-
-class Checkpoint(NamedTuple):
-    """The memory at some moment, and the time, sensor and event of each reading since."""
-
-    snapshot: bytes
-    readings: list[tuple[float, int, bytes]]
 
 
 class Tracker:
@@ -75,35 +66,26 @@ class Tracker:
         }
         motion = motion.fitted_to(read, [str(name) for name in inputs])
         first = math.nan if start is None else _as_time(start, "start")
-        self.window = float(window)
         model = TrackerModel(motion, sensors)
         held = model.start(_held_prior(motion, prior))
-        self._begin(Setup(model, sensors, held, first, bool(gate), compiled))
+        self._begin(Setup(model, sensors, held, first, bool(gate), compiled), float(window))
         if compiled:
-            self._run(self._event[:0])
+            self._online.run(self._event[:0])
 
-    def _begin(self, setup: Setup) -> None:
-        self._setup, self._engine = setup, Engine(setup)
+    def _begin(self, setup: Setup, window: float) -> None:
+        self._setup, self._online = setup, Online(setup, window)
         self._sensors = dict(setup.sensors)  # with the origin that a first fix has set
-        self._history = deque([Checkpoint(self._engine.snapshot(), [])])
-        self._latest = -math.inf, -1
         self._late: Counter[str] = Counter()
-        self._event: Any = self._engine.blank(0.0, STOP)
-        self._prepare()
+        self._event: Any = self._online.engine.blank(0.0, STOP)
+        self._layouts = {  # of each sensor: its index, its event's format, and whether it converts
+            name: (i, f"{VALUES + len(s.names)}d", type(s).convert is not Sensor.convert)
+            for i, (name, s) in enumerate(self._sensors.items())
+        }
 
-    def _prepare(self) -> None:
-        self._forward: Any = None  # the compiled loop, once it is loaded and no function calls back
-        self._packers = {}
-        for i, (name, sensor) in enumerate(self._sensors.items()):
-            pack = struct.Struct(f"{VALUES + len(sensor.names)}d").pack_into
-            self._packers[name] = i, pack, type(sensor).convert is not Sensor.convert
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {k: v for k, v in vars(self).items() if k not in ("_forward", "_packers")}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._prepare()
+    @property
+    def window(self) -> float:
+        """How many seconds late a reading may be."""
+        return self._online.window
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -113,7 +95,7 @@ class Tracker:
     @property
     def report(self) -> Report:
         """How each sensor has fared in ``update`` so far."""
-        return report_on(self._engine, self._late)
+        return report_on(self._online.engine, self._late)
 
     def __repr__(self) -> str:
         return f"Tracker of {self._setup.model.motion}\n{self.report!r}"
@@ -130,39 +112,28 @@ class Tracker:
         >>> tank.update(0, "gauge", 5), tank.update(0, "gauge", 5)
         ('used', 'repeated')
         """
-        event, engine, sensors = self._event, self._engine, self._sensors
+        event, sensors = self._event, self._sensors
         try:  # the usual case, in which packing checks the types and the count
-            index, pack, converts = self._packers[sensor]
+            index, layout, converts = self._layouts[sensor]
             plain = values.tolist() if type(values) is np.ndarray else values
             plain = (plain,) if isinstance(plain, float) else plain
             usual = type(plain) in (list, tuple) and type(t) in NUMBERS
             usual = usual and abs(t + sum(plain)) < LARGEST and (sd is None or 0 <= sd < LARGEST)
             if usual and converts:
                 plain = _in_metres(sensors[sensor], *plain)
-            pack(event, 0, t, index, math.nan if sd is None else sd, math.nan, 0, SOUND, -1, *plain)
+            stated = math.nan if sd is None else sd
+            struct.pack_into(layout, event, 0, t, index, stated, math.nan, 0, SOUND, -1, *plain)
         except (KeyError, TypeError, ValueError, OverflowError, struct.error):
             usual = False
         if not usual:
             t, index, sensors = self._pack(t, sensor, values, sd)
 
-        if (t, index) < self._latest or t < self._setup.start:
-            return self._insert(t, index, sensor, sensors)
-        readings = self._history[-1].readings
-        if len(readings) >= (BETWEEN_SNAPSHOTS if self._forward else 1):
-            readings = self._checkpoint()
-        try:
-            if self._forward:
-                verdict = self._forward(engine.layout, engine.array, event, NO_TAPE)
-            else:
-                verdict = self._run(event)
-            if verdict == IMPOSSIBLE:
-                raise impossible(f"Sensor {sensor!r} at t={t:.15g}")
-        except BaseException:
-            engine.restore(self._history[-1].snapshot)
-            self._replay(readings)
-            raise
-        self._latest, self._sensors = (t, index), sensors
-        readings.append((t, index, event.tobytes()))
+        if (verdict := self._online.take(t, index, event)) is None:
+            self._late[sensor] += 1
+            return "late"
+        if verdict == IMPOSSIBLE:
+            raise impossible(f"Sensor {sensor!r} at t={t:.15g}")
+        self._sensors = sensors
         return VERDICTS[verdict]
 
     def estimate(self, t: Any = None) -> Gaussian:
@@ -176,27 +147,8 @@ class Tracker:
         >>> print(tank.estimate(3).mean.round(6), tank.estimate(3).sd.round(6))
         [5.] [2.]
         """
-        engine = self._engine
-        t = self._latest[0] if t is None else _as_time(t, "t")
-        if t == engine.time or t == -math.inf:
-            held = engine.held(engine.memory)
-        elif self._is_out_of_reach(t):
-            raise CovaryError(
-                f"t={t:.15g} is before the start, or more than window={self.window:g} seconds "
-                "before the latest reading. Lengthen the window, or use filter on the whole log."
-            )
-        else:
-            present = engine.snapshot()
-            try:
-                if t < self._latest[0]:
-                    place, position = self._find(t, len(self._sensors))
-                    engine.restore(self._history[place].snapshot)
-                    self._replay(self._history[place].readings[:position])
-                self._run(engine.blank(t, STOP))
-                held = engine.held(engine.memory)
-            finally:
-                engine.restore(present)
-        return from_belief(engine.model.belief(*held).map(lambda stack, _: stack[0]), self.names)
+        belief = self._online.belief(None if t is None else _as_time(t, "t"))
+        return from_belief(belief, self.names)
 
     def filter(self, log: Mapping[str, Any]) -> Track:
         """The state at each time of a log, given the readings up to then.
@@ -235,7 +187,7 @@ class Tracker:
         [3.]
         """
         taught = copy.copy(self)
-        taught._begin(Run(self._setup, log).taught())
+        taught._begin(Run(self._setup, log).taught(), self.window)
         return taught
 
     def _pack(
@@ -262,65 +214,12 @@ class Tracker:
             raise CovaryError(f"{place}: update takes one reading and one sd. Use filter for many.")
         log = logs.checked(logs.Log(np.array([t]), row[None], spread, False, lambda _: place))
         sensors = anchored(self._sensors, {name: log})
-        index, pack, _ = self._packers[name]
+        index, layout, _ = self._layouts[name]
         (converted,) = sensors[name].convert(log.values, log.where)
-        pack(self._event, 0, t, index, spread[0], accuracy, 0, SOUND, -1, *converted)
+        struct.pack_into(
+            layout, self._event, 0, t, index, spread[0], accuracy, 0, SOUND, -1, *converted
+        )
         return t, index, sensors
-
-    def _insert(self, t: float, index: int, name: str, sensors: dict[str, Sensor]) -> str:
-        """Go back to where a late reading belongs, and replay the later ones after it."""
-        if self._is_out_of_reach(t):
-            self._late[name] += 1
-            return "late"
-        engine, (place, position) = self._engine, self._find(t, index)
-        present, history = engine.snapshot(), list(self._history)
-        readings = history[place].readings.copy()
-        readings.insert(position, (t, index, self._event.tobytes()))
-        history[place] = history[place]._replace(readings=readings)
-        try:
-            engine.restore(history[place].snapshot)
-            verdicts = []
-            for i in range(place, len(history)):
-                history[i] = history[i]._replace(snapshot=engine.snapshot())
-                verdicts += self._replay(history[i].readings)
-                if IMPOSSIBLE in verdicts:
-                    raise impossible(f"Sensor {name!r} at t={t:.15g}")
-        except BaseException:
-            engine.restore(present)
-            raise
-        self._history, self._sensors = deque(history), sensors
-        return VERDICTS[verdicts[position]]
-
-    def _checkpoint(self) -> list[tuple[float, int, bytes]]:
-        """Take a snapshot, and forget the readings that have left the window."""
-        history = self._history
-        while history and history[0].readings[-1][0] < self._latest[0] - self.window:
-            history.popleft()
-        history.append(Checkpoint(self._engine.snapshot(), []))
-        return history[-1].readings
-
-    def _is_out_of_reach(self, t: float) -> bool:
-        return t < max(self._latest[0] - self.window, self._setup.start)
-
-    def _find(self, t: float, index: int) -> tuple[int, int]:
-        """The checkpoint that a reading belongs to, and its place among the readings there."""
-        place = len(self._history) - 1
-        while True:
-            position = bisect_right(self._history[place].readings, (t, index), key=lambda r: r[:2])
-            if position or not place:
-                return place, position
-            place -= 1
-
-    def _replay(self, readings: list[tuple[float, int, bytes]]) -> list[int]:
-        events = np.frombuffer(bytearray().join(event for *_, event in readings))
-        self._run(events := events.reshape(-1, self._engine.width))
-        return list(map(int, events[:, VERDICT].tolist()))
-
-    def _run(self, events: np.ndarray) -> int:
-        loops = self._setup.loops(STREAM)
-        if loops is not LOOPS.plain and not self._engine.calls_back:
-            self._forward = loops.forward
-        return self._engine.run(loops, events)
 
 
 def _check_parts(motion: Any, sensors: Mapping[str, Any], window: Any) -> None:

@@ -42,7 +42,7 @@ def engine(request):
     for t in (0, 0.1):
         for name, sensor in sensors.items():
             tracker.update(t, name, rng.uniform(0.3, 1, len(sensor.columns)))
-    engine = tracker._engine
+    engine = tracker._online.engine
     engine.memory.mean[0, : engine.size] = rng.normal(size=engine.size)
     engine.memory.sources[:] *= 1e-6
     return engine
@@ -115,7 +115,9 @@ def test_the_slopes_by_the_log_variances(monkeypatch):
         tracker = Tracker(motion, meter=meter, compiled=False, gate=False)
         for t, x in enumerate([0.3, 1.1, 1.7, 3.4, 3.9]):
             tracker.update(t, "meter", x)
-        return np.vstack([tracker.estimate().cov, tracker.estimate().mean]), tracker._engine.memory
+        return np.vstack(
+            [tracker.estimate().cov, tracker.estimate().mean]
+        ), tracker._online.engine.memory
 
     slopes = [(run(1e-6 * unit)[0] - run(-1e-6 * unit)[0]) / 2e-6 for unit in np.eye(2)]
     assert_allclose(run([0, 0])[1].slopes[:, [0, 1, 8, 9]], np.hstack(slopes), atol=1e-7)

@@ -50,17 +50,17 @@ _INTEGRALS = np.array([[1, 0, 0], [1 / 2, 3**0.5 / 6, 0], [1 / 6, 3**0.5 / 12, 5
 
 
 def move(memory: Memory, dt: float) -> None:
-    """Fill in ``moved``, ``transition`` and ``push`` for a step of ``dt``."""
+    """Fill in ``moved``, ``transition`` and ``process_factor`` for a step of ``dt``."""
     _stand_still(memory)
     for c in range(len(memory.components)):
         component = memory.components[c]
         kind, first, count = component.kind, component.first, component.count
         if kind == RECEIVER:
-            _persist(memory, component, dt)
+            _renew_error(memory, component, dt)
         elif dt == 0:
             continue
         elif kind == KINEMATIC:
-            _coast(memory, component, dt)
+            _integrate_walk(memory, component, dt)
         elif kind == MARKOV:
             rate = component.rate
             span = -math.expm1(-2 * rate * dt) / (2 * rate) if rate > 0 else dt
@@ -71,7 +71,7 @@ def move(memory: Memory, dt: float) -> None:
         elif kind == SUPPLIED:
             copy(memory.moved[:, :count], memory.own_step)
             copy(memory.transition[:count, :count], memory.own_step[1:])
-            copy(memory.push[:count, :count], memory.own_step[1 + count :])
+            copy(memory.process_factor[:count, :count], memory.own_step[1 + count :])
         else:
             vehicle.drive(memory, component, dt)
 
@@ -79,13 +79,13 @@ def move(memory: Memory, dt: float) -> None:
 def _stand_still(memory: Memory) -> None:
     copy(memory.moved, memory.mean)
     clear(memory.transition)
-    clear(memory.push)
-    for i in range(len(memory.push)):
+    clear(memory.process_factor)
+    for i in range(len(memory.states)):
         memory.transition[i, i] = 1
         memory.states[i].share = 0
 
 
-def _coast(memory: Memory, motion: Any, dt: float) -> None:
+def _integrate_walk(memory: Memory, motion: Any, dt: float) -> None:
     """Each axis has ``order`` states, of which the last is a random walk. This step is exact."""
     axes = motion.axes
     order = motion.count // axes
@@ -99,15 +99,15 @@ def _coast(memory: Memory, motion: Any, dt: float) -> None:
                 memory.moved[0, state] += weight * memory.mean[0, state + ahead * axes]
             for degree in range(times + 1):
                 row = (order - 1 - degree) * axes + axis
-                memory.push[row, state] = sd * _INTEGRALS[times, degree]
+                memory.process_factor[row, state] = sd * _INTEGRALS[times, degree]
 
 
 def _decay(memory: Memory, state: int, centre: float, kept: float, noise: float) -> None:
     memory.moved[0, state] = centre + kept * (memory.mean[0, state] - centre)
-    memory.transition[state, state], memory.push[state, state] = kept, math.sqrt(noise)
+    memory.transition[state, state], memory.process_factor[state, state] = kept, math.sqrt(noise)
 
 
-def _persist(memory: Memory, receiver: Any, dt: float) -> None:
+def _renew_error(memory: Memory, receiver: Any, dt: float) -> None:
     """A receiver's error, in units of its level: a Gauss-Markov process on each axis.
 
     A change of level means other satellites, and renews the error in proportion.
@@ -134,7 +134,7 @@ def persistent_share(memory: Memory, channel: Any) -> float:
 def _carry_frame(memory: Memory, frame: Any) -> None:
     """Move a frame's anchor to where the vehicle is, since that is what the frame drifts about."""
     anchor, factor = frame.first + ANCHOR, frame.first + FACTOR
-    if math.isnan(frame.x) or _doubt_of_turn(memory, frame) > VAGUE**2 / 2:
+    if math.isnan(frame.x) or _turn_variance(memory, frame) > VAGUE**2 / 2:
         return
     frame.placed = True
     travel, turned = _travel(memory, frame), pair(memory.mean, 0, factor)
@@ -144,9 +144,9 @@ def _carry_frame(memory: Memory, frame: Any) -> None:
         unit = 1j if axis else 1 + 0j
         set_pair(memory.transition, factor + axis, anchor, unit * travel)
         drift = caused(memory, anchor + axis, anchor, abs(travel), 0.0)
-        memory.push[anchor + axis, anchor + axis] = math.sqrt(drift)
+        memory.process_factor[anchor + axis, anchor + axis] = math.sqrt(drift)
         drift = caused(memory, factor + axis, factor + axis, abs(travel), 0.0)
-        set_pair(memory.push, factor + axis, factor, unit * turned * math.sqrt(drift))
+        set_pair(memory.process_factor, factor + axis, factor, unit * turned * math.sqrt(drift))
 
 
 def _travel(memory: Memory, frame: Any) -> complex:
@@ -156,7 +156,7 @@ def _travel(memory: Memory, frame: Any) -> complex:
     return (place - pair(mean, 0, frame.first + ANCHOR)) / pair(mean, 0, frame.first + FACTOR)
 
 
-def _doubt_of_turn(memory: Memory, frame: Any) -> float:
+def _turn_variance(memory: Memory, frame: Any) -> float:
     factor = frame.first + FACTOR
     spread = variance(memory, factor) + variance(memory, factor + 1)
     return spread / (spread + abs(pair(memory.mean, 0, factor)) ** 2)
@@ -164,7 +164,7 @@ def _doubt_of_turn(memory: Memory, frame: Any) -> float:
 
 def sense(memory: Memory, sensor: Any, sd: float) -> None:
     """Fill in ``observation``, ``residual`` and ``noise``. ``sd`` overrides the sensor's own."""
-    channels, mean, size = memory.channels[sensor.first :], memory.mean, len(memory.push)
+    channels, mean, size = memory.channels[sensor.first :], memory.mean, len(memory.states)
     clear(memory.observation)
     for j in range(sensor.count):
         channel = channels[j]
@@ -182,12 +182,12 @@ def sense(memory: Memory, sensor: Any, sd: float) -> None:
         elif kind == POSE:
             gap = _pose(memory, channel, j, complex(channels[0].value, channels[1].value))
         elif kind == HEADING:
-            gap = _sight(memory, channel, j, 1.0, value)
+            gap = _polar(memory, channel, j, 1.0, value)
             if not math.isnan(value):
                 car = memory.components[0]
                 car.x, car.y = math.cos(value), math.sin(value)
         else:
-            gap = _sight(memory, channel, j, channels[0].value, channels[1].value)
+            gap = _polar(memory, channel, j, channels[0].value, channels[1].value)
         if channel.bias >= 0:
             gap -= channel.level * mean[0, channel.bias]
             memory.observation[channel.bias, j] += channel.level
@@ -253,7 +253,7 @@ def _pose(memory: Memory, channel: Any, column: int, pose: complex) -> float:
     anchor, factor = frame.first + ANCHOR, frame.first + FACTOR
     if math.isnan(frame.x + frame.y):
         frame.x, frame.y = pose.real, pose.imag
-    doubt, travel = _doubt_of_turn(memory, frame), pose - complex(frame.x, frame.y)
+    doubt, travel = _turn_variance(memory, frame), pose - complex(frame.x, frame.y)
     place = pair(memory.mean, 0, anchor) + pair(memory.mean, 0, factor) * travel
     if doubt <= VAGUE**2 / 2 and not _is_flat(memory, anchor):
         travel = _travel(memory, frame)
@@ -265,7 +265,7 @@ def _pose(memory: Memory, channel: Any, column: int, pose: complex) -> float:
     return float(dot(axis, place) - memory.mean[0, state])
 
 
-def _sight(memory: Memory, channel: Any, column: int, distance: float, angle: float) -> float:
+def _polar(memory: Memory, channel: Any, column: int, distance: float, angle: float) -> float:
     """The length or the direction of a vector: linearised at the estimate, or else the reading."""
     x, y = channel.state, channel.partner
     expected = complex(memory.mean[0, x] - channel.x, memory.mean[0, y] - channel.y)
@@ -309,7 +309,7 @@ def realign(memory: Memory, sensor: Any) -> None:
     if motion.kind == WHEELED:
         vehicle.keep_length(memory, motion)
     frame = memory.components[channel.component]
-    if channel.kind != POSE or _doubt_of_turn(memory, frame) > VAGUE**2 / 2:
+    if channel.kind != POSE or _turn_variance(memory, frame) > VAGUE**2 / 2:
         return
     anchor, factor = frame.first + ANCHOR, frame.first + FACTOR
     _follow(memory, x, y, factor, _change(memory, x, y) - _change(memory, anchor, anchor + 1))
@@ -329,35 +329,41 @@ def _change(memory: Memory, x: int, y: int) -> complex:
 def _follow(memory: Memory, x: int, y: int, factor: int, change: complex) -> None:
     """Make the error of a vector include that of a frame's factor, in proportion to a change."""
     change /= pair(memory.mean, 0, factor)
-    for i in range(memory.clock.flat, len(memory.push)):
+    for i in range(memory.clock.flat, len(memory.states)):
         error = pair(memory.sources, i, factor) * change
         memory.sources[i, x] += error.real
         memory.sources[i, y] += error.imag
 
 
-def loosen(memory: Memory, sensor: Any, lost: bool) -> None:
+def inflate(memory: Memory, sensor: Any, lost: bool) -> None:
     """A step that stands still, and doubts each state by the move that a reading asks of it.
 
     A pose that jumps blames its own frame, which has started afresh if the jump is long. A filter
     that is lost is wrong about something that it is sure of, so every state gets its prior's doubt.
     """
     _stand_still(memory)
-    size, ahead, push = len(memory.push), memory.residual.shape[1], memory.push
+    size, ahead, process_factor = (
+        len(memory.states),
+        memory.residual.shape[1],
+        memory.process_factor,
+    )
     for j in range(sensor.count):
-        channel, heeded = memory.channels[sensor.first + j], 0.0
+        channel, own_gain = memory.channels[sensor.first + j], 0.0
         for i in range(size):
-            heeded += memory.work[j, ahead + i] * memory.observation[i, j]
+            own_gain += memory.work[j, ahead + i] * memory.observation[i, j]
         if channel.kind == POSE:
             first = memory.components[channel.component].first + j
-            push[first + ANCHOR, first + ANCHOR] = miss = abs(pair(memory.residual, 0, 0))
-            push[first + FACTOR, first + FACTOR] = min((miss / BASELINE) ** 2, 1.0)
-        elif heeded > 0 and memory.sd[0, j] < math.inf:
+            process_factor[first + ANCHOR, first + ANCHOR] = miss = abs(pair(memory.residual, 0, 0))
+            process_factor[first + FACTOR, first + FACTOR] = min((miss / BASELINE) ** 2, 1.0)
+        elif own_gain > 0 and memory.sd[0, j] < math.inf:
             for i in range(size):
-                asked = memory.work[j, ahead + i] * memory.residual[0, j] / heeded
-                push[i, i] = min(math.hypot(push[i, i], asked), memory.states[i].widest)
+                shift = memory.work[j, ahead + i] * memory.residual[0, j] / own_gain
+                process_factor[i, i] = min(
+                    math.hypot(process_factor[i, i], shift), memory.states[i].widest
+                )
     for i in range(size * lost):
         if memory.states[i].widest < math.inf:
-            push[i, i] = memory.states[i].widest
+            process_factor[i, i] = memory.states[i].widest
 
 
 def constrain(memory: Memory) -> bool:

@@ -86,7 +86,7 @@ def forward(slots: Any, array: np.ndarray, events: np.ndarray, tape: np.ndarray)
         if len(tape) and not smoothing and event[ROW] >= 0:
             mixture.duplicate(array, 0, HYPOTHESES, clock.belief)
             ahead = slot(slots, array, HYPOTHESES)
-            ahead.clock.learning, ahead.clock.due = False, True
+            ahead.clock.learned, ahead.clock.due = 0, True
             _advance(ahead, time, True, every_step)
             _record(ahead, tape[int(event[ROW]) :])
     if smoothing:
@@ -129,11 +129,11 @@ def _predict(memory: Memory, tape: np.ndarray) -> None:
         _record(memory, tape[clock.row :])
         clock.row += 1
     clock.flat, clock.lost = steps.predict(
-        memory.sources, clock.flat, memory.transition, memory.push, 0
+        memory.sources, clock.flat, memory.transition, memory.process_factor, 0
     )
     clear(memory.mean)
     copy(memory.mean[:, : memory.moved.shape[1]], memory.moved)
-    if clock.learning:
+    if clock.learned:
         noise.carry(memory)
 
 
@@ -141,7 +141,7 @@ def _record(memory: Memory, tape: np.ndarray) -> None:
     """Write the belief in the first row of the tape."""
     clock = memory.clock
     tape[0, AT], tape[0, FLAT], tape[0, DROPPED] = clock.time, clock.flat, clock.lost
-    mean, sources, earlier = _parts(tape, len(memory.push), memory.mean.shape[1])
+    mean, sources, earlier = _parts(tape, len(memory.states), memory.mean.shape[1])
     copy(mean, memory.mean)
     steps.remember(memory.sources, sources, earlier)
 
@@ -171,7 +171,7 @@ def _update(memory: Memory, index: int, sd: float, tape: np.ndarray) -> None:
             _commit(memory, sensor.count)
         return
     if explanation in (JUMP, LOST):
-        components.loosen(memory, sensor, explanation == LOST)
+        components.inflate(memory, sensor, explanation == LOST)
         _predict(memory, tape)
         sensor.recovered += 1
     elif explanation == NOISIER:
@@ -182,7 +182,7 @@ def _update(memory: Memory, index: int, sd: float, tape: np.ndarray) -> None:
     sensor.spiked = math.nan
     components.remember(memory)
     _commit(memory, sensor.count)
-    noise.take_stock(memory, sensor, sd)
+    noise.record_innovations(memory, sensor, sd)
     components.realign(memory, sensor)
     _constrain(memory)
 
@@ -192,7 +192,7 @@ def _constrain(memory: Memory) -> None:
         _plan(memory, 2)
         _commit(memory, 2)
         for j in range(2):
-            if memory.sd[0, j] > 0:
+            if memory.sd[0, j] > 0 and memory.clock.learned:
                 noise.absorb(memory, j, -1, 0.0)
 
 

@@ -43,7 +43,7 @@ CLOCK = _record(
     "sampled "  # the time of the last input
     "weight",  # the log of this hypothesis's probability over the leader's
     "alive parent explanation "  # the slots in use; where this one came from, and how
-    "gated learning "  # whether hypotheses are weighed, and noise levels learned
+    "gated learned "  # whether hypotheses are weighed, and how many noise levels are learned
     "belief "  # the length of the first fields, which are all that a prediction needs
     "due "  # whether a component needs a step before the next reading, though no time has passed
     "flat lost planned "  # flat sources: now, dropped by the last step, and after the update
@@ -66,7 +66,7 @@ SENSORS = _record(
     "opened pooled "  # since when samples have been averaged, and how many
     "spiked "  # when the present run of spikes began, or NaN
     "inflation "  # of a stated variance that the readings have disproved
-    "echo "  # the recent mean product of successive standardised innovations
+    "lag1_correlation "  # the recent mean product of successive standardised innovations
     "squares products",  # sums of standardised innovations, each times itself or the one before
     "first count changed "  # its channels, and whether their values differ from the last
     "terms used rejected repeated recovered",
@@ -91,8 +91,8 @@ CHANNELS = _record(
 )
 # The learned noises come first. `trend` sums their recent scores, and `spread` is its variance.
 NOISES = _record("variance least most trend spread slope bend reach step", "")
-# `cause` lists a component's noises down its states. `share` of a row of `push` comes from `noise`.
-# `widest` is a state's prior sd.
+# `cause` lists a component's noises down its states. `share` of a row of `process_factor` comes
+# from `noise`. `widest` is a state's prior sd.
 STATES = _record("share widest", "noise cause")
 RECORDS = {
     "clock": CLOCK,
@@ -116,10 +116,10 @@ class Memory(NamedTuple):
     mean: np.ndarray
     sources: np.ndarray
     slopes: np.ndarray  # of the covariance and then the mean: a block for each log variance
-    doubt: np.ndarray  # the covariance of the learned log variances
+    log_variance_cov: np.ndarray  # of the learned noises
     moved: np.ndarray  # a step: the new mean, its Jacobian and the sources of its noise
     transition: np.ndarray
-    push: np.ndarray
+    process_factor: np.ndarray
     own_step: np.ndarray  # those three, stacked, of the user's motion
     own_reading: np.ndarray  # the slopes of the user's sensor, and then its residuals
     observation: np.ndarray  # a reading: its slopes, noise, residuals and their spread
@@ -149,10 +149,10 @@ def allocate(
         "mean": (1, wide),
         "sources": (2 * size, wide),
         "slopes": (size + 1, learned * narrow),
-        "doubt": (learned, learned),
+        "log_variance_cov": (learned, learned),
         "moved": (1, narrow),
         "transition": (size, narrow),
-        "push": (size, narrow),
+        "process_factor": (size, narrow),
         "own_step": (2 * size + 1, narrow),
         "own_reading": (size + 1, readings),
         "observation": (size, readings),
@@ -188,6 +188,13 @@ def unpack_slot(layout: np.ndarray, array: np.ndarray, index: int) -> Memory:
     return unpack(layout, array[index * layout[END, 0] :])
 
 
+def held(memory: Memory) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Copies of the mean, the sources and the count of flat ones, each as a stack of one."""
+    size = len(memory.states)
+    sources = memory.sources[None, :size, :size]
+    return memory.mean[:, :size].copy(), sources.copy(), np.array([memory.clock.flat])
+
+
 def pair(rows: np.ndarray, row: int, column: int) -> complex:
     """Two adjacent entries, as a vector in the plane."""
     return complex(rows[row, column], rows[row, column + 1])
@@ -209,22 +216,26 @@ def direction(vector: complex) -> complex:
 
 def variance(memory: Memory, state: int) -> float:
     """Leaving out the flat part."""
-    return length(memory.sources[memory.clock.flat : len(memory.push)], state) ** 2
+    return length(memory.sources[memory.clock.flat : len(memory.states)], state) ** 2
 
 
 def variance_along(memory: Memory, first: int, second: int, weights: complex) -> float:
     """The variance of a weighted sum of two states, leaving out the flat part."""
-    normal = memory.sources[memory.clock.flat : len(memory.push)]
+    normal = memory.sources[memory.clock.flat : len(memory.states)]
     return length_along(normal, first, second, weights) ** 2
 
 
 def caused(memory: Memory, row: int, cause: int, weight: float, rest: float) -> float:
-    """``weight`` times the variance listed at ``cause``, plus the ``rest``, for a row of ``push``.
+    """``weight`` times the variance listed at ``cause``, plus the ``rest``.
 
-    Notes the share of that cause, for learning.
+    Notes the share of that cause in this row of ``process_factor``, for learning.
     """
     noise = memory.states[cause].cause
     own: float = weight * memory.noises[noise].variance
     memory.states[row].noise = noise
-    memory.states[row].share = own / (own + rest) if own > 0 else 0.0
+    memory.states[row].share = share(own, rest)
     return own + rest
+
+
+def share(own: float, rest: float) -> float:
+    return own / (own + rest) if own > 0 else 0.0

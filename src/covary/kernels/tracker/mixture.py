@@ -34,7 +34,7 @@ MANOEUVRES = math.log(1e-2)  # the chance that a prediction errs by more than th
 MANOEUVRE_SIZE = 6.0  # and the factor on its variance then
 BURST = 3.0  # seconds for which one spike, such as a reflection, may last
 STUCK = -4.5  # the log density of a spike that repeats exactly: that of a reading 3 sds off
-PERSISTENT = 0.7  # an echo 4 sds above zero, after which being lost is as likely as a spike
+PERSISTENT = 0.7  # a lag-1 correlation of 4 sds, after which being lost is as likely as a spike
 BIRTH = 5.3  # an explanation is followed if it is within this log odds, 200:1, of the best
 DEATH = 20.0  # and dropped at this, which leaves a lost filter room to find its states again
 ALIKE = 0.5  # sds between the means of hypotheses that agree, and their relative gap in variance
@@ -65,8 +65,11 @@ def score(memory: Memory, sensor: Any) -> None:
     scores[0, SPIKE], scores[0, JUMP] = wild + SPIKES, wild + FAULTS
     # These two take a second surprise in a row, or misses that persist, so they seldom cost a slot.
     scores[0, NOISIER] = scores[0, LOST] = wild + FAULTS if spiked >= 0 else -math.inf
-    if gated and sensor.echo > PERSISTENT:
-        scores[0, LOST], sensor.echo = max(scores[0, LOST], scores[0, SOUND] + SPIKES), 0.0
+    if gated and sensor.lag1_correlation > PERSISTENT:
+        scores[0, LOST], sensor.lag1_correlation = (
+            max(scores[0, LOST], scores[0, SOUND] + SPIKES),
+            0.0,
+        )
     if terms < 2:  # one value cannot show that everything is wrong
         scores[0, LOST] = -math.inf
     if spiked < BURST and scores[0, SPIKE] > scores[0, SOUND]:
@@ -166,7 +169,7 @@ def _extreme(slots: Any, array: np.ndarray, alive: int, sign: float) -> int:
 
 
 def _agree(leader: Memory, rival: Memory) -> bool:
-    for i in range(len(leader.push)):
+    for i in range(len(leader.states)):
         ours, theirs = variance(leader, i), variance(rival, i)
         gap = leader.mean[0, i] - rival.mean[0, i]
         if gap * gap > ALIKE**2 * ours or abs(ours - theirs) > ALIKE * ours:

@@ -23,18 +23,18 @@ FORGETTING = 2e-5  # the doubt that each unit of information adds
 
 
 def carry(memory: Memory) -> None:
-    """Take the slopes through the prediction in ``transition`` and ``push``."""
-    (size, width), slopes, half = memory.push.shape, memory.slopes, memory.spare_slopes
+    """Take the slopes through the prediction in ``transition`` and ``process_factor``."""
+    (size, width), slopes, half = memory.process_factor.shape, memory.slopes, memory.spare_slopes
     transposed, row = memory.spare[:size], memory.spare[size : size + 1]
     multiply(_stacked(half, width), _stacked(slopes, width), memory.transition, False)
     transpose(transposed[:, :size], memory.transition)
     multiply(slopes[:size], transposed, half[:size], False)
     copy(slopes[size:], half[size:])
-    transpose(transposed[:, :size], memory.push)
+    transpose(transposed[:, :size], memory.process_factor)
     for r in range(size):
         state = memory.states[r]
-        if state.share > 0 and state.noise < len(memory.doubt):
-            scale(row, memory.push[r:], state.share)
+        if state.share > 0 and state.noise < memory.clock.learned:
+            scale(row, memory.process_factor[r:], state.share)
             own = slopes[:size, state.noise * width : (state.noise + 1) * width]
             multiply(own, transposed[:, r:], row, True)
 
@@ -44,7 +44,11 @@ def absorb(memory: Memory, column: int, noise: int, variance: float) -> None:
 
     Leaves, for each noise, the slopes of the standardised innovation and of its log variance.
     """
-    (size, width), slopes, sd = memory.push.shape, memory.slopes, float(memory.sd[0, column])
+    (size, width), slopes, sd = (
+        memory.process_factor.shape,
+        memory.slopes,
+        float(memory.sd[0, column]),
+    )
     minus_gain, seen, weights = memory.spare[:1], memory.spare[1:2], memory.spare[2:]
     scale(minus_gain, memory.work[column:, memory.sd.shape[1] :], -1.0)
     transpose(seen[:, :size], memory.observation[:, column:])
@@ -52,7 +56,7 @@ def absorb(memory: Memory, column: int, noise: int, variance: float) -> None:
     weights[size, 0] = memory.residual[0, column] / (sd * sd)
 
     # The slopes of the reading's covariance with each state, of its variance and of its mean.
-    count, cross, turned = len(memory.doubt), memory.spare_slopes[:1], memory.turned_slopes
+    count, cross, turned = memory.clock.learned, memory.spare_slopes[:1], memory.turned_slopes
     growth, drift = memory.read_slopes[:count], memory.read_slopes[count:]
     multiply(cross, seen, slopes[:size], False)
     multiply(growth, _stacked(cross, width), memory.observation, False)
@@ -76,7 +80,7 @@ def _stacked(blocks: np.ndarray, width: int) -> np.ndarray:
 
 def learn(memory: Memory, white: float) -> None:
     """Adjust each level to the standardised innovation whose slopes ``absorb`` has left."""
-    noises, count, white = memory.noises, len(memory.doubt), max(-CLIP, min(white, CLIP))
+    noises, count, white = memory.noises, memory.clock.learned, max(-CLIP, min(white, CLIP))
     for p in range(count):
         noise = noises[p]
         information = noise.slope**2 + noise.bend**2 / 2
@@ -84,7 +88,7 @@ def learn(memory: Memory, white: float) -> None:
         score = noise.bend * (white * white - 1) / 2 - noise.slope * white
         noise.trend = kept * noise.trend + score
         noise.spread = kept * kept * noise.spread + information
-        memory.doubt[p, p] += FORGETTING * information
+        memory.log_variance_cov[p, p] += FORGETTING * information
         if noise.trend**2 > SIGNIFICANT**2 * (noise.spread + 1):
             reopen(memory, p)
         noise.step = 0
@@ -109,19 +113,19 @@ def raise_level(memory: Memory, sensor: Any) -> None:
     factor = max(factor, 1.0)
     for j in range(sensor.count):
         noise = memory.channels[sensor.first + j].noise
-        if noise >= len(memory.doubt) and j == 0:
+        if noise >= memory.clock.learned and j == 0:
             sensor.inflation *= factor
-        elif previous != noise < len(memory.doubt):
+        elif previous != noise < memory.clock.learned:
             rescale(memory.noises[noise], factor)
             reopen(memory, noise)
         previous = noise
 
 
-def take_stock(memory: Memory, sensor: Any, sd: float) -> None:
+def record_innovations(memory: Memory, sensor: Any, sd: float) -> None:
     """Learn from the innovations of an update, and add them to the sums behind the report."""
     for j in range(sensor.count):
         channel, spread = memory.channels[sensor.first + j], memory.sd[0, j]
-        if spread > 0 and len(memory.doubt):
+        if spread > 0 and memory.clock.learned:
             learned = math.isnan(sd) or channel.kind == FIX
             own = channel.variance * channel.weight
             absorb(memory, j, channel.noise if learned else -1, own)
@@ -130,18 +134,20 @@ def take_stock(memory: Memory, sensor: Any, sd: float) -> None:
             sensor.terms += 1
             sensor.squares += white * white
             sensor.products += white * channel.white
-            sensor.echo += (min(white * channel.white, CLIP) - sensor.echo) / MEMORY
+            sensor.lag1_correlation += (
+                min(white * channel.white, CLIP) - sensor.lag1_correlation
+            ) / MEMORY
             channel.white, channel.missed = white, memory.residual[0, j]
             if sensor.inflation > 1:
                 excess = (min(white * white, CLIP**2) - 1) / MEMORY
                 sensor.inflation = max(sensor.inflation * (1 + excess), 1.0)
             # A value that has not changed says nothing of the noise, and would bring it to zero.
-            if sensor.changed and len(memory.doubt):
+            if sensor.changed and memory.clock.learned:
                 learn(memory, white)
 
 
 def reopen(memory: Memory, noise: int) -> None:
-    memory.doubt[noise, noise] = max(memory.doubt[noise, noise], REOPENED)
+    memory.log_variance_cov[noise, noise] = max(memory.log_variance_cov[noise, noise], REOPENED)
 
 
 def rescale(noise: Any, factor: float) -> None:
@@ -150,23 +156,23 @@ def rescale(noise: Any, factor: float) -> None:
 
 def _regress(memory: Memory, target: float, variance: float) -> None:
     """One step of recursive least squares, for ``target = slope @ step`` with this variance."""
-    noises, doubt = memory.noises, memory.doubt
+    noises, cov = memory.noises, memory.log_variance_cov
     variance += _reach(memory)
-    for p in range(len(doubt)):
+    for p in range(len(cov)):
         target -= noises[p].slope * noises[p].step
-    for p in range(len(doubt)):
+    for p in range(len(cov)):
         gain = noises[p].reach / variance
         noises[p].step += gain * target
         for q in range(p + 1):
-            doubt[p, q] = doubt[q, p] = doubt[p, q] - gain * noises[q].reach
+            cov[p, q] = cov[q, p] = cov[p, q] - gain * noises[q].reach
 
 
 def _reach(memory: Memory) -> float:
-    """Set ``reach`` to ``doubt @ slope``, and return the doubt along that slope."""
+    """Set ``reach`` to ``log_variance_cov @ slope``, and return the variance along that slope."""
     noises, total = memory.noises, 0.0
-    for p in range(len(memory.doubt)):
+    for p in range(memory.clock.learned):
         reach = 0.0
-        for q in range(len(memory.doubt)):
-            reach += memory.doubt[p, q] * noises[q].slope
+        for q in range(memory.clock.learned):
+            reach += float(memory.log_variance_cov[p, q]) * noises[q].slope
         noises[p].reach, total = reach, total + noises[p].slope * reach
     return total

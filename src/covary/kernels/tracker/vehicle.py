@@ -27,6 +27,7 @@ from covary.kernels.tracker.memory import (
     dot,
     pair,
     set_pair,
+    share,
     variance,
     variance_along,
 )
@@ -54,7 +55,7 @@ GUESSED = 0.1  # the share of blind driving's noise that is left when a logger i
 
 
 def drive(memory: Memory, car: Any, dt: float) -> None:
-    """Fill in the vehicle's part of ``moved``, ``transition`` and ``push``."""
+    """Fill in the vehicle's part of ``moved``, ``transition`` and ``process_factor``."""
     mean, rows, wheeled = memory.mean, memory.transition, car.kind == WHEELED
     has_accel, accel, accel_noise = _input(memory, car, ACCEL, dt)
     has_gyro, gyro, gyro_noise = _input(memory, car, YAW_RATE, dt)
@@ -126,10 +127,10 @@ def drive(memory: Memory, car: Any, dt: float) -> None:
     tipping = caused(memory, ACCEL_BIAS, ACCEL_DRIFT, cornering, tilt_noise)
     _process_noise(memory, car, turning, has_gyro, speeding, tipping, moving)
     # The noise acts, on average, half way through the step.
-    push, later = memory.push[: car.count], memory.spare[: car.count]
-    copy(later, push)
-    multiply(later, push, rows, True)
-    scale(push, later, math.sqrt(dt) / 2)
+    process_factor, later = memory.process_factor[: car.count], memory.spare[: car.count]
+    copy(later, process_factor)
+    multiply(later, process_factor, rows, True)
+    scale(process_factor, later, math.sqrt(dt) / 2)
 
 
 def _process_noise(
@@ -141,11 +142,11 @@ def _process_noise(
     tipping: float,
     moving: float,
 ) -> None:
-    """The vehicle's noise per √s, in ``push``, from the variances per second of its three rates.
+    """The vehicle's ``process_factor`` per √s, from the variances per second of its three rates.
 
     The product of two errors is not in the Jacobian, so it is counted here, as noise.
     """
-    mean, push, states = memory.mean, memory.push, memory.states
+    mean, process_factor, states = memory.mean, memory.process_factor, memory.states
     forward, wheeled, raw = pair(mean, 0, FORWARD), car.kind == WHEELED, car.raw
     ahead = direction(forward)
     along = variance_along(memory, FORWARD, FORWARD + 1, ahead)
@@ -153,17 +154,19 @@ def _process_noise(
     square, spins = abs(forward) ** 2 + along, (not wheeled) - raw
     swerving = turning + has_gyro * LASTING * variance(memory, GYRO_BIAS)
 
-    set_pair(push, FORWARD, FORWARD, ahead * 1j * math.sqrt(turning * square))
+    set_pair(process_factor, FORWARD, FORWARD, ahead * 1j * math.sqrt(turning * square))
     stretching = caused(memory, FORWARD + 1, SCALE_DRIFT, moving, swerving * across)
-    set_pair(push, FORWARD + 1, FORWARD, ahead * math.sqrt(stretching))
-    push[GYRO_BIAS, GYRO_BIAS] = math.sqrt(caused(memory, GYRO_BIAS, GYRO_DRIFT, 1.0, 0.0))
+    set_pair(process_factor, FORWARD + 1, FORWARD, ahead * math.sqrt(stretching))
+    process_factor[GYRO_BIAS, GYRO_BIAS] = math.sqrt(
+        caused(memory, GYRO_BIAS, GYRO_DRIFT, 1.0, 0.0)
+    )
     unseen = LASTING * variance(memory, SPEED) * wheeled
     surge = caused(memory, POSITION, SLIP, moving, unseen * along)
     sway = caused(memory, POSITION + 1, SLIP, moving, unseen * across)
-    set_pair(push, POSITION, POSITION, ahead * math.sqrt(surge))
-    set_pair(push, POSITION + 1, POSITION, ahead * 1j * math.sqrt(sway))
+    set_pair(process_factor, POSITION, POSITION, ahead * math.sqrt(surge))
+    set_pair(process_factor, POSITION + 1, POSITION, ahead * 1j * math.sqrt(sway))
     for state in range(TILT_BIAS, min(FORCE_BIAS, car.count)):
-        push[state, state] = math.sqrt(caused(memory, state, GYRO_DRIFT, GRAVITY**2, 0.0))
+        process_factor[state, state] = math.sqrt(caused(memory, state, GYRO_DRIFT, GRAVITY**2, 0.0))
 
     if wheeled:
         ahead, square, along, across = 1 + 0j, 1.0, 0.0, 0.0
@@ -171,20 +174,22 @@ def _process_noise(
         stray, sideways = 0.0, square + across if raw else across
         if car.count > SCALARS:
             turned = _get(car, mean, 0, state) * (1j * spins * math.sqrt(turning))
-            _set(car, push, FORWARD, state, turned)
+            _set(car, process_factor, FORWARD, state, turned)
             spread = (variance(memory, state) + variance(memory, state + 2)) / 2
             stray = spins**2 * swerving * spread
             if raw:
                 stray += LASTING * variance(memory, offset) * (along + across)
-            _set(car, push, state + 2, state, ahead * 1j * math.sqrt(rate * sideways + stray))
+            _set(
+                car,
+                process_factor,
+                state + 2,
+                state,
+                ahead * 1j * math.sqrt(rate * sideways + stray),
+            )
             states[state + 2].noise = states[state].noise
-            states[state + 2].share = states[state].share * _share(rate * sideways, stray)
-        _set(car, push, state, state, ahead * math.sqrt(rate * square + stray))
-        states[state].share *= _share(rate * square, stray)
-
-
-def _share(own: float, rest: float) -> float:
-    return own / (own + rest) if own > 0 else 0.0
+            states[state + 2].share = states[state].share * share(rate * sideways, stray)
+        _set(car, process_factor, state, state, ahead * math.sqrt(rate * square + stray))
+        states[state].share *= share(rate * square, stray)
 
 
 def velocity(memory: Memory, car: Any, column: int, weights: complex) -> tuple[complex, float]:
