@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covary as cv
 from covary import kernels
-from covary.algebra import holes as algebra
+from covary.algebra import condition, density
 from covary.distributions.gaussian import belief_of
 from covary.distributions.holes import Solver
 
@@ -43,10 +43,10 @@ def test_the_plan_agrees_with_conditioning(kind, order, numbers):
     g, x, units = case(kind)
     belief, x = belief_of(g), np.asarray(x, order=order)
     solver, tolerance = Solver(belief, numbers), 1e-7 if "nearly" in kind else 1e-11
-    for ours, theirs in zip(dense(solver.solve(x), x), algebra.fill(belief, x), strict=True):
+    for ours, theirs in zip(dense(solver.solve(x), x), condition.fill(belief, x), strict=True):
         assert_allclose(ours / units, theirs / units, atol=tolerance)
         assert_array_equal(ours == 0, theirs == 0)
-    for ours, theirs in zip(solver.score(x), algebra.score(belief, x), strict=True):
+    for ours, theirs in zip(solver.score(x), density.of_seen(belief, x), strict=True):
         assert_allclose(ours, theirs, atol=1e-6 if "nearly" in kind else 1e-9)
 
 

@@ -6,6 +6,7 @@ PyTorch and JAX are imported only once the caller has passed one of their arrays
 import math
 from collections.abc import Callable
 from functools import cache, cached_property
+from itertools import chain
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -191,16 +192,24 @@ def choose(test: Array, usual: Callable[[], Value], general: Callable[[], Value]
     return general()
 
 
-def map_rows(work: Callable[[Array], Array], rows: Array, numbers: int) -> Array:
-    """``work(rows)``, a few at a time, for work that holds this many numbers for each row."""
+def map_rows(work: Callable[[Array], Array], rows: Array, step: int) -> Array:
+    """``work(rows)``, about ``step`` rows at a time, so that its memory stays bounded."""
+    xp, count = namespace(rows), rows.shape[0]
     if library(rows) == "jax" and is_hidden(rows):
         import jax
 
         return jax.lax.map(jax.checkpoint(work), rows)
-    xp, count, step = namespace(rows), rows.shape[0], 2**20 // numbers
-    if step < 2:
-        return xp.stack([work(rows[i, :]) for i in range(count)])
-    return xp.concat([work(rows[i : min(i + step, count), :]) for i in range(0, count, step)])
+    parts = (
+        work(rows[i : min(i + step, count), :]) if step > 1 else work(rows[i, :])[None, ...]
+        for i in range(0, count, max(step, 1))
+    )
+    if xp is not np:
+        return xp.concat(list(parts))
+    first = next(parts)  # joining them would hold the result twice
+    result = np.empty((count, *first.shape[1:]), first.dtype)
+    for start, part in zip(range(0, count, len(first)), chain([first], parts), strict=True):
+        result[start : start + len(part)] = part
+    return result
 
 
 def is_hidden(array: Array) -> bool:

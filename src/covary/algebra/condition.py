@@ -107,6 +107,20 @@ def observe(belief: Belief, through: Array | Sequence[int], reading: Belief) -> 
     return update
 
 
+def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
+    """The rows with each hole at its conditional mean, and the conditional sds, zero where seen."""
+    xp, everything = namespace(x), range(belief.size)
+    hole = xp.isnan(x)
+    if isinstance(belief.covariance, Diagonal) and not possibly(belief.sd() == 0):
+        return xp.where(hole, belief.mean, x), arrays.keep(hole, belief.sd())
+    after = condition(belief, everything, x, everything).belief
+    mean, sd = after.mean, after.sd()
+    if after.flat is not None:
+        unknown = after.unknown()
+        mean, sd = xp.where(unknown, float("nan"), mean), xp.where(unknown, float("inf"), sd)
+    return xp.where(hole, mean, x), arrays.keep(hole, sd)
+
+
 def _regular(factor: Array, residual: Array, mean: Array, eps: float) -> Update | None:
     """The update by one triangular factorization, or None unless that is far from singular.
 

@@ -2,7 +2,7 @@
 
 from covary.algebra import arrays, backend, tolerances
 from covary.algebra.backend import Array, detach, namespace
-from covary.algebra.belief import Belief
+from covary.algebra.belief import Belief, only
 from covary.algebra.covariance import Whitener
 from covary.algebra.rotate import log_volume, nearest_rotation
 from covary.algebra.triangle import LOG_2PI, Scales, Triangle
@@ -52,6 +52,14 @@ def squared_distance(belief: Belief, triangle: Whitener, x: Array) -> Array:
     z, outside = standardize(belief, triangle, x)
     distance = arrays.squares(z)
     return distance if outside is None else namespace(z).where(outside, float("inf"), distance)
+
+
+def of_seen(belief: Belief, x: Array) -> tuple[Array, Array]:
+    """The squared distance of each row's seen cells, and the log density at their mean."""
+    seen = ~namespace(x).isnan(x)
+    marginals = only(belief, seen)
+    distance = squared_distance(marginals, marginals.triangle, arrays.keep(seen, x))
+    return distance, log_normalizer(marginals.triangle)
 
 
 def steady_rotation(triangle: Triangle, eps: float) -> Array:

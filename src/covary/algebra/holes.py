@@ -1,6 +1,6 @@
 """Rows with holes: each row's NaNs are conditioned on the rest of that row.
 
-``score`` and ``fill`` say what that means, for any belief in any array library. ``solve`` gets the
+``density.of_seen`` and ``condition.fill`` say what that means, for any belief. ``solve`` gets the
 same answers for one NumPy belief without a ``d x d`` factorization for each row.
 
 It splits the variables into a *basis*, whose precision is well conditioned, and *dependents*, which
@@ -14,38 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend, density, tolerances
-from covary.algebra.backend import Array, namespace
-from covary.algebra.belief import Belief, only
-from covary.algebra.condition import condition
+from covary.algebra import arrays, backend, tolerances
+from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
-from covary.algebra.covariance import Diagonal
 from covary.algebra.triangle import Triangle
 
 # What a dependent did in a row.
 UNSEEN, REDUNDANT, USED, VIOLATED = range(4)
-
-
-def score(belief: Belief, x: Array) -> tuple[Array, Array]:
-    """The squared distance of each row's seen cells, and the log density at their mean."""
-    seen = ~namespace(x).isnan(x)
-    marginals = only(belief, seen)
-    distance = density.squared_distance(marginals, marginals.triangle, arrays.keep(seen, x))
-    return distance, density.log_normalizer(marginals.triangle)
-
-
-def fill(belief: Belief, x: Array) -> tuple[Array, Array]:
-    """The rows with each hole at its conditional mean, and the conditional sds, zero where seen."""
-    xp, everything = namespace(x), range(belief.size)
-    hole = xp.isnan(x)
-    if isinstance(belief.covariance, Diagonal) and not backend.possibly(belief.sd() == 0):
-        return xp.where(hole, belief.mean, x), arrays.keep(hole, belief.sd())
-    after = condition(belief, everything, x, everything).belief
-    mean, sd = after.mean, after.sd()
-    if after.flat is not None:
-        unknown = after.unknown()
-        mean, sd = xp.where(unknown, float("nan"), mean), xp.where(unknown, float("inf"), sd)
-    return xp.where(hole, mean, x), arrays.keep(hole, sd)
 
 
 class RowPlan(NamedTuple):

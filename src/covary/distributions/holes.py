@@ -90,7 +90,7 @@ class Solver:
         others = np.flatnonzero(np.isnan(peaks))
         for start in range(0, len(others), step := max(2**19 // points.shape[1] ** 2, 1)):
             rows = others[start : start + step]
-            peaks[rows] = holes.score(self.belief, points[rows])[1]
+            peaks[rows] = density.of_seen(self.belief, points[rows])[1]
         return peaks
 
     @cached_property

@@ -12,8 +12,8 @@ from covary.algebra.holes import USED, Extras, RowPlan, Solved, blank
 from covary.kernels import panels
 from covary.kernels.panels import DISTANCE, FIRST, SECOND, VOLUME, Panel
 from covary.kernels.simd.compiler import ANY_ROWS, allocating, inlined, kernel_for, step
-from covary.kernels.simd.vectors import PANEL, copy_part, every, load, log, sqrt, store, where
-from covary.kernels.tiles import aligned, fetch_next, lay_out, multiply, transpose
+from covary.kernels.simd.vectors import PANEL, every, load, log, sqrt, store, where
+from covary.kernels.tiles import aligned, copy, fetch_next, lay_out, multiply, transpose
 
 MOST_HOLES = 96  # in a row. Beyond this, a panel leaves the cache and LAPACK is faster.
 _WINDOW = 32 * PANEL  # rows that are sorted together, and so read in any order
@@ -97,18 +97,16 @@ def _sort(counts: np.ndarray, most: int) -> np.ndarray:
 @step
 def _gather(panel: Panel, x: np.ndarray, rows: np.ndarray) -> None:
     """Lay the rows side by side. Lanes that are left over repeat a row."""
-    size, picked = x.shape[1], panel.picked
-    if x.strides[1] == x.itemsize:
-        for lane in range(PANEL):
-            row = rows[min(lane, len(rows) - 1)]
-            for j in range(0, size, 8):
-                copy_part(picked[lane:], x[row:], 0, j, size - j)
-        transpose(panel.raw, picked)
-    else:
-        for lane in range(PANEL):
-            row = rows[min(lane, len(rows) - 1)]
+    size, by_rows = x.shape[1], x.strides[1] == x.itemsize and x.shape[1] >= 8
+    for lane in range(PANEL):
+        row = rows[min(lane, len(rows) - 1)]
+        if by_rows:
+            copy(panel.picked[lane : lane + 1, :size], x[row:])
+        else:
             for j in range(size):
                 panel.raw[j, lane] = x[row, j]
+    if by_rows:
+        transpose(panel.raw, panel.picked)
 
 
 @step

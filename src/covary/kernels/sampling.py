@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.linalg import bandwidth
 
+from covary.algebra.arrays import row_blocks
 from covary.kernels import normals
 from covary.kernels.simd.compiler import kernel
 from covary.kernels.simd.vectors import PANEL, load, store
@@ -29,6 +30,21 @@ def draw(mean: np.ndarray, root: np.ndarray, count: int, rng: np.random.Generato
             draws[start:stop] = own
 
     map_chunks(work, count, step)
+    return draws
+
+
+def draw_low_rank(
+    mean: np.ndarray, loadings: np.ndarray, noise: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """The kernel makes the noise, and the factors are added a block at a time."""
+    (size, width), unit = loadings.shape, np.ones(8, mean.dtype)
+    white = draw(0 * unit, unit, -(-count * size // len(unit)), rng)
+    draws = white.ravel()[: count * size].reshape(count, size)
+    factors, step = rng.standard_normal((count, width), mean.dtype), max(2**20 // size, 1)
+    for block, own in zip(row_blocks(draws, step), row_blocks(factors, step), strict=True):
+        block *= noise
+        block += mean
+        block += own @ loadings.T
     return draws
 
 

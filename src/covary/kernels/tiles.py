@@ -1,4 +1,4 @@
-"""Transposes and matrix products inside a kernel, at about the speed of BLAS."""
+"""Copies, transposes and matrix products inside a kernel, at about the speed of BLAS."""
 
 from typing import Any
 
@@ -65,12 +65,28 @@ def multiply_rows(out: Floats, left: Floats, panel: Floats, row: int, lower: boo
             tile(out, left, panel, row, j, stop if lower else len(panel), False, every(0, WIDTH))
 
 
+@inlined
+def copy(out: Floats, rows: Floats) -> None:
+    """Fill ``out`` from the top left corner of ``rows``. The rows of both are contiguous."""
+    width = out.shape[1]
+    whole = width & -8  # on some processors, a part of a vector takes far longer
+    for i in range(len(out)):
+        for j in range(0, whole, 8):
+            store(out, i, load(rows, i, j, every(0, 8)), j)
+        if whole < width:
+            copy_part(out, rows, i, whole, width - whole)
+
+
 @step
 def transpose(out: Floats, rows: Floats) -> None:
-    """Fill ``out`` from the top left corner of ``rows.T``. The rows of both are contiguous."""
-    for i in range(0, out.shape[1], 8):
-        for j in range(0, len(out), 8):
-            transpose_part(out, rows, i, j, out.shape[1] - i, len(out) - j)
+    """``copy`` from ``rows.T``."""
+    height, width = out.shape[1], len(out)
+    for i in range(0, height, 8):
+        whole = width & -8 if i + 8 <= height else 0
+        for j in range(0, whole, 8):
+            transpose_part(out, rows, i, j, 8, 8)
+        for j in range(whole, width, 8):
+            transpose_part(out, rows, i, j, height - i, width - j)
 
 
 @step
@@ -80,9 +96,7 @@ def lay_out(panel: Floats, block: Floats) -> None:
     if block.strides[1] == block.itemsize and size >= 8:
         transpose(panel[:size, :count], block)
     elif block.strides[0] == block.itemsize:
-        for j in range(size):
-            for row in range(0, count, 8):
-                copy_part(panel, block.T, j, row, count - row)
+        copy(panel[:size, :count], block.T)
     else:
         for j in range(size):
             for row in range(count):

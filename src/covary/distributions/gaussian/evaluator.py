@@ -1,29 +1,36 @@
-"""One belief at many points: scoring them, filling them in, and drawing them."""
+"""One belief at many points, which may have holes: scoring them and filling them in."""
 
 import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from covary import kernels
-from covary.algebra import arrays, backend, density, holes
-from covary.algebra.backend import Array, cached, known_any, namespace
+from covary.algebra import arrays, backend, condition, density, holes
+from covary.algebra.backend import Array, cached, namespace
 from covary.algebra.belief import Belief
-from covary.algebra.covariance import LARGE, Covariance, Dense, Diagonal, LowRank
-from covary.algebra.projected import Projected
+from covary.algebra.covariance import LARGE, Dense, Diagonal, LowRank
 from covary.algebra.step import Contradiction
 from covary.algebra.triangle import Triangle
 from covary.algebra.woodbury import Woodbury
+from covary.data import frames
 from covary.data.frames import Columns, Sheet
 from covary.distributions import holes as many
-from covary.distributions import seeds
 from covary.distributions.gaussian.evidence import explain, refuse_infinite
 from covary.errors import CovaryError
 from covary.names import Names
 
 if TYPE_CHECKING:
     from covary.kernels.scoring import Scorer
+
+
+_LONG_ROW = 100_000  # variables
+
+
+def is_large(belief: Belief, shape: tuple[int, ...]) -> bool:
+    """Whether rows of this shape are work for a kernel."""
+    on_host = type(belief.mean) is np.ndarray
+    return math.prod(shape) >= kernels.LARGE and on_host and not belief.batch_shape
 
 
 class Evaluator:
@@ -35,12 +42,6 @@ class Evaluator:
     def __init__(self, belief: Belief, names: Names) -> None:
         self.belief, self.names = belief, names
         self._solvers: dict[tuple[float, bool], many.Solver] = {}
-
-    def is_large(self, shape: tuple[int, ...]) -> bool:
-        """Whether rows of this shape are work for a kernel."""
-        if math.prod(shape) < kernels.LARGE or type(self.belief.mean) is not np.ndarray:
-            return False
-        return not self.belief.batch_shape
 
     @property
     def has_solver(self) -> bool:
@@ -61,17 +62,20 @@ class Evaluator:
 
     def score(self, belief: Belief, x: Array, log_density: bool) -> Array:
         """The log density of each point, or else its Mahalanobis distance."""
-        if not self.is_large(x.shape):
+        if not is_large(self.belief, x.shape):
             return arrays.plain(self._score(belief, x, log_density))
         rows, size = x.reshape(-1, belief.size), belief.size
-        if size < kernels.LARGE:
+        if size < _LONG_ROW:
             scores = self.score_columns(belief, Columns(rows, range(size)), log_density)
         else:  # one row is a block
-            scores = np.array([self._score(belief, row, log_density) for row in rows])
+            scores = backend.map_rows(lambda row: self._score(belief, row, log_density), rows, 1)
         return arrays.plain(scores.reshape(x.shape[:-1]))
 
     def score_columns(self, belief: Belief, columns: Columns, log_density: bool) -> np.ndarray:
         """``score`` by the kernel, which leaves the rows with holes for a second pass."""
+        if frames.is_frame(columns.table):
+            for kind in set(map(columns.dtype, range(belief.size))):
+                belief = belief.promote(np.empty(0, kind))
         scores, scorer = np.empty(columns.count), self._scorer
         peak = self._log_normalizer if log_density else None
 
@@ -100,7 +104,6 @@ class Evaluator:
 
     def fill_columns(self, belief: Belief, columns: Columns) -> tuple[Sheet, Sheet]:
         """``fill`` by the solver."""
-
         solver = self.solver(belief, columns.size)
 
         def solve(start: int, block: np.ndarray) -> holes.Solved:
@@ -111,33 +114,6 @@ class Evaluator:
             return solved
 
         return many.fill(columns, solve)
-
-    def sample(self, belief: Belief, n: int | tuple[int, ...] | None, rng: Any) -> Array:
-        """``n`` draws, of shape ``(n, ..., d)``."""
-        counts, form = seeds.read_counts(n), belief.covariance
-        root = form if isinstance(form, Projected) else self._root
-        shape = (*counts, *belief.batch_shape, belief.size)
-        if not self.is_large(shape) or isinstance(root, Projected):
-            factors = root.loadings.shape[-1] if isinstance(root, (LowRank, Projected)) else 0
-            z = seeds.standard_normal((*shape[:-1], factors + belief.size), rng, belief.mean)
-            return belief.mean + root.color(z)
-        from covary.kernels import sampling
-
-        count, generator = math.prod(counts), seeds.read_generator(rng)
-        if isinstance(root, LowRank):
-            return _draw_low_rank(belief.mean, root, count, generator).reshape(shape)
-        factor = root.sd if isinstance(root, Diagonal) else root.factor
-        return sampling.draw(belief.mean, factor, count, generator).reshape(shape)
-
-    def colorize(self, belief: Belief, z: Array) -> Array:
-        """The point with each of these standard normal coordinates."""
-        triangle = belief.triangle
-        root = triangle if isinstance(triangle, Woodbury) else self._root
-        return self._in_blocks(lambda z: belief.mean + root.color(z), z)
-
-    def whiten(self, belief: Belief, x: Array) -> Array:
-        """The inverse of ``colorize``."""
-        return self._in_blocks(lambda x: self._whiten(belief, x), x)
 
     def _score(self, belief: Belief, x: Array, log_density: bool, whole: int = 0) -> Array:
         """Scores of some points, which may be part of a job of ``whole`` numbers."""
@@ -160,7 +136,7 @@ class Evaluator:
             return peak - distance / 2 if log_density else arrays.root(distance)
 
         def by_marginals(x: Array) -> Array:
-            distance, peak = holes.score(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
+            distance, peak = density.of_seen(belief, xp.where(infinite := xp.isinf(x), np.nan, x))
             return finish(xp.where(xp.any(infinite, axis=-1), np.inf, distance), peak)
 
         if self.has_solver:
@@ -169,14 +145,14 @@ class Evaluator:
             found = finish(*(solver.score if log_density else solver.distance)(rows))
             return arrays.cast(found, belief.mean).reshape(x.shape[:-1])
         if x.ndim == 2 and x.shape[0] and self._numbers_per_row and not belief.batch_shape:
-            return backend.map_rows(by_marginals, x, self._numbers_per_row)
+            return backend.map_rows(by_marginals, x, 2**20 // self._numbers_per_row)
         return by_marginals(x)
 
     def _fill(self, belief: Belief, x: Array) -> tuple[Array, Array]:
         """``fill`` by the algebra, which can also say what is wrong with ``x``."""
         refuse_infinite(x, self.names)
         try:
-            return holes.fill(belief, arrays.cast(x, belief.mean))
+            return condition.fill(belief, arrays.cast(x, belief.mean))
         except Contradiction as clash:
             raise explain(clash, self.names, x) from None
 
@@ -195,56 +171,11 @@ class Evaluator:
                 raise
         return list(results.reshape(2, *x.shape))
 
-    def _whiten(self, belief: Belief, x: Array) -> Array:
-        if known_any(~namespace(x).isfinite(x)):
-            raise CovaryError("Only complete, finite points can be whitened. Fill holes by impute.")
-        z, outside = density.standardize(belief, self.belief.triangle, x)
-        if outside is not None:
-            if known_any(outside):
-                raise CovaryError(
-                    "A point is off the support of this singular Gaussian, so no z gives it. "
-                    "mahalanobis(x) is infinite for such points."
-                )
-            z = arrays.nan_where(outside[..., None], z)
-        rotation = self._rotation
-        return z if rotation is None else arrays.apply(rotation.mT, z)
-
-    def _in_blocks(self, work: Callable[[Array], Array], points: Array) -> Array:
-        """``work(points)``, a block at a time if they are many, so that memory stays bounded."""
-        if not self.is_large(points.shape):
-            return work(points)
-        result = np.empty(points.shape, np.result_type(points, self.belief.mean))
-        rows, out = (part.reshape(-1, points.shape[-1]) for part in (points, result))
-        step = max(2**18 // rows.shape[1], min(256, 2**22 // rows.shape[1]), 1)
-        for start in range(0, len(rows), step):
-            out[start : start + step] = work(rows[start : start + step])
-        return result
-
     @property
     def _numbers_per_row(self) -> int:
         """The memory that a row with holes takes in the algebra, beyond O(d)."""
         form, size = self.belief.covariance, self.belief.size
         return size * size if isinstance(form, Dense) else 4 * size * form.width()
-
-    @cached
-    def _rotation(self) -> Array | None:
-        """From the triangle's ``z`` to that of ``colorize``, if they differ."""
-        triangle = self.belief.triangle
-        if not isinstance(triangle, Triangle) or triangle.order is None:
-            return None
-        return density.steady_rotation(triangle, self.belief.eps)
-
-    @property
-    def _root(self) -> Covariance:
-        """The covariance whose factor gives draws: for a dense one, a square factor."""
-        covariance = self.belief.covariance
-        return Dense(self._square_factor) if isinstance(covariance, Dense) else covariance
-
-    @cached
-    def _square_factor(self) -> Array:
-        triangle, rotation = self.belief.triangle, self._rotation
-        assert isinstance(triangle, Triangle)
-        return triangle.lower if rotation is None else arrays.matmul(triangle.factor(), rotation)
 
     @cached
     def _log_normalizer(self) -> Array:
@@ -258,18 +189,3 @@ class Evaluator:
         from covary.kernels.scoring import Scorer
 
         return Scorer.of(self.belief, triangle)
-
-
-def _draw_low_rank(mean: np.ndarray, form: LowRank, count: int, rng: np.random.Generator) -> Array:
-    """Many draws: the kernel makes the noise, and the factors are added a block at a time."""
-    from covary.kernels import sampling
-
-    size, unit = len(mean), np.ones(8, mean.dtype)
-    noise = sampling.draw(0 * unit, unit, -(-count * size // len(unit)), rng)
-    draws = noise.ravel()[: count * size].reshape(count, size)
-    factors, step = rng.standard_normal((count, form.width()), mean.dtype), max(2**20 // size, 1)
-    for block, own in zip(*(arrays.row_blocks(a, step) for a in (draws, factors)), strict=True):
-        block *= form.noise
-        block += mean
-        block += own @ form.loadings.T
-    return draws

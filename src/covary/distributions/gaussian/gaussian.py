@@ -1,7 +1,7 @@
 """The Gaussian's public verbs. Each reads its arguments, and leaves the work to another module."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from collections.abc import Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -17,42 +17,23 @@ from covary.algebra.backend import (
     to_numpy,
 )
 from covary.algebra.belief import Belief, marginal
-from covary.algebra.conditional import Conditional
 from covary.algebra.covariance import ArrayMap, Diagonal
 from covary.algebra.step import Update
 from covary.data import frames, labelled
 from covary.distributions import ellipsoids, flat
 from covary.distributions.distribution import normal_scores
-from covary.distributions.gaussian import affine, evidence, parameters, peers, pytree
+from covary.distributions.gaussian import affine, evidence, exponential, parameters, peers, pytree
+from covary.distributions.gaussian.affine import Line
 from covary.distributions.gaussian.base import GaussianBased
-from covary.distributions.gaussian.evaluator import Evaluator
+from covary.distributions.gaussian.evaluator import Evaluator, is_large
+from covary.distributions.gaussian.exponential import Natural, Statistics
+from covary.distributions.gaussian.pairs import Pair
+from covary.distributions.gaussian.sampler import Sampler
 from covary.errors import CovaryError
-from covary.names import Names, is_label, is_unnamed, locate
+from covary.names import Names, is_label, is_unnamed
 
 if TYPE_CHECKING:
     from covary.distributions.box.probability import Probability
-
-
-class Line(NamedTuple):
-    """``E[y | x] = intercept + slopes @ x``, and the covariance of ``y`` about that line."""
-
-    slopes: Array
-    intercept: Array
-    cov: Array
-
-
-class Natural(NamedTuple):
-    """``eta1 = cov⁻¹ mean`` and ``eta2 = -cov⁻¹ / 2``."""
-
-    eta1: Array
-    eta2: Array
-
-
-class Statistics(NamedTuple):
-    """``x`` and ``x xᵀ``, or their expectations."""
-
-    first: Array
-    second: Array
 
 
 class Gaussian(GaussianBased["Gaussian"]):
@@ -104,7 +85,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian.from_natural(0.75, -0.125).mean)
         3.0
         """
-        return Gaussian._from_belief(*parameters.read_natural(eta1, eta2, names))
+        return Gaussian._from_belief(*exponential.read_natural(eta1, eta2, names))
 
     @staticmethod
     def from_scipy(frozen: Any, *, names: Iterable[Hashable] | None = None) -> "Gaussian":
@@ -184,7 +165,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian([0, 0], sd=[1, 2]).precision.diagonal())
         [1.   0.25]
         """
-        root = self._precision_root("precision")
+        root = exponential.precision_root(self._belief, "precision")
         return self._result(arrays.gram(root.mT), 2)
 
     @property
@@ -194,7 +175,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian([0, 0, 0], sd=1, corr=0.5).partial_corr[0].round(3))
         [1.    0.333 0.333]
         """
-        root = self._precision_root("partial correlations")
+        root = exponential.precision_root(self._belief, "partial correlations")
         return self._result(information.corr(arrays.gram(root.mT), sign=-1), 2)
 
     @cached
@@ -261,16 +242,10 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian(0, sd=1).fuse(Gaussian(2, sd=1)).mean.round(9))
         1.0
         """
-        ours, theirs = self._promote(other, "product of densities")
-        if theirs.size > ours.size and not is_unnamed(self._names):
+        pair = self._pair(other, "product of densities")
+        if pair.theirs.size > pair.ours.size and not is_unnamed(self._names):
             return other.fuse(self)
-        index: Sequence[int]
-        if theirs.size == ours.size or is_unnamed(other._names):
-            ours, theirs = self._pair(other, "product of densities", proper=False)
-            names, index = self._names_with(other), range(ours.size)
-        else:
-            names, index = self._names, locate(self._names, other._names)
-        return Posterior._after(evidence.observe(ours, names, index, theirs), names, self._scalar)
+        return Posterior._after(*pair.product(), self._scalar)
 
     # Deriving variables
 
@@ -297,8 +272,8 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian(1, sd=3).add_independent(Gaussian(2, sd=4)).sd)
         5.0
         """
-        summed = beliefs.add(*self._pair(other, "sum", proper=False))
-        return Gaussian._from_belief(summed, self._names_with(other), self._scalar)
+        pair = self._pair(other, "sum")
+        return Gaussian._from_belief(beliefs.add(*pair.aligned()), pair.names(), self._scalar)
 
     def regression(self, y: Any, on: Any) -> Line:
         """The line that the mean of ``y`` follows as the variables ``on`` vary.
@@ -310,11 +285,8 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(*(part.round(2) for part in g.regression("weight", on="height")))
         0.72 -52.4 92.16
         """
-        targets, known = self._two_marginals(y, on, "regression line")
-        conditional = Conditional.of(known.factor, targets.factor, known.eps)
-        slopes = conditional.slopes
-        intercept = targets.mean - arrays.apply(slopes, known.mean)
-        rest = Gaussian._from_belief(Belief(intercept, conditional.rest), scalar=is_label(y))
+        slopes, residual = affine.regress(self._belief, self._names, y, on)
+        rest = Gaussian._from_belief(residual, scalar=is_label(y))
         slopes = slopes[..., 0, :] if is_label(y) else slopes
         return Line(slopes[..., 0][()] if is_label(on) else slopes, rest.mean, rest.cov)
 
@@ -366,7 +338,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> Gaussian([70, 170], sd=[12, 10], corr=0.6).sample(3, rng=0).shape
         (3, 2)
         """
-        return self._unpack(self._evaluator.sample(self._proper("sample"), n, rng))
+        return self._unpack(self._sampler.sample(self._proper("sample"), n, rng))
 
     def colorize(self, z: Any) -> Array:
         """``mean + L z``, a draw if ``z`` is standard normal. ``L`` is the Cholesky factor.
@@ -378,7 +350,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         [ 82. 184.]
         """
         belief = self._proper("colorize")
-        return self._unpack(self._evaluator.colorize(belief, self._points(z, "z")))
+        return self._unpack(self._sampler.colorize(belief, self._points(z, "z")))
 
     def whiten(self, x: Any) -> Array:
         """The shortest ``z`` with ``colorize(z) = x``. Its length is the Mahalanobis distance.
@@ -387,7 +359,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         [1. 1.]
         """
         points = self._points(x)
-        return self._unpack(self._evaluator.whiten(self._proper("whiten").promote(points), points))
+        return self._unpack(self._sampler.whiten(self._proper("whiten").promote(points), points))
 
     # Regions
 
@@ -461,7 +433,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian(1, sd=1).kl(Gaussian(0, sd=1)))
         0.5
         """
-        return arrays.plain(information.kl(*self._pair(other, "KL divergence")))
+        return arrays.plain(information.kl(*self._pair(other, "KL divergence").proper()))
 
     def wasserstein(self, other: "Gaussian") -> Array:
         """The 2-Wasserstein distance, not squared, in the units of the variables.
@@ -469,7 +441,8 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian(0, sd=1).wasserstein(Gaussian(3, sd=5)))
         5.0
         """
-        return arrays.plain(information.wasserstein(*self._pair(other, "Wasserstein distance")))
+        pair = self._pair(other, "Wasserstein distance")
+        return arrays.plain(information.wasserstein(*pair.proper()))
 
     def mutual_information(self, a: Any, b: Any) -> Array:
         """What the variables ``a`` tell about ``b``, in nats: infinite if they fix some of it.
@@ -477,7 +450,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(Gaussian([0, 0], sd=1, corr=0.6).mutual_information(0, 1).round(4))
         0.2231
         """
-        first, second = self._two_marginals(a, b, "mutual information")
+        first, second = affine.two_marginals(self._belief, self._names, a, b, "mutual information")
         shared = information.mutual_information(first.factor, second.factor, first.eps)
         return self._result(shared, 0)
 
@@ -488,7 +461,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         >>> print(*Gaussian(3, sd=2).natural)
         0.75 -0.125
         """
-        root = self._precision_root("natural parameters")
+        root = exponential.precision_root(self._belief, "natural parameters")
         eta1 = arrays.apply(root.mT, arrays.apply(root, self._belief.mean))
         return Natural(self._result(eta1, 1), self._result(arrays.gram(root.mT) / -2, 2))
 
@@ -499,7 +472,7 @@ class Gaussian(GaussianBased["Gaussian"]):
         2.0
         """
         belief = self._proper("log partition")
-        white = arrays.apply(self._precision_root("log partition"), belief.mean)
+        white = arrays.apply(exponential.precision_root(self._belief, "log partition"), belief.mean)
         return self._result(arrays.squares(white) / 2 + belief.triangle.log_determinant(), 0)
 
     def sufficient_statistics(self, x: Any) -> Statistics:
@@ -564,6 +537,10 @@ class Gaussian(GaussianBased["Gaussian"]):
     def _evaluator(self) -> Evaluator:
         return Evaluator(self._belief, self._names)
 
+    @cached
+    def _sampler(self) -> Sampler:
+        return Sampler(self._belief)
+
     def _readable(self) -> Belief:
         """The belief whose parameters are about to be read. A subclass may refuse."""
         return self._belief
@@ -621,59 +598,19 @@ class Gaussian(GaussianBased["Gaussian"]):
 
     def _score(self, x: Any, *, log_density: bool) -> Array:
         table = type(x) is not np.ndarray and frames.is_frame(x) and hasattr(x, "__len__")
-        if table and self._evaluator.is_large((len(x), len(self._names))):
+        if table and is_large(self._belief, (len(x), len(self._names))):
             columns = frames.Columns(x, frames.match(x, self._names))
-            belief = self._proper("density")
-            for kind in set(map(columns.dtype, range(belief.size))):
-                belief = belief.promote(np.empty(0, kind))
-            return self._evaluator.score_columns(belief, columns, log_density)
+            return self._evaluator.score_columns(self._proper("density"), columns, log_density)
         points = self._read_points(x, self._belief.mean)
         return self._evaluator.score(self._proper("density").promote(points), points, log_density)
 
-    def _precision_root(self, task: str) -> Array:
-        root, singular = information.precision_root(self._belief)
-        if known_any(singular):
-            raise CovaryError(
-                f"A singular Gaussian has no {task}: some combination of its variables is known "
-                "exactly. Select variables that do not determine each other."
-            )
-        return arrays.nan_where(singular[..., None], root)
-
-    def _two_marginals(self, a: Any, b: Any, task: str) -> tuple[Belief, Belief]:
-        """The beliefs about two sets of variables, with factors over the same ``z``."""
-        first, second = (labelled.locate_once(self._names, keys) for keys in (a, b))
-        index, count = first + second, len(first)
-        both = flat.proper(marginal(self._belief, index), self._labels(index), task)
-        both = both.replace(covariance=both.factor)
-        return marginal(both, range(count)), marginal(both, range(count, len(index)))
-
-    def _promote(self, other: Any, task: str) -> tuple[Belief, Belief]:
-        """The two beliefs, in one type."""
+    def _pair(self, other: Any, task: str) -> Pair:
         if not isinstance(other, Gaussian):
             kind = type(other).__name__
             advice = f" For a sum or a product, put the {kind} first."
             advice *= isinstance(other, GaussianBased)
             raise CovaryError(f"The {task} needs another Gaussian, not {kind}.{advice}")
-        ours, theirs = self._belief, other._belief
-        if arrays.is_like(ours.mean, theirs.mean, theirs.mean.shape) and not ours.batch_shape:
-            return ours, theirs
-        arrays.check_together(ours.mean, theirs.mean, "the other Gaussian")
-        labelled.batch_shape({"this Gaussian": ours.batch_shape, "the other": theirs.batch_shape})
-        return ours.promote(theirs.mean), theirs.promote(ours.mean)
-
-    def _pair(self, other: Any, task: str, *, proper: bool = True) -> tuple[Belief, Belief]:
-        """The two beliefs, in one type and with their variables lined up."""
-        ours, theirs = self._promote(other, task)
-        if proper:
-            ours = flat.proper(ours, self._names, task)
-            theirs = flat.proper(theirs, other._names, task)
-        return ours, self._in_our_order(other, theirs)
-
-    def _names_with(self, other: "Gaussian") -> Names:
-        """The names for a result of two Gaussians, of which one may have none."""
-        if self._names == other._names or not is_unnamed(self._names):
-            return self._names
-        return self._names if set(other._names) == set(self._names) else other._names
+        return Pair(self, other, task)
 
 
 class Posterior(Gaussian):

@@ -95,27 +95,6 @@ def read_flat(variables: Any, like: Any) -> tuple[Belief, Names]:
     return unknown(arrays.zeros((len(names),), like)), names
 
 
-def read_natural(eta1: Any, eta2: Any, names: Any) -> tuple[Belief, Names, bool]:
-    """The belief with these natural parameters, its names, and whether it is a scalar."""
-    eta1, labels, scalar = read_mean(eta1, names, (eta2,))
-    if scalar:
-        eta2 = arrays.as_floats(eta2, "eta2", eta1)[..., None, None]
-    precision = -2 * labelled.matrix(eta2, labels, "eta2", eta1)
-    try:
-        belief = read_spread(eta1, labels, precision=precision)
-    except CovaryError as cause:
-        raise CovaryError(f"-2 * eta2 must be a precision matrix, and this {cause}") from None
-    if belief.flat is not None:
-        pull = arrays.apply(belief.flat.mT, belief.mean)
-        terms = arrays.apply(abs(belief.flat).mT, abs(belief.mean))
-        if known_any(abs(pull) > tolerances.support(belief.eps) * terms):
-            raise CovaryError(
-                "eta1 pulls along a direction in which eta2 is zero, so there is no mean."
-            )
-    mean = arrays.apply(belief.factor, arrays.apply(belief.factor.mT, belief.mean))
-    return belief.replace(mean=mean), labels, scalar
-
-
 def _is_number(value: Any) -> bool:
     return getattr(value, "ndim", None) == 0 or isinstance(value, (int, float))
 

@@ -6,7 +6,16 @@ import numpy as np
 
 from covary import kernels
 from covary.algebra import arrays, information
-from covary.algebra.backend import Array, detach, known_any, library, namespace, possibly, to_numpy
+from covary.algebra.backend import (
+    Array,
+    detach,
+    known_any,
+    library,
+    map_rows,
+    namespace,
+    possibly,
+    to_numpy,
+)
 from covary.distributions.distribution import Distribution, normal_scores
 from covary.distributions.gaussian import Gaussian, Posterior, belief_of, evidence
 from covary.distributions.transformed import chain, marginals, pytree
@@ -90,8 +99,7 @@ class Transformed(Distribution):
         if type(y) is not np.ndarray or y.size < 4 * kernels.LARGE or self.batch_shape:
             return self._score(y)
         rows = y.reshape(-1, y.shape[-1])  # a few at a time, so that no map copies them all
-        parts = np.array_split(rows, min(y.size // (2 * kernels.LARGE), len(rows)))
-        return np.concatenate([self._score(part) for part in parts]).reshape(y.shape[:-1])
+        return map_rows(self._score, rows, 2 * kernels.LARGE // y.shape[-1]).reshape(y.shape[:-1])
 
     def __getitem__(self, key: Any) -> "Transformed":
         """The marginal of one variable or a list of them."""

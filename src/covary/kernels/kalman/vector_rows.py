@@ -11,26 +11,12 @@ import numpy as np
 
 from covary.kernels.kalman.rows import LANES, TINY
 from covary.kernels.simd.compiler import inlined
-from covary.kernels.simd.vectors import copy_part, every, load, store, with_one
+from covary.kernels.simd.vectors import every, load, store, with_one
 from covary.kernels.tiles import HEIGHT, WIDTH, tile
+from covary.kernels.tiles import copy as copy
+from covary.kernels.tiles import transpose as transpose
 
-WIDE, WIDEST = 2 * LANES, WIDTH
-
-
-def copy(out: np.ndarray, rows: np.ndarray) -> None:
-    width = out.shape[1]
-    whole = width & -LANES
-    for i in range(len(out)):
-        for j in range(0, whole, LANES):
-            store(out, i, load(rows, i, j, every(0, LANES)), j)
-        if whole < width:
-            copy_part(out, rows, i, whole, width - whole)
-
-
-def transpose(out: np.ndarray, rows: np.ndarray) -> None:
-    for i in range(out.shape[0]):
-        for j in range(out.shape[1]):
-            out[i, j] = rows[j, i]
+WIDE = 2 * LANES
 
 
 def clear(out: np.ndarray) -> None:
@@ -111,9 +97,9 @@ def reflect(rows: np.ndarray, column: int, unit: bool) -> float:
     weights = signed, 1 / (squares + signed * entry), 1 / (squares if unit else size)
     # From right to left, because the strip that holds the column must change last.
     first, j = column & -LANES, rows.shape[1]
-    while WIDEST > WIDE and j >= first + WIDEST:
-        j -= WIDEST
-        _reflect_strip(rows, height, column, pivot, weights, j, every(0, WIDEST))
+    while WIDTH > WIDE and j >= first + WIDTH:
+        j -= WIDTH
+        _reflect_strip(rows, height, column, pivot, weights, j, every(0, WIDTH))
     while j >= first + WIDE:
         j -= WIDE
         _reflect_strip(rows, height, column, pivot, weights, j, every(0, WIDE))

@@ -30,7 +30,10 @@ _WITHOUT_ALLOCATION = {**_OPTIONS, "_nrt": False, "fastmath": {"contract"}}
 
 
 def kernel(function: Function, *, allocates: bool = True) -> Function:
-    """Compile ``function`` on first use, to run without the GIL, and cache it on disk."""
+    """Compile ``function`` on first use, to run without the GIL, and cache it on disk.
+
+    One that allocates nothing, as the Kalman loops do, is taken to have short inner loops.
+    """
     options = _OPTIONS if allocates else _WITHOUT_ALLOCATION
     compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **options)(function)
     with suppress(RuntimeError):  # no folder can be written, so each process compiles its own
@@ -38,11 +41,11 @@ def kernel(function: Function, *, allocates: bool = True) -> Function:
     return cast(Function, compiled)
 
 
-def kernel_for(*arguments: str, allocates: bool = True) -> Callable[[Function], Function]:
+def kernel_for(*arguments: str) -> Callable[[Function], Function]:
     """Like ``kernel``, but compiled on import, for these Numba types and what converts to them."""
 
     def decorate(function: Function) -> Function:
-        compiled: Any = kernel(function, allocates=allocates)
+        compiled: Any = kernel(function)
         compiled.compile(f"({', '.join(arguments)},)")
         compiled.disable_compile()
         return cast(Function, compiled)
