@@ -25,6 +25,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
         kernels.expect_one_job()
+        # Idle BLAS threads spin for 2²⁸ cycles by default, on the cores that parsing needs.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
     _take_over_the_process()
     with warnings.catch_warnings(), options_spelled(flag):
         warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
