@@ -62,7 +62,8 @@ def _extremes(values: np.ndarray) -> np.ndarray:
 
 
 def _ends(block: Block) -> list[np.ndarray]:
-    return [_extremes(block.values)]
+    values = block.values  # NumPy is slow to reduce short rows
+    return [_extremes(np.asfortranarray(values) if values.flags.c_contiguous else values)]
 
 
 def _nines(position: int, block: Block) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:

@@ -119,7 +119,8 @@ class Notation:
         if not isinstance(cell, str):  # from a column of Python objects
             is_number = hasattr(cell, "__float__") and not isinstance(cell, bool | np.bool_)
             return (_NUMBER, float(cell)) if is_number else (_WORD, math.nan)
-        text = cell.strip()
+        if _PLAIN.fullmatch(text := cell.strip()) and self.decimal == "." and not self.suffix:
+            return _NUMBER, float(text)
         if self.money and text in DASHES and not self.is_missing(text, set()):
             return _NEAR, math.nan
         if self.is_missing(text):

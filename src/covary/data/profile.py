@@ -119,7 +119,7 @@ class Profile:
 
     def _add_labels(self, cells: OpenColumn, most: int) -> None:
         # The top of a long first batch mostly shows, at less cost, that there are too many.
-        is_long = self.count == len(cells) > 2 * most
+        is_long = self.count == len(cells) > 2 * most and self.storage != "category"
         if not most or (is_long and len(set(map(str, cells.first(2 * most)))) > most):
             self.labels = None
         if self.labels is None:
