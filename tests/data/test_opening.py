@@ -273,6 +273,20 @@ def test_a_categorical_keeps_the_type_of_its_levels(kind, levels):
     assert filled.cat.categories.dtype == own.dtype
 
 
+@pytest.mark.parametrize("in_pandas", [False, True])
+@pytest.mark.parametrize("levels", [["hi", "lo"], [7, 3]])
+def test_an_arrow_dictionary_keeps_its_order_beside_an_extension_type(levels, in_pandas):
+    codes = pa.array([1, None, 0, 1, 0], pa.uint32())
+    grade = pa.DictionaryArray.from_arrays(codes, levels, ordered=True)
+    table = pa.table({"key": pa.array([bytes(16)] * 5, pa.uuid()), "grade": grade})
+    rows = open_rows(
+        table.to_pandas(types_mapper=pd.ArrowDtype) if in_pandas else table, categories=True
+    )
+    assert rows.schema.columns == (Column("grade", tuple(levels), ordered=True),)
+    filled = pa.table(rows.map(fill_with_ones))["grade"]
+    assert (filled.type, filled.to_pylist()) == (grade.type, [levels[i] for i in (1, 1, 0, 1, 0)])
+
+
 def test_pythons_decimals_stay_decimals():
     cells = [Decimal("0.10"), None, Decimal("12345678901234567.25")]
     filled = open_rows(pd.DataFrame({"price": cells})).map(fill_with_ones)["price"]

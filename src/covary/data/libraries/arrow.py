@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from covary.data.libraries.base import OpenColumn, OpenFrame, Storage
+from covary.data.libraries.base import SHORT, OpenColumn, OpenFrame, Storage
 
 _STORAGES: dict[Callable[[Any], bool], Storage] = {
     pa.types.is_floating: "float",
@@ -17,7 +17,8 @@ _STORAGES: dict[Callable[[Any], bool], Storage] = {
     pa.types.is_boolean: "boolean",
     pa.types.is_dictionary: "category",
     pa.types.is_temporal: "time",
-    lambda dtype: pa.types.is_nested(dtype) or "binary" in str(dtype): "nested",
+    pa.types.is_nested: "nested",
+    lambda dtype: "binary" in str(dtype) or isinstance(dtype, pa.BaseExtensionType): "nested",
 }
 
 
@@ -48,7 +49,7 @@ class ArrowColumn(OpenColumn):
     def put(self, rows: np.ndarray, values: Any, codes: np.ndarray | None = None) -> Any:
         places, old = np.arange(len(self)), self._without_views()
         places[rows] = len(self) + (np.arange(len(rows)) if codes is None else codes)
-        new = pa.array(values).cast(old.type)
+        new = pa.array(values, old.type if self.storage == "category" else None).cast(old.type)
         return pa.chunked_array([*old.chunks, new]).take(places).cast(self.dtype)
 
     def _pick(self, rows: slice | np.ndarray) -> Self:
@@ -60,7 +61,10 @@ class ArrowColumn(OpenColumn):
         return self.native.cast("large_string") if self.dtype == pa.string_view() else self.native
 
     def _present(self, count: int) -> list[Any]:
-        return [cell for cell in self.native[:count].to_pylist() if cell is not None]
+        if self.storage not in ("text", "category"):  # of which few are asked for
+            return [cell for cell in self.native[:count].to_pylist() if cell is not None]
+        codes, distinct = (self if len(self) < SHORT else self.part(0, count)).coded
+        return [distinct[code] for code in codes[:count].tolist() if code >= 0]
 
     def _factorize(self) -> tuple[np.ndarray, list[Any]]:
         if self.dtype == pa.null():  # in which null would be a value

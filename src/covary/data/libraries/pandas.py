@@ -8,7 +8,7 @@ import pandas as pd
 
 from covary import kernels
 from covary.data.libraries.arrow import ArrowColumn
-from covary.data.libraries.base import SHORT, OpenColumn, OpenFrame, Reader, Storage
+from covary.data.libraries.base import OpenColumn, OpenFrame, Reader, Storage
 from covary.names import Names, locate
 
 _BY_KIND: dict[str, Storage] = {"f": "float", "i": "integer", "u": "integer", "b": "boolean"}
@@ -17,6 +17,10 @@ _BY_KIND: dict[str, Storage] = {"f": "float", "i": "integer", "u": "integer", "b
 class PandasColumn(OpenColumn):
     def __init__(self, native: Any) -> None:
         super().__init__(native, native.dtype)
+        has_labels = self.storage in ("text", "category")
+        is_arrow = has_labels and isinstance(native.array, pd.arrays.ArrowExtensionArray)
+        # PyArrow is quicker without pandas around it, and knows more of its own types.
+        self._arrow = ArrowColumn(native.array.__arrow_array__()) if is_arrow else None
 
     @staticmethod
     def storage_of(dtype: Any) -> Storage:
@@ -43,9 +47,13 @@ class PandasColumn(OpenColumn):
         return np.asarray(self.native.array.isna())
 
     def order(self) -> list[Any] | None:
+        if self._arrow is not None:
+            return self._arrow.order()
         return self.dtype.categories.tolist() if getattr(self.dtype, "ordered", False) else None
 
     def put(self, rows: np.ndarray, values: Any, codes: np.ndarray | None = None) -> Any:
+        if self._arrow is not None:
+            return self.dtype.__from_arrow__(self._arrow.put(rows, values, codes))
         array, dtype = self.native.array.copy(), self.dtype
         if isinstance(array, pd.Categorical):
             own = array.categories
@@ -61,17 +69,16 @@ class PandasColumn(OpenColumn):
         return type(self)(self.native.iloc[rows])
 
     def _present(self, count: int) -> list[Any]:
-        if len(self) < SHORT and self.storage in ("text", "category") and self.dtype != "object":
-            codes, distinct = self.coded
-            return [distinct[code] for code in codes[:count].tolist() if code >= 0]
+        if self._arrow is not None:
+            return self._arrow._present(count)
         top = self.native.array[:count]
         return np.asarray(top, object)[~np.asarray(top.isna())].tolist()  # type: ignore[no-any-return]
 
     def _factorize(self) -> tuple[np.ndarray, list[Any]]:
         if isinstance(array := self.native.array, pd.Categorical):
             return array.codes, array.categories.tolist()
-        if isinstance(array, pd.arrays.ArrowStringArray):  # which pandas would wrap up again
-            return ArrowColumn(array.__arrow_array__()).coded
+        if self._arrow is not None:
+            return self._arrow.coded
         try:
             codes, distinct = array.factorize()
         except TypeError:  # it holds lists
@@ -108,7 +115,7 @@ class PandasFrame(OpenFrame):
         return pd.Categorical.from_codes(values, categories, validate=False)
 
     def joined(self, parts: Sequence[Any]) -> Any:
-        return pd.concat(parts, ignore_index=True)
+        return pd.concat([pd.Series(part, dtype=part.dtype) for part in parts], ignore_index=True)
 
     def with_columns(self, columns: Mapping[Any, Any]) -> Any:
         frame, levels = self.native, self.native.columns.nlevels
