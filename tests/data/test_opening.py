@@ -209,6 +209,8 @@ def test_an_enum_stays_one_and_a_whole_interval_is_integers(tmp_path):
     for name, table in sources(frame, tmp_path).items():
         filled = nw.from_native(collected(cv.fit(table).impute(table, 0.9)))
         assert filled["grade"][0] == "low", name
+        if name in ("polars", "pandas", "arrow"):
+            assert filled["grade_low"].dtype == filled["grade"].dtype, name
         assert {filled[c].dtype for c in ("count", "count_low", "count_high")} == {nw.Int64()}, name
 
 

@@ -147,8 +147,10 @@ class Output:
     def _end(self, position: int, values: np.ndarray | None) -> Any:
         """One end of a column's intervals. Floats that have no holes have no ``values``."""
         column = self._choice.schema.columns[position]
-        if values is not None and column.is_category:
-            return self._frame.added(np.nan_to_num(values, nan=-1).astype(np.int32), column.levels)
+        if values is not None and column.is_category:  # in the column's own type
+            encode, rows = self._encoder(position), np.flatnonzero(values == values)
+            assert encode is not None
+            return encode(self._frame[column.name], rows, values[rows])
         is_whole = position in self.shape.whole and not self._is_float(position)
         if values is not None and is_whole and abs(values).max(initial=0) <= EXACT:  # and no NaN
             return values.astype(np.int64)

@@ -68,6 +68,11 @@ class Schema:
     def names(self) -> tuple[Hashable, ...]:
         return tuple(column.name for column in self.columns)
 
+    @cached_property
+    def numbers(self) -> list[int]:
+        """The positions of the columns that are not categories."""
+        return [i for i, column in enumerate(self.columns) if not column.is_category]
+
 
 def merged(schemas: Sequence[Schema]) -> Schema:
     """One that has every column and every level of these."""

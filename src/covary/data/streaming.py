@@ -133,7 +133,7 @@ def open_stream(table: Table, request: Request, keep: bool = True) -> Streamed:
             totals.watch(batch, spool.starts[-1], {n: p.values for n, p in numbers.items()})
         spool.append(batch.cells.height, numbers if spools else {})
     schema, decoders = choose(table.columns, profiles, request, table.place)
-    numeric = Schema(tuple(column for column in schema.columns if not column.is_category))
+    numeric = Schema(tuple(schema.columns[i] for i in schema.numbers))
     if numeric.columns and not table.typed:
         totals.refuse(Spooled(spool, numeric), table.place)
     if numeric.columns and keep and table.origin:

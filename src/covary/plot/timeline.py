@@ -38,7 +38,7 @@ def filled(
     if (timing := model.timing) is None:
         raise CovaryError(f"This figure needs a model that was fitted with {option('time')}.")
     rows = read_rows(table, model.schema)
-    numbers = [column.name for column in model.schema.columns if not column.is_category]
+    numbers = [model.names[i] for i in model.schema.numbers]
     shown = locate_once(model.names, numbers[:_MOST_COLUMNS] if columns is None else columns)
     timeline, labels = timing.timeline(rows).last(max(last, 1)), timing.keys.labels(rows)
     if not (series := np.unique(timeline.series)[:_MOST_SERIES]).size:

@@ -49,7 +49,8 @@ class ArrowColumn(OpenColumn):
     def put(self, rows: np.ndarray, values: Any, codes: np.ndarray | None = None) -> Any:
         places, old = np.arange(len(self)), self._without_views()
         places[rows] = len(self) + (np.arange(len(rows)) if codes is None else codes)
-        new = pa.array(values, old.type if self.storage == "category" else None).cast(old.type)
+        new = pa.array(values)
+        new = (new.dictionary_encode() if self.storage == "category" else new).cast(old.type)
         return pa.chunked_array([*old.chunks, new]).take(places).cast(self.dtype)
 
     def _pick(self, rows: slice | np.ndarray) -> Self:

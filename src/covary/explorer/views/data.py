@@ -261,7 +261,7 @@ class DataView:
 def _first_pair(model: Model) -> tuple[int, int]:
     """The most correlated numbers, with those that have few values last; or else the first two."""
     kinds = model.kinds
-    numbers = [column.name for column in model.schema.columns if not column.is_category]
+    numbers = [model.names[i] for i in model.schema.numbers]
     if len(numbers) < 2:
         return 0, 1
     many = np.array([kinds[name] != "ordered" for name in numbers], int)
