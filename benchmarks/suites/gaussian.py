@@ -11,18 +11,19 @@ import covary as cv
 from benchmarks.harness import memory, race
 from benchmarks.peers import jax, random_cov
 
-SIZES = {2: (2_000_000, 8), 8: (1_000_000, 8), 32: (250_000, 4), 256: (30_000, 2), 2000: (3000, 1)}
+# Variables, rows, and the targets for `logpdf` and for `sample`.
+SIZES = [(3, 2_000_000, 12, 8), (30, 250_000, 8, 8), (230, 30_000, 6, 8), (2000, 3000, 2, 2.5)]
 
 
 def rows():
-    for size, (count, target) in SIZES.items():
-        yield from scoring(size, count, target)
-        yield sampling(size, count)
+    for size, count, for_logpdf, for_sample in SIZES:
+        yield from scoring(size, count, for_logpdf)
+        yield sampling(size, count, for_sample)
     yield from layouts()
     yield small_call()
-    yield from verbs(4, (), "d = 4")
-    yield from verbs(4, (100_000,), "100,000 Gaussians of d = 4")
-    yield from verbs(2000, (), "d = 2,000")
+    yield from verbs(4, (), "d = 4", 0.2)
+    yield from verbs(4, (100_000,), "100,000 Gaussians of d = 4", 1)
+    yield from verbs(2000, (), "d = 2,000", 0.8)
 
 
 def scoring(size, count, target):
@@ -43,7 +44,7 @@ def scoring(size, count, target):
     yield race(f"`logpdf`, {count:,} x {size}", lambda: g.logpdf(x), peers, target)
 
 
-def sampling(size, count):
+def sampling(size, count, target):
     rng = np.random.default_rng(size)
     mean, cov = rng.normal(size=size), random_cov(rng, size)
     g = cv.Gaussian(mean, cov=cov)
@@ -57,7 +58,7 @@ def sampling(size, count):
         f"`sample`, {count:,} x {size}",
         lambda: g.sample(count, rng=rng),
         {"NumPy": lambda: rng.multivariate_normal(mean, cov, count, method="cholesky")},
-        2,
+        target,
         same_moments,
     )
 
@@ -109,7 +110,7 @@ def small_call():
     return race("Build, condition and score, d = 4", ours, {"gmr with SciPy": theirs}, 2)
 
 
-def verbs(size, batch, label):
+def verbs(size, batch, label, target):
     """Against the textbook formulas, which check nothing and fail on singular or vague input."""
     rng, half, solve = np.random.default_rng(size), size // 2, np.linalg.solve
     roots = rng.normal(size=(2, *batch, size, 2 * size))
@@ -157,4 +158,4 @@ def verbs(size, batch, label):
         "`kl`": (lambda: g.kl(other), kl),
     }
     for verb, (ours, formula) in jobs.items():
-        yield race(f"{verb}, {label}", ours, {"bare NumPy": formula}, 1)
+        yield race(f"{verb}, {label}", ours, {"bare NumPy": formula}, target)

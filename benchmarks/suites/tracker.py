@@ -1,6 +1,7 @@
 """The tracker: one online update, the command on a long log and a short one, and memory."""
 
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -26,7 +27,7 @@ def rows():
     yield online(sd=2.0, noise=1.0)
     yield online(sd=None, noise=None)
     yield hour()
-    yield example()
+    yield from example()
     yield long_run()
 
 
@@ -77,12 +78,18 @@ def hour():
 
 
 def example():
-    def job(command):
-        return lambda: subprocess.run(command, cwd=EXAMPLE, check=True, capture_output=True)
+    def job(command, **settings):
+        env = os.environ | settings
+        return lambda: subprocess.run(
+            command, cwd=EXAMPLE, env=env, check=True, capture_output=True
+        )
 
-    ours = job([*TRACK, *(f"--{name}={name}.csv" for name in ("gps", "imu", "lidar"))])
-    peer = job([sys.executable, "-c", "import scipy.stats"])
-    return race("the example drive", ours, {"import scipy.stats": peer}, 0.5, lambda *_: None)
+    track = [*TRACK, *(f"--{name}={name}.csv" for name in ("gps", "imu", "lidar"))]
+    peers = {"import scipy.stats": job([sys.executable, "-c", "import scipy.stats"])}
+    yield race("the example drive", job(track), peers, 0.5, lambda *_: None)
+    with tempfile.TemporaryDirectory() as empty:
+        ours = job(track, NUMBA_CACHE_DIR=empty)
+        yield race("the example drive, with nothing cached", ours, peers, 0.5, lambda *_: None)
 
 
 def long_run(steps=1_000_000):

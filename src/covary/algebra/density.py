@@ -48,10 +48,22 @@ def squared_distance(belief: Belief, triangle: Whitener, x: Array) -> Array:
         if quick is not None:
             return quick
     elif triangle.live is None:
+        if isinstance(triangle, Triangle) and _has_many_rows(x, triangle.lower):
+            return arrays.squares((x - belief.mean) @ triangle.inverse().T)
         return arrays.squares(triangle.solve(x - belief.mean))
     z, outside = standardize(belief, triangle, x)
     distance = arrays.squares(z)
     return distance if outside is None else namespace(z).where(outside, float("inf"), distance)
+
+
+def _has_many_rows(x: Array, lower: Array) -> bool:
+    """Whether a product with the inverse of a small triangle is quicker than solving."""
+    return (
+        x.ndim > 1
+        and backend.is_single(lower)
+        and len(lower) <= 128
+        and x.size > 8 * lower.size + 2000
+    )
 
 
 def of_seen(belief: Belief, x: Array) -> tuple[Array, Array]:

@@ -53,12 +53,12 @@ def fill(out: np.ndarray, seed: np.ndarray) -> None:
         bits, state = _advance(state)
         layer = bits & np.uint64(255)
         x = (np.int64(bits) >> 11) * _UNITS[layer]
+        kept = True
         if abs(x) >= _WIDTHS[layer + np.uint64(1)]:  # not under the layer above: 1.5% of the time
             u, state = _uniform(state)
             if layer:
                 low, high = _HEIGHTS[layer], _HEIGHTS[layer + np.uint64(1)]
-                if low + u * (high - low) > math.exp(-x * x / 2):
-                    continue
+                kept = low + u * (high - low) <= math.exp(-x * x / 2)  # no branch could be foreseen
             else:
                 v, state = _uniform(state)
                 while -2 * math.log(v) < (math.log(u) / _TAIL) ** 2:
@@ -66,4 +66,4 @@ def fill(out: np.ndarray, seed: np.ndarray) -> None:
                     v, state = _uniform(state)
                 x = math.copysign(_TAIL - math.log(u) / _TAIL, x)
         out[np.uint64(done)] = x
-        done += 1
+        done += kept

@@ -81,6 +81,11 @@ def copy(out: Floats, rows: Floats) -> None:
 def transpose(out: Floats, rows: Floats) -> None:
     """``copy`` from ``rows.T``."""
     height, width = out.shape[1], len(out)
+    if height * width < 32:  # most of a tile would be padding
+        for i in range(height):
+            for j in range(width):
+                out[j, i] = rows[i, j]
+        return
     for i in range(0, height, 8):
         whole = width & -8 if i + 8 <= height else 0
         for j in range(0, whole, 8):

@@ -69,19 +69,6 @@ class History(NamedTuple):
     plans: np.ndarray  # the gains, and then the sds
 
 
-class _Group(NamedTuple):
-    """One group's part of a ``Carry`` and of the data."""
-
-    mean: np.ndarray
-    sources: np.ndarray
-    work: np.ndarray
-    error: np.ndarray
-    new_error: np.ndarray
-    distance: np.ndarray
-    readings: np.ndarray
-    controls: np.ndarray
-
-
 def forward(
     model: Matrices,
     carry: Carry,
@@ -100,18 +87,9 @@ def forward(
     position of a reading that is impossible or lost in round-off, or three times -1.
     """
     for group in range(len(readings)):
-        own = _Group(
-            carry.mean[group],
-            carry.sources[group],
-            carry.work[group],
-            carry.error[group],
-            carry.new_error[group],
-            carry.distance[group : group + 1],
-            readings[group],
-            controls[group],
-        )
+        data = readings[group], controls[group]
         t, position = _filter(
-            model, carry, scratch, history, group, own, first, first_kept, rounding
+            model, carry, scratch, history, group, *data, first, first_kept, rounding
         )
         if t >= 0:
             return group, t, position
@@ -124,12 +102,17 @@ def _filter(
     scratch: Scratch,
     history: History,
     group: int,
-    own: _Group,
+    readings: np.ndarray,
+    controls: np.ndarray,
     first: int,
     first_kept: int,
     rounding: float,
 ) -> tuple[int, int]:
-    mean, sources, work, error, new_error, distance, readings, controls = own
+    mean, sources, work = carry.mean[group], carry.sources[group], carry.work[group]
+    distance, errors = (
+        carry.distance[group : group + 1],
+        (carry.error[group], carry.new_error[group]),
+    )
     now, residual, count = scratch.now, scratch.residual, readings.shape[2]
     sd = scratch.sd[:, :count]
     same_spread = len(model[0]) == len(model[1]) == len(model[3]) == len(model[4]) == 1
@@ -150,9 +133,8 @@ def _filter(
         steps.weigh(residual, sd, work, distance)
         if rounding:
             if step:
-                exact.move_error(error, new_error, now.transition, scratch.round_off)
+                exact.move_error(errors[0], errors[1], now.transition, scratch.round_off)
             normal, sensor = sources[flat : len(now.transition)], (now.observation, now.noise)
-            errors = error, new_error
             refused = exact.check_round_off(
                 mean, normal, errors, residual, sensor, sd, work, scratch.round_off, rounding
             )
