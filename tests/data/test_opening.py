@@ -410,3 +410,12 @@ def test_a_far_code_is_refused_in_a_file_and_warned_of_in_any_other_table(tmp_pa
         assert cv.fit(table, kinds={"x": "number"}).names == ("x", "y"), name
     with pytest.warns(cv.CovaryWarning, match="row 2: column 0 has -99.9 more"):
         cv.fit(np.array([[1], [2], [-99.9], [-99.9]], np.float32))
+
+
+def test_a_code_is_found_once_in_each_of_two_blocks():
+    matrix = np.random.default_rng(0).integers(0, 100, (300_000, 2)).astype(float)
+    open_rows(matrix, categories=True)  # in which 99 is no code
+    matrix[[200_000, -1], 1] = 9999
+    with pytest.warns(cv.CovaryWarning, match="row 200000: column 1 has 9999 .* from 0 to 98"):
+        open_rows(matrix, categories=True)
+    open_rows(matrix, categories=True, robust=True)

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Hashable
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,26 +18,37 @@ _NINES = np.sort([*-_BOTH, *_BOTH[_BOTH > 10]])  # 9 and 9.9 are too often measu
 _FAR = 2  # times the range of the other values
 
 
+class _Ends(NamedTuple):
+    """The range of each column, with any nines at either end counted apart from the rest."""
+
+    height: int
+    low: np.ndarray
+    high: np.ndarray
+    nines: dict[tuple[int, float], list[int]]  # by column and code, its first two rows
+
+    def __add__(self, later: "_Ends") -> "_Ends":  # type: ignore[override]
+        nines = dict(self.nines)
+        for key, rows in later.nines.items():
+            nines[key] = [*nines.get(key, ()), *(self.height + row for row in rows)][:2]
+        low, high = np.fmin(self.low, later.low), np.fmax(self.high, later.high)
+        return _Ends(self.height + later.height, low, high, nines)
+
+
 def refuse_codes(rows: Rows, settled: Collection[Hashable], where: Callable[[int], str]) -> None:
     """Refuse a code that repeats far from the other numbers, in a column that is not ``settled``.
 
     Far is also below zero by 99 or more, in a column that is otherwise never negative.
     """
-    ends = np.concatenate(rows.reduce(_ends))
-    for position in np.flatnonzero(_are_nines(ends).any(axis=0)).tolist():
-        if (column := rows.schema.columns[position]).is_category or column.name in settled:
+    ends = rows.reduce(_ends)
+    lows, highs = ends.low.tolist(), ends.high.tolist()
+    for (position, value), places in sorted(ends.nines.items()):
+        column, low, high = rows.schema.columns[position], lows[position], highs[position]
+        if column.is_category or column.name in settled or len(places) < 2 or not high > low:
             continue
-        ends, nines, places, heights = zip(*rows.reduce(partial(_nines, position)), strict=True)
-        low, high = np.fmin.reduce(ends, axis=None), np.fmax.reduce(ends, axis=None)
-        places = np.concatenate(list(map(np.add, places, np.cumsum([0, *heights]))))
-        codes, first, counts = np.unique(np.concatenate(nines), True, return_counts=True)
-        far = (np.maximum(low - codes, codes - high) / _FAR > high - low) | (codes <= -99) & (
-            low >= 0
-        )
-        for i in np.flatnonzero(far & (counts > 1) & (high > low)):
-            code = f"{codes[i]:.0f}" if codes[i].is_integer() else f"{codes[i]:.7g}"
+        if max(low - value, value - high) > _FAR * (high - low) or value <= -99 < 0 <= low:
+            code = f"{value:.0f}" if value.is_integer() else f"{value:.7g}"
             raise CovaryError(
-                f"{where(places[first[i]])}: column {column.name!r} has {code} more than once, and "
+                f"{where(places[0])}: column {column.name!r} has {code} more than once, and "
                 f"otherwise runs from {low:g} to {high:g}. If that marks a hole, "
                 f"{passing('missing', code, 'make it missing')}; if it is a measurement, pass "
                 f"{option('kinds', {column.name: 'number'})}."
@@ -61,12 +72,14 @@ def _extremes(values: np.ndarray) -> np.ndarray:
     return np.array([end.reduce(values, initial=np.nan) for end in (np.fmin, np.fmax)])
 
 
-def _ends(block: Block) -> list[np.ndarray]:
-    values = block.values  # NumPy is slow to reduce short rows
-    return [_extremes(np.asfortranarray(values) if values.flags.c_contiguous else values)]
-
-
-def _nines(position: int, block: Block) -> list[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
-    """The extremes of a column's other numbers, its nines, their rows, and the count of rows."""
-    nines = _are_nines(values := block.values[:, position])
-    return [(_extremes(values[~nines]), values[nines], np.flatnonzero(nines), len(values))]
+def _ends(block: Block) -> _Ends:
+    values, nines = block.values, {}
+    # NumPy is slow to reduce short rows.
+    ends = _extremes(np.asfortranarray(values) if values.flags.c_contiguous else values)
+    for position in np.flatnonzero(_are_nines(ends).any(axis=0)).tolist():
+        column = values[:, position].copy()
+        while len(codes := ends[_are_nines(ends[:, position]), position]):
+            rows = np.flatnonzero(column == codes[0])
+            nines[position, float(codes[0])], column[rows] = rows[:2].tolist(), np.nan
+            ends[:, position] = _extremes(column)
+    return _Ends(len(values), ends[0], ends[1], nines)

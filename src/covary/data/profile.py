@@ -100,9 +100,8 @@ class Profile:
         """A batch in which a sample shows only words is not worth reading cell by cell."""
         if self.numbers or self.storage == "boolean":
             return False
-        if not any(
-            isinstance(cell, str) and self.notation.is_word(cell) for cell in cells.first(3)
-        ):
+        top = (cell for cell in cells.first(3) if isinstance(cell, str))
+        if not any(map(self.notation.is_word, top)):
             return False
         rows = np.arange(0, len(cells), len(cells) // _LOOK + 1)
         codes, distinct = (cells if len(cells) < SHORT else cells.take(rows)).coded

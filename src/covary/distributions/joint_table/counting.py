@@ -37,10 +37,8 @@ def tally(table: Any, columns: Any, weights: Any) -> tuple[np.ndarray, Outcomes,
     if not (names := as_names([known[i] for i in locate(known, columns, "column")], "columns")):
         raise CovaryError("A joint table needs at least one column.")
     weight = None if weights is None else _weights(frame, known, weights)
-    count = partial(_count, {name: frame[name] for name in names}, weight)
-    halves = map_chunks(
-        count, rows := len(frame), (rows + 1) // 2 if rows > kernels.LARGE else rows + 1
-    )
+    count, rows = partial(_count, {name: frame[name] for name in names}, weight), len(frame)
+    halves = map_chunks(count, rows, max((rows + 1) // 2, min(rows + 1, kernels.LARGE)))
     outcomes = {
         name: _in_order({label for half in halves for label in half.places[name]}, frame[name])
         for name in names
