@@ -1,6 +1,6 @@
 """Compiled loops over rows and over time.
 
-Importing Numba and loading a kernel takes about half a second, so callers import the modules of
+Importing Numba and loading a kernel takes a quarter of a second, so callers import the modules of
 this package only when the work is large. Every kernel has a NumPy twin for smaller work.
 """
 

@@ -1,7 +1,7 @@
 """Whether a job runs the Kalman loops as plain Python or compiled.
 
-Loading them compiled takes half a second, and far longer the first time on a machine. So small jobs
-run as plain Python, until they add up to a large one. The answers agree to within round-off.
+Loading them compiled takes a quarter of a second, and far longer the first time on a machine. So
+small jobs run as plain Python, until they add up to a large one. The answers agree to round-off.
 """
 
 from functools import cached_property

@@ -14,6 +14,8 @@ from covary.data.rows import Block, naming_weights
 from covary.errors import CovaryError
 from covary.names import align
 
+_WIDEST = 700  # columns, beyond which BLAS is quicker than the kernel
+
 
 @dataclass(frozen=True)
 class Sums:
@@ -65,7 +67,7 @@ def joint(block: Block, compiled: bool) -> Sums | None:
     first = rows[0 if weights is None else weights.argmax()]
     shares = np.ones(len(few.values)) if weights is None else weights
     origin = first + (shares / shares.sum()) @ (few.values - first)
-    if compiled:
+    if compiled and len(origin) <= _WIDEST:
         from covary.kernels import moments
 
         total, products, lowest = moments.accumulate(rows, origin, weights)
