@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.kernels.simd.compiler import ANY_ROWS, allocating, kernel_for
+from covary.kernels.simd.compiler import ANY_ROWS, HAS_AVX512, allocating, kernel_for
 from covary.kernels.simd.vectors import PANEL, every, load, store, total, where
 from covary.kernels.tiles import (
     HEIGHT,
@@ -16,7 +16,7 @@ from covary.kernels.tiles import (
 )
 
 _DEPTH = 4 * PANEL  # rows at a time
-_NARROW = 48  # up to this many columns, a block stays in the nearest cache
+_NARROW = 48 if HAS_AVX512 else 24  # columns, up to which a row to a lane is the quicker
 
 
 def accumulate(

@@ -30,10 +30,7 @@ _WITHOUT_ALLOCATION = {**_OPTIONS, "_nrt": False, "fastmath": {"contract"}}
 
 
 def kernel(function: Function, *, allocates: bool = True) -> Function:
-    """Compile ``function`` on first use, to run without the GIL, and cache it on disk.
-
-    One that allocates nothing, as the Kalman loops do, is taken to have short inner loops.
-    """
+    """Compile ``function`` on first use, to run without the GIL, and cache it on disk."""
     options = _OPTIONS if allocates else _WITHOUT_ALLOCATION
     compiled = numba.njit(nogil=True, pipeline_class=KernelCompiler, **options)(function)
     with suppress(RuntimeError):  # no folder can be written, so each process compiles its own

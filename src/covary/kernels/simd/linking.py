@@ -29,17 +29,17 @@ class _Unoptimised(JITCodeLibrary):  # type: ignore[misc]
 
 
 class _Whole(JITCodeLibrary):  # type: ignore[misc]
-    short_loops: bool
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if not function.is_declaration:  # or its wrapper for Python would hold a second copy
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
 
     def _optimize_final_module(self) -> None:
         """Nothing else calls the parts, so LLVM may change how they are called, or inline them."""
         for function in self.get_defined_functions():
-            if self.short_loops:  # they repay no unrolling, in running or in compiling time
-                function.add_function_attribute("optsize")
             if function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
-            else:  # or the kernel would be compiled again, inside its wrapper for Python
-                function.add_function_attribute("noinline")
         super()._optimize_final_module()
 
 
@@ -48,7 +48,6 @@ class KernelCompiler(Compiler):  # type: ignore[misc]
 
     def compile_extra(self, function: Any) -> Any:
         self.state.library = _Whole(self.state.targetctx.codegen(), function.__name__)
-        self.state.library.short_loops = not self.state.flags.nrt  # as in the Kalman steps
         self.state.library.enable_object_caching()
         return super().compile_extra(function)
 

@@ -52,13 +52,20 @@ def address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, column
     return cgutils.get_item_pointer(context, builder, kind, array, [row, column])
 
 
+def _keep_small(builder: Any) -> None:
+    """Loops over a matrix are too short to repay unrolling, in running or in compiling time."""
+    builder.function.attributes.add("optsize")
+
+
 def _address(builder: Any, matrix: Any, row: Any, column: Any) -> Any:
+    _keep_small(builder)
     data, stride = builder.extract_value(matrix, 0), builder.extract_value(matrix, 2)
     return builder.gep(data, [builder.add(builder.mul(row, stride), column)], inbounds=True)
 
 
 @lower_cast(types.Array, Matrix)  # type: ignore[untyped-decorator]
 def _from_array(context: Any, builder: Any, kind: Any, _: Any, value: Any) -> Any:
+    _keep_small(builder)
     array = context.make_array(kind)(context, builder, value)
     stride = builder.ashr(builder.extract_value(array.strides, 0), cgutils.intp_t(3))
     return cgutils.make_anonymous_struct(builder, [array.data, array.shape, stride])
