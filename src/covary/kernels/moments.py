@@ -49,11 +49,8 @@ def _narrow(
         lay_out(panel, block)
         for i in range(size):
             fetch_next(block, i, _DEPTH)
-            value, low, root = (
-                load(panel, i, 0, zero),
-                load(least, i, 0, zero),
-                load(scale, 0, 0, zero),
-            )
+            value, low = load(panel, i, 0, zero), load(least, i, 0, zero)
+            root = load(scale, 0, 0, zero)
             store(least, i, where(low > value, value, low))
             value = (value - origin[i]) * root
             store(panel, i, value)

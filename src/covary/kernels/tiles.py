@@ -115,7 +115,8 @@ def lay_out(panel: Floats, block: Floats) -> None:
 def fetch_next(block: Floats, column: int, height: int) -> None:
     """Ask for this column's share of the next rows, which the processor would not foresee."""
     (down, across), size = block.strides, block.shape[1]
-    first = np.intp(block.ctypes.data) + down * max(height, 512 // size, 128 * (down <= across))
+    ahead = max(height, 512 // size, 128 * (down <= across))  # rows: enough to hide the wait
+    first = np.intp(block.ctypes.data) + down * ahead
     first += column * (down // size * height if down > across else across)
     for line in range(height // 8):
         prefetch(first + 64 * line)
