@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ class OpenColumn(ABC):
     def __init__(self, native: Any, dtype: Any) -> None:
         self.native, self.dtype, self.storage = native, dtype, self.storage_of(dtype)
         self._length = len(native)
+        self._coded: tuple[np.ndarray, list[Any]] | None = None
 
     def __len__(self) -> int:
         return self._length
@@ -41,13 +42,15 @@ class OpenColumn(ABC):
         is_enough = 2 * len(found) >= count or len(self) <= count
         return found if is_enough else self._present(100_000)[:count]
 
-    @cached_property
+    @property
     def coded(self) -> tuple[np.ndarray, list[Any]]:
         """The index of each cell among the distinct values, or -1 for null; and those values.
 
         Those of a categorical may include some that no cell has.
         """
-        return self._factorize()
+        # Before Python 3.12, a cached_property would let only one thread at a time do this.
+        self._coded = self._coded or self._factorize()
+        return self._coded
 
     def numbers(self, start: int, stop: int) -> np.ndarray:
         """A run of a column of plain numbers, where it lies if that can be."""
