@@ -5,7 +5,7 @@ import weakref
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,31 +20,36 @@ from covary.errors import CovaryError
 from covary.names import Names
 
 IN_MEMORY = 1 << 27  # bytes; more goes to a temporary file
-Stored = Callable[[], np.ndarray]
 
 
 class Store:
-    """Keeps matrices in memory while there is room, and then on disk."""
+    """Keeps matrices in memory while there is room for all of them, and then all on disk."""
 
     def __init__(self) -> None:
         self._room = IN_MEMORY
+        self._held: dict[int, np.ndarray] = {}
+        self._written: dict[int, tuple[int, tuple[int, ...]]] = {}  # the offset and the shape
 
-    def keep(self, matrix: np.ndarray) -> Stored:
+    def keep(self, matrix: np.ndarray) -> int:
+        self._held[key := len(self._held) + len(self._written)] = matrix
         self._room -= matrix.nbytes
-        if self._room >= 0 or not matrix.size:
-            return matrix.view
         try:
-            offset = self._file.seek(0, 2)
-            self._file.write(matrix.data)
-            self._file.flush()
+            while self._room < 0 and self._held:
+                index, matrix = self._held.popitem()
+                self._written[index] = self._file.seek(0, 2), matrix.shape
+                self._file.write(matrix.data)
+                self._file.flush()
         except OSError as error:
             raise CovaryError(
                 f"Cannot keep the table's numbers in {tempfile.gettempdir()}: {error.strerror}. "
                 "Set TMPDIR to a folder with room for 8 bytes a number."
             ) from None
-        return partial(self._load, offset, matrix.shape)
+        return key
 
-    def _load(self, offset: int, shape: tuple[int, ...]) -> np.ndarray:
+    def __getitem__(self, key: int) -> np.ndarray:
+        if key in self._held:
+            return self._held[key]
+        offset, shape = self._written[key]
         return np.asarray(np.memmap(self._file, float, "r", offset, shape))
 
     @cached_property
@@ -60,23 +65,21 @@ class Spool:
     def __init__(self, store: Store | None = None) -> None:
         self.starts = [0]  # of each batch, and then the count of rows
         self._store = store or Store()
-        self._batches: list[tuple[Stored, dict[Hashable, int]]] = []
+        self._batches: list[tuple[int, dict[Hashable, int]]] = []
 
     def append(self, rows: int, columns: Mapping[Hashable, Parsed]) -> None:
         """A column that is not given is missing throughout the batch."""
         parts: dict[Hashable, Any] = {name: each.values for name, each in columns.items()}
         for name, each in columns.items():
             parts.update(zip([(name, "low"), (name, "high")], each.bounds or (), strict=False))
-        stored = self._store.keep(np.array(list(parts.values())))
+        stored = self._store.keep(np.array(list(parts.values()))) if parts else -1
         self._batches.append((stored, {key: i for i, key in enumerate(parts)}))
         self.starts.append(self.starts[-1] + rows)
 
     def batch(self, index: int, names: Names) -> dict[Hashable, Parsed]:
         (stored, at), columns = self._batches[index], {}
-        matrix, holes = (
-            stored(),
-            np.broadcast_to(np.nan, self.starts[index + 1] - self.starts[index]),
-        )
+        matrix = self._store[stored] if at else np.empty(0)
+        holes = np.broadcast_to(np.nan, self.starts[index + 1] - self.starts[index])
         for name in names:
             low = at.get((name, "low"))
             bounds = None if low is None else (matrix[low], matrix[low + 1])
