@@ -4,6 +4,7 @@ Numba's own ``parallel=True`` can abort when it is called from several threads o
 """
 
 import os
+import weakref
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
@@ -38,7 +39,8 @@ def map_chunks(work: Callable[[int, int], Result], count: int, chunk: int) -> li
             for _ in pending:
                 pass
 
-    helpers = [_pool(os.getpid()).submit(drain) for _ in starts[1 : thread_count()]]
+    # A helper that is cancelled stays queued while the pool is busy, and must not hold the work.
+    helpers = [_pool(os.getpid()).submit(weakref.proxy(drain)) for _ in starts[1 : thread_count()]]
     drain()
     for helper in helpers:
         if not helper.cancel():  # one that never started may be queued behind this very call
