@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 import covary as cv
 from covary.distributions.components import CUT, Components
@@ -47,6 +47,9 @@ def test_it_equals_conditioning_each_component(size, compiled):
     products[..., :-1, :-1] += after.cov
     expected = components.expect(x, weights)
     assert_allclose(expected.responsibilities, shares, atol=1e-9)
+    densities = np.transpose([logsumexp(p, axis=1) for p in parts]) * (weights > 0)
+    for found in expected, components.expect(x, weights, moments=False):
+        assert_allclose(found.log_density, densities, rtol=1e-9, atol=1e-9)
     assert_allclose(
         expected.sums, np.einsum("nk,nkij->kij", shares, products), rtol=1e-7, atol=1e-8
     )

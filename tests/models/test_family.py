@@ -7,7 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import covary as cv
-from covary.models import family
 from tests.models.tables import correlated, punch
 
 
@@ -33,7 +32,7 @@ def test_one_column_that_is_not_gaussian_is_enough(change):
 
 
 def test_a_large_table_is_fitted_on_a_sample_with_a_note(monkeypatch):
-    monkeypatch.setattr(family, "MOST_ROWS", 500)
+    monkeypatch.setattr("covary.models.mixture.table.MOST_ROWS", 500)
     model = cv.fit(np.exp(correlated(2000, 2)))
     assert model.notes == ("The mixtures were fitted to a random sample of 500 rows.",)
     assert (model.n, *model.counts) == (2000, 2000, 2000)

@@ -79,3 +79,13 @@ def test_a_range_of_a_part_bounds_its_total(parts):
 def test_a_fact_that_its_column_cannot_hold_is_an_extrapolation(parts):
     with pytest.warns(cv.CovaryWarning, match="'a' is outside the range"):
         cv.fit(parts).given(a=-1)
+
+
+def test_a_part_keeps_its_sign_where_no_levels_add_up():
+    rng = np.random.default_rng(0)
+    price, cut = rng.choice([1.0, 1.5, 2.0], 400), rng.exponential(0.1, 400)
+    model = cv.fit({"price": price, "cut": cut, "paid": price - cut})
+    rows = pd.DataFrame({"price": np.nan, "cut": np.nan, "paid": np.linspace(0.6, 1.99, 50)})
+    for filled in model.impute(rows), *model.impute(rows, draws=3, rng=0):
+        assert_allclose(filled.price - filled.cut, filled.paid)
+        assert filled.cut.min() >= 0

@@ -80,3 +80,10 @@ def test_a_rounded_gaussian_is_one_gaussian_with_whole_fills():
     assert height.prob(170, 170).value == pytest.approx(
         np.mean(height.sample(40_000, 0) == 170), abs=0.003
     )
+
+
+def test_a_column_of_correlations_stays_within_one():
+    x, noise = np.random.default_rng(0).normal(size=(2, 600))
+    table = np.c_[x, np.where(np.arange(600) % 2, np.tanh(x + noise), np.nan)]
+    drawn = np.array(cv.fit(table).impute(table, draws=10, rng=0))[..., 1]
+    assert 0.99 < abs(drawn).max() <= 1

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 CUT = -6.0  # a component whose log joint is this far below its mixture's best gets no share
 _BLOCK = 2**17  # numbers in a working array
 _THREADED = 20_000  # rows times components
-_RUN = 16  # components that the kernel conditions together
+RUN = 16  # components that the kernel conditions together, so a few less take it as long
 _NONE, _NO_SUMS = np.empty((0, 0)), np.empty((0, 0, 0))
 
 # The lowest and highest value of each cell: infinite, except at some of the holes.
@@ -44,6 +44,7 @@ class Expected(NamedTuple):
 
     sums: np.ndarray  # (K, d + 1, d + 1): of the responsibilities times E[(x, 1) (x, 1)ᵀ]
     responsibilities: np.ndarray  # (n, K): within a mixture they add up to the row's weight
+    log_density: np.ndarray  # (n, M): under each mixture in which the row has any weight
 
 
 class _EqualHoles(NamedTuple):
@@ -82,7 +83,7 @@ class Components:
         log_joint, distance = np.empty((2, len(x), count))
         fast, slow = self._split(x, bounds)
         # No answer depends on the mixtures' ends, so the kernel's lanes can all be full.
-        starts, out = np.r_[0:count:_RUN, count], (log_joint, distance, mean, sd, _NONE, _NO_SUMS)
+        starts, out = np.r_[0:count:RUN, count], (log_joint, distance, mean, sd, _NONE, _NO_SUMS)
         self._run_kernel(starts, x, _NONE, fast, firsts, out)
         for group in self._groups(x, slow):
             center, log_mass = self._means[group.slots] + group.shift, np.zeros(1)
@@ -97,18 +98,29 @@ class Components:
         return Conditioned(row, column, mean, sd, log_joint, distance)
 
     def expect(
-        self, x: np.ndarray, weights: np.ndarray, bounds: CellBounds | None = None
+        self,
+        x: np.ndarray,
+        weights: np.ndarray,
+        bounds: CellBounds | None = None,
+        *,
+        moments: bool = True,
     ) -> Expected:
-        """The E step, where ``weights`` ``(n, M)`` say how much each row counts in each mixture."""
+        """The E step, where ``weights`` ``(n, M)`` say how much each row counts in each mixture.
+
+        Without ``moments``, only the log densities are found.
+        """
         count, size = len(self.means), x.shape[1] + 1
-        sums, shares = np.zeros((count, size, size)), np.zeros((len(x), count))
-        fast, slow = self._split(x, bounds)
-        self._run_kernel(self.starts, x, weights, fast, fast, (*[_NONE] * 4, shares, sums))
+        sums, shares = np.zeros((count * moments, size, size)), np.zeros((len(x), count))
+        (fast, slow), logs = self._split(x, bounds), np.zeros(weights.shape)
+        self._run_kernel(self.starts, x, weights, fast, fast, (logs, *[_NONE] * 3, shares, sums))
         for group in self._groups(x, slow):
             center, log_mass, cov = self._means[group.slots] + group.shift, np.zeros(1), None
             if bounds is not None:
                 center, cov, log_mass, _, _ = _truncate(group, center, bounds)
-            own = shares[group.rows] = self._shares(group.log_joint + log_mass, weights[group.rows])
+            own, logs[group.rows] = self._shares(group.log_joint + log_mass, weights[group.rows])
+            if not moments:
+                continue
+            shares[group.rows] = own
             filled = np.ones((count, len(own), size))
             filled[..., :-1] = x[group.rows]
             filled[:, np.arange(len(own)), group.slots] = np.moveaxis(center, -1, 0)
@@ -121,7 +133,7 @@ class Components:
                 terms = cov[:, :, row, c]
             cells = (c * size + group.slots[:, None, row]) * size + group.slots[:, row]
             np.add.at(sums.reshape(-1), cells.ravel(), (terms * own[row, c]).ravel())
-        return Expected(sums, shares)
+        return Expected(sums, shares, np.where(weights > 0, logs, 0))
 
     def _split(self, x: np.ndarray, bounds: CellBounds | None) -> tuple[np.ndarray, np.ndarray]:
         """The rows for the kernel, and those for NumPy."""
@@ -178,13 +190,14 @@ class Components:
         shift = -np.einsum("ab...,a...->b...", root, z)
         return _EqualHoles(rows, slots, shift, root, log_joint, distance)
 
-    def _shares(self, log_joint: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def _shares(self, log_joint: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The responsibilities, and each mixture's log density."""
         firsts, sizes = self.starts[:-1], np.diff(self.starts)
-        logs = log_joint - np.maximum.reduceat(log_joint, firsts, axis=1).repeat(sizes, axis=1)
+        top = np.maximum.reduceat(log_joint, firsts, axis=1)
+        logs = log_joint - top.repeat(sizes, axis=1)
         shares = np.exp(np.maximum(logs, CUT)) * (logs > CUT)
-        return np.asarray(
-            shares * (weights / np.add.reduceat(shares, firsts, axis=1)).repeat(sizes, axis=1)
-        )
+        total = np.add.reduceat(shares, firsts, axis=1)
+        return shares * (weights / total).repeat(sizes, axis=1), top + np.log(total)
 
     @cached_property
     def _means(self) -> np.ndarray:

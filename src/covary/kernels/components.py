@@ -11,11 +11,11 @@ import numpy as np
 
 from covary.algebra.triangle import LOG_2PI
 from covary.kernels.panels import factor_holes
-from covary.kernels.simd.compiler import ANY_ROWS, inlined, kernel_for, step
+from covary.kernels.simd.compiler import ANY_ROWS, HAS_AVX512, inlined, kernel_for, step
 from covary.kernels.simd.vectors import PANEL, every, load, log, sqrt, store
 from covary.kernels.tiles import HEIGHT, WIDTH, Floats, aligned, tile
 
-LANES = 8
+LANES = 16 if HAS_AVX512 else 8  # two registers, so that one works while the other waits
 _SAFE = 32  # so many pivots can be multiplied without overflow
 
 _F1, _F2, _F3 = "f8[::1]", "f8[:, ::1]", "f8[:, :, ::1]"
@@ -126,8 +126,11 @@ def _expect(
     weight: float,
     cut: float,
     shares: Floats,
-) -> None:
-    """Share the row's weight among the components, and add to the sums of those that get some."""
+) -> float:
+    """Share the row's weight among the components, and add to the sums of those that get some.
+
+    Returns the mixture's log density.
+    """
     cells, k, top, total = memory.cells, len(holes), -math.inf, 0.0
     for c in range(len(shares)):
         top = max(top, memory.scores[0, c])
@@ -135,7 +138,7 @@ def _expect(
         if memory.scores[0, c] - top > cut:
             shares[c] = math.exp(memory.scores[0, c] - top)
             total += shares[c]
-    for c in range(len(shares)):
+    for c in range(len(shares) if len(memory.sums) else 0):
         if not shares[c]:
             continue
         shares[c] = share = shares[c] * (weight / total)
@@ -153,6 +156,7 @@ def _expect(
                 for j in range(a, k):
                     entry += factor[np.uintp(a * k + j), lane] * factor[np.uintp(b * k + j), lane]
                 sums[np.uintp(holes[a]), np.uintp(holes[b])] += share * entry
+    return top + math.log(total)
 
 
 @step
@@ -169,7 +173,7 @@ def _solve(
         while height < HEIGHT and done < len(order):
             i = memory.rows[height] = order[done]
             done += 1
-            if not len(sums) or weights[i, m]:
+            if not len(weights) or weights[i, m]:
                 for j in range(size):
                     memory.cells[height, j] = 0.0 if math.isnan(x[i, j]) else x[i, j]
                 memory.cells[height, size] = 1
@@ -182,9 +186,9 @@ def _solve(
                 holes[np.uintp(k)] = j
                 k += math.isnan(x[i, j])
             _condition(memory, size, row, holes[:k])
-            if len(sums):
+            if len(weights):
                 own = shares[i, first : first + count]
-                _expect(memory, size, row, holes[:k], weights[i, m], cut, own)
+                log_joint[i, m] = _expect(memory, size, row, holes[:k], weights[i, m], cut, own)
                 continue
             for c in range(count):
                 place = np.uintp(i), np.uintp(first + c)
@@ -205,8 +209,9 @@ def run(
     """Solve ``rows`` under the ``chosen`` mixtures, and fill the parts of ``out`` that have room.
 
     ``components`` is the log weights, means and covariances. ``rows`` is the cells, their weights
-    in each mixture, the rows to take, and each row's first hole. ``out`` is either the log joint,
-    the distance and perhaps the holes' means and sds, or else the responsibilities and the sums.
+    in each mixture, the rows to take, and each row's first hole. ``out`` is the log joint, the
+    distance and perhaps the holes' means and sds. With weights, it is each mixture's log density,
+    the responsibilities and perhaps the sums.
     """
     (log_weights, means, covs), size = components, components[1].shape[1]
     for m in chosen:

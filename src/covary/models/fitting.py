@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from covary.data.labelled import locate_once
-from covary.data.opening import open_rows
+from covary.data.opening import open_rows, opened
 from covary.data.request import check_kinds
 from covary.data.rows import Block, Mapped, Rows, naming_weights
 from covary.data.selection import select
@@ -21,6 +21,8 @@ from covary.models.gaussian.fit import fit_gaussian, fit_moments
 from covary.models.gaussian.fitted import GaussianFit
 from covary.models.margins import Margins
 from covary.models.mixture.fit import stand_ins
+from covary.models.mixture.fitted import MixtureFit
+from covary.models.mixture.table import MOST_ROWS, SampledTable
 from covary.models.model import Model
 from covary.models.time_series.keys import Keys
 from covary.names import listing
@@ -75,9 +77,11 @@ def fit(
             raise CovaryError("time= and series= need the rows, not Moments.")
         return Model.of_gaussian(Margins(table.names), fit_moments(table, ddof, shrink))
     mixtures = family == "auto" and shrink == "auto"
-    keys = Keys.choose(table, time, series, weights is not None, family == "auto")
+    keys = Keys.choose(table := opened(table), time, series, weights is not None, family == "auto")
     ignore = keys.names if keys else ()
-    rows = open_rows(table, columns, weights, categories=mixtures, kinds=kinds, ignore=ignore)
+    rows = open_rows(
+        table, columns, weights, categories=mixtures, kinds=kinds, ignore=ignore, robust=robust
+    )
     model = _fit_rows(rows, log, weights, ddof, shrink, robust, family, kinds)
     return model if keys is None else model.in_time_order(select(rows, model.schema), keys)
 
@@ -107,7 +111,7 @@ def outliers(
     [7]
     """
     model = fit(
-        table,
+        table := opened(table),
         columns,
         log,
         weights,
@@ -153,17 +157,31 @@ def _fit_rows(
         if family == "gaussian":
             assert single is not None
             return Model.of_gaussian(margins, single, rows.schema)
-        support, mixture, notes = families.choose(
-            rows, margins, single, kinds, mixtures=mixtures, is_robust=robust
-        )
-        if mixture is not None and _has_bounds(rows):
-            single = options(rows, partial(families.with_bounded_cells_drawn, mixture))
+        table, mixture, notes = SampledTable.of(rows, kinds), None, list[str]()
+        if mixtures:
+            mixture, notes = _fit_mixtures(table, margins, single, robust)
+        if mixture is not None and table.sample.bounds is not None:
+            single = options(rows, mixture.with_bounded_cells_drawn)
     # With mixtures, what was assumed in fitting the one Gaussian says nothing of the answers.
     every = () if single is None else single.notes
     own = [note for note in every if mixture is None or note.startswith("The weights")]
     notes = [*dict.fromkeys([*rows.schema.notes, *own, *notes])]
     schema = replace(rows.schema, notes=tuple(notes), bounds=mixture is not None)
-    return Model(schema, margins, support, single, mixture, family)
+    return Model(schema, margins, table.support, single, mixture, family)
+
+
+def _fit_mixtures(
+    table: SampledTable, margins: Margins, single: GaussianFit | None, robust: bool
+) -> tuple[MixtureFit | None, list[str]]:
+    """The mixtures and their notes, unless the ``single`` Gaussian will do."""
+    sample, numbers = table.sample, table.rows.schema.numbers
+    if single is None:
+        return table.fit(margins, None, np.ones(len(sample.values)) if robust else None)
+    departures = families.Departures.of(single, margins.to_latent(sample.values)[:, numbers])
+    has_only_numbers = len(numbers) == len(margins.names) and sample.bounds is None
+    if has_only_numbers and not departures.call_for_mixtures(table.weight, table.is_discrete):
+        return None, []
+    return table.fit(margins, single.gaussian, departures.distances_of_errors() if robust else None)
 
 
 def _fit_numbers(
@@ -192,14 +210,6 @@ def _with_stand_ins(block: Block) -> Block:
     return block if block.bounds is None else Block(stand_ins(block), block.weights)
 
 
-def _has_bounds(rows: Rows) -> bool:
-    return bool(rows.reduce(_count_bounded))
-
-
-def _count_bounded(block: Block) -> int:
-    return 0 if block.bounds is None else int(np.isfinite(block.bounds).sum())
-
-
 def _without_categories(rows: Rows) -> Rows:
     if not (labels := [column.name for column in rows.schema.columns if column.is_category]):
         return rows
@@ -219,7 +229,7 @@ def _without_constant_labels(rows: Rows) -> Rows:
     constant = all(len(column.levels or ()) == 1 for column in labels.values())
     if not (constant and 0 < len(labels) < len(rows.names)):
         return rows
-    if np.isnan(rows.sample(families.MOST_ROWS).values[:, list(labels)]).any():
+    if np.isnan(rows.sample(MOST_ROWS).values[:, list(labels)]).any():
         return rows
     names = [column.name for column in labels.values()]
     return _without(rows, names, f"Skipped as the same in every row: {listing(names)}.")

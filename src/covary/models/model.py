@@ -315,7 +315,7 @@ class Model:
         columns = zip(self.schema.columns, names, strict=True)
         schema = replace(self.schema, columns=tuple(replace(c, name=name) for c, name in columns))
         if single is not None:
-            numbers = tuple(names[i] for i in self._numbers)
+            numbers = tuple(names[i] for i in self.schema.numbers)
             single = replace(single, gaussian=from_belief(belief_of(single.gaussian), numbers))
         mixture = mixture and replace(mixture, margins=margins)
         return replace(self, schema=schema, margins=margins, single=single, mixture=mixture)
@@ -348,7 +348,7 @@ class Model:
             return self._predict_by_gaussian(facts, self._legal(), self._doubts)
         block = self.mixture.checked(facts.block)
         ensemble = self.mixture.ensemble.for_job(len(rows := block.values))
-        single = partial(self._predict_by_gaussian, facts.of(self._numbers))
+        single = partial(self._predict_by_gaussian, facts.of(self.schema.numbers))
         if self._related:
             single()  # which refuses facts that contradict each other
         given = Conditioning(ensemble, self._legal(), block, self.names)
@@ -362,7 +362,7 @@ class Model:
     def _predict_by_gaussian(
         self, facts: Facts, legal: Legal | None = None, doubts: Doubts | None = None
     ) -> Prediction:
-        margins = self.margins.take(self._numbers)
+        margins = self.margins.take(self.schema.numbers)
         legal = legal or Legal(Support.unlimited(len(margins.names)))
         doubts = doubts or Doubts(margins.names, self.latent, {})
         return GaussianPrediction.of(self.latent, margins, legal, doubts, facts)
@@ -393,15 +393,11 @@ class Model:
         return self.mixture, Margins(self.names)
 
     @cached_property
-    def _numbers(self) -> list[int]:
-        return [i for i, column in enumerate(self.schema.columns) if not column.is_category]
-
-    @cached_property
     def _related(self) -> list[int]:
         """The columns that are in an exact relation."""
         if self.mixture is not None:
             return np.flatnonzero(self.mixture.related).tolist()
-        return [self._numbers[i] for i in np.flatnonzero(related_columns(self.gaussian))]
+        return [self.schema.numbers[i] for i in np.flatnonzero(related_columns(self.gaussian))]
 
     @cached_property
     def _doubts(self) -> Doubts:

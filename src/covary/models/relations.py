@@ -61,7 +61,8 @@ class Relations:
 
         The column ``first`` is kept before any other, and then the cells that have bounds. If that
         makes a cell illegal, such as a negative part of a known total, the cell is set to the
-        nearest legal value, and is the first to be kept on the next try.
+        nearest legal value, and is the first to be kept on the next try. Where no levels of the
+        ordered columns add up, they may take any value within their ends.
         """
         seen, wanted = block.values[:, self.columns], filled[:, self.columns]
         low, high = (side[:, self.columns] for side in block.bounds or no_bounds(filled.shape))
@@ -76,7 +77,10 @@ class Relations:
             wrong = np.isnan(seen[which]) & (legal != chosen)
             wanted[which], priority[which] = legal, np.where(wrong, 4 + attempt, priority[which])
             if not len(which := which[wrong.any(axis=1)]):
-                break
+                return filled
+        if any(i in self.support.levels for i in self.columns.tolist()):
+            relaxed = self._without_levels(self.support.whole)
+            filled[which] = relaxed.restored(block.take(which), filled[which], first)
         return filled
 
     def reachable(self, block: Block, filled: np.ndarray, ends: np.ndarray) -> np.ndarray:
@@ -92,12 +96,13 @@ class Relations:
     @cached_property
     def unrounded(self) -> "Relations":
         """For means, which need not be whole."""
+        return self._without_levels(np.zeros_like(self.support.whole))
+
+    def _without_levels(self, whole: np.ndarray) -> "Relations":
         ends = np.array([self.support.low, self.support.high])
         for i, levels in self.support.levels.items():
             ends[:, i] = levels[[0, -1]]
-        return replace(
-            self, support=Support(ends[0], ends[1], np.zeros_like(self.support.whole), {})
-        )
+        return replace(self, support=Support(ends[0], ends[1], whole, {}))
 
     @cached_property
     def _priority(self) -> np.ndarray:

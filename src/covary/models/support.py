@@ -69,6 +69,12 @@ class Support:
             ends = np.concatenate([np.empty(0), *(side[:, i] for side in sample.bounds or ())])
             ends = ends[np.isfinite(ends)]
             kind = kinds.get(column.name) or ("number" if len(ends) else _kind_of(tally))
+            if (
+                kind == "whole"
+                and column.name not in kinds
+                and _is_code(schema, sample.values, i, tally)
+            ):
+                kind = "ordered"
             _check_kind(column.name, kind, tally)
             if kind == "ordered":
                 levels[i] = tally.values
@@ -138,6 +144,19 @@ def _kind_of(tally: Tally) -> str:
     return "whole" if _is_whole(tally) else "number"
 
 
+def _is_code(schema: Schema, rows: np.ndarray, column: int, tally: Tally) -> bool:
+    """Whether a column has one number for each level of some category."""
+    size = len(tally.values)
+    for i, other in enumerate(schema.columns):
+        if other.levels is not None and abs(len(other.levels) - size) <= size / 10:
+            pairs = rows[:, [i, column]][~np.isnan(rows[:, [i, column]]).any(axis=1)]
+            if len(pairs) >= 2 * size and len(np.unique(pairs, axis=0)) <= min(
+                size, len(other.levels)
+            ):
+                return True
+    return False
+
+
 def _check_kind(name: Hashable, kind: str, tally: Tally) -> None:
     remedy = f"Use {option('kinds', {name: 'number'})}."
     if kind == "whole" and not _is_whole(tally):
@@ -158,7 +177,14 @@ def _limits(tally: Tally, ends: np.ndarray) -> tuple[float, float]:
     high = 0 if least < 0 and (most < 0 or (most == 0 and 0 not in ends)) else np.inf
     if len(ends) or len(values) <= MOST_STEPS:
         return low, high
-    # The greatest values crowd up to a full scale, and none passes it.
-    reach = most + (step if (step := most - values[-6]) < most / 10 else 0)
-    high = next((top for top in _FULL_SCALES if low == 0 and most <= top <= reach), high)
+    # The outermost values crowd up to a full scale, and none passes it.
+    for top in _FULL_SCALES[: 1 + (low == 0)]:
+        if max(most, -least) <= top:
+            high = top if _crowds(most, values[-6], top) else high
+            low = -top if _crowds(-least, -values[5], top) else low
     return least if tally.piles_up(0) else low, most if tally.piles_up(-1) else high
+
+
+def _crowds(last: float, sixth: float, top: float) -> bool:
+    """Whether the last six values are close, and the ``top`` is no further than they span."""
+    return bool(last == top or top - last <= last - sixth < last / 10)

@@ -54,3 +54,22 @@ def test_a_point_mass_keeps_its_share_in_draws():
     assert np.mean(drawn == 0) == pytest.approx(stats.norm.cdf(0.3), abs=0.06)
     assert drawn.min() == 0
     assert 0 <= share.min() < share.max() <= 1
+
+
+def test_draws_reach_a_long_tail_that_is_mostly_missing():
+    ratios = []
+    for seed in range(25):
+        z, noise, luck = (rng := np.random.default_rng(seed)).normal(size=(3, 300))
+        y, hidden = np.exp(0.8 * z + 0.5 * noise), 1.2 * z - 1 > rng.logistic(size=300)
+        table = np.c_[z, luck, np.where(hidden, np.nan, y)]
+        drawn = np.array(cv.fit(table).impute(table, draws=4, rng=seed))
+        ratios.append(drawn[..., 2].mean() / y.mean())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.025)
+
+
+def test_a_column_and_its_logarithm_fill_each_other():
+    logs, other = np.random.default_rng(0).normal(size=(2, 400))
+    table = np.c_[np.exp(logs), logs, other]
+    table[::5, 0] = table[1::5, 1] = np.nan
+    filled = cv.fit(table).impute(table)
+    assert np.median(abs(np.log(filled[:, 0]) - filled[:, 1])[::5]) < 0.03

@@ -127,3 +127,11 @@ def test_a_combination_far_from_every_row_is_an_extrapolation(model, table):
 def test_a_bad_question_is_refused(model, ask, words):
     with pytest.raises(cv.CovaryError, match=words):
         ask(model)
+
+
+def test_draws_of_a_lopsided_scale_have_its_probabilities():
+    x, noise = np.random.default_rng(0).normal(size=(2, 1500))
+    rating = 1 + np.digitize(x + noise / 2, [-2, -1.5, -1, 0])
+    prediction = cv.fit({"x": x, "w": x + noise, "rating": rating}).given()["rating"]
+    counts = np.bincount(prediction.sample(20_000, rng=0).astype(int))[1:]
+    assert_allclose(counts / 20_000, list(prediction.probabilities.values()), atol=0.01)

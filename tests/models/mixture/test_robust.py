@@ -84,6 +84,13 @@ def test_short_skewed_tables_are_not_full_of_errors(rows):
     assert np.mean(flags) < 0.02
 
 
+@pytest.mark.parametrize(("rows", "size"), [(20, 3), (20, 5), (30, 8)])
+def test_lognormal_tables_with_few_rows_a_column_are_not_either(rows, size):
+    z = np.random.default_rng(0).normal(size=(30, rows, size + 1))
+    tables = np.exp(0.7 * (z[..., :1] + z[..., 1:]))
+    assert np.mean([cv.outliers(table).outlier.mean() for table in tables]) < 0.015
+
+
 @pytest.mark.parametrize("labels", [("a", "b"), (5, 10)])
 def test_a_small_group_with_its_own_label_is_no_error(labels):
     rare = np.arange(500) < 20

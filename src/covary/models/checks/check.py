@@ -119,7 +119,7 @@ def check(
     (False, True)
     """
     block, notes = _sample(table)
-    numbers = [i for i, column in enumerate(table.schema.columns) if not column.is_category]
+    numbers = table.schema.numbers
     if mixture is not None:
         fitted, rows = table.count >= mixture.n, mixture.checked(block).values
         found, scored = coverage.by_mixture(mixture, block), block.take(slice(_MOST_SCORED))

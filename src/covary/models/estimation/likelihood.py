@@ -160,10 +160,10 @@ def _expect_by_components(
     weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
     mean, cov = point.mean / unit, root @ root.T
     one = Components(np.zeros(1), mean[None], cov[None], np.arange(2), compiled=True)
-    products = one.expect(rows, weights[:, None]).sums[0]
+    (products,), _, densities = one.expect(rows, weights[:, None])
     n, total = products[-1, -1], products[-1, :-1] * unit
     scatter = products[:-1, :-1] * unit * unit[:, None] - total * total[:, None] / n
-    densities = one.condition(rows, holes=False).log_joint[:, 0] - seen @ np.log(unit)
+    densities = densities[:, 0] - seen @ np.log(unit)
     return _Expected(Sums(n, 0 * mean, total / n, scatter, mean), 0 * cov, weights @ densities)
 
 

@@ -171,8 +171,9 @@ class LevelCells:
     is_numeric: bool
 
     def estimate(self) -> np.ndarray:
-        """The mean of numbers, which has the least squared error, or else the likeliest label."""
-        return self.mean() if self.is_numeric else self.levels[self.probabilities.argmax(axis=1)]
+        """The likeliest label, or the possible number that has the least squared error."""
+        loss = abs(self.levels - self.mean()[:, None]) if self.is_numeric else -self.probabilities
+        return self.levels[np.where(self.probabilities > 0, loss, np.inf).argmin(axis=1)]  # type: ignore[no-any-return]
 
     def mean(self) -> np.ndarray:
         return self.probabilities @ self.levels  # type: ignore[no-any-return]

@@ -64,7 +64,7 @@ class Conditioning:
         distance = np.zeros(len(rows))
         for run in self.ensemble.runs(block := Block(rows), every=True):
             found = self._of_one_row or self.ensemble.condition(block.take(run), holes=False)
-            distance[run] = found.distance.min(axis=1)
+            distance[run] = self.ensemble.distance(found)
         return distance, (rows == rows) @ sizes
 
     def log_evidence(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """An average of mixtures, and what it says of the missing cells of rows."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -11,9 +11,11 @@ from covary.data.rows import Block
 from covary.distributions.components import Components, Conditioned
 from covary.models.mixture import halves
 from covary.models.mixture.cells import Cells, LevelCells, NumberCells
+from covary.models.mixture.combinations import Combinations, finest_first
 from covary.models.mixture.margins import Encoding
 
 NEGLIGIBLE = 1e-4  # the weight below which a component is left out of a cell's distribution
+REMOTE = 1e-7  # the weight of a component that counts only far from the fitted rows
 _TERMS = 2**19  # holes times components, at a time
 
 
@@ -22,7 +24,8 @@ class Ensemble:
     """Members ``2 p`` and ``2 p + 1`` are mixtures that were fitted to complementary halves.
 
     Each member is conditioned by itself and the answers are averaged, as over a posterior. The
-    first component of a member is one Gaussian of all its rows, which takes over far from them.
+    first component of a member is one Gaussian of all its rows, and the second is a wider copy of
+    that, which takes over far from them.
     """
 
     encoding: Encoding
@@ -32,6 +35,7 @@ class Ensemble:
     means: np.ndarray  # (K, latent variables)
     factors: np.ndarray  # (K, latent variables, latent variables): lower triangular
     level_shares: Mapping[int, np.ndarray]  # for each column with levels, (K, levels)
+    combinations: Combinations
     compiled: bool = field(default=False, kw_only=True)
 
     def for_job(self, rows: float) -> "Ensemble":
@@ -65,6 +69,10 @@ class Ensemble:
     def condition(self, block: Block, holes: bool = True) -> Conditioned:
         latent = self.encoding.to_latent(block.values)
         return self.components.condition(latent, self.encoding.latent_bounds(block), holes=holes)
+
+    def distance(self, found: Conditioned) -> np.ndarray:
+        """Each row's squared distance from the nearest component that was fitted to rows."""
+        return (found.distance + np.where(self.log_weights > np.log(REMOTE), 0, np.inf)).min(axis=1)  # type: ignore[no-any-return]
 
     def log_densities(self, log_joint: np.ndarray) -> np.ndarray:
         """From ``(n, K)`` to each member's log density of each row, ``(n, M)``."""
@@ -112,7 +120,8 @@ class Ensemble:
         parts: list[Cells] = []
         for i in encoding.support.levels:
             if len(holes := np.flatnonzero(wanted & (column == i))):
-                parts.append(self._level_cells(i, found, holes, shares, bounds))
+                odds = self._level_probabilities(i, found, holes, shares, bounds)
+                parts.append(self._level_cells(i, found.row[holes], block, odds))
                 wanted[holes] = False
         if len(holes := np.flatnonzero(wanted)):
             row, (sizes, terms, _, weight) = found.row[holes], _terms(found, holes, shares)
@@ -124,28 +133,40 @@ class Ensemble:
             parts.append(NumberCells(encoding, row, column[holes], sizes, weight, *latent, ends))
         return parts
 
-    def draw(self, block: Block, rng: np.random.Generator) -> np.ndarray:
-        """The rows of a block with their holes filled at random, from an ensemble of one member."""
-        rows = np.array(block.values)
+    def draw(
+        self, block: Block, rng: np.random.Generator, wanted: Container[int] | None = None
+    ) -> np.ndarray:
+        """The rows of a block with their holes filled at random, from an ensemble of one member.
+
+        Only the ``wanted`` columns' draws mean anything. The others' levels are integrated out, as
+        they are from the other answers.
+        """
+        rows, levels = np.array(block.values), self.encoding.support.levels
+        order = finest_first(levels, self.encoding.scores)
+        order = [i for i in order if wanted is None or i in wanted]
         for run in self.runs(block):
-            rows[run] = self._draw(block.take(run), rng)
+            rows[run] = self._draw(block.take(run), rng, order)
         return rows
 
-    def _draw(self, block: Block, rng: np.random.Generator) -> np.ndarray:
-        """A component for each row; in that, the bounded cells, the numbers, and the levels."""
+    def _draw(self, block: Block, rng: np.random.Generator, levels: list[int]) -> np.ndarray:
+        """A component for each row; in that, the bounded cells, the levels, and the numbers."""
         rows, encoding = block.values, self.encoding
         log_joint = self.condition(block, holes=False).log_joint
         chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
 
-        def one_by_one(wanted: np.ndarray) -> None:
-            for i in np.flatnonzero((wanted := wanted & np.isnan(rows)).any(axis=0)).tolist():
-                which = np.flatnonzero(wanted[:, i])
+        def draw_cells(i: int, wanted: np.ndarray | bool) -> None:
+            if len(which := np.flatnonzero(wanted & np.isnan(rows[:, i]))):
                 shares = np.eye(len(self.means))[chosen[which]]
                 (cells,) = self.cells(block.take(which), shares=shares, only=i)
                 rows[which, i] = cells.quantile(rng.uniform(1e-12, 1 - 1e-12, len(which)))
 
         if block.bounds is not None:
-            one_by_one(np.isfinite(block.bounds[0]) | np.isfinite(block.bounds[1]))
+            for i, bounded in enumerate(
+                (np.isfinite(block.bounds[0]) | np.isfinite(block.bounds[1])).T
+            ):
+                draw_cells(i, bounded)
+        for i in levels:
+            draw_cells(i, True)
         # A free draw, moved as far as its seen cells must move to agree, is a conditional draw.
         latent = encoding.to_latent(rows)
         noise = rng.standard_normal(latent.shape)
@@ -153,15 +174,12 @@ class Ensemble:
             noise[chosen == k] = noise[chosen == k] @ self.factors[k].T
         row, variable, mean, *_ = self.components.condition(latent - noise)
         drawn = mean[np.arange(len(row)), chosen[row]] + noise[row, variable]
-        has_levels = np.isin(range(rows.shape[1]), list(encoding.support.levels))
-        numbers = ~has_levels[column := encoding.source[variable]]
-        cells = encoding.margins.take(column[numbers]).to_cells(drawn[numbers])
-        low, high = encoding.open_limits[:, column[numbers]]
+        cells = encoding.margins.take(column := encoding.source[variable]).to_cells(drawn)
+        low, high = encoding.open_limits[:, column]
         cells = np.where(
             cells < low, 2 * low - cells, np.where(cells > high, 2 * high - cells, cells)
         )
-        rows[row[numbers], column[numbers]] = cells  # reflected, lest they pile up at a limit
-        one_by_one(has_levels)
+        rows[row, column] = cells  # reflected, lest they pile up at a limit
         return rows
 
     @cached_property
@@ -169,13 +187,25 @@ class Ensemble:
         return replace(self, compiled=True)
 
     def _level_cells(
+        self, column: int, row: np.ndarray, block: Block, probabilities: np.ndarray
+    ) -> LevelCells:
+        return LevelCells(
+            row,
+            np.full(len(row), column),
+            self.encoding.support.levels[column],
+            self.combinations.restricted(column, block.values[row], probabilities),
+            self.level_shares[column][self.starts[:-1]].mean(axis=0),
+            column not in self.encoding.scores,
+        )
+
+    def _level_probabilities(
         self,
         column: int,
         found: Conditioned,
         holes: np.ndarray,
         shares: np.ndarray,
         bounds: tuple[np.ndarray, np.ndarray] | None,
-    ) -> LevelCells:
+    ) -> np.ndarray:
         """Bayes' rule in each component, as in discriminant analysis.
 
         The odds of a level are its share of the component, times the ratio of the densities of its
@@ -194,14 +224,7 @@ class Ensemble:
             log_odds[(scores[:, :1] < low) | (scores[:, :1] > high)] = -np.inf
         odds = np.exp(log_odds - log_odds.max(axis=0))
         odds *= weight / odds.sum(axis=0)
-        return LevelCells(
-            row,
-            np.full(len(row), column),
-            self.encoding.support.levels[column],
-            np.add.reduceat(odds, np.cumsum(sizes) - sizes, axis=1).T,
-            self.level_shares[column][self.starts[:-1]].mean(axis=0),
-            column not in self.encoding.scores,
-        )
+        return np.add.reduceat(odds, np.cumsum(sizes) - sizes, axis=1).T
 
 
 def _terms(found: Conditioned, holes: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -13,12 +13,11 @@ from covary.distributions.components import Components, Expected
 Total = TypeVar("Total")
 
 _FEWEST_ROWS = 1.5  # for each variable, below which one Gaussian needs a ridge
+_RIDGE_ROWS = 1.5  # for each variable, that a mixture's ridge is worth
 _BROAD = 0.02  # the most weight of a mixture's first component, one Gaussian of all its rows
 _ROWS_PER_VARIABLE = 0.2  # that the pooled covariance is worth, as a prior for each component's
-_VARIANCE_ROWS = (
-    5  # that the pooled variances are worth, when that prior is rescaled to a component
-)
-_DETERMINED = 0.05  # a variable that keeps less of its variance, given the rest, is rescaled less
+_VARIANCE_ROWS = 2  # that the pooled variances are worth, when that prior is rescaled
+_DETERMINED = 0.01  # a variable that keeps less of its variance, given the rest, is rescaled less
 
 
 class Sample(NamedTuple):
@@ -67,23 +66,28 @@ class Mixtures:
         firsts, sizes = self.starts[:-1], np.diff(self.starts)
         rows, means, covs = _moments(statistics.sums)
         all_rows, means[firsts], scatter = _moments(np.add.reduceat(statistics.sums, firsts))
-        pooled = (np.add.reduceat(covs, firsts) + self._prior) / (all_rows + 1)[:, None, None]
+        scatters = np.array([np.add.reduceat(covs, firsts), scatter])
+        pooled, broad = self._with_ridge(scatters, all_rows)
         # The prior keeps the pooled correlations, but takes on the component's own spreads.
         ratio = _diagonal(covs).clip(0) / (_diagonal(pooled) + self.noise).repeat(sizes, axis=0)
         ratio = ((ratio + _VARIANCE_ROWS) / (rows[:, None] + _VARIANCE_ROWS)) ** self._rescaling
         strength = 1 + _ROWS_PER_VARIABLE * len(self.noise)
-        covs += (strength * pooled).repeat(sizes, axis=0) * ratio[:, :, None] * ratio[:, None]
-        covs /= (rows + strength)[:, None, None]
-        covs[firsts] = (scatter + self._prior) / (all_rows + 1)[:, None, None]
+        prior = np.einsum("ki,kj->kij", strength * ratio, ratio)
+        prior *= pooled.repeat(sizes, axis=0)
+        covs += prior
+        covs *= 1 / (rows + strength)[:, None, None]
+        covs[firsts] = broad
         _diagonal(covs)[:] += self.noise
         rows[firsts] = np.minimum(rows[firsts], _BROAD * all_rows) + 1
         log_weights = np.log(rows / np.add.reduceat(rows, firsts).repeat(sizes))
         return Components(log_weights, means, covs, self.starts, self.compiled)
 
-    @cached_property
-    def _prior(self) -> np.ndarray:
-        """One row of the whole table's scatter, and a ridge that spares near-exact relations."""
-        return self.overall + np.diag((1 + len(self.noise) / 2) * residual_variances(self.overall))  # type: ignore[no-any-return]
+    def _with_ridge(self, scatter: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Covariances with one row of the overall one, and a ridge that spares near relations."""
+        covs = (scatter + self.overall) / (rows + 1)[:, None, None]
+        share = _RIDGE_ROWS * len(self.noise) / (rows + 1)
+        _diagonal(covs)[:] += share[:, None] * residual_variances(covs + np.diag(self.noise))
+        return covs  # type: ignore[no-any-return]
 
     @cached_property
     def _rescaling(self) -> np.ndarray:
@@ -105,11 +109,13 @@ def _moments(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Counts, means and scatter. A hundredth of a row at zero keeps an empty component finite."""
     rows, totals = sums[:, -1, -1] + 0.01, sums[:, -1, :-1]
     means = totals / rows[:, None]
-    return rows, means, sums[:, :-1, :-1] - totals[:, :, None] * means[:, None]
+    scatter = np.einsum("ki,kj->kij", -totals, means)
+    scatter += sums[:, :-1, :-1]
+    return rows, means, scatter
 
 
 def _diagonal(matrices: np.ndarray) -> np.ndarray:
-    return np.einsum("kii->ki", matrices)  # type: ignore[no-any-return]
+    return np.einsum("...ii->...i", matrices)  # type: ignore[no-any-return]
 
 
 def residual_variances(cov: np.ndarray) -> np.ndarray:

@@ -8,11 +8,13 @@ import numpy as np
 
 from covary import kernels
 from covary.data.rows import Block
-from covary.distributions.components import Components, Expected
+from covary.distributions.components import RUN, Components, Expected
 from covary.distributions.gaussian import Gaussian
 from covary.models.estimation import em
 from covary.models.mixture import halves, selection
-from covary.models.mixture.ensemble import Ensemble
+from covary.models.mixture.box_cox import likeliest_bends
+from covary.models.mixture.combinations import Combinations
+from covary.models.mixture.ensemble import REMOTE, Ensemble
 from covary.models.mixture.estimation import (
     Mixtures,
     OneGaussian,
@@ -26,15 +28,16 @@ from covary.models.support import MOST_STEPS, Support, Tally
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
 _SIZES = np.array([0, 0.7, 1, 1, 1.4, 1.4, 2, 2.8, 4])
 _FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would all but hold a row.
+_FEW_VARIABLES = 16  # with more, a component needs more rows
 _MOST_SCALE = 24  # what that square root is held to, since every answer takes time in proportion
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
-_STEPS = 4  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
+_STEPS = 5  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
+_SINGLE_STEPS = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
-_LINEAR = 1e-3  # a column with less of its variance unexplained, as a rounded total, is not bent
 _FORGOTTEN = 0.01  # the share of its start that EM may keep in a column without widening it
-_HARMFUL = 1.2  # the growth of a column's unexplained variance at which its bend is undone
-_STACKED_ROWS, _TOBIT_ROWS = 400, 1000
+_REMOTE_WIDTH = 3  # times that of all the rows
+_STACKED_ROWS = 400
 _EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
 
 
@@ -76,7 +79,7 @@ def fit_ensemble(
     family = Mixtures(starts, gaussian.covs[0], noise, compiled)
     rank = np.argsort(np.argsort(cells.sum(axis=0), kind="stable"))[encoding.source]
     start = family.maximize(_random_cells(gaussian, latent, starts, rank))
-    last = em.run(family, Sample(latent), start, _steps(block))
+    last = em.run(family, Sample(latent), start, _STEPS)
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
     keys = np.where(cells[first] > 0, cells[first] ^ hashes[first, None] ^ cells.sum(axis=0), 0)
@@ -95,19 +98,15 @@ def stand_ins(block: Block, support: Support | None = None) -> np.ndarray:
     return np.where(np.isfinite(rough), rough, block.values)
 
 
-def _steps(block: Block) -> int:
-    """A bound tells less than a value, so EM moves more slowly with it."""
-    return _STEPS if block.bounds is None else 3 * _STEPS
-
-
 def _starts(rows: int, weight: float, variables: int, detail: float) -> np.ndarray:
     """Where each mixture's components start. Each has one broad component besides."""
     half = min(rows, weight) / 2
-    scale = min(
-        detail * half**0.5, _MOST_SCALE, _MOST_WORK / (rows * variables**2 * 2 * _SIZES.sum())
-    )
+    wanted = detail * half**0.5 * np.clip(_FEW_VARIABLES / variables, 0.5, 1)
+    scale = min(wanted, _MOST_SCALE, _MOST_WORK / (rows * variables**2 * 2 * _SIZES.sum()))
     sizes = np.minimum(scale * _SIZES, half / (2 * _FEWEST_ROWS)).astype(int)
-    return np.cumulative_sum(1 + np.where(sizes > 1, sizes, 0).repeat(2), include_initial=True)
+    sizes = 1 + np.where(sizes > 1, sizes, 0)
+    sizes = np.where(sizes < RUN, sizes, (sizes + RUN // 2) // RUN * RUN)
+    return np.cumulative_sum(sizes.repeat(2), include_initial=True)
 
 
 def _choose_margins(
@@ -116,32 +115,29 @@ def _choose_margins(
     """The final encoding, the least variance of its variables, and one Gaussian of them."""
     rows = stand_ins(block, columns.support)
     tallies = [Tally.of(column) for column in block.values.T]
+    ties = selection.Ties.of(tallies)
 
-    def fitted(encoding: Encoding, start: Components | None) -> tuple[np.ndarray, Components]:
-        family = OneGaussian(selection.rounding_noise(encoding, tallies), compiled)
+    def fitted(encoding: Encoding, start: Components | None) -> Components:
+        family = OneGaussian(ties.noise(encoding), compiled)
         sample = Sample(selection.latent_block(encoding, block, weights))
         start = start or family.at(*_first_guess(encoding, columns.single, family.noise))
-        return family.noise, em.run(family, sample, start, _steps(block)).updated
+        return em.run(family, sample, start, _SINGLE_STEPS[block.bounds is not None]).updated
 
-    free = (
-        ~columns.related & ~columns.logged & [len(tally.values) > MOST_STEPS for tally in tallies]
-    )
+    free = np.array([len(tally.values) > MOST_STEPS for tally in tallies])
     free[list(columns.categories)] = False
-    straight = fitted(encoding, None)[1]
-    free &= unexplained(straight.covs[0])[encoding.starts[:-1]] > _LINEAR
-    bends = selection.likeliest_bends(encoding, straight, rows, free)
-    first = block.take(slice(_TOBIT_ROWS))
-    if first.bounds is not None:
-        for i in np.flatnonzero(free & np.isfinite(first.bounds).any(axis=(0, 1))).tolist():
-            bends[i], rows[:_TOBIT_ROWS, i] = selection.censored_bend(encoding, straight, first, i)
-    noise, gaussian = fitted(bent := selection.bent(encoding, bends, rows, free), straight)
-    # A bend that leaves its column less predictable has curved a straight relation.
-    ratio = unexplained(gaussian.covs[0]) / unexplained(straight.covs[0])
-    harmful = (ratio[encoding.starts[:-1]] > _HARMFUL) & (bends != STRAIGHT)
-    if harmful.any():
-        bent = selection.bent(encoding, np.where(harmful, STRAIGHT, bends), rows, free)
-        noise, gaussian = fitted(bent, gaussian)
-    return bent, noise, gaussian
+    free &= ~(columns.related | columns.logged)
+    gaussian = straight = fitted(encoding, None)
+    # Two columns would each bend all the way to meet the other, so at first they go halfway.
+    for share in 0.5, 1:
+        bends, likely = likeliest_bends(encoding, gaussian, block, free)
+        rows = np.where(np.isnan(likely), rows, likely)
+        gaussian = fitted(encoding := selection.bent(encoding, share * bends, rows, free), gaussian)
+    # A bend that leaves its column less predictable evens its spread, but curves a relation.
+    curves = (unexplained(gaussian.covs[0]) > unexplained(straight.covs[0]))[encoding.starts[:-1]]
+    if (curves := curves & (bends != STRAIGHT)).any():
+        encoding = selection.bent(encoding, np.where(curves, bends / 3, bends), rows, free)
+        gaussian = fitted(encoding, gaussian)
+    return encoding, ties.noise(encoding), gaussian
 
 
 def _first_guess(
@@ -176,8 +172,16 @@ def _random_cells(
     found = gaussian.condition(latent.values, latent.bounds)
     filled = np.column_stack([latent.values, np.ones(count)])
     filled[found.row, found.column] = found.mean[:, 0]
-    if latent.bounds is not None:
-        filled[:, :-1] = filled[:, :-1].clip(*latent.bounds)
+    if latent.bounds is not None:  # EM would be slow to spread cells that start at their limit
+        from covary.distributions.box.interval import Interval
+
+        ends = np.array(latent.bounds)[:, found.row, found.column]
+        own = np.flatnonzero(np.isfinite(ends).any(axis=0))
+        row, column, mean, sd = found.row[own], found.column[own], *np.array(found[2:4])[:, own, 0]
+        low, high = (ends[:, own] - mean) / sd
+        ranges, levels = Interval(low, high, high - low), rng.uniform(0.001, 0.999, count)[row]
+        with np.errstate(all="ignore"):
+            filled[row, column] = mean + sd * ranges.quantile(levels, ranges.log_mass())
     sums = np.zeros((starts[-1], size + 1, size + 1))
     for first, stop, weights in zip(starts, starts[1:], latent.weights.T, strict=False):
         rows, weights = filled[weights > 0], weights[weights > 0]
@@ -197,7 +201,7 @@ def _random_cells(
     (cov,), missing = gaussian.covs, np.isnan(latent.values).mean(axis=0)
     spread = 0.1 * cov + np.diag(missing**2 * residual_variances(cov))
     sums[:, :-1, :-1] += sums[:, -1:, -1:] * spread
-    return Expected(sums, np.empty(0))
+    return Expected(sums, np.empty(0), np.empty(0))
 
 
 def _assemble(
@@ -206,8 +210,14 @@ def _assemble(
     """The components that have enough rows, with the share of each level in them."""
     shares, firsts = expected.responsibilities, fit.starts[:-1]
     shares[:, firsts] = weights
-    kept = shares.sum(axis=0) ** 2 > _FEWEST_ROWS * np.vecdot(shares.T, shares.T) * (1 - 1e-9)
-    kept[firsts] = True
+    copies = 1 * (
+        shares.sum(axis=0) ** 2 > _FEWEST_ROWS * np.vecdot(shares.T, shares.T) * (1 - 1e-9)
+    )
+    copies[firsts] = 1 + (np.diff(fit.starts) > 1)
+    kept = np.arange(len(copies)).repeat(copies)
+    log_weights, covs = fit.log_weights[kept], _widened(fit.covs[kept], encoding, block, weights)
+    remote = 1 + np.flatnonzero(np.diff(kept) == 0)
+    log_weights[remote], covs[remote] = np.log(REMOTE), _REMOTE_WIDTH**2 * covs[remote]
     level_shares = {}
     for i, levels in encoding.support.levels.items():
         indicators = block.values[:, [i]] == levels
@@ -217,11 +227,12 @@ def _assemble(
     return Ensemble(
         encoding,
         np.full(len(firsts), 1 / len(firsts)),
-        np.r_[0, np.cumsum(kept)][fit.starts],
-        fit.log_weights[kept],
+        np.searchsorted(kept, fit.starts),
+        log_weights,
         fit.means[kept],
-        np.linalg.cholesky(_widened(fit.covs[kept], encoding, block, weights)),
+        np.linalg.cholesky(covs),
         level_shares,
+        Combinations.of(block.values, encoding.support.levels, encoding.scores),
         compiled=fit.compiled,
     )
 
@@ -251,11 +262,10 @@ def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:
     assert latent.weights is not None
     keys[:, list(ensemble.encoding.scores)] >>= np.uint64(32)
     hidden = ensemble.encoding.source == keys.argmax(axis=1)[:, None]
-    whole, rest = (
-        ensemble.log_densities(ensemble.components.condition(rows, holes=False).log_joint)
-        for rows in (latent.values, np.where(hidden, np.nan, latent.values))
-    )
-    log = (whole - rest)[latent.weights == 0].reshape(len(whole), -1)
+    rows = np.vstack([latent.values, np.where(hidden, np.nan, latent.values)])
+    outside = np.tile(latent.weights == 0, (2, 1))
+    logs = ensemble.components.expect(rows, 1.0 * outside, moments=False).log_density
+    log = np.subtract(*logs[outside].reshape(2, len(hidden), -1))
     density, weights = np.exp(log - log.max(axis=1, keepdims=True)), ensemble.weights[::2] * 2
     for _ in range(20):
         weights = weights * (1 / (density @ weights) @ density) + _EQUAL_ROWS

@@ -12,7 +12,6 @@ from covary.kernels.blas import map_blocks
 from covary.models.latent import Fills, RowScores, Signature
 from covary.models.margins import Margins
 from covary.models.mixture.cells import Cells
-from covary.models.mixture.combinations import pair_tails
 from covary.models.mixture.ensemble import Ensemble
 
 _SMALLEST = 1e-300
@@ -36,13 +35,23 @@ class MixtureFit:
     counts: np.ndarray
     fences: np.ndarray  # (2, d): a cell outside these is far from all that were fitted
     related: np.ndarray  # (d,): whether a column is in an exact relation
-    pairs: np.ndarray  # of levels that are unlikely together
 
     def checked(self, block: Block) -> Block:
         """The block, unless it has a cell that no margin takes."""
         refuse_infinite(block.values, self.margins.names)
         self.margins.to_latent(block.values)
         return block
+
+    def with_bounded_cells_drawn(self, block: Block) -> Block:
+        """A block without bounds, for a Gaussian that takes none."""
+        if block.bounds is None:
+            return block
+        rows, rng = np.array(block.values), np.random.default_rng(0)
+        bounded = np.isfinite(block.bounds).any(axis=0) & np.isnan(rows)
+        member = self.ensemble.member(int(self.ensemble.weights.argmax()))
+        own = np.flatnonzero(bounded.any(axis=1))
+        rows[own] = member.draw(block.take(own), rng)
+        return Block(np.where(bounded, rows, block.values), block.weights)
 
     def filler(self, rows: Rows, level: float | None) -> Callable[[Block], Fills]:
         return partial(self._fill, self.ensemble.for_job(rows.count), level)
@@ -74,7 +83,7 @@ class MixtureFit:
 
         def work(index: int, _: int) -> list[np.ndarray]:
             found = ensemble.condition(part := block.take(run := runs[index]))
-            distance[run] = found.distance.min(axis=1)
+            distance[run] = ensemble.distance(found)
             return [
                 np.array([run[c.row], c.column, c.estimate(), *map(c.quantile, levels)])
                 for c in ensemble.cells(part, found)
@@ -82,8 +91,12 @@ class MixtureFit:
 
         parts = [part for some in map_blocks(work, len(runs), 1) for part in some]
         row, column, *values = np.hstack([np.empty((3 + len(levels), 0)), *parts])
-        seen = ~np.isnan(block.values) @ np.diff(ensemble.encoding.starts)
-        return Fills(row.astype(np.intp), column.astype(np.intp), values, (), distance, seen)
+        cells, holes = (row.astype(np.intp), column.astype(np.intp)), np.isnan(block.values)
+        if ensemble.combinations.nestings:
+            (filled := np.array(block.values))[cells] = values[0]
+            ensemble.combinations.reconcile(filled, holes)
+            values[0] = filled[cells]
+        return Fills(*cells, values, (), distance, ~holes @ np.diff(ensemble.encoding.starts))
 
     def _draw(self, member: Ensemble, seed: int, block: Block, first_row: int) -> Fills:
         rows = member.draw(self.checked(block), np.random.default_rng([seed, first_row, 1]))
@@ -95,7 +108,7 @@ class MixtureFit:
         from scipy.special import ndtri
 
         tails, rows = cell_tails(ensemble, self.checked(block)), block.values
-        tails *= pair_tails(rows, self.pairs)
+        tails *= ensemble.combinations.tails(rows)
         cells = np.count_nonzero(rows == rows, axis=1)
         column = np.where(cells > 0, np.nan_to_num(tails, nan=2).argmin(axis=1), -1)
         blamed = column[:, None] == np.arange(rows.shape[1])

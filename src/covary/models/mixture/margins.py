@@ -12,6 +12,7 @@ from covary.distributions.components import CellBounds
 from covary.models.support import Support
 
 STRAIGHT = 1e-12  # the bend of a straight margin, which spares the formulas a special case
+LEAST_NOISE = 1e-8  # a latent variance, which keeps an exact relation from being singular
 _FURTHEST = 1e50  # in sds: a fill value such as 1e300 would overflow when squared
 
 
@@ -119,8 +120,8 @@ def _log_where(logged: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 def _mean(cells: np.ndarray) -> np.ndarray:
-    seen = cells == cells
-    return np.sum(cells, axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)  # type: ignore[no-any-return]
+    seen, ones = cells == cells, np.ones(len(cells))
+    return (ones @ np.where(seen, cells, 0)) / np.maximum(ones @ seen, 1)  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False)

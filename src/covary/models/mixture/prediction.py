@@ -91,8 +91,10 @@ class MixturePrediction(Prediction):
         )
         members = rng.choice(len(ensemble.weights), len(block.values), p=ensemble.weights)
         rows = np.array(block.values)
+        wanted = self._columns if self._scalar else self._numbers
         for index in np.unique(members).tolist():
-            rows[members == index] = ensemble.member(index).draw(block.take(members == index), rng)
+            own = members == index
+            rows[own] = ensemble.member(index).draw(block.take(own), rng, wanted)
         rows = given.legal.rows(block, rows).reshape(*counts, *self.batch_shape, rows.shape[1])
         if self._scalar and self.categories:
             labels = np.array(self._schema.columns[self._columns[0]].levels, object)

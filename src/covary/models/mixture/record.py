@@ -6,6 +6,7 @@ import numpy as np
 
 from covary.data.schema import Schema
 from covary.models.margins import Margins
+from covary.models.mixture.combinations import Combinations, Nesting
 from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.fitted import MixtureFit
 from covary.models.mixture.margins import Encoding, ShiftedLog
@@ -22,7 +23,8 @@ def to_record(fit: MixtureFit) -> dict[str, Any]:
         "n": fit.n,
         "counts": fit.counts.tolist(),
         "related": fit.related.tolist(),
-        "pairs": fit.pairs.ravel().tolist(),
+        "pairs": ensemble.combinations.unlikely.ravel().tolist(),
+        "nestings": [[i, j, *parents.tolist()] for i, j, parents in ensemble.combinations.nestings],
         "fences": fit.fences.ravel().tolist(),
         **{field: getattr(encoding.margins, field).tolist() for field in _MARGINS},
         "gaps": encoding.gaps.ravel().tolist(),
@@ -57,17 +59,17 @@ def from_record(record: Any, schema: Schema, support: Support, margins: Margins)
     }
     log_weights = read_numbers(record, "log_weights", (count,), -_MOST, 0)
     means = _matrix(record, "means", count, variables)
-    pairs = _matrix(record, "pairs", len(read_list(record, "pairs")) // 5, 5)
-    require(bool(np.isin(pairs[:, [0, 2]], range(size)).all()), "'pairs' names no column")
+    combinations = _combinations(record, support)
     n = read_numbers(record, "n", (), 0)
     return MixtureFit(
-        Ensemble(encoding, weights, starts, log_weights, means, factors, level_shares),
+        Ensemble(
+            encoding, weights, starts, log_weights, means, factors, level_shares, combinations
+        ),
         margins,
         int(n) if n.is_integer() else n,
         read_numbers(record, "counts", (size,), 0),
         read_numbers(record, "fences", (2 * size,)).reshape(2, size),
         read_numbers(record, "related", (size,), 0, 1) > 0,
-        pairs,
     )
 
 
@@ -90,6 +92,25 @@ def _encoding(record: Any, schema: Schema, support: Support, margins: Margins) -
         levels = len(support.levels[i])
         scores[i] = _matrix({"scores": values}, "scores", levels, max(len(values) // levels, 1))
     return Encoding(support, own, scores, _matrix(record, "gaps", 2, size, 0))
+
+
+def _combinations(record: Any, support: Support) -> Combinations:
+    pairs, levels = (
+        _matrix(record, "pairs", len(read_list(record, "pairs")) // 5, 5),
+        support.levels,
+    )
+    require(bool(np.isin(pairs[:, [0, 2]], list(levels)).all()), "'pairs' names no column")
+    nestings = []
+    for entry in read_list({"nestings": []} | record, "nestings"):
+        size = len(read_list(own := {"nestings": entry}, "nestings"))
+        columns, parents = np.split(
+            read_numbers(own, "nestings", (size,), -1, 1e6).astype(int), [2]
+        )
+        sizes = [len(levels.get(i, ())) for i in columns]
+        fits = size > 2 and len(parents) == sizes[0] and 0 <= parents.max() < sizes[1]
+        require(fits, "'nestings' does not match the levels")
+        nestings.append(Nesting(int(columns[0]), int(columns[1]), parents))
+    return Combinations(levels, tuple(nestings), pairs)
 
 
 def _paired(keys: Any, record: Any, key: str) -> Any:

@@ -47,7 +47,7 @@ def future_table(future: Future, keys: Keys, support: Support, rows: Rows) -> An
     if labels := keys.labels(rows):
         columns[keys.series] = [labels.levels[code] for code in series.repeat(times.shape[1])]
     columns[keys.time] = times.ravel()
-    numbers = [i for i, column in enumerate(rows.schema.columns) if not column.is_category]
+    numbers = rows.schema.numbers
     for i in numbers:
         whole = support.whole[i] and abs(values[..., i]).max() < 2**53
         columns[rows.names[i]] = values[0, ..., i].ravel().astype(int if whole else float)
