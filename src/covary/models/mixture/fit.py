@@ -179,7 +179,7 @@ def _random_cells(
         own = np.flatnonzero(np.isfinite(ends).any(axis=0))
         row, column, mean, sd = found.row[own], found.column[own], *np.array(found[2:4])[:, own, 0]
         low, high = (ends[:, own] - mean) / sd
-        ranges, levels = Interval(low, high, high - low), rng.uniform(0.001, 0.999, count)[row]
+        ranges, levels = Interval(low, high, high - low), (0.001 + 0.998 * rng.random(count))[row]
         with np.errstate(all="ignore"):
             filled[row, column] = mean + sd * ranges.quantile(levels, ranges.log_mass())
     sums = np.zeros((starts[-1], size + 1, size + 1))
