@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from covary.models.mixture.estimation import (
     unexplained,
 )
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
+from covary.models.mixture.start import random_partitions
 from covary.models.support import MOST_STEPS, Support, Tally
 
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
@@ -78,7 +78,7 @@ def fit_ensemble(
     latent = selection.latent_block(encoding, block, weights * inside)
     family = Mixtures(starts, gaussian.covs[0], noise, compiled)
     rank = np.argsort(np.argsort(cells.sum(axis=0), kind="stable"))[encoding.source]
-    start = family.maximize(_random_cells(gaussian, latent, starts, rank))
+    start = family.maximize(random_partitions(gaussian, latent, starts, rank))
     last = em.run(family, Sample(latent), start, _STEPS)
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
@@ -158,50 +158,6 @@ def _first_guess(
         mean[place] = ((single.mean - margins.centre) / unit - margins.mean / margins.sd)[fits]
         cov[np.ix_(place, place)] = (single.cov / unit / unit[:, None])[np.ix_(fits, fits)]
     return mean, cov + np.diag(noise)
-
-
-def _random_cells(
-    gaussian: Components, latent: Block, starts: np.ndarray, rank: np.ndarray
-) -> Expected:
-    """A start: the Voronoi cells of random rows, in a random metric for each mixture.
-
-    ``rank`` numbers the variables' columns in an order that does not depend on the table's.
-    """
-    assert latent.weights is not None
-    rng, (count, size) = np.random.default_rng(0), latent.values.shape
-    found = gaussian.condition(latent.values, latent.bounds)
-    filled = np.column_stack([latent.values, np.ones(count)])
-    filled[found.row, found.column] = found.mean[:, 0]
-    if latent.bounds is not None:  # EM would be slow to spread cells that start at their limit
-        from covary.distributions.box.interval import Interval
-
-        ends = np.array(latent.bounds)[:, found.row, found.column]
-        own = np.flatnonzero(np.isfinite(ends).any(axis=0))
-        row, column, mean, sd = found.row[own], found.column[own], *np.array(found[2:4])[:, own, 0]
-        low, high = (ends[:, own] - mean) / sd
-        ranges, levels = Interval(low, high, high - low), (0.001 + 0.998 * rng.random(count))[row]
-        with np.errstate(all="ignore"):
-            filled[row, column] = mean + sd * ranges.quantile(levels, ranges.log_mass())
-    sums = np.zeros((starts[-1], size + 1, size + 1))
-    for first, stop, weights in zip(starts, starts[1:], latent.weights.T, strict=False):
-        rows, weights = filled[weights > 0], weights[weights > 0]
-        points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
-        nearest = np.zeros(len(rows), np.intp)
-        if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
-            # The small term settles a tie between equal rows, whatever the round-off.
-            lengths = np.vecdot(centres, centres) + 1e-6 * np.arange(len(centres))
-            nearest = 1 + (lengths - 2 * points @ centres.T).argmin(axis=1)
-        order = np.argsort(nearest, kind="stable")
-        rows = rows[order] * np.sqrt(weights[order, None])
-        ends = np.searchsorted(nearest[order], np.arange(stop - first + 1)).tolist()
-        for k, (low, high) in enumerate(pairwise(ends), first):
-            np.dot(rows[low:high].T, rows[low:high], out=sums[k])
-    # Filled holes lie on a plane, so each cell is also given some of the overall spread, and the
-    # residual variance of a sparse column, which EM would be slow to restore.
-    (cov,), missing = gaussian.covs, np.isnan(latent.values).mean(axis=0)
-    spread = 0.1 * cov + np.diag(missing**2 * residual_variances(cov))
-    sums[:, :-1, :-1] += sums[:, -1:, -1:] * spread
-    return Expected(sums, np.empty(0), np.empty(0))
 
 
 def _assemble(
