@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, OutlierMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from covary.algebra import arrays
+from covary.algebra import conversion
 from covary.data import frames
 from covary.data.labelled import locate_once
 from covary.distributions.summary import check_level
@@ -66,7 +66,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if self._has_labels and frames.is_frame(X):
             return validate_data(self, X, reset=reset, skip_check_array=True)
         if np.ma.isMaskedArray(X) or (isinstance(X, list) and any(map(np.ma.isMaskedArray, X))):
-            X = arrays.as_floats(X, "X")  # scikit-learn would read the numbers under the mask
+            X = conversion.as_floats(X, "X")  # scikit-learn would read the numbers under the mask
         kinds = [np.float64, np.float32]
         return validate_data(
             self, X, reset=reset, dtype=kinds, ensure_all_finite="allow-nan", **checks

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances, woodbury
+from covary.algebra import arrays, backend, linalg, tolerances, woodbury
 from covary.algebra.backend import Array, cached, known_all, namespace
 from covary.algebra.factorize import factorize
 from covary.algebra.rotate import compress, triangulate
@@ -97,7 +97,7 @@ class Dense(Covariance):
     def inflation(self) -> float:
         if self.width() < len(self.sd):
             return math.inf
-        found = _estimate_inflation(backend.cholesky(self.matrix), self.sd)
+        found = _estimate_inflation(linalg.cholesky(self.matrix), self.sd)
         return found if keeps_digits(found, arrays.epsilon(self.sd), of_factor=True) else math.inf
 
     @property
@@ -331,7 +331,5 @@ def _estimate_inflation(lower: np.ndarray, sd: np.ndarray) -> float:
     """Hutchinson's estimate of the trace, from four fixed probes. A failed Cholesky has NaN."""
     probes = np.random.default_rng(0).standard_normal((4, len(sd))) * sd
     with np.errstate(over="ignore"):
-        found = (
-            sum(float(arrays.squares(backend.solve_lower(lower, probe))) for probe in probes) / 4
-        )
+        found = sum(float(arrays.squares(linalg.solve_lower(lower, probe))) for probe in probes) / 4
     return found if found < math.inf else math.inf

@@ -1,6 +1,6 @@
 """The density on the support, and the map between points and standard normal coordinates."""
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, linalg, tolerances
 from covary.algebra.backend import Array, detach, namespace
 from covary.algebra.belief import Belief, only
 from covary.algebra.covariance import Whitener
@@ -60,7 +60,7 @@ def _has_many_rows(x: Array, lower: Array) -> bool:
     """Whether a product with the inverse of a small triangle is quicker than solving."""
     return (
         x.ndim > 1
-        and backend.is_single(lower)
+        and linalg.is_single(lower)
         and len(lower) <= 128
         and x.size > 8 * lower.size + 2000
     )
@@ -84,8 +84,8 @@ def steady_rotation(triangle: Triangle, eps: float) -> Array:
     factor = triangle.factor()
     xp, comfortable = namespace(factor), tolerances.comfortable_pivot(arrays.DOUBLE)
     factor = factor / arrays.nonzero(arrays.norms(factor))[..., None]
-    pivots = arrays.diagonal(backend.lq_triangle(detach(factor))) ** 2
+    pivots = arrays.diagonal(linalg.lq_triangle(detach(factor))) ** 2
     near_singular = xp.any(pivots <= comfortable, axis=-1)[..., None, None]
     widening = arrays.cast(near_singular, factor) * arrays.eye(factor.shape[-1], factor)
-    guide = backend.lq_triangle(arrays.join([factor, comfortable**0.5 * widening], -1))
+    guide = linalg.lq_triangle(arrays.join([factor, comfortable**0.5 * widening], -1))
     return nearest_rotation(arrays.matmul(factor.mT, guide), eps)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, backend, linalg, tolerances
 from covary.algebra.backend import Array, known_all, known_any, known_finite, namespace
 from covary.algebra.triangle import Triangle, scaled_triangle
 from covary.errors import CovaryError
@@ -24,7 +24,7 @@ def validate(cov: Array, what: str, names: Labels, eps: float) -> tuple[Array, T
     ``names`` are for messages; ``eps`` is the precision of ``cov``, if coarser than its type's.
     """
     eps, variance = max(eps, arrays.epsilon(cov)), arrays.diagonal(cov)
-    lower = backend.cholesky(cov)
+    lower = linalg.cholesky(cov)
     comfortable = is_comfortable(lower, variance, eps)
     if comfortable and known_all(cov == cov.mT):
         return cov, Triangle(lower)
@@ -63,7 +63,7 @@ def validate(cov: Array, what: str, names: Labels, eps: float) -> tuple[Array, T
 def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
     """The pivoted triangle of a covariance measured in ``unit``, and the size of what it leaves."""
     floor = tolerances.rank_pivot(eps, scaled.shape[-1])
-    find = _pivot_with_lapack if backend.is_single(scaled) else _pivot_in_steps
+    find = _pivot_with_lapack if linalg.is_single(scaled) else _pivot_in_steps
     lower, order, live = find(backend.detach(scaled), floor)
     scaled = arrays.permute(arrays.permute_columns(scaled, order), order, -2)
     unexplained = abs(backend.detach(scaled) - arrays.gram(lower))
@@ -75,7 +75,7 @@ def pivot(scaled: Array, unit: Array, eps: float) -> tuple[Triangle, Array]:
 def is_comfortable(lower: Array, variance: Array, eps: float) -> bool:
     """Whether a triangle found without pivoting is known to be far from singular."""
     least = tolerances.comfortable_pivot(eps)
-    if not backend.is_single(lower):
+    if not linalg.is_single(lower):
         return known_all(arrays.diagonal(lower) ** 2 > least * variance)
     for size, whole in zip(lower.diagonal().tolist(), variance.tolist(), strict=False):
         if not size * size > least * whole:
@@ -123,7 +123,7 @@ def _is_scatter_about_zero(values: Array) -> Array:
 
 
 def _pivot_with_lapack(corr: np.ndarray, floor: float) -> tuple[Array, Array, Array]:
-    packed, order, rank, _ = backend.lapack("pstrf", corr.dtype.char)(corr, tol=floor, lower=1)
+    packed, order, rank, _ = linalg.lapack("pstrf", corr.dtype.char)(corr, tol=floor, lower=1)
     live = (np.arange(len(corr)) < rank) & (
         corr.diagonal().max() > floor
     )  # LAPACK takes any first pivot
@@ -160,7 +160,7 @@ def _with_gradients(corr: Array, live: Array) -> Array:
     """The same triangle with gradients, which the library's Cholesky has on the live block."""
     xp = namespace(corr)
     block = xp.where(live[..., None] & live[..., None, :], corr, arrays.eye(corr.shape[-1], corr))
-    return backend.solve_lower(backend.cholesky(block), arrays.keep(live[..., None], corr)).mT
+    return linalg.solve_lower(linalg.cholesky(block), arrays.keep(live[..., None], corr)).mT
 
 
 def _refuse(

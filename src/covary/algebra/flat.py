@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, linalg
 from covary.algebra.backend import Array, namespace
 from covary.algebra.rotate import cholesky_of
 
@@ -17,7 +17,7 @@ def eliminate(flat: Array, count: int, sd: Array, cut: float) -> tuple[Array, Ar
     xp, (height, width) = namespace(flat), flat.shape[-2:]
     own = arrays.join([arrays.zeros((height - count, count), flat), arrays.eye(count, flat)], -2)
     if (
-        backend.is_single(flat)
+        linalg.is_single(flat)
         and count == width > 16
         and cholesky_of(flat[-count:].T, cut) is not None
     ):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, linalg, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
 from covary.algebra.triangle import Triangle
@@ -198,7 +198,7 @@ def inverse_cholesky(blocks: np.ndarray) -> np.ndarray:
     """``lower⁻¹``, as ``(n, k, k)``, of matrices ``(k, k, n)``, which are overwritten."""
     size, _, count = blocks.shape
     if count == 1 and size:
-        return backend.lapack("trtri")(backend.cholesky(blocks[..., 0]).T)[0].T[None]  # type: ignore[no-any-return]
+        return linalg.lapack("trtri")(linalg.cholesky(blocks[..., 0]).T)[0].T[None]  # type: ignore[no-any-return]
     if size > 24 or count < 2 * size:
         return np.tril(np.linalg.inv(np.linalg.cholesky(blocks.T)))
     # Many small matrices: eliminate in all of them at once, leaving the inverse behind.

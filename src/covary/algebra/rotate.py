@@ -6,7 +6,7 @@ rows triangular shows which directions of ``z`` those rows depend on, and which 
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, backend, linalg, tolerances
 from covary.algebra.backend import Array, namespace
 from covary.algebra.factorize import is_comfortable
 from covary.algebra.triangle import Triangle, scaled_triangle
@@ -32,7 +32,7 @@ def rotate(rows: Array, others: Array | None, unit: Array, floor: float) -> tupl
 
     if backend.is_differentiable(scaled):
         lower, order, live, others = _reflect_with_gradients(scaled, others, floor)
-    elif backend.is_single(scaled) and others.ndim == 2:
+    elif linalg.is_single(scaled) and others.ndim == 2:
         lower, order, live, others = _reflect_with_lapack(scaled, others, floor)
     else:
         lower, order, live, others = _reflect_in_steps(scaled, others, floor)
@@ -85,7 +85,7 @@ def cholesky_of(factor: Array, eps: float) -> Array | None:
     """The Cholesky factor of ``factor @ factor.mT``, if that is known to be far from singular."""
     if factor.shape[-1] < factor.shape[-2]:
         return None
-    lower = backend.lq_triangle(factor)
+    lower = linalg.lq_triangle(factor)
     return lower if is_comfortable(lower, arrays.squares(factor), eps) else None
 
 
@@ -110,14 +110,14 @@ def narrow(factor: Array) -> Array:
     if backend.is_differentiable(factor):
         # QR has no gradient at deficient rank, but the covariance is stationary in the rotation.
         return arrays.matmul(factor, namespace(factor).linalg.qr(backend.detach(factor).mT)[0])
-    if backend.is_single(factor) and len(factor) >= 32:
+    if linalg.is_single(factor) and len(factor) >= 32:
         # Forming the covariance is several times faster, and costs few digits if it is well posed.
         gram = factor @ factor.T
-        lower, unit = backend.cholesky(gram), arrays.nonzero(np.sqrt(gram.diagonal()))
-        inverse = backend.solve_lower(lower, np.diag(unit))
+        lower, unit = linalg.cholesky(gram), arrays.nonzero(np.sqrt(gram.diagonal()))
+        inverse = linalg.solve_lower(lower, np.diag(unit))
         if (inverse * inverse).sum() < tolerances.GRAM_CONDITION * len(factor):
             return lower
-    return backend.lq_triangle(factor)
+    return linalg.lq_triangle(factor)
 
 
 Reflected = tuple[Array, Array, Array, Array]  # lower, order, live, others
@@ -125,12 +125,12 @@ Reflected = tuple[Array, Array, Array, Array]  # lower, order, live, others
 
 def _reflect_with_lapack(rows: np.ndarray, others: np.ndarray, floor: float) -> Reflected:
     count, kind = len(rows), rows.dtype.char
-    packed, order, tau, _, _ = backend.lapack("geqp3", kind)(rows.T, 64 * (count + 1))
+    packed, order, tau, _, _ = linalg.lapack("geqp3", kind)(rows.T, 64 * (count + 1))
     live = abs(packed.diagonal()) > floor
     if len(others) and (rank := np.count_nonzero(live)):
-        reflect = backend.lapack("ormqr", kind)
+        reflect = linalg.lapack("ormqr", kind)
         others = reflect("L", "T", packed[:, :rank], tau[:rank], others.T, 64 * len(others))[0].T
-    return backend.tril(packed[:count].T), order - 1, live, others
+    return linalg.tril(packed[:count].T), order - 1, live, others
 
 
 def _reflect_in_steps(rows: Array, others: Array, floor: float) -> Reflected:
@@ -169,9 +169,9 @@ def _reflect_with_gradients(rows: Array, others: Array, floor: float) -> Reflect
     lower, order, live, rotation = _reflect_in_steps(fixed, arrays.eye(width, rows), floor)
     held = scaled_triangle(lower, order, live, xp.ones_like(lower[..., 0]))
     moved = held.sort(rows - fixed, -2)
-    bend = arrays.keep(live[..., None], backend.solve_lower(held.lower, moved))
+    bend = arrays.keep(live[..., None], linalg.solve_lower(held.lower, moved))
     basis = rotation.mT + arrays.widen(bend.mT, width).mT
-    rotation = backend.solve_lower(backend.cholesky(arrays.gram(basis)), basis).mT
+    rotation = linalg.solve_lower(linalg.cholesky(arrays.gram(basis)), basis).mT
     turned = arrays.matmul(held.sort(rows, -2), rotation[..., :count])
     return (
         lower + xp.tril(turned - backend.detach(turned)),

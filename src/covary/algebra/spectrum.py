@@ -3,9 +3,10 @@
 import numpy as np
 
 from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, lapack, namespace
+from covary.algebra.backend import Array, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import HUGE, LARGE, LowRank, is_on_host, keeps_digits
+from covary.algebra.linalg import lapack
 
 
 def eigenpairs(belief: Belief, count: int | None) -> tuple[Array, Array]:

@@ -4,7 +4,8 @@ import math
 from typing import NamedTuple
 
 from covary.algebra import arrays
-from covary.algebra.backend import Array, is_single, namespace, possibly, solve_lower
+from covary.algebra.backend import Array, namespace, possibly
+from covary.algebra.linalg import is_single, solve_lower
 
 LOG_2PI = math.log(2 * math.pi)
 

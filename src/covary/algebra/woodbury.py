@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, backend, linalg, tolerances
 from covary.algebra.backend import Array, cached, detach, known_all, known_any, namespace
 from covary.algebra.factorize import is_comfortable
 from covary.algebra.rotate import log_volume, narrow, separate
@@ -43,7 +43,7 @@ class Woodbury:
         self.loadings, self.scales, self.live = loadings, scales, scales.live
         self.weights = scales.only_live(1 / scales.divisor)
         identity = arrays.eye(loadings.shape[-1], loadings)
-        self.lower = backend.cholesky(sum(_grams(loadings, self.weights), identity))
+        self.lower = linalg.cholesky(sum(_grams(loadings, self.weights), identity))
         self._inverse = Triangle(self.lower).inverse()
         self._shifted_inverse = Triangle(self.lower + identity).inverse()
         self.log_core = Triangle(self.lower).log_determinant()  # all but the noise's own part

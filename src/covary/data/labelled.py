@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import arrays, conversion
 from covary.algebra.backend import Array, library
 from covary.data import frames
 from covary.errors import CovaryError
@@ -17,28 +17,40 @@ def is_series(value: Any) -> bool:
     return getattr(value, "ndim", None) == 1 and hasattr(value, "index") and hasattr(value, "iloc")
 
 
+def in_row_order(values: Any, table: Any, what: str, whose: str) -> Any:
+    """A Series in the order of a pandas table's rows. Anything else is left as it is."""
+    if not (is_series(values) and hasattr(table, "iloc")) or values.index.equals(table.index):
+        return values
+    if not (values.index.is_unique and table.index.isin(values.index).all()):
+        raise CovaryError(
+            f"The index of {what} does not match {whose}. To go by position, pass "
+            f"{what}.to_numpy()."
+        )
+    return values.reindex(table.index)
+
+
 def read(value: Any, what: str, like: Array | None) -> tuple[Names | None, Array]:
     """The labels along the last axis, if there are any, and the numbers."""
     if type(value) is list or library(value):
-        return None, arrays.as_floats(value, what, like)
+        return None, conversion.as_floats(value, what, like)
     if isinstance(value, (dict, Mapping)):
         return tuple(value), _columns(value, like)
     if is_series(value):
         numbers = value.astype(object).where(value.notna(), None) if value.hasnans else value
-        return as_names(value.index, what), arrays.as_floats(numbers.to_numpy(), what, like)
+        return as_names(value.index, what), conversion.as_floats(numbers.to_numpy(), what, like)
     if frames.is_frame(value):
         names = frames.column_names(value)
-        return names, arrays.as_floats(frames.to_matrix(value, names), what, like)
-    return None, arrays.as_floats(value, what, like)
+        return names, conversion.as_floats(frames.to_matrix(value, names), what, like)
+    return None, conversion.as_floats(value, what, like)
 
 
 def _columns(mapping: Mapping[Any, Any], like: Array | None) -> Array:
     values = list(mapping.values())
     if {float, int}.issuperset(map(type, values)):
         return np.array(values, float) if like is None else arrays.constant(values, like)
-    like = arrays.first_array(values) if like is None else like
+    like = conversion.first_array(values) if like is None else like
     values = [
-        arrays.as_floats(
+        conversion.as_floats(
             np.nan if value is None or type(value).__name__ == "NAType" else value,
             f"The value of {key!r}",
             like,
@@ -84,7 +96,7 @@ def points(x: Any, names: Names, like: Array, what: str = "x") -> Array:
     if not library(x) and frames.is_frame(x):
         if not hasattr(x, "__len__"):
             raise CovaryError(f"{what} is a lazy table. Collect it first.")
-        return arrays.as_floats(frames.to_matrix(x, frames.match(x, names)), what, like)
+        return conversion.as_floats(frames.to_matrix(x, frames.match(x, names)), what, like)
     if (
         is_series(x)
         and x.index.is_unique

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from covary import kernels
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, conversion
 from covary.data import frames
 from covary.data.choosing import Choice, choose
 from covary.data.identifiers import may_count
-from covary.data.labelled import is_series
+from covary.data.labelled import in_row_order
 from covary.data.libraries import frame_of
 from covary.data.libraries.base import PLAIN, OpenFrame
 from covary.data.notation import Notation, Parsed, find_notations
@@ -170,7 +170,7 @@ def as_table(table: Any) -> Any:
     if backend.library(table) not in (None, "numpy"):
         table = backend.to_numpy(table)
     if type(table) is not np.ndarray or table.dtype.kind not in "biuf":
-        table = arrays.as_floats(table, "The table")
+        table = conversion.as_floats(table, "The table")
     if table.ndim != 2:
         raise CovaryError(
             f"The table has shape {table.shape}, but (rows, columns) is needed. "
@@ -191,7 +191,7 @@ def _like(table: Any, result: Any) -> Any:
         return result
     if isinstance(result, tuple):
         return tuple(_like(table, matrix) for matrix in result)
-    floats = arrays.as_floats(table, "The table")
+    floats = conversion.as_floats(table, "The table")
     xp = backend.namespace(floats)
     matrix = xp.asarray(result, dtype=floats.dtype, **backend.placement(floats))
     return xp.where(xp.isnan(floats), matrix, floats)
@@ -200,14 +200,8 @@ def _like(table: Any, result: Any) -> Any:
 def _weight_column(table: Any, weights: Any) -> frames.Columns:
     if is_label(weights):
         return frames.Columns(table, [weights])
-    if is_series(weights) and hasattr(table, "iloc") and not weights.index.equals(table.index):
-        if not weights.index.is_unique or not table.index.isin(weights.index).all():
-            raise CovaryError(
-                "The index of weights does not match the table's. To go by position, pass "
-                "weights.to_numpy()."
-            )
-        weights = weights.reindex(table.index)
-    weights = arrays.as_floats(np.asanyarray(weights), "weights")
+    weights = in_row_order(weights, table, "weights", "the table's")
+    weights = conversion.as_floats(np.asanyarray(weights), "weights")
     if weights.shape != (len(table),):
         raise CovaryError(
             f"weights has shape {weights.shape}, but ({len(table)},) is needed: one for each row."

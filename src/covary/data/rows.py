@@ -26,6 +26,11 @@ class Block(NamedTuple):
     # The (n, d) low and high ends of the holes that lie in a known range; elsewhere -inf and inf.
     bounds: tuple[np.ndarray, np.ndarray] | None = None
 
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The weights, which are ones if none were given."""
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
     def take(self, rows: np.ndarray | slice) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])

@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import arrays, conversion
 from covary.algebra.backend import Array, library, namespace, on_host, to_numpy
 from covary.data import frames, labelled
 from covary.distributions.summary import Summary, check_level
@@ -147,10 +147,10 @@ class Distribution(ABC):
 
     def _read_points(self, x: Any, like: Array, what: str = "x") -> Array:
         """``x`` with shape ``(..., d)`` beside ``like``. Its batch must broadcast with ours."""
-        if arrays.is_like(x, like, (len(self._names),)) and not self._scalar:  # one plain point
+        if conversion.is_like(x, like, (len(self._names),)) and not self._scalar:  # one plain point
             return x
         if self._scalar and not isinstance(x, dict) and not frames.is_frame(x):
-            x = arrays.as_floats(x, what, like)[..., None]
+            x = conversion.as_floats(x, what, like)[..., None]
         else:
             x = labelled.points(x, self._names, like, what)
         if x.ndim > 1:
@@ -214,7 +214,7 @@ class BatchIndexer(Generic[Kind]):
 
 def read_levels(q: Any) -> np.ndarray:
     """The levels of quantiles, each of which must be between 0 and 1."""
-    levels = on_host(arrays.as_floats(q, "q"))
+    levels = on_host(conversion.as_floats(q, "q"))
     for level in levels[~((levels > 0) & (levels < 1))].tolist():
         check_level(level, "q")
     return levels

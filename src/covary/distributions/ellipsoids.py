@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from covary.algebra import arrays, spectrum
+from covary.algebra import arrays, conversion, spectrum
 from covary.algebra.backend import Array, namespace, to_numpy
 from covary.algebra.belief import Belief
 from covary.data import labelled
@@ -67,7 +67,7 @@ class PrincipalAxes:
         >>> print(Gaussian([0, 0], sd=[1, 3]).principal_axes().reconstruct([5]))
         [0. 5.]
         """
-        scores = arrays.as_floats(scores, "scores", self.center)
+        scores = conversion.as_floats(scores, "scores", self.center)
         if not scores.ndim or scores.shape[-1] > self.variances.shape[-1]:
             labelled.check_shape(scores, self.variances.shape[-1:], "scores")
         return self.center + arrays.apply(self.directions[..., : scores.shape[-1], :].mT, scores)

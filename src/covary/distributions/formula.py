@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays, conversion, tolerances
 from covary.algebra.backend import Array, known_any, library, namespace
 from covary.errors import CovaryError
 from covary.names import Names, is_unnamed, listing, locate, unknown
@@ -89,14 +89,14 @@ class Formula:
             return None
         if library(values) != library(rows) or values.shape != rows.shape[:1]:
             return None
-        values = arrays.as_floats(values, f"The value of {self.label!r}", rows)
+        values = conversion.as_floats(values, f"The value of {self.label!r}", rows)
         gap = abs(values[-3:] - self._one_by_one(rows[-3:, :]))
         mixed = gap > tolerances.rounding(arrays.epsilon(rows)) * abs(values[-3:])
         return None if known_any(mixed) else arrays.cast(values, rows)
 
     def _one_by_one(self, rows: Array) -> Array:
         values = [self._at(rows[i, :] + 0) for i in range(rows.shape[0])]
-        stacked = arrays.as_floats(values, f"The value of {self.label!r}", rows)
+        stacked = conversion.as_floats(values, f"The value of {self.label!r}", rows)
         if tuple(stacked.shape[1:]) not in ((), (1,)):
             raise CovaryError(
                 f"The function for {self.label!r} returns shape {tuple(stacked.shape[1:])}, but a "

@@ -6,7 +6,7 @@ covariance: a quadratic comes out exact, and no variance can be negative.
 """
 
 import math
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,13 @@ from covary.algebra import arrays
 from covary.algebra.backend import Array
 
 REACH = math.sqrt(3)
+
+
+@cache
+def gauss_hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes and weights of the rule for one standard normal variable."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
+    return nodes, weights / weights.sum()
 
 
 class Expansion(NamedTuple):

@@ -174,6 +174,5 @@ def scatter_of(model: Any, table: Any, count: int = MOST_ROWS, weights: Any = No
     if table is not None:
         with naming_weights(weights):
             block = read_rows(table, schema, weights).sample(count).weighed()
-    weights = np.ones(len(block.values)) if block.weights is None else block.weights
     logged = np.array([name in log for name in schema.names])
-    return Scatter(subject, schema, support, logged, block.values, weights)
+    return Scatter(subject, schema, support, logged, block.values, block.row_weights)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import arrays, conversion
 from covary.algebra.backend import to_numpy
 from covary.data.labelled import locate_once
 from covary.distributions.gaussian import Gaussian
@@ -49,7 +49,7 @@ def process(
         if seen is None or not len(seen):
             raise CovaryError("A process with no readings has no range. Pass x= to draw it at.")
         x = geometry.between(geometry.bounds(seen, margin=0.15)[0], 400)
-    x = np.sort(to_numpy(arrays.as_floats(x, "x")).ravel())
+    x = np.sort(to_numpy(conversion.as_floats(x, "x")).ravel())
     prediction = gp.predict(x)
     summary, ax = prediction.summary(level), canvas.axes(ax, canvas.WIDE)
     entries = _draw_band(ax, x, summary, "mean")

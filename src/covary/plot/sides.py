@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import conversion
 from covary.distributions.gaussian import Gaussian
 from covary.distributions.summary import rounded
 from covary.names import locate
@@ -68,7 +68,7 @@ def read_cuts(gaussian: Gaussian, stated: Mapping[Any, Any]) -> list[Cut]:
     return [
         (axis, float(value), gaussian.given({gaussian.names[axis]: value}))
         for axis, values in zip(locate(gaussian.names, stated), stated.values(), strict=True)
-        for value in np.ravel(arrays.as_floats(values, "A slice"))
+        for value in np.ravel(conversion.as_floats(values, "A slice"))
         if not np.isnan(value)
     ]
 

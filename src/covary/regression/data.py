@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, conversion
 from covary.algebra.backend import Array, known_any, known_finite, namespace
 from covary.algebra.factorize import check_size
 from covary.data import frames, labelled
@@ -24,8 +24,8 @@ def read_data(
         target = names[locate(names, y, "column")[0]]
         columns = columns or tuple(name for name in names if name != target)
         y = frames.to_matrix(x, [target])[:, 0]
-    if like is None and backend.is_differentiable(first := arrays.first_array([x, y])):
-        like = arrays.as_floats(first, "X")
+    if like is None and backend.is_differentiable(first := conversion.first_array([x, y])):
+        like = conversion.as_floats(first, "X")
     given, (x, columns) = x, read_inputs(x, columns, like, holes)
     y = aligned(given, y, x)
     y = y[None] if y.ndim == 0 else y
@@ -44,14 +44,10 @@ def read_data(
 def aligned(x: Any, y: Any, like: Array | None) -> Array:
     """``y`` as numbers, in the order of the rows of ``x`` if both have an index."""
     if labelled.is_series(y):
-        if hasattr(x, "iloc") and len(x) == len(y) and not x.index.equals(y.index):
-            if not (y.index.is_unique and x.index.isin(y.index).all()):
-                raise CovaryError(
-                    "X and y have different indexes. To pair them by position, pass y.to_numpy()."
-                )
-            y = y.loc[x.index]
+        if hasattr(x, "iloc") and len(x) == len(y):  # other lengths have their own refusal
+            y = labelled.in_row_order(y, x, "y", "that of X")
         y = y.to_numpy(na_value=float("nan"))
-    return arrays.as_floats(y, "y", like)
+    return conversion.as_floats(y, "y", like)
 
 
 def read_inputs(
@@ -91,7 +87,7 @@ def row_names(x: Any) -> Names | None:
 
 def read_sd(value: Any, what: str, like: Array) -> Array:
     """One standard deviation, as an array beside ``like``."""
-    sd = arrays.as_floats(value, what, like)
+    sd = conversion.as_floats(value, what, like)
     if sd.ndim > like.ndim - 2:
         raise CovaryError(f"{what} must be one number, but it has shape {tuple(sd.shape)}.")
     return check_size(arrays.cast(sd, like), what)

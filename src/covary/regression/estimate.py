@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, conversion
 from covary.algebra.backend import Array
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.covariance import ArrayMap
@@ -110,7 +110,7 @@ class RegressionPrediction(RegressionEstimate):
             _names=names if names and len(names) == count else range(count),
             _scalar=False,
             _joint=joint,
-            _degrees_of_freedom=arrays.as_floats(freedom, "The degrees of freedom", mean),
+            _degrees_of_freedom=conversion.as_floats(freedom, "The degrees of freedom", mean),
         )
         if backend.library(mean) == "jax":
             register(cls)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from covary.algebra import arrays, tolerances
-from covary.algebra.backend import Array, cholesky, detach, known_all, known_any, namespace
+from covary.algebra import arrays, conversion, tolerances
+from covary.algebra.backend import Array, detach, known_all, known_any, namespace
 from covary.algebra.factorize import check_finite
+from covary.algebra.linalg import cholesky
 from covary.errors import CovaryError
 
 
@@ -25,7 +26,7 @@ class Kernel:
 
     def variances(self, a: Array) -> Array:
         if self._diagonal:
-            return arrays.as_floats(self._diagonal(a), "kernel.diag(A)", a)
+            return conversion.as_floats(self._diagonal(a), "kernel.diag(A)", a)
         blocks = arrays.row_blocks(a, 128)
         return arrays.join([arrays.diagonal(self.own(block)) + 0 for block in blocks], -1, core=1)
 
@@ -56,7 +57,10 @@ class Kernel:
 
     @staticmethod
     def _checked(value: Any, a: Array, b: Array) -> Array:
-        cov, wanted = arrays.as_floats(value, "The kernel's result", a), (a.shape[-2], b.shape[-2])
+        cov, wanted = (
+            conversion.as_floats(value, "The kernel's result", a),
+            (a.shape[-2], b.shape[-2]),
+        )
         if cov.shape == (*wanted, 1) and a.ndim == 2:
             cov = cov[..., 0]
         if cov.shape[-2:] != wanted:

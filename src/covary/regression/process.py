@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend, condition, density, tolerances
+from covary.algebra import arrays, backend, condition, conversion, density, linalg, tolerances
 from covary.algebra.backend import Array, detach, known_any, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import Diagonal
@@ -129,7 +129,7 @@ class GaussianProcess:
 
     def _prior_mean(self, x: Array) -> Array:
         value = self._mean(x) if callable(self._mean) else self._mean
-        mean = arrays.as_floats(value, "The prior mean", x)
+        mean = conversion.as_floats(value, "The prior mean", x)
         return (mean[..., 0] if mean.shape == (*x.shape[:-1], 1) else mean) + 0 * x[..., 0]
 
     def _learn(self) -> _Weights:
@@ -145,13 +145,13 @@ class GaussianProcess:
             residual = arrays.keep(seen, residual)
             variance = xp.where(seen, variance, 1 / (2 * np.pi))
         total = cov + arrays.diagonal_matrix(variance)
-        lower = backend.cholesky(detach(total))
+        lower = linalg.cholesky(detach(total))
         pivots = arrays.diagonal(lower) ** 2
         scale = tolerances.subtractable(eps) * arrays.diagonal(total)
 
         def from_readings() -> _Weights:
             """The basis is that of the noisy readings, so the weights are known exactly."""
-            basis = Triangle(backend.cholesky(total) if backend.is_differentiable(total) else lower)
+            basis = Triangle(linalg.cholesky(total) if backend.is_differentiable(total) else lower)
             z = basis.solve(residual)
             log_evidence = density.log_normalizer(basis) - arrays.squares(z) / 2
             learned = _Weights(basis, z, cov[..., :0], log_evidence)
@@ -186,7 +186,7 @@ class GaussianProcess:
                 )
             residual = residual - basis.unsort(arrays.keep(abs(gap) <= allowed, gap))
         factor = basis.factor()
-        if basis.live is not None and backend.is_single(factor):
+        if basis.live is not None and linalg.is_single(factor):
             factor = factor[:, : np.count_nonzero(basis.live)]
         zeros = arrays.zeros(factor.shape[-1:], cov)
         prior = Belief(zeros, Diagonal(zeros + 1), eps=eps)

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, linalg, tolerances
 from covary.errors import CovaryError, CovaryWarning
 from covary.kernels.kalman.gradient import Score
 from covary.kernels.loops import LINEAR
@@ -84,7 +84,7 @@ class Parameterization(NamedTuple):
             informed = sizes > tolerances.support(arrays.DOUBLE)
             unit = (directions * np.sqrt(np.where(informed, sizes, 1))).T * sd
             extra = np.diag(offset * informed)
-        root = backend.lq_triangle(np.hstack([unit @ self.root, extra]))
+        root = linalg.lq_triangle(np.hstack([unit @ self.root, extra]))
         root = root if self.form == "full" else abs(root)
         return Parameterization(self.form, self.basis @ np.linalg.inv(unit), root)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, conversion
 from covary.algebra.backend import Array
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import check_finite, factorize
@@ -172,7 +172,7 @@ def _read_series(value: Any, names: Names, what: str) -> Array:
     if isinstance(value, Mapping) or frames.is_frame(value):
         series = labelled.points(value, names, None, what)
     else:
-        series = arrays.as_floats(value, what)
+        series = conversion.as_floats(value, what)
         series = series[:, None] if series.ndim == 1 and len(names) == 1 else series
     _check_numpy(series, what)
     if series.ndim < 2 or series.shape[-1] != len(names):
@@ -186,7 +186,7 @@ def _read_series(value: Any, names: Names, what: str) -> Array:
 def _read_square(value: Any, names: Names, what: str) -> Array:
     """A number times the identity, a matrix, a diagonal by name, or rows of weights by name."""
     if isinstance(value, Real) or getattr(value, "ndim", None) == 0:
-        number = arrays.as_floats(value, what)
+        number = conversion.as_floats(value, what)
         check_finite(number, what)
         return number * arrays.eye(len(names), number)
     if _is_nested(value):

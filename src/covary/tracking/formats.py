@@ -12,8 +12,8 @@ from covary.data.files.options import Reading
 from covary.data.files.origin import Origin
 from covary.data.files.table import Table, open_table
 from covary.errors import CovaryError
+from covary.tracking.headers import KNOT
 
-KNOT = 1852 / 3600  # m/s
 _SENTENCE = re.compile(r"\$[^$\r\n*]*(?:\*[0-9A-Fa-f]{2})?")
 _NMEA = re.compile(rb"\$[A-Z]{2}(GGA|RMC|GSV|GSA|GLL),")
 Fixes = list[dict[str, Any]]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays, conversion, tolerances
 from covary.distributions import sigma_points
 from covary.distributions.formula import NamedPoint
 from covary.errors import CovaryError
@@ -74,7 +74,7 @@ def _on_points(
 
     def at_each(points: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            values = arrays.as_floats([at(point) for point in points], f"The value of {what}")
+            values = conversion.as_floats([at(point) for point in points], f"The value of {what}")
         if values.size != len(points) * len(names):
             raise CovaryError(
                 f"The function of {what} returns shape {values.shape[1:]}, but must return "

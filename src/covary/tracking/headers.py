@@ -17,8 +17,9 @@ SPELLINGS = {
     **{f"a{a}": f"a{a} acc(el(eration|erometer)?)?(acceleration)?{a} gf{a}" for a in "xyz"},
     **{f"g{a}": f"g{a} gyr(o(scope)?)?(rotation)?{a} rotationrate{a} w{a}" for a in "xyz"},
 }
+KNOT = 1852 / 3600  # m/s
 _TIME = {"ms": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9, "nanos": 1e-9}
-_SPEED = {"kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704, "knots": 1852 / 3600, "kn": 1852 / 3600}
+_SPEED = {"kmh": 1 / 3.6, "kph": 1 / 3.6, "mph": 0.44704, "knots": KNOT, "kn": KNOT}
 _TURN = dict.fromkeys(["degs", "dps", "°s"], math.pi / 180)
 # The factor that brings each unit to SI, where that is not one.
 UNITS = {"t": _TIME, "speed": _SPEED, "accuracy": {"ft": 0.3048}, "yaw_rate": _TURN}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import conversion
 from covary.data import frames
 from covary.data.times import parse_times
 from covary.errors import CovaryError
@@ -122,7 +122,7 @@ def _read_columns(name: str, sensor: Sensor, table: Any, optional: Sequence[str]
             cells = (
                 frames.to_matrix(table, [column])[:, 0] if frames.is_frame(table) else table[column]
             )
-            numbers.append(np.asarray(arrays.as_floats(cells, f"Column {column!r}"), float))
+            numbers.append(np.asarray(conversion.as_floats(cells, f"Column {column!r}"), float))
         except CovaryError as error:
             raise CovaryError(f"Sensor {name!r}: {error}") from None
         if numbers[-1].shape != times.shape or times.ndim != 1:

@@ -20,6 +20,11 @@ class Interval(NamedTuple):
     high: np.ndarray
     width: np.ndarray
 
+    @classmethod
+    def in_sds(cls, low: Any, high: Any, mean: Any, sd: Any) -> "Interval":
+        """The bounds of a normal variable, as those of a standard one."""
+        return cls((low - mean) / sd, (high - mean) / sd, (high - low) / sd)
+
     def pick(self, index: Any) -> "Interval":
         return Interval(self.low[index], self.high[index], self.width[index])
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, tolerances
+from covary.algebra import arrays, conversion, tolerances
 from covary.algebra.backend import on_host
 from covary.algebra.belief import Belief, marginal
 from covary.data import frames, labelled
@@ -95,7 +95,7 @@ def _read(gaussian: Distribution, bound: Any, what: str, open_side: float) -> np
         return np.asarray(arrays.scatter(on_host(values), index, len(names), open_side))
     if frames.is_frame(bound):
         return np.asarray(labelled.points(bound, names, np.empty(0), what))
-    values = on_host(arrays.as_floats(bound, what))
+    values = on_host(conversion.as_floats(bound, what))
     if gaussian._scalar or not values.ndim:
         return np.asarray(values[..., None] + np.zeros(len(names)))
     labelled.check_shape(values, (len(names),), what)

@@ -46,8 +46,7 @@ def propagate(
             center, sd = now - wide * slope, np.sqrt(wide)
             log_mass[rows] -= value + (np.log(variance / wide) - wide * slope**2) / 2
 
-            first, last = low[j, rows, None], high[j, rows, None]
-            interval = Interval((first - center) / sd, (last - center) / sd, (last - first) / sd)
+            interval = Interval.in_sds(low[j, rows, None], high[j, rows, None], center, sd)
             own, (shift, spread) = interval.log_mass(), interval.moments()
             point, narrow = center + sd * shift, wide * np.clip(spread**2, _LEAST, 1)
             value = own + (np.log(wide / narrow) + shift**2) / 2

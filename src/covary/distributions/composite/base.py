@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from covary.algebra import arrays, condition
+from covary.algebra import arrays, condition, conversion
 from covary.algebra import belief as beliefs
 from covary.algebra.backend import Array, cached, is_hidden, known_any, namespace, on_host
 from covary.algebra.belief import Belief, marginal
@@ -365,5 +365,5 @@ class Composite(GaussianBased[Any]):
         return self, other._belief.map(self._lift)
 
     def _check_other(self, other: GaussianBased[Any]) -> None:
-        arrays.check_together(self._belief.mean, other._belief.mean, "the other distribution")
+        conversion.check_together(self._belief.mean, other._belief.mean, "the other distribution")
         self._check_batch({"the other": other.batch_shape})

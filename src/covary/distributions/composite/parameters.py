@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import arrays, conversion
 from covary.algebra.backend import Array, detach, known_any, namespace, on_host
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.covariance import from_parts
@@ -33,7 +33,7 @@ def _stack(gaussians: Sequence[Gaussian]) -> Gaussian:
     first, members = gaussians[0], []
     for each in gaussians:
         belief = each._proper("mixture")
-        arrays.check_together(belief_of(first).mean, belief.mean, "another component")
+        conversion.check_together(belief_of(first).mean, belief.mean, "another component")
         order = align(first._names, each._names, "Another component")
         members.append(belief if order is None else marginal(belief, order))
     labelled.batch_shape({f"component {i}": each.batch_shape for i, each in enumerate(members)})

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import conversion
 from covary.algebra.backend import on_host
 from covary.data import labelled
 from covary.distributions.composite.truncated import Truncated
@@ -68,7 +68,7 @@ def between(low: Any, high: Any) -> Range:
     >>> print(np.exp(Gaussian(0, sd=1).given({0: between(-1, 1)}).log_evidence).round(4))
     0.6827
     """
-    low, high = (on_host(arrays.as_floats(end, "The end of a range")) for end in (low, high))
+    low, high = (on_host(conversion.as_floats(end, "The end of a range")) for end in (low, high))
     labelled.batch_shape({"the low end": low.shape, "the high end": high.shape})
     low, high = (end.copy() for end in np.broadcast_arrays(low, high))
     if np.isnan([low, high]).any():

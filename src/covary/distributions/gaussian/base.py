@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Any, Generic, NoReturn, TypeVar
 
-from covary.algebra import arrays
+from covary.algebra import arrays, conversion
 from covary.algebra.backend import Array, is_hidden, known_any, to_numpy
 from covary.algebra.belief import Belief, marginal
 from covary.algebra.factorize import check_finite
@@ -120,7 +120,7 @@ class GaussianBased(Distribution, Generic[Result]):
             labels, array = labelled.read(value, what, like)
             array = arrays.scatter(array, labelled.locate_once(names, labels), len(names), neutral)
         elif self._scalar:
-            array = arrays.as_floats(value, what, like)[..., None]
+            array = conversion.as_floats(value, what, like)[..., None]
         else:
             array = labelled.vector(value, names, what, like) + arrays.zeros((len(names),), like)
         check_finite(array, what)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, backend, condition
+from covary.algebra import arrays, backend, condition, conversion
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import check_finite
@@ -111,7 +111,7 @@ def _read_values(
         through = [through]  # a weight, since it cannot be a label
     elementwise = isinstance(through, str | int) or (scalar and through is None)
     if elementwise and not isinstance(y, Mapping):
-        labels, y = None, arrays.as_floats(y, "y", like)[..., None]
+        labels, y = None, conversion.as_floats(y, "y", like)[..., None]
     else:
         labels, y = labelled.read(y, "y", like)
     if through is None:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from covary.algebra import arrays, information, tolerances
+from covary.algebra import arrays, conversion, information, tolerances
 from covary.algebra.backend import Array, known_any
 from covary.algebra.belief import Belief
 from covary.data import labelled
@@ -29,7 +29,7 @@ def read_natural(eta1: Any, eta2: Any, names: Any) -> tuple[Belief, Names, bool]
     """The belief with these natural parameters, its names, and whether it is a scalar."""
     eta1, labels, scalar = read_mean(eta1, names, (eta2,))
     if scalar:
-        eta2 = arrays.as_floats(eta2, "eta2", eta1)[..., None, None]
+        eta2 = conversion.as_floats(eta2, "eta2", eta1)[..., None, None]
     precision = -2 * labelled.matrix(eta2, labels, "eta2", eta1)
     try:
         belief = read_spread(eta1, labels, precision=precision)

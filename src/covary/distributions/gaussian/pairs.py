@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from covary.algebra import arrays
+from covary.algebra import conversion
 from covary.algebra.belief import Belief
 from covary.algebra.step import Update
 from covary.data import labelled
@@ -17,8 +17,8 @@ class Pair:
 
     def __init__(self, first: GaussianBased[Any], second: GaussianBased[Any], task: str) -> None:
         ours, theirs = first._belief, second._belief
-        if not arrays.is_like(ours.mean, theirs.mean, theirs.mean.shape) or ours.batch_shape:
-            arrays.check_together(ours.mean, theirs.mean, "the other Gaussian")
+        if not conversion.is_like(ours.mean, theirs.mean, theirs.mean.shape) or ours.batch_shape:
+            conversion.check_together(ours.mean, theirs.mean, "the other Gaussian")
             shapes = {"this Gaussian": ours.batch_shape, "the other": theirs.batch_shape}
             labelled.batch_shape(shapes)
             ours, theirs = ours.promote(theirs.mean), theirs.promote(ours.mean)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, backend, conversion, tolerances
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.belief import Belief, from_precision, unknown
 from covary.algebra.covariance import LARGE, Dense, Diagonal, Explicit, from_factor
@@ -22,12 +22,12 @@ def read_mean(mean: Any, names: Any, spreads: tuple[Any, ...]) -> tuple[Array, N
     """The mean with a last axis of variables, their names, and whether it was a scalar."""
     like = None
     if backend.library(mean) is None or not mean.shape:
-        like = arrays.first_array(
+        like = conversion.first_array(
             [*(mean.values() if isinstance(mean, Mapping) else [mean]), *spreads]
         )
         # Typed numbers are exact, so they take a spread's type only where the library needs it.
         like = None if backend.library(like) == "numpy" else like
-        like = None if like is None else arrays.as_floats(like, "mean")
+        like = None if like is None else conversion.as_floats(like, "mean")
     labels, array = labelled.read(mean, "mean", like)
     scalar = array.ndim == 0
     array = array[None] if scalar else array
@@ -74,10 +74,10 @@ def read_spread(
     what, value = given[0]
     if what == "sd":
         belief = _from_sd(mean, names, sd, corr)
-    elif arrays.is_like(value, mean, (len(names),) * 2):
+    elif conversion.is_like(value, mean, (len(names),) * 2):
         belief = _from_matrix(mean, names, what, value)
     elif _is_number(value):
-        belief = _from_number(mean, what, arrays.as_floats(value, what, mean))
+        belief = _from_number(mean, what, conversion.as_floats(value, what, mean))
     else:
         matrix = labelled.matrix(value, names, what, mean, square=what != "factor")
         belief = _from_matrix(mean, names, what, matrix)
@@ -91,7 +91,7 @@ def read_flat(variables: Any, like: Any) -> tuple[Belief, Names]:
     names = range(variables) if isinstance(variables, int | np.integer) else as_names(variables)
     if not names:
         raise CovaryError(f"A flat Gaussian needs names or a positive count, not {variables!r}.")
-    like = arrays.as_floats(0.0 if like is None else like, "like")
+    like = conversion.as_floats(0.0 if like is None else like, "like")
     return unknown(arrays.zeros((len(names),), like)), names
 
 
@@ -145,7 +145,9 @@ def _from_sd(mean: Array, names: Names, sd: Any, corr: Any) -> Belief:
 
     xp = namespace(mean)
     if _is_number(corr):
-        corr = xp.where(arrays.eye(len(names), mean) > 0, 1.0, arrays.as_floats(corr, "corr", mean))
+        corr = xp.where(
+            arrays.eye(len(names), mean) > 0, 1.0, conversion.as_floats(corr, "corr", mean)
+        )
     corr = labelled.matrix(corr, names, "corr", mean)
     labelled.batch_shape({"sd": sd.shape[:-1], "corr": corr.shape[:-2]})
     if known_any(abs(arrays.diagonal(corr) - 1) > tolerances.validity(arrays.epsilon(corr))):

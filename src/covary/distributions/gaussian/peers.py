@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from covary.algebra import backend
+from covary.algebra import backend, linalg
 from covary.algebra.belief import Belief
 from covary.algebra.covariance import HUGE, Dense, LowRank
 from covary.algebra.rotate import triangulate
@@ -36,7 +36,7 @@ def to_scipy(belief: Belief) -> Any:
         return stats.multivariate_normal(mean, factor @ factor.T, allow_singular=True)
     # Given the matrix, SciPy would take a badly scaled covariance for a singular one.
     return stats.multivariate_normal(
-        mean, stats.Covariance.from_cholesky(backend.lq_triangle(factor))
+        mean, stats.Covariance.from_cholesky(linalg.lq_triangle(factor))
     )
 
 
@@ -52,4 +52,4 @@ def to_torch(belief: Belief) -> Any:
         return torch.distributions.LowRankMultivariateNormal(mean, form.loadings, form.noise**2)
     if triangulate(factor := belief.factor, belief.eps).live is not None:
         raise CovaryError("PyTorch's multivariate normal cannot be singular, and this Gaussian is.")
-    return torch.distributions.MultivariateNormal(mean, scale_tril=backend.lq_triangle(factor))
+    return torch.distributions.MultivariateNormal(mean, scale_tril=linalg.lq_triangle(factor))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covary.algebra import arrays
+from covary.algebra import arrays, conversion
 from covary.errors import CovaryError
 from covary.names import as_list, as_names, is_unnamed, listing, unknown
 
@@ -38,10 +38,10 @@ def read_cells(cells: Any, variables: Any, what: str) -> tuple[np.ndarray, Outco
         seen = [dict.fromkeys(column) for column in zip(*rows, strict=True)]
         outcomes = _name(variables, seen)
         array = _fill(
-            outcomes, zip(*rows, strict=True), arrays.as_floats(list(cells.values()), what)
+            outcomes, zip(*rows, strict=True), conversion.as_floats(list(cells.values()), what)
         )
     else:
-        array = np.asarray(arrays.as_floats(cells, what))
+        array = np.asarray(conversion.as_floats(cells, what))
         outcomes = _name(variables, [range(size) for size in array.shape])
         if array.shape != (shape := tuple(map(len, outcomes.values()))):
             raise CovaryError(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, backend, conversion, tolerances
 from covary.algebra.backend import Array, library, namespace
 from covary.data import labelled
 from covary.distributions.gaussian import Gaussian, belief_of
@@ -78,7 +78,7 @@ class Step(NamedTuple):
         own = points if self._is_whole(points) else arrays.take(points, self.places, -1)
         with np.errstate(all="ignore"):  # NaN is how an inverse says that a point is out of reach
             result = function(own, *self.map.parameters)
-        return arrays.as_floats(result, f"The result of the map {self.map!r}", points)
+        return conversion.as_floats(result, f"The result of the map {self.map!r}", points)
 
     def _place(self, own: Array, others: Array) -> Array:
         if self._is_whole(others):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from covary import kernels
-from covary.algebra import arrays, information
+from covary.algebra import arrays, conversion, information
 from covary.algebra.backend import (
     Array,
     detach,
@@ -237,7 +237,7 @@ class Transformed(Distribution):
         return (gaussian * slopes).logpdf(x * slopes)
 
     def _is_singular(self, like: Array) -> Array:
-        return arrays.as_floats(information.rank(self._gaussian._named), "rank", like) < len(
+        return conversion.as_floats(information.rank(self._gaussian._named), "rank", like) < len(
             self.names
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, backend, conversion
 from covary.algebra.backend import Array, known_any, namespace
 from covary.algebra.factorize import check_finite
 from covary.algebra.rotate import triangulate
@@ -89,8 +89,8 @@ def affine(scale: Any = None, shift: Any = 0.0, *, matrix: Any = None) -> Map:
     >>> print(Transformed(Gaussian(0, sd=1), affine(2)).pdf(0).round(4))
     0.1995
     """
-    like = arrays.first_array([scale, matrix, shift])
-    like = None if like is None else arrays.as_floats(like, "The affine map")
+    like = conversion.first_array([scale, matrix, shift])
+    like = None if like is None else conversion.as_floats(like, "The affine map")
     check_finite(labelled.read(shift, "shift", like)[1], "shift")
     if matrix is None:
         scale = 1.0 if scale is None else scale

@@ -11,6 +11,7 @@ from covary.data import labelled
 from covary.data.rows import no_bounds
 from covary.distributions.gaussian import Gaussian
 from covary.distributions.seeds import read_generator
+from covary.distributions.sigma_points import gauss_hermite
 from covary.errors import CovaryError
 from covary.models.answers.doubts import Doubts, is_well_below_zero
 from covary.models.answers.facts import Facts
@@ -87,9 +88,9 @@ class GaussianPrediction(Prediction):
             return self._truncated.mean
         from scipy.special import ndtr
 
-        nodes, weights = np.polynomial.hermite_e.hermegauss(12)
+        nodes, weights = gauss_hermite(12)
         cells = self._margins.to_cells(self._rows(self._truncated.quantile(ndtr(nodes))))
-        return self._unpack(np.tensordot(weights / weights.sum(), cells, 1))
+        return self._unpack(np.tensordot(weights, cells, 1))
 
     @property
     def log_evidence(self) -> Any:

@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, linalg, tolerances
 
 
 class Anderson:
@@ -31,7 +31,7 @@ class Anderson:
         turns /= lengths[:, None]
         # The turns may be dependent, so their least squares has a ridge the size of round-off.
         ridge = tolerances.cancellation(arrays.DOUBLE) * np.eye(len(turns))
-        mix = backend.lapack("posv")(turns @ turns.T + ridge, turns @ step)[1] / lengths
+        mix = linalg.lapack("posv")(turns @ turns.T + ridge, turns @ step)[1] / lengths
         jump = -mix @ moves
         travelled = np.linalg.norm(moves[-1] - turns[-1] * lengths[-1])
         progress = min(self._progress, lengths[-1] / travelled) if travelled else self._progress

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.algebra import backend, tolerances
+from covary.algebra import linalg, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.conditional import Conditional
 from covary.algebra.rotate import rotate
@@ -54,11 +54,11 @@ class CholeskyCoordinates:
 
     def point(self, mean: np.ndarray, cov: np.ndarray) -> GaussianEstimate:
         """The point with the free columns' part of these moments."""
-        return self._point(mean[self.free], backend.cholesky(cov[self.free][:, self.free]))
+        return self._point(mean[self.free], linalg.cholesky(cov[self.free][:, self.free]))
 
     def flatten(self, point: GaussianEstimate) -> np.ndarray:
         free = np.column_stack([point.mean[self.free], self._free_part(point)])
-        return backend.solve_lower(self.lower, free)[self._filled]  # type: ignore[no-any-return]
+        return linalg.solve_lower(self.lower, free)[self._filled]  # type: ignore[no-any-return]
 
     def unflatten(self, anchor: GaussianEstimate, vector: np.ndarray) -> GaussianEstimate:
         """The point at these coordinates, but with no sd below a fifth of the anchor's."""

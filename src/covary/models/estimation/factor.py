@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, linalg
 from covary.algebra.triangle import LOG_2PI, Scales
 from covary.algebra.woodbury import Woodbury
 from covary.data.rows import Block, Rows
@@ -61,7 +61,7 @@ class PrincipalComponents:
 
     def __init__(self, block: Block, stats: TableStats) -> None:
         self._stats, sd = stats, np.sqrt(stats.variances)
-        weights = np.ones(len(block.values)) if block.weights is None else block.weights
+        weights = block.row_weights
         z = np.nan_to_num((block.values - stats.sums.mean) / arrays.nonzero(sd)) * (sd > 0)
         z *= np.sqrt(weights / weights.sum())[:, None]
         is_wide = len(z) < len(sd)
@@ -112,7 +112,7 @@ def link_noise(model: FactorModel, block: Block) -> tuple[FactorModel, float]:
     factor of their own. The result has one more column of loadings for each column of the table.
     """
     factors, _, used, *_ = model.scores(block.values)
-    weights = np.ones(len(factors)) if block.weights is None else block.weights
+    weights = block.row_weights
     residuals = np.where(used, block.values - model.mean - factors @ model.loadings.T, 0)
     residuals /= arrays.nonzero(model.noise)
     squares = (residuals.T**2 * weights) @ used
@@ -148,7 +148,7 @@ class _FactorSums:
 
 def _expect(model: FactorModel, origin: np.ndarray, block: Block) -> _FactorSums:
     mean, root, used, *_ = model.scores(block.values)
-    weights = np.where(used.any(axis=1), 1.0 if block.weights is None else block.weights, 0)
+    weights = np.where(used.any(axis=1), block.row_weights, 0)
     terms = np.column_stack([np.ones(len(mean)), mean])
     products = terms[:, :, None] * terms[:, None, :]
     products[:, 1:, 1:] += root @ root.mT
@@ -177,5 +177,5 @@ class _FactorSteps:
             slopes = np.linalg.solve(every, cross.T).T
         noise = _noise(stats.variances - np.vecdot(slopes, cross) / counts, stats)
         # Parameter expansion (Liu, Rubin and Wu, 1998): the factors are made standard again.
-        whole = slopes @ backend.cholesky(every / every[0, 0])
+        whole = slopes @ linalg.cholesky(every / every[0, 0])
         return FactorModel(stats.sums.mean + whole[:, 0], whole[:, 1:], noise)

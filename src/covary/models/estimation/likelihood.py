@@ -157,7 +157,7 @@ def _expect_by_components(
     """As a mixture of one, whose sums have the holes' covariances in them already."""
     rows, root = (block.values - origin) / unit, point.triangle.factor() / unit[:, None]
     seen = rows == rows
-    weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
+    weights = seen.any(axis=1) * block.row_weights
     mean, cov = point.mean / unit, root @ root.T
     one = Components(np.zeros(1), mean[None], cov[None], np.arange(2), compiled=True)
     (products,), _, densities = one.expect(rows, weights[:, None])

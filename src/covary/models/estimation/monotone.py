@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, linalg, tolerances
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import is_comfortable
 from covary.algebra.triangle import Triangle
@@ -74,7 +74,7 @@ class _MonotoneSteps:
         whitener, total = np.eye(widths[0] + 1), np.zeros((widths[0] + 1,) * 2)
         for last, first in zip(widths, [*widths[1:], 0], strict=True):
             total = total[: last + 1, : last + 1] + products[last]
-            lower = backend.cholesky(moments := total / total[0, 0])
+            lower = linalg.cholesky(moments := total / total[0, 0])
             if not is_comfortable(lower, moments.diagonal(), arrays.DOUBLE):
                 return whitener * np.nan
             whitener[first + 1 : last + 1, : last + 1] = Triangle(lower).inverse()[first + 1 :]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from covary.algebra import arrays, backend
+from covary.algebra import arrays, linalg
 from covary.algebra.triangle import Triangle
 from covary.models.estimation.relations import Relation
 
@@ -35,7 +35,7 @@ class Prior(NamedTuple):
 
     def whitened(self, triangle: Triangle) -> np.ndarray:
         """A factor of ``T`` for the free columns, in the standard coordinates of an estimate."""
-        inverse = backend.lapack("trtri")(triangle.lower.T)[0].T  # a third of the work of solving
+        inverse = linalg.lapack("trtri")(triangle.lower.T)[0].T  # a third of the work of solving
         inverse = inverse[: int(triangle.rank()) - sum(bool(each.noise) for each in self.relations)]
         loadings = inverse @ triangle.sort(self.loadings, -2)
         return np.hstack([loadings, inverse * triangle.sort(self.noise)])

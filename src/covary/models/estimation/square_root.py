@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from covary.algebra import arrays, backend, tolerances
+from covary.algebra import arrays, linalg, tolerances
 from covary.algebra.rotate import rotate
 from covary.algebra.triangle import Triangle
 from covary.data.rows import Block, Rows
@@ -43,7 +43,7 @@ class RootSums:
 
 
 def _triangle(factor: np.ndarray) -> np.ndarray:
-    return backend.lq_triangle(arrays.widen(factor, max(factor.shape)))  # type: ignore[no-any-return]
+    return linalg.lq_triangle(arrays.widen(factor, max(factor.shape)))  # type: ignore[no-any-return]
 
 
 def refine(triangle: Triangle, rows: Rows, stats: TableStats) -> Triangle:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covary.algebra import backend
+from covary.algebra import linalg
 from covary.algebra.belief import Belief
 from covary.algebra.factorize import is_comfortable
 from covary.algebra.rotate import triangulate
@@ -73,7 +73,7 @@ class ParameterSampler:
         scale = posterior.rows(given, self._columns) ** -0.5
         bartlett = np.diag(spreads)
         bartlett[:, :-1] -= errors[:, 1:]
-        inverse = backend.solve_lower(bartlett * scale[:, None], np.eye(rank))
+        inverse = linalg.solve_lower(bartlett * scale[:, None], np.eye(rank))
         factor = np.zeros_like(self._belief.factor)
         factor[self._by_count, :rank] = self._triangle.factor()[:, :rank] @ inverse
         factor *= np.sqrt(posterior.bias)
@@ -92,7 +92,7 @@ class ParameterSampler:
         for place, has in enumerate(seen.T):
             if 2 * (place + 1) <= has.sum() < len(has):
                 part = design[has, : place + 1]
-                lower = backend.cholesky(part.T @ part / len(part))
+                lower = linalg.cholesky(part.T @ part / len(part))
                 if is_comfortable(lower, np.ones(place + 1), self._belief.eps):
-                    whiteners[place] = backend.solve_lower(lower, np.eye(place + 1))
+                    whiteners[place] = linalg.solve_lower(lower, np.eye(place + 1))
         return whiteners

@@ -114,7 +114,7 @@ class CrossValidation:
         count = min(math.ceil(FOLDS * enough / len(turn)), FOLDS) if len(turn) >= 10 else 0
         self.folds = [_Fold(sample, turn == i, stats) for i in range(count)]
         held = np.argsort(turn, kind="stable")[: np.sum(turn < count)]
-        self._weights = np.ones(len(held)) if sample.weights is None else sample.weights[held]
+        self._weights = sample.row_weights[held]
         self.factors, self._is_linked, self._targets = self._choose_target()
 
     def factor_model(self) -> FactorModel:

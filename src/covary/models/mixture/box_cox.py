@@ -91,7 +91,7 @@ def _regress(
             from covary.distributions.box.interval import Interval
 
             centre, unit = fitted[:, bounded], np.sqrt(scale / weight)[:, bounded]
-            ranges = Interval((low - centre) / unit, (high - centre) / unit, (high - low) / unit)
+            ranges = Interval.in_sds(low, high, centre, unit)
             shift, spread = ranges.moments()
             y[:, bounded], variance[:, bounded] = centre + unit * shift, (unit * spread) ** 2
             terms[:, bounded] = ranges.log_mass()

@@ -1,12 +1,13 @@
 """The distribution of each missing cell by itself, in the table's units."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from covary.algebra.triangle import LOG_2PI
+from covary.distributions.sigma_points import gauss_hermite
 from covary.models.mixture.margins import Encoding, ShiftedLog
 
 if TYPE_CHECKING:
@@ -103,10 +104,10 @@ class NumberCells:
         from covary.distributions.box.interval import Interval
 
         terms = np.flatnonzero(bounded.repeat(self.sizes))
-        ends = self.bounds.repeat(self.sizes, axis=1)[:, terms] - self.latent_mean[terms]
-        low, high = ends / self.latent_sd[terms]
+        low, high = self.bounds.repeat(self.sizes, axis=1)[:, terms]
         with np.errstate(all="ignore"):
-            return terms, (ranges := Interval(low, high, high - low)), ranges.log_mass()
+            ranges = Interval.in_sds(low, high, self.latent_mean[terms], self.latent_sd[terms])
+            return terms, ranges, ranges.log_mass()
 
     def _sum(self, terms: np.ndarray) -> np.ndarray:
         return np.add.reduceat(self.weight * terms, self._firsts)
@@ -121,7 +122,7 @@ class NumberCells:
     @np.errstate(all="ignore")
     def _quadrature(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Weights and cells for each term: Gauss-Hermite, or even quantiles within a bound."""
-        z, weights = _gauss_hermite(count)
+        z, weights = (part[:, None] for part in gauss_hermite(count))
         if self._truncation is not None:
             terms, ranges, log_mass = self._truncation
             padding = (0, _BOUNDED_NODES - count), (0, 0)
@@ -200,10 +201,3 @@ class LevelCells:
 
 
 Cells = NumberCells | LevelCells
-
-
-@cache
-def _gauss_hermite(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and weights for a standard normal, as columns."""
-    nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return nodes[:, None], (weights / weights.sum())[:, None]

@@ -65,7 +65,7 @@ def fit_ensemble(
     if ignored is not None:
         block = block._replace(values=np.where(ignored, np.nan, block.values))
     block, cells, hashes = block.take(order), cells[order], hashes[order]
-    weights = np.ones((len(order), 1)) if block.weights is None else block.weights[:, None]
+    weights = block.row_weights[:, None]
     repeat = np.arange(len(order)) - np.searchsorted(hashes, hashes)
     inside = halves.membership(hashes, len(_SIZES), repeat)
 

@@ -56,6 +56,5 @@ def _draw_bounded_cells(
     ends = np.array(bounds)[:, found.row, found.column]
     own = np.flatnonzero(np.isfinite(ends).any(axis=0))
     cells, mean, sd = (found.row[own], found.column[own]), found.mean[own, 0], found.sd[own, 0]
-    low, high = (ends[:, own] - mean) / sd
-    ranges = Interval(low, high, high - low)
+    ranges = Interval.in_sds(ends[0, own], ends[1, own], mean, sd)
     filled[cells] = mean + sd * ranges.quantile(levels[cells], ranges.log_mass())

@@ -88,7 +88,7 @@ class _Totals(NamedTuple):
     @classmethod
     def of(cls, block: Block) -> "_Totals":
         seen = ~np.isnan(cells := stand_ins(block := block.weighed()))
-        weights = seen.any(axis=1) * (1.0 if block.weights is None else block.weights)
+        weights = seen.any(axis=1) * block.row_weights
         sums = [weights @ weights, (weights % 1).sum(), weights.sum(), *weights @ seen]
         extent = [way.reduce(cells, initial=np.nan) for way in (np.fmin, np.fmax)]
         return cls(np.array(sums), np.array(extent))

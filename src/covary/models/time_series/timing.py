@@ -11,6 +11,7 @@ import numpy as np
 
 from covary.data.keys import has_column
 from covary.data.rows import Block, Rows, Work, join_blocks, refuse_infinite
+from covary.distributions.sigma_points import gauss_hermite
 from covary.errors import CovaryError, CovaryWarning
 from covary.models.answers.imputation import Imputer
 from covary.models.mixture.margins import ShiftedLog
@@ -22,7 +23,7 @@ from covary.models.time_series.series import Cells, TimeSeries
 from covary.models.time_series.timeline import Timeline
 from covary.names import listing
 
-_NODES, _WEIGHTS = np.sqrt(3) * np.array([-1, 0, 1]), np.array([1, 4, 1]) / 6  # Gauss and Hermite's
+_NODES, _WEIGHTS = gauss_hermite(3)
 _DRAWN_CELLS = 10_000_000  # at a time
 
 
