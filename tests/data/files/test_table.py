@@ -100,7 +100,7 @@ SAME = {
     "JSON Lines": pl.read_csv(CLEAN.encode()).write_ndjson(),
     "Python's JSON": pl.read_csv(CLEAN.encode()).write_ndjson().replace("null", "NaN") + "\n\n",
     "Arrow": pl.read_csv(CLEAN.encode()).write_ipc(None).getvalue(),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
 }
 
 
@@ -214,7 +214,7 @@ def test_a_tab_can_be_typed():
         ('a,b,c\n"x,y",2,3\n4,5\n1,2,3\n', "line 3: the header has 3"),
         ('a,b\n1,2\n"3,4\n5,6\n', "line 3: a quote"),
         ("a,b\n5 kg,1\n300 g,2\n7 lb,3\n", "line 2: column 'a' holds numbers.*'5 kg'"),
-        (gzip.compress(CLEAN.encode())[:-12], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "cut short"),
         (b"PAR1\x15 and no more", "Cannot read"),
         (b"PK\x03\x04 and no more", "not a workbook"),
         ('{"a": 1}', "is JSON"),
