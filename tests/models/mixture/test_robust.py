@@ -30,6 +30,14 @@ def test_a_cell_that_is_wrong_only_for_its_group_is_found_and_corrected():
     assert abs(scored.expected[wrong] - truth[wrong]).max() < 3
 
 
+def test_one_wild_cell_does_not_excuse_another():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(600, 1)) + rng.normal(size=(600, 3)), columns=list("abc"))
+    table.loc[7] = -12, 12, 0
+    scored = cv.outliers(table.assign(kind=rng.choice(["x", "y"], 600)))
+    assert np.flatnonzero(scored.outlier).tolist() == [7]
+
+
 def test_an_unlikely_combination_counts_and_a_rare_level_does_not():
     rng = np.random.default_rng(0)
     sex = rng.choice(["m", "f"], 1000)

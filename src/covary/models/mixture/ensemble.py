@@ -55,6 +55,11 @@ class Ensemble:
         )
 
     @cached_property
+    def without_remote(self) -> "Ensemble":
+        """For judging rows. The remote components would let one wild cell excuse another."""
+        return replace(self, log_weights=np.where(self._is_remote, -np.inf, self.log_weights))
+
+    @cached_property
     def components(self) -> Components:
         covs = self.factors @ self.factors.mT
         return Components(self.log_weights, self.means, covs, self.starts, self.compiled)
@@ -72,7 +77,7 @@ class Ensemble:
 
     def distance(self, found: Conditioned) -> np.ndarray:
         """Each row's squared distance from the nearest component that was fitted to rows."""
-        return (found.distance + np.where(self.log_weights > np.log(REMOTE), 0, np.inf)).min(axis=1)  # type: ignore[no-any-return]
+        return (found.distance + np.where(self._is_remote, np.inf, 0)).min(axis=1)  # type: ignore[no-any-return]
 
     def log_densities(self, log_joint: np.ndarray) -> np.ndarray:
         """From ``(n, K)`` to each member's log density of each row, ``(n, M)``."""
@@ -181,6 +186,10 @@ class Ensemble:
         )
         rows[row, column] = cells  # reflected, lest they pile up at a limit
         return rows
+
+    @property
+    def _is_remote(self) -> np.ndarray:
+        return self.log_weights <= np.log(REMOTE)
 
     @cached_property
     def _on_kernel(self) -> "Ensemble":

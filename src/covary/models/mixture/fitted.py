@@ -136,7 +136,7 @@ def held_out(ensemble: Ensemble, block: Block, wanted: np.ndarray) -> Iterator[H
 def cell_tails(ensemble: Ensemble, block: Block) -> np.ndarray:
     """The p-value of each seen cell, given the rest of its row."""
     tails = np.full(block.values.shape, np.nan)
-    for row, cells in held_out(ensemble, block, ~np.isnan(block.values)):
+    for row, cells in held_out(ensemble.without_remote, block, ~np.isnan(block.values)):
         tails[row, cells.column] = cells.tail(block.values[row, cells.column])
     # A wild cell makes all the others as unlikely as itself, so it is made the least likely.
     sizes = np.nan_to_num(abs(ensemble.encoding.margins.to_latent(block.values)))
