@@ -1,5 +1,6 @@
 """An average of mixtures, and what it says of the missing cells of rows."""
 
+import math
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -189,7 +190,7 @@ class Ensemble:
 
     @property
     def _is_remote(self) -> np.ndarray:
-        return self.log_weights <= np.log(REMOTE)
+        return self.log_weights <= math.log(REMOTE)
 
     @cached_property
     def _on_kernel(self) -> "Ensemble":

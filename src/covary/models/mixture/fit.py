@@ -1,5 +1,6 @@
 """From a sample of rows to an ``Ensemble``: margins, then a few steps of EM on random halves."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -173,7 +174,7 @@ def _assemble(
     kept = np.arange(len(copies)).repeat(copies)
     log_weights, covs = fit.log_weights[kept], _widened(fit.covs[kept], encoding, block, weights)
     remote = 1 + np.flatnonzero(np.diff(kept) == 0)
-    log_weights[remote], covs[remote] = np.log(REMOTE), _REMOTE_WIDTH**2 * covs[remote]
+    log_weights[remote], covs[remote] = math.log(REMOTE), _REMOTE_WIDTH**2 * covs[remote]
     level_shares = {}
     for i, levels in encoding.support.levels.items():
         indicators = block.values[:, [i]] == levels
