@@ -31,6 +31,12 @@ class Block(NamedTuple):
         """The weights, which are ones if none were given."""
         return np.ones(len(self.values)) if self.weights is None else self.weights
 
+    @property
+    def bounded(self) -> np.ndarray:
+        """Which cells are holes that lie in a known range."""
+        has_end = self.bounds is not None and np.isfinite(self.bounds).any(axis=0)
+        return np.asarray(has_end & np.isnan(self.values))
+
     def take(self, rows: np.ndarray | slice) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])

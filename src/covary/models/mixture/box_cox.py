@@ -22,8 +22,7 @@ def likeliest_bends(
     for it. So a skewed column that others predict linearly stays straight.
     """
     margins, support, rows = encoding.margins, encoding.support, np.array(block.values)
-    ends = np.array(block.bounds or no_bounds(rows.shape))
-    bounded = np.isfinite(ends).any(axis=0) & np.isnan(rows)
+    ends, bounded = np.array(block.bounds or no_bounds(rows.shape)), block.bounded
     ends = margins.standardize(np.where(bounded, ends.clip(support.low, support.high), rows))
     reached = np.where(np.isfinite(ends), ends, np.nan).reshape(-1, len(free))
     least, most = np.fmin.reduce(reached, initial=-0.1), np.fmax.reduce(reached, initial=0.1)

@@ -166,11 +166,9 @@ class Ensemble:
                 (cells,) = self.cells(block.take(which), shares=shares, only=i)
                 rows[which, i] = cells.quantile(rng.uniform(1e-12, 1 - 1e-12, len(which)))
 
-        if block.bounds is not None:
-            for i, bounded in enumerate(
-                (np.isfinite(block.bounds[0]) | np.isfinite(block.bounds[1])).T
-            ):
-                draw_cells(i, bounded)
+        bounded = block.bounded
+        for i in np.flatnonzero(bounded.any(axis=0)).tolist():
+            draw_cells(i, bounded[:, i])
         for i in levels:
             draw_cells(i, True)
         # A free draw, moved as far as its seen cells must move to agree, is a conditional draw.

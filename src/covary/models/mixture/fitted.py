@@ -46,8 +46,7 @@ class MixtureFit:
         """A block without bounds, for a Gaussian that takes none."""
         if block.bounds is None:
             return block
-        rows, rng = np.array(block.values), np.random.default_rng(0)
-        bounded = np.isfinite(block.bounds).any(axis=0) & np.isnan(rows)
+        rows, bounded, rng = np.array(block.values), block.bounded, np.random.default_rng(0)
         member = self.ensemble.member(int(self.ensemble.weights.argmax()))
         own = np.flatnonzero(bounded.any(axis=1))
         rows[own] = member.draw(block.take(own), rng)

@@ -95,10 +95,8 @@ def _encoding(record: Any, schema: Schema, support: Support, margins: Margins) -
 
 
 def _combinations(record: Any, support: Support) -> Combinations:
-    pairs, levels = (
-        _matrix(record, "pairs", len(read_list(record, "pairs")) // 5, 5),
-        support.levels,
-    )
+    levels = support.levels
+    pairs = _matrix(record, "pairs", len(read_list(record, "pairs")) // 5, 5)
     require(bool(np.isin(pairs[:, [0, 2]], list(levels)).all()), "'pairs' names no column")
     nestings = []
     for entry in read_list({"nestings": []} | record, "nestings"):

@@ -44,7 +44,7 @@ class SampledTable:
     @property
     def weight(self) -> float:
         """How many rows the sample is worth."""
-        return self.sample.total(np.ones(len(self.sample.values)))
+        return float(self.sample.row_weights.sum())
 
     def fit(
         self, margins: Margins, single: Gaussian | None, distances: np.ndarray | None
@@ -54,7 +54,8 @@ class SampledTable:
         categories = {i: len(c.levels) for i, c in enumerate(columns) if c.levels is not None}
         related, logged = np.zeros(size, bool), np.isin(range(size), list(margins.of))
         # A robust fit also finds relations that hold only for its bulk, as among zero discounts.
-        if single is not None and np.mean(distances == np.inf) <= _MOST_BREAKING:
+        breaking = 0 if distances is None else np.mean(distances == np.inf)
+        if single is not None and breaking <= _MOST_BREAKING:
             related[self.rows.schema.numbers] = related_columns(single)
         traits = ColumnTraits(self.support, categories, logged, related, single)
         if self.rows.count > (most := _most_rows(self.rows)):

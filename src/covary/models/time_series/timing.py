@@ -23,7 +23,6 @@ from covary.models.time_series.series import Cells, TimeSeries
 from covary.models.time_series.timeline import Timeline
 from covary.names import listing
 
-_NODES, _WEIGHTS = gauss_hermite(3)
 _DRAWN_CELLS = 10_000_000  # at a time
 
 
@@ -101,12 +100,13 @@ class Timing:
     def estimates(self, support: Support, cells: Cells, level: float | None) -> Cells:
         """From latent means and sds to legal means, and the ends of intervals if wanted."""
         ends = [] if level is None else np.array([1, -1]) * NormalDist().inv_cdf((1 - level) / 2)
-        scores, answers = np.r_[_NODES, ends], np.empty((len(cells.row), 1 + len(ends)))
+        nodes, weights = gauss_hermite(3)
+        scores, answers = np.r_[nodes, ends], np.empty((len(cells.row), 1 + len(ends)))
         for j, i in enumerate(self.columns):  # a column at a time, since there may be millions
             own = np.flatnonzero(cells.column == j)
             mean, sd = cells.values[own].T
             found = self._to_cells(j, mean + sd * scores[:, None])
-            estimate = _WEIGHTS @ found[:3].clip(support.low[i], support.high[i])
+            estimate = weights @ found[:3].clip(support.low[i], support.high[i])
             for k, values in enumerate([estimate, *found[3:]]):
                 answers[own, k] = support.nearest(values, np.full(len(own), i))
         return cells._replace(values=answers)
