@@ -132,8 +132,8 @@ class _Search(NamedTuple):
         run = FilterRun(self.system_of(parts), self.data, "plans", self.loops)
         if not np.isfinite(run.innovations()).any():
             raise CovaryError(
-                "There is nothing to learn from: every reading is NaN, already known, or spent on "
-                "a flat prior. Pass a longer series."
+                "There is nothing to learn from: every reading is NaN, already known, or needed to "
+                "determine the unknown first state. Pass a longer series."
             )
         pairs = zip(parts, run.scores(), strict=True)
         return float(run.loglik().sum()), [(each, each.project(score)) for each, score in pairs]
