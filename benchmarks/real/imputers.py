@@ -16,13 +16,16 @@ from benchmarks.real.scoring import split
 SCRIPT = """
 peer <- commandArgs(TRUE)[1]
 if (!requireNamespace(peer, quietly = TRUE)) quit()
-for (path in commandArgs(TRUE)[-1]) {
+for (path in commandArgs(TRUE)[-(1:2)]) {
   table <- read.csv(path, na.strings = "")
   labels <- startsWith(names(table), "c")
   table[labels] <- lapply(table[labels], factor)
   set.seed(1)
   took <- system.time(filled <- suppressWarnings(if (peer == "mice") {
-    draws <- mice::mice(table, m = 5, method = "cart", printFlag = FALSE, remove.collinear = FALSE)
+    # With holes in only one column, further rounds would repeat the first.
+    draws <- mice::mice(table, m = as.integer(commandArgs(TRUE)[2]), method = "cart",
+      maxit = if (sum(sapply(table, anyNA)) > 1) 5 else 1,
+      printFlag = FALSE, remove.collinear = FALSE)
     mice::complete(draws, "long")[names(table)]
   } else missForest::missForest(table)$ximp))
   write.csv(filled, path, row.names = FALSE)
@@ -38,11 +41,11 @@ def _levels(full):
 def _rounded(full, filled):
     """With whole numbers where the table has only those, as covary gives them."""
     whole = [name for name in split(full)[0] if (full[name] % 1 == 0).all()]
-    return filled.assign(**filled[whole].round())
+    return filled.round(dict.fromkeys(whole, 0))
 
 
-def in_r(peer, tables):
-    """missForest's one table, or mice's five draws, for each of ``tables``; None without R."""
+def in_r(peer, tables, draws=5):
+    """missForest's one table, or mice's ``draws``, for each of ``tables``; None without R."""
     if not shutil.which("Rscript"):
         return None
     with tempfile.TemporaryDirectory() as folder:
@@ -53,8 +56,9 @@ def in_r(peer, tables):
                 for n, own in _levels(full).items()
             }
             names = [f"{'c' if name in codes else 'x'}{i}" for i, name in enumerate(full)]
-            holes.assign(**codes).to_csv(path, index=False, header=names)
-        printed = subprocess.check_output(["Rscript", "-e", SCRIPT, peer, *paths], text=True)
+            pd.DataFrame({**holes, **codes}).to_csv(path, index=False, header=names)
+        command = ["Rscript", "-e", SCRIPT, peer, str(draws), *paths]
+        printed = subprocess.check_output(command, text=True)
         if not printed:
             return None
         results = []

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,13 +16,7 @@ from covary.models.mixture import halves, selection
 from covary.models.mixture.box_cox import likeliest_bends
 from covary.models.mixture.combinations import Combinations
 from covary.models.mixture.ensemble import REMOTE, Ensemble
-from covary.models.mixture.estimation import (
-    Mixtures,
-    OneGaussian,
-    Sample,
-    residual_variances,
-    unexplained,
-)
+from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
 from covary.models.mixture.start import random_partitions
 from covary.models.support import MOST_STEPS, Support, Tally
@@ -32,11 +27,11 @@ _FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would al
 _FEW_VARIABLES = 16  # with more, a component needs more rows
 _MOST_SCALE = 24  # what that square root is held to, since every answer takes time in proportion
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
-_STEPS = 5  # of EM. Stopping early keeps the mixtures diverse, and more steps predict no better.
-_SINGLE_STEPS = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
+_LEAST_PASSES, _MOST_PASSES = 5, 20  # of EM. Stopping early keeps the mixtures diverse.
+_SINGLE_PASSES = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
-_FORGOTTEN = 0.01  # the share of its start that EM may keep in a column without widening it
+_FORGOTTEN = 0.001  # the share of its start that EM may keep in a column
 _REMOTE_WIDTH = 3  # times that of all the rows
 _STACKED_ROWS = 400
 _EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
@@ -73,14 +68,15 @@ def fit_ensemble(
     rows = stand_ins(block, columns.support)
     encoding = selection.straight_encoding(rows, columns.support, columns.categories, margins)
     starts = _starts(len(rows), float(weights.sum()), len(encoding.source), detail)
-    compiled = _STEPS / 2 * len(rows) * starts[-1] * len(encoding.source) >= kernels.MIXTURE_WORK
+    work = _LEAST_PASSES / 2 * len(rows) * starts[-1] * len(encoding.source)
+    compiled = work >= kernels.MIXTURE_WORK
     encoding, noise, gaussian = _choose_margins(encoding, block, weights, columns, compiled)
 
     latent = selection.latent_block(encoding, block, weights * inside)
     family = Mixtures(starts, gaussian.covs[0], noise, compiled)
     rank = np.argsort(np.argsort(cells.sum(axis=0), kind="stable"))[encoding.source]
     start = family.maximize(random_partitions(gaussian, latent, starts, rank))
-    last = em.run(family, Sample(latent), start, _STEPS)
+    last = em.run(family, Sample(latent), start, _MOST_PASSES, partial(_until_forgotten, latent))
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
     keys = np.where(cells[first] > 0, cells[first] ^ hashes[first, None] ^ cells.sum(axis=0), 0)
@@ -122,7 +118,7 @@ def _choose_margins(
         family = OneGaussian(ties.noise(encoding), compiled)
         sample = Sample(selection.latent_block(encoding, block, weights))
         start = start or family.at(*_first_guess(encoding, columns.single, family.noise))
-        return em.run(family, sample, start, _SINGLE_STEPS[block.bounds is not None]).updated
+        return em.run(family, sample, start, _SINGLE_PASSES[block.bounds is not None]).updated
 
     free = np.array([len(tally.values) > MOST_STEPS for tally in tallies])
     free[list(columns.categories)] = False
@@ -161,6 +157,20 @@ def _first_guess(
     return mean, cov + np.diag(noise)
 
 
+def _until_forgotten(latent: Block, last: em.LastPass[Components, Expected]) -> Components | None:
+    """Go on while some column still depends on how its holes were first filled.
+
+    At each step, a component keeps of its start the share of its cells that are missing. That is
+    slow where holes gather, as they do when a tail is missing.
+    """
+    if last.passes < _LEAST_PASSES:
+        return last.updated
+    shares = last.statistics.responsibilities
+    missing, rows = shares.T @ np.isnan(latent.values), shares.sum(axis=0)[:, None]
+    kept = (missing * (missing / (rows + 1)) ** last.passes).sum(axis=0) / rows.sum()
+    return last.updated if kept.max() > _FORGOTTEN else None
+
+
 def _assemble(
     encoding: Encoding, fit: Components, expected: Expected, block: Block, weights: np.ndarray
 ) -> Ensemble:
@@ -172,7 +182,8 @@ def _assemble(
     )
     copies[firsts] = 1 + (np.diff(fit.starts) > 1)
     kept = np.arange(len(copies)).repeat(copies)
-    log_weights, covs = fit.log_weights[kept], _widened(fit.covs[kept], encoding, block, weights)
+    log_weights = fit.log_weights[kept]
+    covs = fit.covs[kept] * (1 + _WIDENING / weights.sum(axis=0).mean())
     remote = 1 + np.flatnonzero(np.diff(kept) == 0)
     log_weights[remote], covs[remote] = math.log(REMOTE), _REMOTE_WIDTH**2 * covs[remote]
     level_shares = {}
@@ -192,22 +203,6 @@ def _assemble(
         Combinations.of(block.values, encoding.support.levels, encoding.scores),
         compiled=fit.compiled,
     )
-
-
-def _widened(covs: np.ndarray, encoding: Encoding, block: Block, weights: np.ndarray) -> np.ndarray:
-    """Covariances with the part of the fit's error that the members' disagreement does not show.
-
-    EM keeps of its start the share of a column that is missing, to the power of its steps. So the
-    members agree about a sparse column, and it gets the error of a regression on its few cells.
-    """
-    seen = ~np.isnan(stand_ins(block))[:, encoding.source]
-    size, kept = len(encoding.source), (1 - seen.mean(axis=0)) ** _STEPS
-    spare = np.maximum(2 * weights.mean(axis=1) @ seen - size - 1, 1)
-    widened: np.ndarray = covs * (1 + _WIDENING / weights.sum(axis=0).mean())
-    if kept.max() > _FORGOTTEN:
-        residuals = residual_variances(widened)
-        widened += np.eye(size) * (residuals * kept * (2 * size + _WIDENING) / spare)[:, None]
-    return widened
 
 
 def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:

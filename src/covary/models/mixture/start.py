@@ -1,5 +1,6 @@
-"""Where EM starts: each mixture's rows, filled by one Gaussian and partitioned at random."""
+"""Where EM starts: each mixture's rows, filled by a Gaussian and partitioned at random."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 from covary.data.rows import Block
 from covary.distributions.components import CellBounds, Components, Conditioned, Expected
 from covary.models.mixture.estimation import residual_variances
+
+_FEW_CELLS = 12  # A residual variance from so few is doubled, for its bias and its own error.
 
 
 def random_partitions(
@@ -25,8 +28,9 @@ def random_partitions(
         levels = rng.uniform(0.001, 0.999, (len(filled), len(rank)))[:, rank]
         _draw_bounded_cells(filled, found, latent.bounds, levels)
     sums = np.zeros((starts[-1], size + 1, size + 1))
-    for first, stop, weights in zip(starts, starts[1:], latent.weights.T, strict=False):
-        rows, weights = filled[weights > 0], weights[weights > 0]
+    for (first, stop), (rows, weights) in zip(
+        pairwise(starts), _halves(filled, gaussian, latent), strict=True
+    ):
         points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
         nearest = np.zeros(len(rows), np.intp)
         if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
@@ -41,9 +45,35 @@ def random_partitions(
     # Filled holes lie on a plane, so each cell is also given some of the overall spread, and the
     # residual variance of a sparse column, which EM would be slow to restore.
     (cov,), missing = gaussian.covs, np.isnan(latent.values).mean(axis=0)
-    spread = 0.1 * cov + np.diag(missing**2 * residual_variances(cov))
+    residuals = residual_variances(cov) * (1 + _FEW_CELLS / (1 + count * (1 - missing)))
+    spread = 0.1 * cov + np.diag(missing**2 * residuals)
     sums[:, :-1, :-1] += sums[:, -1:, -1:] * spread
     return Expected(sums, np.empty(0), np.empty(0))
+
+
+def _halves(
+    filled: np.ndarray, gaussian: Components, latent: Block
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each half's rows and weights, with the holes as a Gaussian of that half would fill them.
+
+    With equal fills, the mixtures would agree about a column that is mostly missing. A half's
+    regressions differ from the whole's by the influence of its own residuals less the others',
+    which is a wild bootstrap (Wu, 1986) with the halves for signs.
+    """
+    assert latent.weights is not None
+    seen, precision = ~np.isnan(latent.values), np.linalg.inv(gaussian.covs[0])
+    holes, centred = ~(seen | latent.bounded), filled[:, :-1] - gaussian.means[0]
+    whitened = np.column_stack([centred @ np.linalg.cholesky(precision), filled[:, -1]])
+    whole = latent.weights[:, :2].sum(axis=1)
+    cells = np.maximum(whole @ seen, 1)
+    # A row's leverage makes its residual that of a fit without it.
+    residuals = seen * (centred @ precision) / precision.diagonal()
+    influence = residuals * (1 + np.vecdot(whitened, whitened)[:, None] / cells) / cells
+    for weights in latent.weights.T:
+        change = (whitened.T * (2 * weights - whole)) @ influence
+        rows = filled[own := weights > 0]
+        rows[:, :-1] += holes[own] * (whitened[own] @ change)
+        yield rows, weights[own]
 
 
 @np.errstate(all="ignore")
