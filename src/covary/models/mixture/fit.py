@@ -29,6 +29,7 @@ _MOST_SCALE = 24  # what that square root is held to, since every answer takes t
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _LEAST_PASSES, _MOST_PASSES = 5, 20  # of EM. Stopping early keeps the mixtures diverse.
 _SINGLE_PASSES = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
+_MOST_LOSS = 10  # times the unexplained variance of a straight column, beyond which it stays so
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
 _FORGOTTEN = 0.001  # the share of its start that EM may keep in a column
@@ -129,11 +130,13 @@ def _choose_margins(
         bends, likely = likeliest_bends(encoding, gaussian, block, free)
         rows = np.where(np.isnan(likely), rows, likely)
         gaussian = fitted(encoding := selection.bent(encoding, share * bends, rows, free), gaussian)
-    # A bend that leaves its column less predictable evens its spread, but curves a relation.
-    curves = (unexplained(gaussian.covs[0]) > unexplained(straight.covs[0]))[encoding.starts[:-1]]
-    if (curves := curves & (bends != STRAIGHT)).any():
-        encoding = selection.bent(encoding, np.where(curves, bends / 3, bends), rows, free)
-        gaussian = fitted(encoding, gaussian)
+    # A margin that leaves its column less predictable evens its spread, but curves a relation.
+    loss = (unexplained(gaussian.covs[0]) / unexplained(straight.covs[0]))[encoding.starts[:-1]]
+    curves, breaks = (loss > 1) & (bends != STRAIGHT), free & (loss > _MOST_LOSS)
+    if (curves | breaks).any():
+        bends = np.where(breaks, STRAIGHT, np.where(curves, bends / 3, bends))
+        encoding = selection.bent(encoding, bends, rows, free & ~breaks)
+        gaussian = fitted(encoding, straight if breaks.any() else gaussian)
     return encoding, ties.noise(encoding), gaussian
 
 
