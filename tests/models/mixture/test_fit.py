@@ -177,3 +177,47 @@ def test_the_tail_past_a_limit_follows_the_skew():
     filled = cv.fit(table).impute(table, 0.95)[y > 2]
     assert filled.y.mean() == pytest.approx(y[y > 2].mean(), rel=0.2)
     assert np.mean((filled.y_low <= y[y > 2]) & (y[y > 2] <= filled.y_high)) > 0.88
+
+
+def pooled_mean_holds(table, truth, rng):
+    draws = cv.fit(table).impute(table, draws=10, rng=rng)
+    summary = cv.pool([(each.y.mean(), each.y.sem()) for each in draws]).summary()
+    return summary.low.item() < truth < summary.high.item()
+
+
+@pytest.mark.parametrize("cells", [8, 20])
+def test_a_pooled_mean_holds_in_a_column_that_was_seldom_seen(cells):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(40):
+        x, noise, other = rng.normal(size=(3, 400))
+        table = pd.DataFrame({"x": x, "w": np.exp(other), "y": 2 * x + noise})
+        table.loc[cells:, "y"] = np.nan
+        held.append(pooled_mean_holds(table, 0, rng))
+    assert np.mean(held) >= 0.85
+
+
+def test_a_curve_is_learned_where_most_of_its_cells_are_missing():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(4):
+        x, noise = rng.uniform(-1, 1, 2000), rng.normal(size=2000)
+        y, hidden = abs(x) + 0.1 * noise, rng.random(2000) < 0.85 * (x > 0)
+        table = pd.DataFrame({"x": x, "y": np.where(hidden, np.nan, y)})
+        errors.append((cv.fit(table).impute(table).y - abs(x))[hidden].mean())
+    assert abs(np.mean(errors)) < 0.04
+
+
+def test_a_total_in_single_precision_is_kept_among_skewed_parts_with_zeros():
+    rng = np.random.default_rng(0)
+    a, b = (rng.exponential(size=(2, 600)) * (rng.random((2, 600)) < 0.4)).astype(np.float32)
+    full = pd.DataFrame({"a": a, "b": b, "total": a + b}, dtype=float)
+    table = full.assign(a=full.a.mask(rng.random(600) < 0.3))
+    assert abs(cv.fit(table).impute(table).a - a).max() < 0.01
+
+
+def test_a_column_of_zeros_and_a_few_amounts_is_drawn_as_zeros():
+    rng = np.random.default_rng(0)
+    rain = np.r_[np.zeros(392), rng.exponential(size=8)]
+    table = pd.DataFrame({"x": rng.normal(size=400), "rain": rain})
+    table.loc[:99, "rain"] = np.nan
+    draws = cv.fit(table).impute(table, draws=10, rng=0)
+    assert np.mean([each.rain[:100] == 0 for each in draws]) == pytest.approx(0.97, abs=0.03)

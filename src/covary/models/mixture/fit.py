@@ -121,13 +121,13 @@ def _choose_margins(
         start = start or family.at(*_first_guess(encoding, columns.single, family.noise))
         return em.run(family, sample, start, _SINGLE_PASSES[block.bounds is not None]).updated
 
-    free = np.array([len(tally.values) > MOST_STEPS for tally in tallies])
-    free[list(columns.categories)] = False
-    free &= ~(columns.related | columns.logged)
+    distinct = np.array([len(tally.values) for tally in tallies])
+    free = (distinct > 2) & ~(columns.related | columns.logged)
+    free[list(columns.support.levels)] = False
     gaussian = straight = fitted(encoding, None)
     # Two columns would each bend all the way to meet the other, so at first they go halfway.
     for share in 0.5, 1:
-        bends, likely = likeliest_bends(encoding, gaussian, block, free)
+        bends, likely = likeliest_bends(encoding, gaussian, block, free & (distinct > MOST_STEPS))
         rows = np.where(np.isnan(likely), rows, likely)
         gaussian = fitted(encoding := selection.bent(encoding, share * bends, rows, free), gaussian)
     # A margin that leaves its column less predictable evens its spread, but curves a relation.

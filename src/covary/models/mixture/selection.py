@@ -36,11 +36,10 @@ def bent(encoding: Encoding, bends: np.ndarray, rows: np.ndarray, free: np.ndarr
     for end, limits in enumerate((support.low, support.high)):
         piled = (rows == limits).sum(axis=0) > np.maximum(POINT_MASS * len(rows), 2)
         for i in np.flatnonzero(piled & free).tolist():
-            if i not in support.levels:
-                sign, cells = 1 - 2 * end, rows[rows[:, i] == rows[:, i], i]
-                edge = limits[i] + sign * support.whole[i] / 2
-                latent = sign * margins.take(np.array([i])).to_latent(np.r_[edge, cells])
-                gaps[end, i] = _gap(latent[1:], latent[0])
+            sign, cells = 1 - 2 * end, rows[rows[:, i] == rows[:, i], i]
+            edge = limits[i] + sign * support.whole[i] / 2
+            latent = sign * margins.take(np.array([i])).to_latent(np.r_[edge, cells])
+            gaps[end, i] = _gap(latent[1:], latent[0])
     return replace(encoding, margins=margins, gaps=gaps)
 
 
