@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -19,6 +18,7 @@ from covary.models.mixture.ensemble import REMOTE, Ensemble
 from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
 from covary.models.mixture.start import random_partitions
+from covary.models.mixture.steering import LEAST_PASSES, MOST_PASSES, Steering
 from covary.models.support import MOST_STEPS, Support, Tally
 
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
@@ -27,12 +27,13 @@ _FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would al
 _FEW_VARIABLES = 16  # with more, a component needs more rows
 _MOST_SCALE = 24  # what that square root is held to, since every answer takes time in proportion
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
-_LEAST_PASSES, _MOST_PASSES = 5, 20  # of EM. Stopping early keeps the mixtures diverse.
-_SINGLE_PASSES = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
+_SINGLE_PASSES = (
+    3,
+    24,
+)  # of EM for one Gaussian, without and with bounds, which tell less than values
 _MOST_LOSS = 10  # times the unexplained variance of a straight column, beyond which it stays so
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
-_FORGOTTEN = 0.001  # the share of its start that EM may keep in a column
 _REMOTE_WIDTH = 3  # times that of all the rows
 _STACKED_ROWS = 400
 _EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
@@ -69,7 +70,7 @@ def fit_ensemble(
     rows = stand_ins(block, columns.support)
     encoding = selection.straight_encoding(rows, columns.support, columns.categories, margins)
     starts = _starts(len(rows), float(weights.sum()), len(encoding.source), detail)
-    work = _LEAST_PASSES / 2 * len(rows) * starts[-1] * len(encoding.source)
+    work = LEAST_PASSES / 2 * len(rows) * starts[-1] * len(encoding.source)
     compiled = work >= kernels.MIXTURE_WORK
     encoding, noise, gaussian = _choose_margins(encoding, block, weights, columns, compiled)
 
@@ -77,7 +78,7 @@ def fit_ensemble(
     family = Mixtures(starts, gaussian.covs[0], noise, compiled)
     rank = np.argsort(np.argsort(cells.sum(axis=0), kind="stable"))[encoding.source]
     start = family.maximize(random_partitions(gaussian, latent, starts, rank))
-    last = em.run(family, Sample(latent), start, _MOST_PASSES, partial(_until_forgotten, latent))
+    last = em.run(family, Sample(latent), start, MOST_PASSES, Steering(latent))
     ensemble = _assemble(encoding, last.updated, last.statistics, block, weights * inside)
     first = slice(_STACKED_ROWS)
     keys = np.where(cells[first] > 0, cells[first] ^ hashes[first, None] ^ cells.sum(axis=0), 0)
@@ -158,20 +159,6 @@ def _first_guess(
         mean[place] = ((single.mean - margins.centre) / unit - margins.mean / margins.sd)[fits]
         cov[np.ix_(place, place)] = (single.cov / unit / unit[:, None])[np.ix_(fits, fits)]
     return mean, cov + np.diag(noise)
-
-
-def _until_forgotten(latent: Block, last: em.LastPass[Components, Expected]) -> Components | None:
-    """Go on while some column still depends on how its holes were first filled.
-
-    At each step, a component keeps of its start the share of its cells that are missing. That is
-    slow where holes gather, as they do when a tail is missing.
-    """
-    if last.passes < _LEAST_PASSES:
-        return last.updated
-    shares = last.statistics.responsibilities
-    missing, rows = shares.T @ np.isnan(latent.values), shares.sum(axis=0)[:, None]
-    kept = (missing * (missing / (rows + 1)) ** last.passes).sum(axis=0) / rows.sum()
-    return last.updated if kept.max() > _FORGOTTEN else None
 
 
 def _assemble(

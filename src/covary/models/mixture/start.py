@@ -69,6 +69,7 @@ def _halves(
     # A row's leverage makes its residual that of a fit without it.
     residuals = seen * (centred @ precision) / precision.diagonal()
     influence = residuals * (1 + np.vecdot(whitened, whitened)[:, None] / cells) / cells
+    influence *= np.sqrt(1 + _FEW_CELLS / cells)
     for weights in latent.weights.T:
         change = (whitened.T * (2 * weights - whole)) @ influence
         rows = filled[own := weights > 0]
