@@ -36,7 +36,7 @@ _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
 _REMOTE_WIDTH = 3  # times that of all the rows
 _STACKED_ROWS = 400
-_EQUAL_ROWS = 4  # for each pair: the prior that the pairs deserve equal weights
+_EQUAL_ROWS = 2  # for each pair: the prior that the pairs deserve equal weights
 
 
 @dataclass(frozen=True, eq=False)

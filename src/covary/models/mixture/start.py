@@ -27,34 +27,36 @@ def random_partitions(
     if latent.bounds is not None:  # EM would be slow to spread cells that start at their limit
         levels = rng.uniform(0.001, 0.999, (len(filled), len(rank)))[:, rank]
         _draw_bounded_cells(filled, found, latent.bounds, levels)
-    sums = np.zeros((starts[-1], size + 1, size + 1))
-    for (first, stop), (rows, weights) in zip(
-        pairwise(starts), _halves(filled, gaussian, latent), strict=True
+    sums, spreads = np.zeros((starts[-1], size + 1, size + 1)), np.zeros(starts[-1])
+    holes, halves = np.isnan(latent.values), _halves(filled, gaussian, latent)
+    shares = 0.1 + holes.mean(axis=1)
+    for first, stop, rows, weights in zip(
+        starts, starts[1:], halves, latent.weights.T, strict=False
     ):
+        weights = weights[own := weights > 0]
         points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
         nearest = np.zeros(len(rows), np.intp)
         if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
             # The small term settles a tie between equal rows, whatever the round-off.
             lengths = np.vecdot(centres, centres) + 1e-6 * np.arange(len(centres))
             nearest = 1 + (lengths - 2 * points @ centres.T).argmin(axis=1)
+        spreads[first:stop] = np.bincount(nearest, weights * shares[own], stop - first)
         order = np.argsort(nearest, kind="stable")
         rows = rows[order] * np.sqrt(weights[order, None])
         ends = np.searchsorted(nearest[order], np.arange(stop - first + 1)).tolist()
         for k, (low, high) in enumerate(pairwise(ends), first):
             np.dot(rows[low:high].T, rows[low:high], out=sums[k])
-    # Filled holes lie on a plane, so each cell is also given some of the overall spread, and the
-    # residual variance of a sparse column, which EM would be slow to restore.
-    (cov,), missing = gaussian.covs, np.isnan(latent.values).mean(axis=0)
+    # Filled holes lie on a plane, so each row also brings some of the overall spread, the more for
+    # more holes. So does a sparse column's residual variance, which EM would be slow to restore.
+    (cov,), missing = gaussian.covs, holes.mean(axis=0)
     residuals = residual_variances(cov) * (1 + _FEW_CELLS / (1 + count * (1 - missing)))
-    spread = 0.1 * cov + np.diag(missing**2 * residuals)
-    sums[:, :-1, :-1] += sums[:, -1:, -1:] * spread
+    sums[:, :-1, :-1] += spreads[:, None, None] * cov
+    sums[:, :-1, :-1] += sums[:, -1:, -1:] * np.diag(missing**2 * residuals)
     return Expected(sums, np.empty(0), np.empty(0))
 
 
-def _halves(
-    filled: np.ndarray, gaussian: Components, latent: Block
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each half's rows and weights, with the holes as a Gaussian of that half would fill them.
+def _halves(filled: np.ndarray, gaussian: Components, latent: Block) -> Iterator[np.ndarray]:
+    """Each half's rows, with the holes as a Gaussian of that half would fill them.
 
     With equal fills, the mixtures would agree about a column that is mostly missing. A half's
     regressions differ from the whole's by the influence of its own residuals less the others',
@@ -74,7 +76,7 @@ def _halves(
         change = (whitened.T * (2 * weights - whole)) @ influence
         rows = filled[own := weights > 0]
         rows[:, :-1] += holes[own] * (whitened[own] @ change)
-        yield rows, weights[own]
+        yield rows
 
 
 @np.errstate(all="ignore")

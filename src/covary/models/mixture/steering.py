@@ -7,7 +7,7 @@ from covary.distributions.components import Components, Expected
 from covary.models.estimation.em import LastPass
 
 LEAST_PASSES, MOST_PASSES = 5, 20
-_FORGOTTEN = 0.001  # the share of its start that a column may keep
+_FORGOTTEN = 0.002  # the share of its start that a column may keep
 _MOMENTUM = 0.7
 
 
