@@ -48,7 +48,7 @@ def test_a_level_decides_its_parent_and_narrows_its_children(model, full):
 
 
 def test_a_new_row_in_the_wrong_county_is_an_outlier(model, full):
-    rows = full[full.town == "t5"][:2].assign(county=["b", "c"])
+    rows = full[full.town == "t5"][:2].assign(county=["b", "c"], y=5 / 9)  # the town's mean
     assert model.outliers(rows).outlier.tolist() == [False, True]
 
 

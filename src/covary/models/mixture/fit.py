@@ -27,10 +27,7 @@ _FEWEST_ROWS = 3  # Kish's effective rows in a component. With fewer it would al
 _FEW_VARIABLES = 16  # with more, a component needs more rows
 _MOST_SCALE = 24  # what that square root is held to, since every answer takes time in proportion
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
-_SINGLE_PASSES = (
-    3,
-    24,
-)  # of EM for one Gaussian, without and with bounds, which tell less than values
+_SINGLE_PASSES = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
 _MOST_LOSS = 10  # times the unexplained variance of a straight column, beyond which it stays so
 _LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.

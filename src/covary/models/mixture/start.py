@@ -28,26 +28,25 @@ def random_partitions(
         levels = rng.uniform(0.001, 0.999, (len(filled), len(rank)))[:, rank]
         _draw_bounded_cells(filled, found, latent.bounds, levels)
     sums, spreads = np.zeros((starts[-1], size + 1, size + 1)), np.zeros(starts[-1])
-    holes, halves = np.isnan(latent.values), _halves(filled, gaussian, latent)
-    shares = 0.1 + holes.mean(axis=1)
-    for first, stop, rows, weights in zip(
-        starts, starts[1:], halves, latent.weights.T, strict=False
-    ):
-        weights = weights[own := weights > 0]
+    holes = np.isnan(latent.values)
+    # Filled holes lie on a plane, so a row brings some of the overall spread, more for more holes.
+    row_spreads = 0.1 + holes.mean(axis=1)
+    for m, rows in enumerate(_halves(filled, gaussian, latent)):
+        (first, stop), own = starts[m : m + 2], latent.weights[:, m] > 0
+        weights = latent.weights[own, m]
         points = rows[:, :-1] * np.sqrt(rng.exponential(size=size))[rank]
         nearest = np.zeros(len(rows), np.intp)
         if len(centres := points[rng.permutation(len(rows))[: stop - first - 1]]):
             # The small term settles a tie between equal rows, whatever the round-off.
             lengths = np.vecdot(centres, centres) + 1e-6 * np.arange(len(centres))
             nearest = 1 + (lengths - 2 * points @ centres.T).argmin(axis=1)
-        spreads[first:stop] = np.bincount(nearest, weights * shares[own], stop - first)
+        spreads[first:stop] = np.bincount(nearest, weights * row_spreads[own], stop - first)
         order = np.argsort(nearest, kind="stable")
         rows = rows[order] * np.sqrt(weights[order, None])
         ends = np.searchsorted(nearest[order], np.arange(stop - first + 1)).tolist()
         for k, (low, high) in enumerate(pairwise(ends), first):
             np.dot(rows[low:high].T, rows[low:high], out=sums[k])
-    # Filled holes lie on a plane, so each row also brings some of the overall spread, the more for
-    # more holes. So does a sparse column's residual variance, which EM would be slow to restore.
+    # A sparse column gets back its residual variance, which EM would be slow to restore.
     (cov,), missing = gaussian.covs, holes.mean(axis=0)
     residuals = residual_variances(cov) * (1 + _FEW_CELLS / (1 + count * (1 - missing)))
     sums[:, :-1, :-1] += spreads[:, None, None] * cov
@@ -66,12 +65,12 @@ def _halves(filled: np.ndarray, gaussian: Components, latent: Block) -> Iterator
     seen, precision = ~np.isnan(latent.values), np.linalg.inv(gaussian.covs[0])
     holes, centred = ~(seen | latent.bounded), filled[:, :-1] - gaussian.means[0]
     whitened = np.column_stack([centred @ np.linalg.cholesky(precision), filled[:, -1]])
-    whole = latent.weights[:, :2].sum(axis=1)
+    whole = latent.weights[:, :2].sum(axis=1)  # the first two halves are complementary
     cells = np.maximum(whole @ seen, 1)
-    # A row's leverage makes its residual that of a fit without it.
     residuals = seen * (centred @ precision) / precision.diagonal()
-    influence = residuals * (1 + np.vecdot(whitened, whitened)[:, None] / cells) / cells
-    influence *= np.sqrt(1 + _FEW_CELLS / cells)
+    # With its leverage, a row's residual is that of a fit without it.
+    residuals *= 1 + np.vecdot(whitened, whitened)[:, None] / cells
+    influence = residuals * np.sqrt(1 + _FEW_CELLS / cells) / cells
     for weights in latent.weights.T:
         change = (whitened.T * (2 * weights - whole)) @ influence
         rows = filled[own := weights > 0]
