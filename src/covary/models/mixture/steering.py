@@ -8,14 +8,14 @@ from covary.models.estimation.em import LastPass
 
 LEAST_PASSES, MOST_PASSES = 5, 20
 _FORGOTTEN = 0.002  # the share of its start that a column may keep
-_MOMENTUM = 0.7
+_MOMENTUM = 0.7  # Covariances get none, since it would blur a sparse column.
 
 
 class Steering:
     """EM stops early, which keeps the mixtures diverse, unless a column still rests on its start.
 
     At each pass, a component keeps of its start the share of its cells that are missing. That is
-    slow where holes gather, as when a tail is missing, so later passes have Nesterov's momentum.
+    slow where holes gather, as when a tail is missing, so the means then get Nesterov's momentum.
     """
 
     def __init__(self, latent: Block) -> None:
@@ -23,18 +23,14 @@ class Steering:
         self._previous: Components | None = None
 
     def __call__(self, last: LastPass[Components, Expected]) -> Components | None:
-        previous, self._previous = self._previous, last.updated
+        previous, new = self._previous, last.updated
+        self._previous = new
         if previous is None or last.passes < LEAST_PASSES:
-            return last.updated
+            return new
         shares = last.statistics.responsibilities
         missing, rows = shares.T @ self._holes, shares.sum(axis=0)[:, None]
         kept = (missing * (missing / (rows + 1)) ** last.passes).sum(axis=0) / rows.sum()
-        return _extrapolated(previous, last.updated) if kept.max() > _FORGOTTEN else None
-
-
-def _extrapolated(old: Components, new: Components) -> Components:
-    """A step further on. Its second-order term keeps each covariance above half of the new one."""
-    step = _MOMENTUM * (new.covs - old.covs)
-    covs = new.covs + step + step @ np.linalg.solve(new.covs, step) / 2
-    means = new.means + _MOMENTUM * (new.means - old.means)
-    return Components(new.log_weights, means, (covs + covs.mT) / 2, new.starts, new.compiled)
+        if kept.max() < _FORGOTTEN:
+            return None
+        means = new.means + _MOMENTUM * (new.means - previous.means)
+        return Components(new.log_weights, means, new.covs, new.starts, new.compiled)
