@@ -1,6 +1,6 @@
 """Whether the pooled mean of a real skewed column holds, when many of its cells are missing.
 
-Each table stands for a population, of which samples are taken. No default was chosen on these.
+Each table stands for a population, of which samples are taken.
 """
 
 import numpy as np
