@@ -37,6 +37,11 @@ class Block(NamedTuple):
         has_end = self.bounds is not None and np.isfinite(self.bounds).any(axis=0)
         return np.asarray(has_end & np.isnan(self.values))
 
+    @property
+    def unbounded(self) -> np.ndarray:
+        """Which cells are holes with no known range."""
+        return np.asarray(np.isnan(self.values) & ~self.bounded)
+
     def take(self, rows: np.ndarray | slice) -> "Block":
         weights = None if self.weights is None else self.weights[rows]
         bounds = self.bounds and (self.bounds[0][rows], self.bounds[1][rows])

@@ -63,7 +63,7 @@ def _halves(filled: np.ndarray, gaussian: Components, latent: Block) -> Iterator
     """
     assert latent.weights is not None
     seen, precision = ~np.isnan(latent.values), np.linalg.inv(gaussian.covs[0])
-    holes, centred = ~(seen | latent.bounded), filled[:, :-1] - gaussian.means[0]
+    unbounded, centred = latent.unbounded, filled[:, :-1] - gaussian.means[0]
     whitened = np.column_stack([centred @ np.linalg.cholesky(precision), filled[:, -1]])
     whole = latent.weights[:, :2].sum(axis=1)  # the first two halves are complementary
     cells = np.maximum(whole @ seen, 1)
@@ -74,7 +74,7 @@ def _halves(filled: np.ndarray, gaussian: Components, latent: Block) -> Iterator
     for weights in latent.weights.T:
         change = (whitened.T * (2 * weights - whole)) @ influence
         rows = filled[own := weights > 0]
-        rows[:, :-1] += holes[own] * (whitened[own] @ change)
+        rows[:, :-1] += unbounded[own] * (whitened[own] @ change)
         yield rows
 
 

@@ -19,7 +19,7 @@ class Steering:
     """
 
     def __init__(self, latent: Block) -> None:
-        self._holes = np.isnan(latent.values) & ~latent.bounded  # a bound tells much of its cell
+        self._holes = latent.unbounded  # a bound tells much of its cell
         self._previous: Components | None = None
 
     def __call__(self, last: LastPass[Components, Expected]) -> Components | None:
