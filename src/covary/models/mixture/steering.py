@@ -1,7 +1,5 @@
 """How long EM runs on mixtures, and how it is sped up where holes make it slow."""
 
-import numpy as np
-
 from covary.data.rows import Block
 from covary.distributions.components import Components, Expected
 from covary.models.estimation.em import LastPass
