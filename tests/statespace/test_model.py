@@ -160,7 +160,7 @@ def test_loglik_takes_constant_memory():
     model().loglik(ys)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # One bit for each step. Peaks differ by tens of kB, since CPython keeps freed tuples.
+    # One bit for each step. Peaks differ by tens of kB, with what CPython caches.
     assert peak < len(ys) / 8
 
 
