@@ -41,13 +41,13 @@ def shape_of(rows: np.ndarray) -> SkewAndKurtosis:
 
 
 def p_value(fit: GaussianFit, rows: np.ndarray) -> float:
-    """Mardia's two tests and each column's skew and flatness, as one; NaN for too few rows.
+    """Mardia's two tests and each column's skew, flatness and curve, as one; NaN for few rows.
 
     Holes are drawn from the fit, so they never count against it.
     """
     if rows.shape[1] > _MOST_COLUMNS or len(rows) < fit.gaussian.rank + 5:
         return np.nan
-    if np.isnan(rows := rows[sample_rows(len(rows), _MOST_ROWS)]).any():
+    if (holes := np.isnan(rows := rows[sample_rows(len(rows), _MOST_ROWS)])).any():
         fills = next(fit.samplers(InMemory(rows), [0]))(Block(rows), 0)
         rows[fills.row, fills.column] = fills.values[0]
     offsets = rows - np.median(rows, axis=0)
@@ -59,7 +59,31 @@ def p_value(fit: GaussianFit, rows: np.ndarray) -> float:
     skew, kurtosis = shape_of(offsets)
     skewed = rank * _skew_test(np.nanmax(abs(skew)), len(rows))
     flat = rank * _flatness_test(np.nanmin(kurtosis), len(rows))
-    return min(4 * min(*mardia(triangle.solve(offsets)[:, :rank]), skewed, flat), 1.0)
+    curved = rank * _curve_test(offsets, ~holes) if rank == rows.shape[1] > 1 else 1
+    return min(5 * min(*mardia(triangle.solve(offsets)[:, :rank]), skewed, flat, curved), 1.0)
+
+
+def _curve_test(offsets: np.ndarray, seen: np.ndarray) -> float:
+    """Ramsey's (1969) test, in the column whose residuals most follow its squared predictions.
+
+    Among many columns, Mardia's skewness would miss one curve.
+    """
+    from scipy.special import stdtr
+
+    inverse, counts = np.linalg.inv(offsets.T @ offsets), seen.sum(axis=0)
+    residuals = offsets @ inverse / inverse.diagonal()
+    fitted = offsets - residuals
+    line, curve, residuals = (
+        seen * (each - np.vecdot(each.T, seen.T) / counts.clip(1))
+        for each in (fitted, fitted**2, residuals)
+    )
+    line /= arrays.nonzero(np.linalg.norm(line, axis=0))
+    for each in curve, residuals:
+        each -= line * np.vecdot(line.T, each.T)
+        each /= arrays.nonzero(np.linalg.norm(each, axis=0))
+    r, freedom = abs(np.vecdot(curve.T, residuals.T)), counts - len(inverse) - 1
+    t = r * np.sqrt(freedom.clip(0) / np.maximum(1 - r * r, 1e-15))
+    return 2 * float(stdtr(freedom.clip(1), -t).min())
 
 
 def _flatness_test(excess: float, n: int) -> float:
