@@ -163,10 +163,15 @@ class Conditioning:
         if not len(variables := np.flatnonzero(np.isfinite(boxes[1]).sum(axis=(0, 1)))):
             return 0, 0
         means, factors = self._components(row, variables)
+        ends: np.ndarray = np.array(boxes)[..., variables].repeat(len(means), axis=2)
+        # A piled column keeps its two parts, and the components' Gaussians serve as copulas.
+        for j, column in enumerate(encoding.source[variables].tolist()):
+            if column in ensemble.piles:
+                mean, sd = means[:, j], np.linalg.norm(factors[:, j], axis=1)
+                parts = ensemble.two_parts(column, mean, sd, np.arange(len(means)))
+                ends[..., j] = mean + sd * parts.normal_scores(ends[..., j])
         components = Gaussian(means, factor=factors)
-        before, after = (
-            components.prob(*np.array(box)[:, 0, variables], rtol=rtol) for box in boxes
-        )
+        before, after = (components.prob(*box, rtol=rtol) for box in ends)
         log_joint = ensemble.condition(Block(row.values), holes=False).log_joint
         joints = log_joint + np.maximum([before.log, after.log], _LEAST)
         log = self._average(np.diff(ensemble.log_densities(joints), axis=0))[0]

@@ -1,7 +1,7 @@
 """An average of mixtures, and what it says of the missing cells of rows."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,11 +9,12 @@ import numpy as np
 
 from covary import kernels
 from covary.data.rows import Block
-from covary.distributions.components import Components, Conditioned
+from covary.distributions.components import CellBounds, Components, Conditioned
 from covary.models.mixture import halves
 from covary.models.mixture.cells import Cells, LevelCells, NumberCells
-from covary.models.mixture.combinations import Combinations, finest_first
+from covary.models.mixture.combinations import Combinations
 from covary.models.mixture.margins import Encoding
+from covary.models.mixture.piles import Normals, Parts
 
 NEGLIGIBLE = 1e-4  # the weight below which a component is left out of a cell's distribution
 REMOTE = 1e-7  # the weight of a component that counts only far from the fitted rows
@@ -36,6 +37,7 @@ class Ensemble:
     means: np.ndarray  # (K, latent variables)
     factors: np.ndarray  # (K, latent variables, latent variables): lower triangular
     level_shares: Mapping[int, np.ndarray]  # for each column with levels, (K, levels)
+    piles: Mapping[int, Parts]  # for each column with piled cells, (parts, K)
     combinations: Combinations
     compiled: bool = field(default=False, kw_only=True)
 
@@ -53,7 +55,15 @@ class Ensemble:
             means=self.means[own],
             factors=self.factors[own],
             level_shares={i: shares[own] for i, shares in self.level_shares.items()},
+            piles={i: parts.take(own) for i, parts in self.piles.items()},
         )
+
+    def reweighted(self, factors: np.ndarray) -> "Ensemble":
+        """With the weights in each member multiplied, but for those of the remote components."""
+        weights = np.exp(self.log_weights) * factors * ~self._is_remote
+        weights /= self.spread(np.add.reduceat(weights, self.starts[:-1]))
+        logs = np.where(self._is_remote, self.log_weights, np.log(weights.clip(2 * REMOTE)))
+        return replace(self, log_weights=logs)
 
     @cached_property
     def without_remote(self) -> "Ensemble":
@@ -73,8 +83,12 @@ class Ensemble:
         yield from filter(len, np.split(rows, np.flatnonzero(np.diff(run)) + 1))
 
     def condition(self, block: Block, holes: bool = True) -> Conditioned:
-        latent = self.encoding.to_latent(block.values)
-        return self.components.condition(latent, self.encoding.latent_bounds(block), holes=holes)
+        latent, bounds = self.encoding.to_latent(block.values), self.encoding.latent_bounds(block)
+        bounded = [i for i in self.piles if bounds is not None and block.bounded[:, i].any()]
+        found = self.components.condition(latent, bounds, holes=holes or bool(bounded))
+        for i in bounded:
+            self._weigh_range_by_parts(i, found, np.array(bounds))
+        return found
 
     def distance(self, found: Conditioned) -> np.ndarray:
         """Each row's squared distance from the nearest component that was fitted to rows."""
@@ -129,62 +143,19 @@ class Ensemble:
                 odds = self._level_probabilities(i, found, holes, shares, bounds)
                 parts.append(self._level_cells(i, found.row[holes], block, odds))
                 wanted[holes] = False
+        for i in self.piles:
+            if len(holes := np.flatnonzero(wanted & (column == i))):
+                parts.append(self._number_cells(i, found, holes, shares, bounds))
+                wanted[holes] = False
         if len(holes := np.flatnonzero(wanted)):
-            row, (sizes, terms, _, weight) = found.row[holes], _terms(found, holes, shares)
-            ends = None
-            if bounds is not None:
-                ends = np.array([side[row, found.column[holes]] for side in bounds])
-                ends = encoding.within_limits(ends, column[holes])
-            latent = found.mean.take(terms), found.sd.take(terms)
-            parts.append(NumberCells(encoding, row, column[holes], sizes, weight, *latent, ends))
+            parts.append(self._number_cells(None, found, holes, shares, bounds))
         return parts
 
-    def draw(
-        self, block: Block, rng: np.random.Generator, wanted: Container[int] | None = None
-    ) -> np.ndarray:
-        """The rows of a block with their holes filled at random, from an ensemble of one member.
-
-        Only the ``wanted`` columns' draws mean anything. The others' levels are integrated out, as
-        they are from the other answers.
-        """
-        rows, levels = np.array(block.values), self.encoding.support.levels
-        order = finest_first(levels, self.encoding.scores)
-        order = [i for i in order if wanted is None or i in wanted]
-        for run in self.runs(block):
-            rows[run] = self._draw(block.take(run), rng, order)
-        return rows
-
-    def _draw(self, block: Block, rng: np.random.Generator, levels: list[int]) -> np.ndarray:
-        """A component for each row; in that, the bounded cells, the levels, and the numbers."""
-        rows, encoding = block.values, self.encoding
-        log_joint = self.condition(block, holes=False).log_joint
-        chosen = (log_joint + rng.gumbel(size=log_joint.shape)).argmax(axis=1)
-
-        def draw_cells(i: int, wanted: np.ndarray | bool) -> None:
-            if len(which := np.flatnonzero(wanted & np.isnan(rows[:, i]))):
-                shares = np.eye(len(self.means))[chosen[which]]
-                (cells,) = self.cells(block.take(which), shares=shares, only=i)
-                rows[which, i] = cells.quantile(rng.uniform(1e-12, 1 - 1e-12, len(which)))
-
-        bounded = block.bounded
-        for i in np.flatnonzero(bounded.any(axis=0)).tolist():
-            draw_cells(i, bounded[:, i])
-        for i in levels:
-            draw_cells(i, True)
-        # A free draw, moved as far as its seen cells must move to agree, is a conditional draw.
-        latent = encoding.to_latent(rows)
-        noise = rng.standard_normal(latent.shape)
-        for k in np.unique(chosen).tolist():
-            noise[chosen == k] = noise[chosen == k] @ self.factors[k].T
-        row, variable, mean, *_ = self.components.condition(latent - noise)
-        drawn = mean[np.arange(len(row)), chosen[row]] + noise[row, variable]
-        cells = encoding.margins.take(column := encoding.source[variable]).to_cells(drawn)
-        low, high = encoding.open_limits[:, column]
-        cells = np.where(
-            cells < low, 2 * low - cells, np.where(cells > high, 2 * high - cells, cells)
-        )
-        rows[row, column] = cells  # reflected, lest they pile up at a limit
-        return rows
+    def two_parts(self, column: int, mean: np.ndarray, sd: np.ndarray, k: np.ndarray) -> Normals:
+        """A piled column's holes, to which the Gaussians of components ``k`` give these moments."""
+        (pull,), (precision,) = self._likelihood(column, mean, sd, k)
+        parts = self.piles[column].take(k).times(pull, precision.clip(0))
+        return parts.censored(self.encoding, column)
 
     @property
     def _is_remote(self) -> np.ndarray:
@@ -206,13 +177,58 @@ class Ensemble:
             column not in self.encoding.scores,
         )
 
+    def _number_cells(
+        self,
+        piled: int | None,
+        found: Conditioned,
+        holes: np.ndarray,
+        shares: np.ndarray,
+        bounds: CellBounds | None,
+    ) -> NumberCells:
+        """Of holes in one ``piled`` column, or else in columns without piles."""
+        row, column = found.row[holes], self.encoding.source[found.column[holes]]
+        sizes, terms, k, weight = _terms(found, holes, shares)
+        mean, sd, ends = found.mean.take(terms), found.sd.take(terms), None
+        if bounds is not None:
+            ends = np.array([side[row, found.column[holes]] for side in bounds])
+            ends = self.encoding.within_limits(ends, column)
+        if piled is not None:
+            parts = self.two_parts(piled, mean, sd, k)
+            if ends is not None:
+                parts = parts.within(*ends.repeat(sizes, axis=1))
+            sizes, weight = sizes * parts.mean.shape[1], (weight[:, None] * parts.weight).ravel()
+            mean, sd = parts.mean.ravel(), parts.sd.ravel()
+        return NumberCells(self.encoding, row, column, sizes, weight, mean, sd, ends)
+
+    def _weigh_range_by_parts(self, column: int, found: Conditioned, bounds: np.ndarray) -> None:
+        """Give a piled column's ranges their probability under two parts, not under a Gaussian."""
+        ends = bounds[:, found.row, found.column]
+        own = (found.column == self.encoding.starts[column]) & np.isfinite(ends).any(axis=0)
+        mean, sd, count = found.mean[own].ravel(), found.sd[own].ravel(), len(self.means)
+        ends, k = ends[:, own].repeat(count, axis=1), np.tile(np.arange(count), own.sum())
+        log = self.two_parts(column, mean, sd, k).log_mass(*ends)
+        log -= Normals(np.ones(1), mean[:, None], sd[:, None]).log_mass(*ends)
+        found.log_joint[found.row[own]] += log.reshape(-1, count)
+
+    def _likelihood(
+        self, column: int, mean: np.ndarray, sd: np.ndarray, k: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """What a row says of a column's variables: their densities given it, over those before.
+
+        The ratio is ``exp(pull y - precision y² / 2)``, for each variable and each term.
+        """
+        own = self.encoding.variables(column)
+        before, after = 1 / np.vecdot(self.factors[:, own], self.factors[:, own]).T, sd**-2
+        pull = mean * after - (self.means[:, own].T * before).take(k, axis=1)
+        return pull, after - before.take(k, axis=1)
+
     def _level_probabilities(
         self,
         column: int,
         found: Conditioned,
         holes: np.ndarray,
         shares: np.ndarray,
-        bounds: tuple[np.ndarray, np.ndarray] | None,
+        bounds: CellBounds | None,
     ) -> np.ndarray:
         """Bayes' rule in each component, as in discriminant analysis.
 
@@ -222,10 +238,8 @@ class Ensemble:
         own, scores = self.encoding.variables(column), self.encoding.level_scores(column)
         row, (sizes, terms, k, weight) = found.row[holes], _terms(found, holes, shares)
         terms = terms + len(self.means) * np.arange(scores.shape[1])[:, None]
-        after = found.sd.take(terms) ** -2
-        before = 1 / np.vecdot(self.factors[:, own], self.factors[:, own]).T
-        pull = found.mean.take(terms) * after - (self.means[:, own].T * before).take(k, axis=1)
-        log_odds = scores @ pull - scores**2 / 2 @ (after - before.take(k, axis=1))
+        pull, precision = self._likelihood(column, found.mean.take(terms), found.sd.take(terms), k)
+        log_odds = scores @ pull - scores**2 / 2 @ precision
         log_odds += np.log(self.level_shares[column].T).take(k, axis=1)
         if bounds is not None:
             low, high = (side[row, own.start].repeat(sizes) for side in bounds)

@@ -17,9 +17,11 @@ from covary.models.mixture.combinations import Combinations
 from covary.models.mixture.ensemble import REMOTE, Ensemble
 from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
+from covary.models.mixture.piles import Parts
 from covary.models.mixture.start import random_partitions
 from covary.models.mixture.steering import LEAST_PASSES, MOST_PASSES, Steering
-from covary.models.support import MOST_STEPS, Support, Tally
+from covary.models.mixture.targeting import targeted
+from covary.models.support import MOST_STEPS, POINT_MASS, Support, Tally
 
 # The components of each pair of mixtures, over the square root of the rows that each is fitted to.
 _SIZES = np.array([0, 0.7, 1, 1, 1.4, 1.4, 2, 2.8, 4])
@@ -29,7 +31,7 @@ _MOST_SCALE = 24  # what that square root is held to, since every answer takes t
 _MOST_WORK = 4e10  # rows x components x variables², which takes a few seconds
 _SINGLE_PASSES = 3, 24  # for one Gaussian, without and with bounds, which tell less than values
 _MOST_LOSS = 10  # times the unexplained variance of a straight column, beyond which it stays so
-_LEVEL_ROWS = 0.3  # that the overall shares of levels are worth in a component
+_LEVEL_ROWS = 0.3  # that the overall shares of levels and piles are worth in a component
 _WIDENING = 3  # rows. Student's t is about as wide as a normal of 1 + 3 / rows times the variance.
 _REMOTE_WIDTH = 3  # times that of all the rows
 _STACKED_ROWS = 400
@@ -120,8 +122,11 @@ def _choose_margins(
         return em.run(family, sample, start, _SINGLE_PASSES[block.bounds is not None]).updated
 
     distinct = np.array([len(tally.values) for tally in tallies])
-    free = (distinct > 2) & ~(columns.related | columns.logged)
+    free = (distinct > 2) & ~columns.logged
     free[list(columns.support.levels)] = False
+    at_limits = (rows[:, None] == encoding.limits).sum(axis=0)
+    encoding = replace(encoding, piled=free & (at_limits > max(POINT_MASS * len(rows), 2)))
+    free &= ~columns.related
     gaussian = straight = fitted(encoding, None)
     # Two columns would each bend all the way to meet the other, so at first they go halfway.
     for share in 0.5, 1:
@@ -161,7 +166,7 @@ def _first_guess(
 def _assemble(
     encoding: Encoding, fit: Components, expected: Expected, block: Block, weights: np.ndarray
 ) -> Ensemble:
-    """The components that have enough rows, with the share of each level in them."""
+    """The components that have enough rows, with their shares of levels and piles, targeted."""
     shares, firsts = expected.responsibilities, fit.starts[:-1]
     shares[:, firsts] = weights
     copies = 1 * (
@@ -179,7 +184,11 @@ def _assemble(
         overall = weights.mean(axis=1) @ indicators + 0.25
         counts = (shares.T @ indicators)[kept] + _LEVEL_ROWS * overall / overall.sum()
         level_shares[i] = counts / counts.sum(axis=1, keepdims=True)
-    return Ensemble(
+    rows, piles = stand_ins(block, encoding.support), {}
+    for i in np.flatnonzero(encoding.piled.any(axis=0)).tolist():
+        piles[i] = Parts.of(encoding, i, rows[:, i], shares, _LEVEL_ROWS).take(kept)
+        piles[i].variance[0, remote] = covs[remote, encoding.starts[i], encoding.starts[i]]
+    ensemble = Ensemble(
         encoding,
         np.full(len(firsts), 1 / len(firsts)),
         np.searchsorted(kept, fit.starts),
@@ -187,9 +196,11 @@ def _assemble(
         fit.means[kept],
         np.linalg.cholesky(covs),
         level_shares,
+        piles,
         Combinations.of(block.values, encoding.support.levels, encoding.scores),
         compiled=fit.compiled,
     )
+    return targeted(ensemble, block._replace(weights=weights), shares[:, kept])
 
 
 def _stack(ensemble: Ensemble, latent: Block, keys: np.ndarray) -> np.ndarray:

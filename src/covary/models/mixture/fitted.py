@@ -12,6 +12,7 @@ from covary.kernels.blas import map_blocks
 from covary.models.latent import Fills, RowScores, Signature
 from covary.models.margins import Margins
 from covary.models.mixture.cells import Cells
+from covary.models.mixture.draws import draw
 from covary.models.mixture.ensemble import Ensemble
 
 _SMALLEST = 1e-300
@@ -49,7 +50,7 @@ class MixtureFit:
         rows, bounded, rng = np.array(block.values), block.bounded, np.random.default_rng(0)
         member = self.ensemble.member(int(self.ensemble.weights.argmax()))
         own = np.flatnonzero(bounded.any(axis=1))
-        rows[own] = member.draw(block.take(own), rng)
+        rows[own] = draw(member, block.take(own), rng)
         return Block(np.where(bounded, rows, block.values), block.weights)
 
     def filler(self, rows: Rows, level: float | None) -> Callable[[Block], Fills]:
@@ -98,7 +99,7 @@ class MixtureFit:
         return Fills(*cells, values, (), distance, ~holes @ np.diff(ensemble.encoding.starts))
 
     def _draw(self, member: Ensemble, seed: int, block: Block, first_row: int) -> Fills:
-        rows = member.draw(self.checked(block), np.random.default_rng([seed, first_row, 1]))
+        rows = draw(member, self.checked(block), np.random.default_rng([seed, first_row, 1]))
         row, column = np.nonzero(np.isnan(block.values))
         return Fills(row, column, [rows[row, column]])
 

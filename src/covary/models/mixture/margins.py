@@ -131,7 +131,8 @@ class Encoding:
     support: Support
     margins: ShiftedLog  # of every column, though those of categories are idle
     scores: Mapping[int, np.ndarray]  # for each category, (levels, variables)
-    gaps: np.ndarray  # (2, d): how far cells that pile up at each limit are put beyond it
+    piled: np.ndarray  # (2, d): whether cells pile up at each limit
+    gaps: np.ndarray  # (2, d): how far beyond the limit those cells are put
 
     @cached_property
     def source(self) -> np.ndarray:
@@ -147,11 +148,15 @@ class Encoding:
         return np.searchsorted(self.source, np.arange(len(self.support.low) + 1))
 
     @cached_property
+    def limits(self) -> np.ndarray:
+        return np.array([self.support.low, self.support.high])
+
+    @cached_property
     def open_limits(self) -> np.ndarray:
         """The limits ``(2, d)`` that a column only approaches, and infinities for the others."""
-        reached = (self.gaps > 0) | self.support.whole
+        reached = self.piled | self.support.whole
         reached[:, list(self.support.levels)] = True
-        return np.where(reached, [[-np.inf], [np.inf]], [self.support.low, self.support.high])
+        return np.where(reached, [[-np.inf], [np.inf]], self.limits)
 
     def variables(self, column: int) -> slice:
         return slice(*self.starts[column : column + 2])
@@ -160,8 +165,11 @@ class Encoding:
         """The latent values of each level of a category or an ordered column."""
         if column in self.scores:
             return self.scores[column]
-        levels = self.support.levels[column][:, None]
-        return self.margins.take(np.array([column])).to_latent(levels)
+        return self.column_to_latent(column, self.support.levels[column])[:, None]
+
+    def column_to_latent(self, column: int, cells: np.ndarray) -> np.ndarray:
+        """By the column's margin alone, without its gaps."""
+        return self.margins.take(np.array([column])).to_latent(cells)
 
     def to_latent(self, rows: np.ndarray) -> np.ndarray:
         latent = self.margins.to_latent(rows).clip(-_FURTHEST, _FURTHEST)

@@ -16,6 +16,7 @@ from covary.errors import CovaryError
 from covary.models.answers.prediction import Prediction
 from covary.models.mixture.cells import Cells, LevelCells
 from covary.models.mixture.conditioning import Conditioning
+from covary.models.mixture.draws import draw
 from covary.models.mixture.margins import ShiftedLog
 from covary.names import is_label, listing
 
@@ -94,7 +95,7 @@ class MixturePrediction(Prediction):
         wanted = self._columns if self._scalar else self._numbers
         for index in np.unique(members).tolist():
             own = members == index
-            rows[own] = ensemble.member(index).draw(block.take(own), rng, wanted)
+            rows[own] = draw(ensemble.member(index), block.take(own), rng, wanted)
         rows = given.legal.rows(block, rows).reshape(*counts, *self.batch_shape, rows.shape[1])
         if self._scalar and self.categories:
             labels = np.array(self._schema.columns[self._columns[0]].levels, object)

@@ -10,6 +10,7 @@ from covary.models.mixture.combinations import Combinations, Nesting
 from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.fitted import MixtureFit
 from covary.models.mixture.margins import Encoding, ShiftedLog
+from covary.models.mixture.piles import Parts
 from covary.models.records import read_list, read_numbers, require
 from covary.models.support import Support
 
@@ -27,6 +28,7 @@ def to_record(fit: MixtureFit) -> dict[str, Any]:
         "nestings": [[i, j, *parents.tolist()] for i, j, parents in ensemble.combinations.nestings],
         "fences": fit.fences.ravel().tolist(),
         **{field: getattr(encoding.margins, field).tolist() for field in _MARGINS},
+        "piled": encoding.piled.ravel().tolist(),
         "gaps": encoding.gaps.ravel().tolist(),
         "scores": [encoding.scores[i].ravel().tolist() for i in sorted(encoding.scores)],
         "weights": ensemble.weights.tolist(),
@@ -37,6 +39,7 @@ def to_record(fit: MixtureFit) -> dict[str, Any]:
         "level_shares": [
             ensemble.level_shares[i].ravel().tolist() for i in encoding.support.levels
         ],
+        "piles": [np.ravel(parts).tolist() for parts in ensemble.piles.values()],
     }
 
 
@@ -57,14 +60,18 @@ def from_record(record: Any, schema: Schema, support: Support, margins: Margins)
         i: _matrix({"level_shares": shares}, "level_shares", count, len(levels), 1 / _MOST)
         for (i, levels), shares in _paired(support.levels.items(), record, "level_shares")
     }
+    piled = np.flatnonzero(encoding.piled.any(axis=0)).tolist()
+    piles = {
+        i: _parts({"piles": values}, 1 + encoding.piled[:, i].sum(), count)
+        for i, values in _paired(piled, record, "piles")
+    }
     log_weights = read_numbers(record, "log_weights", (count,), -_MOST, 0)
     means = _matrix(record, "means", count, variables)
     combinations = _combinations(record, support)
     n = read_numbers(record, "n", (), 0)
+    components = starts, log_weights, means, factors
     return MixtureFit(
-        Ensemble(
-            encoding, weights, starts, log_weights, means, factors, level_shares, combinations
-        ),
+        Ensemble(encoding, weights, *components, level_shares, piles, combinations),
         margins,
         int(n) if n.is_integer() else n,
         read_numbers(record, "counts", (size,), 0),
@@ -91,7 +98,18 @@ def _encoding(record: Any, schema: Schema, support: Support, margins: Margins) -
     for i, values in _paired(categories, record, "scores"):
         levels = len(support.levels[i])
         scores[i] = _matrix({"scores": values}, "scores", levels, max(len(values) // levels, 1))
-    return Encoding(support, own, scores, _matrix(record, "gaps", 2, size, 0))
+    piled = _matrix(record, "piled", 2, size, 0) > 0
+    has_limit = np.isfinite([support.low, support.high])
+    has_limit[:, list(support.levels)] = False
+    require(bool(has_limit[piled].all()), "'piled' must mark limits of numbers")
+    return Encoding(support, own, scores, piled, _matrix(record, "gaps", 2, size, 0))
+
+
+def _parts(record: Any, parts: int, components: int) -> Parts:
+    result = Parts(*np.split(_matrix(record, "piles", 3 * parts, components), 3))
+    is_regular = (result.variance >= 0).all() and (result.variance[0] > 0).all()
+    require(bool(is_regular), "'piles' must have positive variances")
+    return result
 
 
 def _combinations(record: Any, support: Support) -> Combinations:

@@ -2,19 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 
 from covary.data.rows import Block
 from covary.models.mixture.margins import LEAST_NOISE, STRAIGHT, Encoding, ShiftedLog
-from covary.models.support import POINT_MASS, Support, Tally
+from covary.models.support import Support, Tally
 
 _MOST_SCORES = 4
-_GAPS, _CLEAR = np.linspace(0, 2, 21), 0.15  # in latent sds
+_GAP = 0.5  # latent sds, so that components tell a pile from the values next to it
 _LEVEL_NOISE = 0.08  # of a category's scores, which have variance 1
-_POINT_NOISE = 1e-3  # of a column with a point mass
 _ROUNDING = 0.2  # of the variance that rounding to the steps between tied values would have
 
 
@@ -26,35 +24,14 @@ def straight_encoding(
     standard = margins.to_latent(rows)
     standard[:, list(categories)] = rows[:, list(categories)]
     scores = _optimal_scores(standard, categories)
-    return Encoding(support, margins, scores, np.zeros((2, rows.shape[1])))
+    gaps = np.zeros((2, rows.shape[1]))
+    return Encoding(support, margins, scores, gaps > 0, gaps)
 
 
 def bent(encoding: Encoding, bends: np.ndarray, rows: np.ndarray, free: np.ndarray) -> Encoding:
-    """With these bends, and with the point masses of the ``free`` columns set apart."""
-    margins, support = encoding.margins.fitted(rows, bends), encoding.support
-    gaps = np.zeros((2, len(free)))
-    for end, limits in enumerate((support.low, support.high)):
-        piled = (rows == limits).sum(axis=0) > np.maximum(POINT_MASS * len(rows), 2)
-        for i in np.flatnonzero(piled & free).tolist():
-            sign, cells = 1 - 2 * end, rows[rows[:, i] == rows[:, i], i]
-            edge = limits[i] + sign * support.whole[i] / 2
-            latent = sign * margins.take(np.array([i])).to_latent(np.r_[edge, cells])
-            gaps[end, i] = _gap(latent[1:], latent[0])
-    return replace(encoding, margins=margins, gaps=gaps)
-
-
-def _gap(latent: np.ndarray, edge: float) -> float:
-    """How far to lower the least cells, for a normal fit to put their share below the ``edge``.
-
-    That is what a Tobit model would do, at none of its cost for each row.
-    """
-    share = np.mean(latent == latent.min())
-    shifts, mean = _GAPS * share, np.mean(latent) - latent.min()
-    sd = np.sqrt(np.var(latent) + 2 * shifts * mean + _GAPS * shifts * (1 - share))
-    below = (edge - latent.min() + shifts - mean) / sd
-    miss = abs(below - NormalDist().inv_cdf(share))
-    # A component of those cells alone must lie clear of the edge too.
-    return float(_GAPS[np.where(edge - latent.min() + _GAPS >= _CLEAR, miss, np.inf).argmin()])
+    """With these bends, and with the piles of the ``free`` columns set apart."""
+    margins = encoding.margins.fitted(rows, bends)
+    return replace(encoding, margins=margins, gaps=_GAP * (encoding.piled & free))
 
 
 class Ties(NamedTuple):
@@ -78,7 +55,7 @@ class Ties(NamedTuple):
         """A least variance for each latent variable, lest a component collapse on tied values."""
         low, high = encoding.margins.take(self.column).to_latent(self.ends)
         squares = np.bincount(self.column, self.share * (high - low) ** 2, len(self.is_constant))
-        noise = LEAST_NOISE + _ROUNDING * squares / 12 + _POINT_NOISE * encoding.gaps.any(axis=0)
+        noise = LEAST_NOISE + _ROUNDING * squares / 12
         noise[self.is_constant], noise[list(encoding.scores)] = 1, _LEVEL_NOISE
         return noise[encoding.source]  # type: ignore[no-any-return]
 
