@@ -12,11 +12,13 @@ from benchmarks.harness import Row
 from benchmarks.real import imputers, scoring
 
 DRAWS = 10
-# The rows in a sample, the samples of each table, and the log odds of a hole: a + b z.
+# The tables, the rows in a sample, the samples of each table, and the log odds of a hole: a + b z.
 DESIGNS = {
-    "200 rows, the tail mostly missing": (200, 40, -1, 1.2),
-    "2,000 rows, the tail mostly missing": (2000, 20, -1, 1.2),
-    "500 rows, four cells in five missing": (500, 30, np.log(4), 0),
+    "200 rows, the tail mostly missing": ("skewed", 200, 40, -1, 1.2),
+    "2,000 rows, the tail mostly missing": ("skewed", 2000, 20, -1, 1.2),
+    "500 rows, four cells in five missing": ("skewed", 500, 30, np.log(4), 0),
+    "2,000 rows of other tables": ("skewed_unseen", 2000, 20, -1, 1.2),
+    "2,000 rows of other tables, flags and scales": ("levels_unseen", 2000, 20, -1, 1.2),
 }
 
 
@@ -38,9 +40,11 @@ def weighted(cells, chances, finite):
     return interval(mean, np.sqrt(variance) / weights.sum())
 
 
-def shares_held(spec, size, samples, intercept, slope):
+def shares_held(spec, size, samples, intercept, slope, with_mice):
     """How often each method's 95% interval holds the table's mean."""
-    table, name, rng = scoring.load(spec)[0], spec["skewed"], np.random.default_rng(0)
+    table, name, rng = scoring.load(spec)[0], spec["pooled"], np.random.default_rng(0)
+    if table[name].dtype.kind not in "if":
+        table[name] = 1 * (table[name] == table[name][0])
     ranks = table[spec["hidden_by"]].rank()
     z = np.sign(ranks.corr(table[name].rank())) * (ranks - ranks.mean()) / ranks.std()
     seen, finite = expit(-intercept - slope * z.to_numpy()), np.sqrt(1 - size / len(table))
@@ -57,18 +61,16 @@ def shares_held(spec, size, samples, intercept, slope):
                 "nothing hidden": interval(full[name].mean(), finite * full[name].sem()),
             }
         )
-    for result, (tables, _) in zip(
-        results, imputers.in_r("mice", pairs, DRAWS) or (), strict=False
-    ):
+    by_mice = with_mice and imputers.in_r("mice", pairs, DRAWS)
+    for result, (tables, _) in zip(results, by_mice or (), strict=False):
         result["mice"] = pooled(tables, name, finite)
     return pd.DataFrame(results).map(lambda ends: ends[0] <= table[name].mean() <= ends[1]).mean()
 
 
 def rows():
-    for label, design in DESIGNS.items():
-        shares = pd.DataFrame(
-            shares_held(spec, *design) for spec in scoring.TABLES["skewed"]
-        ).mean()
+    for label, (tables, *design) in DESIGNS.items():
+        specs = scoring.TABLES[tables]
+        shares = pd.DataFrame(shares_held(s, *design, tables == "skewed") for s in specs).mean()
         figure = "; ".join(f"{method} {share:.1%}" for method, share in shares.items())
         met = shares["covary"] >= shares["true weights"] - 0.02
         yield Row(f"95% intervals hold, {label}", figure, "within 2 points of true weights", met)
