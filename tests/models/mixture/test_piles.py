@@ -64,6 +64,11 @@ def test_a_range_of_amounts_is_a_fact(model, ends):
     assert prediction["a"].mean == pytest.approx(rows.a.mean(), rel=0.1, abs=0.02)
 
 
+@pytest.mark.parametrize("name", ["a", "c"])
+def test_a_value_beyond_all_reach_has_no_chance(model, name):
+    assert model.given(x=0)[name].prob(lower=1e300).value == 0
+
+
 def test_a_saved_model_gives_the_same_bits(model, tmp_path):
     model.save(tmp_path / "model.json")
     first, second = (

@@ -196,5 +196,6 @@ class Encoding:
         low, high = map(self.margins.to_latent, self.support.rounding_to(*block.bounds))
         # A range outside the support is taken as no information, rather than as impossible.
         unbounded = ~(low < high) | (block.values == block.values)
-        low, high = np.where(unbounded, -np.inf, low), np.where(unbounded, np.inf, high)
+        low = np.where(unbounded, -np.inf, np.minimum(low, _FURTHEST))
+        high = np.where(unbounded, np.inf, np.maximum(high, -_FURTHEST))
         return low.take(self.source, axis=1), high.take(self.source, axis=1)
