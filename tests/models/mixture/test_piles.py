@@ -1,5 +1,7 @@
 """Columns whose cells pile up at a limit, against the two-part law that made them."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,6 +77,24 @@ def test_a_saved_model_gives_the_same_bits(model, tmp_path):
         m.given(x=1).sample(9, rng=0) for m in (model, cv.load(tmp_path / "model.json"))
     )
     assert_array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    ("key", "damage", "cause"),
+    [
+        ("piles", lambda piles: piles[:1], "must have 2 entries"),
+        ("piles", lambda piles: [piles[0][:-1], piles[1]], r"but \(\d+,\) is needed"),
+        ("piles", lambda piles: [[-a for a in piles[0]], piles[1]], "positive variances"),
+        ("piled", lambda piled: [True, *piled[1:]], "must mark limits"),
+    ],
+)
+def test_damaged_piles_are_refused(key, damage, cause, tmp_path):
+    cv.fit(spending(200, np.random.default_rng(0))).save(path := tmp_path / "model.json")
+    record = json.loads(path.read_text())
+    record["mixture"][key] = damage(record["mixture"][key])
+    path.write_text(json.dumps(record))
+    with pytest.raises(cv.CovaryError, match=cause):
+        cv.load(path)
 
 
 def test_counts_keep_their_share_of_zeros_and_a_scale_both_its_ends():

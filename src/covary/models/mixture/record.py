@@ -62,7 +62,7 @@ def from_record(record: Any, schema: Schema, support: Support, margins: Margins)
     }
     piled = np.flatnonzero(encoding.piled.any(axis=0)).tolist()
     piles = {
-        i: _parts({"piles": values}, 1 + encoding.piled[:, i].sum(), count)
+        i: _parts({"piles": values}, 1 + int(encoding.piled[:, i].sum()), count)
         for i, values in _paired(piled, record, "piles")
     }
     log_weights = read_numbers(record, "log_weights", (count,), -_MOST, 0)
