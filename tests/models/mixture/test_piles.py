@@ -11,7 +11,7 @@ from scipy.integrate import quad
 from scipy.special import expit
 
 import covary as cv
-from covary.models.mixture.piles import Parts
+from covary.models.mixture.piles import TwoParts
 
 
 def spending(size, rng):
@@ -113,7 +113,7 @@ def test_counts_keep_their_share_of_zeros_and_a_scale_both_its_ends():
 
 
 def test_bayes_rule_against_quadrature():
-    prior = Parts(*np.array([np.log([0.3, 0.7]), [0.8, -1], [0.5, 0]])[..., None])
+    prior = TwoParts(*np.array([np.log([0.3, 0.7]), [0.8, -1], [0.5, 0]])[..., None])
     after = prior.times(np.array([0.9]), 1.7)
 
     def likelihood(y):

@@ -14,7 +14,7 @@ from covary.models.mixture import halves
 from covary.models.mixture.cells import Cells, LevelCells, NumberCells
 from covary.models.mixture.combinations import Combinations
 from covary.models.mixture.margins import Encoding
-from covary.models.mixture.piles import Normals, Parts
+from covary.models.mixture.piles import Normals, TwoParts
 
 NEGLIGIBLE = 1e-4  # the weight below which a component is left out of a cell's distribution
 REMOTE = 1e-7  # the weight of a component that counts only far from the fitted rows
@@ -37,7 +37,7 @@ class Ensemble:
     means: np.ndarray  # (K, latent variables)
     factors: np.ndarray  # (K, latent variables, latent variables): lower triangular
     level_shares: Mapping[int, np.ndarray]  # for each column with levels, (K, levels)
-    piles: Mapping[int, Parts]  # for each column with piled cells, (parts, K)
+    piles: Mapping[int, TwoParts]  # for each column with piled cells, (parts, K)
     combinations: Combinations
     compiled: bool = field(default=False, kw_only=True)
 

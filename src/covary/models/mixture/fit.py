@@ -17,7 +17,7 @@ from covary.models.mixture.combinations import Combinations
 from covary.models.mixture.ensemble import REMOTE, Ensemble
 from covary.models.mixture.estimation import Mixtures, OneGaussian, Sample, unexplained
 from covary.models.mixture.margins import STRAIGHT, Encoding, ShiftedLog
-from covary.models.mixture.piles import Parts
+from covary.models.mixture.piles import TwoParts
 from covary.models.mixture.start import random_partitions
 from covary.models.mixture.steering import LEAST_PASSES, MOST_PASSES, Steering
 from covary.models.mixture.targeting import targeted
@@ -186,7 +186,7 @@ def _assemble(
         level_shares[i] = counts / counts.sum(axis=1, keepdims=True)
     rows, piles = stand_ins(block, encoding.support), {}
     for i in np.flatnonzero(encoding.piled.any(axis=0)).tolist():
-        piles[i] = Parts.of(encoding, i, rows[:, i], shares, _LEVEL_ROWS).take(kept)
+        piles[i] = TwoParts.of(encoding, i, rows[:, i], shares, _LEVEL_ROWS).take(kept)
         piles[i].variance[0, remote] = covs[remote, encoding.starts[i], encoding.starts[i]]
     ensemble = Ensemble(
         encoding,

@@ -11,7 +11,7 @@ _OUTSIDE, _OUTSIDE_SD = 1, 0.1  # a normal so far past a limit has all its cells
 _INWARD = np.array([1, -1])  # from the low limit and from the high one
 
 
-class Parts(NamedTuple):
+class TwoParts(NamedTuple):
     """A latent variable ``(parts, components)``: a normal off the piles, and then each pile."""
 
     log_share: np.ndarray
@@ -21,7 +21,7 @@ class Parts(NamedTuple):
     @classmethod
     def of(
         cls, encoding: Encoding, column: int, cells: np.ndarray, weights: np.ndarray, prior: float
-    ) -> "Parts":
+    ) -> "TwoParts":
         """``weights`` has a column for each component, in which all rows are worth ``prior``."""
         piled = encoding.piled[:, column]
         limits, gaps = encoding.limits[piled, column], (encoding.gaps[:, column] * _INWARD)[piled]
@@ -41,16 +41,16 @@ class Parts(NamedTuple):
         variances[0] = (scatter.clip(0) + _VARIANCE_ROWS * pooled) / (counts[0] + _VARIANCE_ROWS)
         return cls(np.log(shares / shares.sum(axis=0)), means, variances)
 
-    def take(self, which: np.ndarray | slice) -> "Parts":
-        return Parts._make(field[:, which] for field in self)
+    def take(self, which: np.ndarray | slice) -> "TwoParts":
+        return TwoParts._make(field[:, which] for field in self)
 
-    def times(self, pull: np.ndarray, precision: np.ndarray | float = 0) -> "Parts":
+    def times(self, pull: np.ndarray, precision: np.ndarray | float = 0) -> "TwoParts":
         """Bayes' rule, for a likelihood of ``exp(pull y - precision y² / 2)``."""
         shrink = 1 / (1 + precision * self.variance)
         mean = (self.mean + pull * self.variance) * shrink
         exponent = pull * mean + (pull - precision * self.mean) * self.mean * shrink
         log = self.log_share + (exponent + np.log(shrink)) / 2
-        return Parts(log - np.logaddexp.reduce(log), mean, self.variance * shrink)
+        return TwoParts(log - np.logaddexp.reduce(log), mean, self.variance * shrink)
 
     def censored(self, encoding: Encoding, column: int) -> "Normals":
         """Normals whose cells are distributed as these parts, once they are put within limits.

@@ -10,7 +10,7 @@ from covary.models.mixture.combinations import Combinations, Nesting
 from covary.models.mixture.ensemble import Ensemble
 from covary.models.mixture.fitted import MixtureFit
 from covary.models.mixture.margins import Encoding, ShiftedLog
-from covary.models.mixture.piles import Parts
+from covary.models.mixture.piles import TwoParts
 from covary.models.records import read_list, read_numbers, require
 from covary.models.support import Support
 
@@ -105,8 +105,8 @@ def _encoding(record: Any, schema: Schema, support: Support, margins: Margins) -
     return Encoding(support, own, scores, piled, _matrix(record, "gaps", 2, size, 0))
 
 
-def _parts(record: Any, parts: int, components: int) -> Parts:
-    result = Parts(*np.split(_matrix(record, "piles", 3 * parts, components), 3))
+def _parts(record: Any, parts: int, components: int) -> TwoParts:
+    result = TwoParts(*np.split(_matrix(record, "piles", 3 * parts, components), 3))
     is_regular = (result.variance >= 0).all() and (result.variance[0] > 0).all()
     require(bool(is_regular), "'piles' must have positive variances")
     return result
