@@ -131,10 +131,7 @@ class NumberCells:
             z[:, terms], weights[:, terms] = ranges.quantile(levels, log_mass), 1 / _BOUNDED_NODES
         latent = self.latent_mean + self.latent_sd * z
         cells = self._margins.to_cells(latent, self.sizes)
-        low, high = (
-            limit[self.column].repeat(self.sizes)
-            for limit in (self.encoding.support.low, self.encoding.support.high)
-        )
+        low, high = self.encoding.limits[:, self.column].repeat(self.sizes, axis=1)
         return weights, np.minimum(np.maximum(cells, low, out=cells), high, out=cells)
 
     def _term_quantile(self, level: np.ndarray) -> np.ndarray:

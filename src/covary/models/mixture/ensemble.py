@@ -84,7 +84,8 @@ class Ensemble:
 
     def condition(self, block: Block, holes: bool = True) -> Conditioned:
         latent, bounds = self.encoding.to_latent(block.values), self.encoding.latent_bounds(block)
-        bounded = [i for i in self.piles if bounds is not None and block.bounded[:, i].any()]
+        has_range = () if bounds is None else np.flatnonzero(block.bounded.any(axis=0))
+        bounded = [i for i in self.piles if i in has_range]
         found = self.components.condition(latent, bounds, holes=holes or bool(bounded))
         for i in bounded:
             self._weigh_range_by_parts(i, found, np.array(bounds))
